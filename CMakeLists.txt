@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(fmha-bench VERSION 0.1.0 LANGUAGES CXX)
+
+option(FMHA_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)
+option(FMHA_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(scripts/cmake/dependencies.cmake)
+include(scripts/cmake/targets.cmake)
+
+fmha_add_folders(src)
+if(FMHA_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+  fmha_add_folders(tests)
+endif()

@@ -1,0 +1,40 @@
+# What every host target shares: include roots, warnings, and fmt's headers (core holds its compiled half).
+add_library(fmha_common INTERFACE)
+target_include_directories(fmha_common INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/kernels)
+target_include_directories(fmha_common SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(fmha_common INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${FMHA_WERROR}>:-Werror>
+  # GCC 12 reports false overlaps inside std::string.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+target_link_libraries(fmha_common INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+function(fmha_add_folders parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# fmha_library(NAME [USES folder...]): the sources of this folder, as the library fmha_NAME.
+function(fmha_library name)
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM ARG_USES PREPEND fmha_)
+  add_library(fmha_${name} STATIC ${sources})
+  target_link_libraries(fmha_${name} PUBLIC fmha_common ${ARG_USES})
+endfunction()
+
+# fmha_tests(NAME [USES folder...]): the sources of this folder, as the GoogleTest program NAME_tests.
+function(fmha_tests name)
+  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM ARG_USES PREPEND fmha_)
+  add_executable(${name}_tests ${sources})
+  target_link_libraries(${name}_tests PRIVATE ${ARG_USES} GTest::gmock_main GTest::gmock GTest::gtest)
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name}_tests PRIVATE FMHA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_options(${name}_tests PRIVATE -O0)  # the libraries under test stay optimised
+  gtest_discover_tests(${name}_tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
+    PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+endfunction()

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace fmha {
+
+/// The cores that this process may run on.
+int usable_cores();
+
+/// Calls `body(i)` for each i in [0, count) on all usable cores, and rethrows the first exception.
+/// No thread outlives the call, so a process may fork afterwards.
+void parallel_for(int64_t count, const std::function<void(int64_t)>& body);
+
+}  // namespace fmha

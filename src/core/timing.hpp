@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fmha {
+
+enum class CacheMode : uint8_t { kCold, kWarm };
+enum class Duty : uint8_t { kBurst, kSustained };
+
+struct TimingOptions {
+  CacheMode cache = CacheMode::kCold;
+  Duty duty = Duty::kBurst;
+  double precision = 0.005;  ///< stop once the median's 95% interval is within this share of it
+  double max_seconds = 1;    ///< or after this long, for each candidate
+};
+
+/// The card during the samples, from NVML.
+struct CardState {
+  int sm_clock_mhz = 0;  ///< the median reading, as is the power
+  int power_w = 0;
+  std::vector<std::string> throttle_reasons;  ///< all that were seen
+
+  bool operator==(const CardState&) const = default;
+};
+
+/// The time of one call on a GPU.
+struct Timing {
+  double median_us = 0;
+  double low_us = 0;  ///< the median's 95% confidence interval
+  double high_us = 0;
+  bool converged = false;  ///< the interval reached the precision before the time limit
+  std::vector<double> samples_us;
+  CacheMode cache = CacheMode::kCold;
+  Duty duty = Duty::kBurst;
+  int64_t calls_per_sample = 0;
+  int64_t input_sets = 0;
+  bool l2_evicted = false;  ///< the sets alone were too small to stay cold, so the L2 was emptied between replays
+  std::optional<CardState> card;
+
+  bool operator==(const Timing&) const = default;
+};
+
+}  // namespace fmha

@@ -1,0 +1,1 @@
+fmha_library(plan USES core)

@@ -1,0 +1,41 @@
+#include "problem/layout.hpp"
+
+#include "core/math.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr int64_t kTmaRowAlignmentBytes = 16;
+
+TensorLayout token_major(const Problem& problem, int64_t tokens, int64_t heads, int64_t columns) {
+  return {.dtype = problem.dtype,
+          .batch_stride = tokens * heads * columns,
+          .token_stride = heads * columns,
+          .head_stride = columns,
+          .column_stride = 1,
+          .elements = problem.batch * tokens * heads * columns};
+}
+
+TensorLayout tokens_innermost(DType dtype, int64_t batch, int64_t heads, int64_t columns, int64_t pitch) {
+  return {.dtype = dtype,
+          .batch_stride = heads * columns * pitch,
+          .token_stride = 1,
+          .head_stride = columns * pitch,
+          .column_stride = pitch,
+          .elements = batch * heads * columns * pitch};
+}
+
+}  // namespace
+
+DeviceLayout layout_of(const Problem& problem) {
+  const int64_t padded_sk = round_up(problem.sk, kTmaRowAlignmentBytes / element_bytes(problem.dtype));
+  return {.q = token_major(problem, problem.sq, problem.heads, problem.hd),
+          .k = token_major(problem, problem.sk, problem.kv_heads, problem.hd),
+          .v = problem.v_layout == VLayout::kRow
+                   ? token_major(problem, problem.sk, problem.kv_heads, problem.hdv)
+                   : tokens_innermost(problem.dtype, problem.batch, problem.kv_heads, problem.hdv, padded_sk),
+          .o = token_major(problem, problem.sq, problem.heads, problem.hdv),
+          .lse = tokens_innermost(DType::kFp32, problem.batch, problem.heads, 1, problem.sq)};
+}
+
+}  // namespace fmha

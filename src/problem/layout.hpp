@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "problem/problem.hpp"
+
+namespace fmha {
+
+/// Where element (batch, token, head, column) of a tensor lies on a device. Strides count elements.
+struct TensorLayout {
+  DType dtype;
+  int64_t batch_stride;
+  int64_t token_stride;
+  int64_t head_stride;
+  int64_t column_stride;
+  int64_t elements;  ///< padding included
+
+  int64_t bytes() const { return elements * element_bytes(dtype); }
+};
+
+/// The layouts that every candidate is given.
+struct DeviceLayout {
+  TensorLayout q;    ///< [batch][sq][heads][hd]
+  TensorLayout k;    ///< [batch][sk][kv_heads][hd]
+  TensorLayout v;    ///< [batch][sk][kv_heads][hdv], or transposed: [batch][kv_heads][hdv][sk padded to 16 bytes]
+  TensorLayout o;    ///< [batch][sq][heads][hdv]
+  TensorLayout lse;  ///< [batch][heads][sq], fp32
+
+  int64_t bytes() const { return q.bytes() + k.bytes() + v.bytes() + o.bytes() + lse.bytes(); }
+};
+
+DeviceLayout layout_of(const Problem& problem);
+
+}  // namespace fmha
