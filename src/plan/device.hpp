@@ -72,6 +72,9 @@ class Device {
   /// Waits for what was enqueued. A GPU that hangs never returns (the worker's deadline ends the process), and one
   /// that faults cannot be used again by this process.
   virtual Outcome finish() = 0;
+
+  /// The seed of the simulator's schedule for the launches that follow. A GPU keeps its own order.
+  virtual void set_schedule(uint64_t /*seed*/) {}
 };
 
 }  // namespace fmha

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "plan/device.hpp"
+
+namespace fmha {
+
+struct SimOptions {
+  int arch = 90;
+  /// Draws the order in which warps run and asynchronous work completes. `Device::set_schedule` changes it.
+  uint64_t schedule_seed = 0;
+  /// Where `finish` writes a Perfetto trace of the launches since the last one; empty for none.
+  std::string trace_path;
+  /// A warp that runs this many instructions is a `hang`.
+  int64_t step_limit = 200'000'000;
+  /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
+  bool check_hazards = true;
+};
+
+/// Throws InputError for an architecture that is not modelled.
+DeviceSpec simulator_spec(int arch);
+
+/// A device that executes PTX on the CPU. A launch runs inside `enqueue`, on all cores; no thread outlives it.
+std::unique_ptr<Device> make_simulator(const SimOptions& options);
+
+}  // namespace fmha
