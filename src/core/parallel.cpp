@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/math.hpp"
+
 namespace fmha {
 
 int usable_cores() {
@@ -35,6 +37,10 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
     work();
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void parallel_chunks(int64_t count, int64_t chunk, const std::function<void(int64_t, int64_t)>& body) {
+  parallel_for(ceil_div(count, chunk), [&](int64_t i) { body(i * chunk, std::min(count, (i + 1) * chunk)); });
 }
 
 }  // namespace fmha

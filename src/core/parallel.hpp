@@ -12,4 +12,7 @@ int usable_cores();
 /// No thread outlives the call, so a process may fork afterwards.
 void parallel_for(int64_t count, const std::function<void(int64_t)>& body);
 
+/// The same, calling `body(begin, end)` for each run of `chunk` indices.
+void parallel_chunks(int64_t count, int64_t chunk, const std::function<void(int64_t, int64_t)>& body);
+
 }  // namespace fmha

@@ -33,6 +33,8 @@ struct RunOptions {
   std::string load_path;                ///< a tensor file, in place of the patterns
   std::string dump_path;                ///< where to write inputs and outputs
   bool dump_per_result = false;         ///< the dump's name gains the result's id
+  uint64_t schedule_seed = 0;           ///< the simulator's first schedule
+  int64_t schedules = 1;                ///< each input runs under this many, one seed after another
   std::optional<TimingOptions> timing;  ///< absent: check only
 };
 

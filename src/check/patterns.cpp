@@ -1,0 +1,158 @@
+#include "check/patterns.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "check/classic.hpp"
+#include "core/error.hpp"
+#include "core/parallel.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr auto kNames =
+    std::to_array<std::string_view>({"gauss", "rising", "falling", "offset", "needles", "comb", "classic"});
+
+constexpr double kQuietDeviation = 0.25;  // of the noise around needles and teeth
+constexpr double kRampQuery = 4;          // times the keys' -2 to 2: the logits move by 16
+constexpr double kOffset = 11;
+constexpr int64_t kTileEdgeKeys = 64;
+constexpr int64_t kToothStep = 37;  // moves the tooth about from block to block
+constexpr int64_t kRowsPerChunk = 1 << 14;
+
+bool is_quiet(Pattern pattern) { return pattern == Pattern::kNeedles || pattern == Pattern::kComb; }
+
+/// A query and a key that both hold this in one column gain a logit of 1. The limits keep every pattern inside fp16.
+double unit_of(const Problem& problem) {
+  return std::clamp(1 / std::sqrt(std::abs(problem.softmax_scale())), 0x1p-6, 0x1p8);
+}
+
+/// The same, for a key that outweighs all the others together by e^4.
+double peak_of(const Problem& problem) { return unit_of(problem) * std::sqrt(std::log(problem.sk) + 4); }
+
+/// Calls `change(token, row)` for each row.
+template <class Change>
+void for_each_row(Tensor& tensor, const Change& change) {
+  const int64_t tokens = tensor.shape()[1];
+  const int64_t heads = tensor.shape()[2];
+  parallel_chunks(tensor.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) change(row / heads % tokens, tensor.row(row));
+  });
+}
+
+void set_column(Tensor& tensor, int64_t column, double value) {
+  for_each_row(tensor, [&](int64_t, TensorRow row) { row.set(column, value); });
+}
+
+void place_ramp(const Problem& problem, Tensor& k) {
+  const double unit = unit_of(problem);
+  for_each_row(k, [&](int64_t key, TensorRow row) {
+    row.set(0, unit * (4 * static_cast<double>(key) / static_cast<double>(problem.sk) - 2));
+  });
+}
+
+void place_needles(const Problem& problem, Random random, std::span<const Seeker> seekers, Tensor& k) {
+  const double peak = peak_of(problem);
+  const int64_t heads = k.shape()[2];
+  for (int64_t head = 0; head < k.shape()[0] * heads; ++head) {
+    for (const Seeker& seeker : seekers) {
+      const int64_t end = problem.visible_keys(seeker.token);
+      const int64_t edge = random.below(problem.sk / kTileEdgeKeys + 1) * kTileEdgeKeys;
+      for (const int64_t key : {int64_t{0}, end - 1, end, edge - 1, edge})
+        if (key >= 0 && key < problem.sk) k.row(k.row_index(head / heads, key, head % heads)).set(seeker.axis, peak);
+    }
+  }
+}
+
+void place_comb(const Problem& problem, Inputs& inputs) {
+  const double peak = peak_of(problem);
+  const auto is_tooth = [&](int64_t key) {
+    const int64_t block = key / kCombBlockKeys;
+    return key % kCombBlockKeys == block * kToothStep % std::min(kCombBlockKeys, problem.sk - block * kCombBlockKeys);
+  };
+  for_each_row(inputs.k, [&](int64_t key, TensorRow row) {
+    if (is_tooth(key)) row.set(0, peak);
+  });
+  for_each_row(inputs.v, [&](int64_t key, TensorRow row) {
+    const int64_t block = key / kCombBlockKeys;
+    std::ranges::fill(row.bytes(), std::byte{0});
+    if (is_tooth(key)) row.set(block % problem.hdv, block / problem.hdv % 2 == 0 ? 1 : -1);
+  });
+}
+
+}  // namespace
+
+std::string_view name_of(Pattern pattern) { return kNames.at(static_cast<size_t>(pattern)); }
+
+std::vector<std::string> pattern_names() { return {kNames.begin(), kNames.end()}; }
+
+std::vector<Pattern> patterns_named(const std::vector<std::string>& names) {
+  if (names.empty())
+    return {Pattern::kGauss, Pattern::kRising, Pattern::kFalling, Pattern::kOffset, Pattern::kNeedles, Pattern::kComb};
+  std::vector<Pattern> patterns;
+  for (const std::string& name : names) {
+    const auto* found = std::ranges::find(kNames, name);
+    if (found == kNames.end())
+      throw InputError("there is no input pattern '{}': {}", printable(name), suggest(name, pattern_names()));
+    const auto pattern = static_cast<Pattern>(found - kNames.begin());
+    if (std::ranges::count(patterns, pattern) == 0) patterns.push_back(pattern);
+  }
+  return patterns;
+}
+
+void fill_queries(Pattern pattern, const Problem& problem, const Random& random, Tensor& q) {
+  fill_normal(q, is_quiet(pattern) ? kQuietDeviation : 1, random.fork('q'));
+  const double unit = unit_of(problem);
+  const double peak = peak_of(problem);
+  switch (pattern) {
+    case Pattern::kRising: set_column(q, 0, kRampQuery * unit); break;
+    case Pattern::kFalling: set_column(q, 0, -kRampQuery * unit); break;
+    case Pattern::kOffset: set_column(q, problem.hd - 1, kOffset * unit); break;
+    case Pattern::kComb: set_column(q, 0, peak); break;
+    case Pattern::kNeedles:
+      for_each_row(q, [&](int64_t token, TensorRow row) { row.set(token % problem.hd, peak); });
+      break;
+    case Pattern::kGauss:
+    case Pattern::kClassic: break;
+  }
+}
+
+void fill_keys(Pattern pattern, const Problem& problem, const Random& random, std::span<const Seeker> seekers,
+               Inputs& inputs) {
+  fill_normal(inputs.k, is_quiet(pattern) ? kQuietDeviation : 1, random.fork('k'));
+  if (pattern != Pattern::kComb) fill_normal(inputs.v, 1, random.fork('v'));
+  switch (pattern) {
+    case Pattern::kRising:
+    case Pattern::kFalling: place_ramp(problem, inputs.k); break;
+    case Pattern::kOffset: set_column(inputs.k, problem.hd - 1, -kOffset * unit_of(problem)); break;
+    case Pattern::kNeedles: place_needles(problem, random.fork('n'), seekers, inputs.k); break;
+    case Pattern::kComb: place_comb(problem, inputs); break;
+    case Pattern::kGauss:
+    case Pattern::kClassic: break;
+  }
+}
+
+void fill_pattern(Pattern pattern, const Problem& problem, const Random& random, Inputs& inputs) {
+  if (pattern == Pattern::kClassic) {
+    fill_classic(problem, inputs);
+    return;
+  }
+  std::vector<Seeker> seekers(problem.sq);
+  for (int64_t token = 0; token < problem.sq; ++token) seekers[token] = {token, token % problem.hd};
+  fill_queries(pattern, problem, random, inputs.q);
+  fill_keys(pattern, problem, random, seekers, inputs);
+}
+
+int64_t first_unseen_key(const Problem& problem) { return problem.visible_keys(problem.sq - 1); }
+
+void poison_unseen_keys(const Problem& problem, Inputs& inputs) {
+  const int64_t first = first_unseen_key(problem);
+  for (Tensor* tensor : {&inputs.k, &inputs.v})
+    for_each_row(*tensor, [&](int64_t key, TensorRow row) {
+      if (key >= first) std::ranges::fill(row.bytes(), kPoison);
+    });
+}
+
+}  // namespace fmha

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "check/tensors.hpp"
+#include "core/random.hpp"
+
+namespace fmha {
+
+/// Inputs that are aimed at a kind of fault. All but the classic ones start from N(0,1).
+enum class Pattern : uint8_t {
+  kGauss,    ///< layouts, and a bias in rounding
+  kRising,   ///< the maximum grows from tile to tile: rescaling, and merging splits
+  kFalling,  ///< the same, for a kernel that walks the keys backwards
+  kOffset,   ///< every logit is near -121: no maximum, an unmasked tail, a wrong scale
+  kNeedles,  ///< a row looks at the keys on either side of its mask's edges
+  kComb,     ///< every row looks at one key in each block, and each block has its own column of O
+  kClassic,  ///< the flat inputs of older tests, from srand(42)
+};
+
+/// The keys in a block of the comb. Block b shows in column b % hdv.
+inline constexpr int64_t kCombBlockKeys = 64;
+
+std::string_view name_of(Pattern pattern);
+std::vector<std::string> pattern_names();
+/// No names give all but the classic inputs. Throws InputError for an unknown one.
+std::vector<Pattern> patterns_named(const std::vector<std::string>& names);
+
+/// Different data for every head and batch entry.
+void fill_pattern(Pattern pattern, const Problem& problem, const Random& random, Inputs& inputs);
+
+/// A query that needles are placed for. It looks along one column of K.
+struct Seeker {
+  int64_t token;
+  int64_t axis;
+};
+
+/// The halves of `fill_pattern`, for tensors of any batch and heads. Token t of `q` looks along axis t % hd.
+void fill_queries(Pattern pattern, const Problem& problem, const Random& random, Tensor& q);
+void fill_keys(Pattern pattern, const Problem& problem, const Random& random, std::span<const Seeker> seekers,
+               Inputs& inputs);
+
+/// The first key that no query sees; `sk` if all are seen.
+int64_t first_unseen_key(const Problem& problem);
+/// Writes NaN over the rows of K and V from there on.
+void poison_unseen_keys(const Problem& problem, Inputs& inputs);
+
+}  // namespace fmha
