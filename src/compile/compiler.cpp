@@ -1,27 +1,19 @@
 #include "compile/compiler.hpp"
 
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 
 #include "compile/disk_cache.hpp"
 #include "compile/nvrtc.hpp"
 #include "compile/ptxas_report.hpp"
+#include "core/file.hpp"
 
 namespace fmha {
 namespace {
 
-std::string read_source(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw InputError("cannot read the kernel source {}", path);
-  std::ostringstream text;
-  text << file.rdbuf();
-  return text.str();
-}
-
 /// Never cached, as it may include any file on the disk.
 CompiledKernel compile_user_file(const KernelSource& source, int arch, const SourceFiles& files) {
-  std::string contents = read_source(source.path);
+  std::string contents = read_file(source.path);
   if (source.path.ends_with(".ptx")) return {.ptx = std::move(contents)};
   if (source.path.ends_with(".cubin")) return {.cubin = std::move(contents)};
   return run_nvrtc(source.path, contents, files, nvrtc_options(source, arch));

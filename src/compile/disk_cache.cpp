@@ -1,10 +1,12 @@
 #include "compile/disk_cache.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <fstream>
+
+#include "core/error.hpp"
+#include "core/file.hpp"
 
 namespace fmha {
 namespace {
@@ -56,16 +58,17 @@ std::optional<CompiledKernel> DiskCache::find(const std::string& key) const {
   return kernel;
 }
 
-void DiskCache::store(const std::string& key, const CompiledKernel& kernel) const {
-  std::error_code error;
-  std::filesystem::create_directories(folder_, error);
-  const std::filesystem::path draft = folder_ / fmt::format("{}.{}.tmp", key, gettid());
-  std::ofstream file(draft, std::ios::binary);
-  file << checksum(kernel) << ' ' << kernel.ptx.size() << ' ' << kernel.cubin.size() << ' ' << kernel.log.size() << '\n'
-       << kernel.ptx << kernel.cubin << kernel.log;
-  file.close();
-  if (file) std::filesystem::rename(draft, folder_ / key, error);
-  std::filesystem::remove(draft, error);
+bool DiskCache::store(const std::string& key, const CompiledKernel& kernel) const {
+  std::error_code ignored;
+  std::filesystem::create_directories(folder_, ignored);
+  try {
+    write_file_atomically(folder_ / key,
+                          fmt::format("{} {} {} {}\n{}{}{}", checksum(kernel), kernel.ptx.size(), kernel.cubin.size(),
+                                      kernel.log.size(), kernel.ptx, kernel.cubin, kernel.log));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace fmha

@@ -20,7 +20,7 @@ class Digest {
   __uint128_t state_ = __uint128_t{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
 };
 
-/// Compiled kernels by key. It only saves time: a damaged entry is a miss, and a failed write is ignored.
+/// Compiled kernels by key. It only saves time: a damaged entry is a miss.
 class DiskCache {
  public:
   explicit DiskCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -29,7 +29,8 @@ class DiskCache {
 
   /// The PTX, the cubin and the log.
   std::optional<CompiledKernel> find(const std::string& key) const;
-  void store(const std::string& key, const CompiledKernel& kernel) const;
+  /// False if the entry could not be written.
+  bool store(const std::string& key, const CompiledKernel& kernel) const;
 
  private:
   std::filesystem::path folder_;

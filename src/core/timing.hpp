@@ -37,7 +37,7 @@ struct Timing {
   Duty duty = Duty::kBurst;
   int64_t calls_per_sample = 0;
   int64_t input_sets = 0;
-  bool l2_evicted = false;  ///< the sets alone were too small to stay cold, so the L2 was emptied between replays
+  bool l2_evicted = false;  ///< the L2 was filled with other data before each sample
   std::optional<CardState> card;
 
   bool operator==(const Timing&) const = default;

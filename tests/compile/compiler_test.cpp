@@ -1,13 +1,13 @@
 #include "compile/compiler.hpp"
 
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 #include "compile/ptxas_report.hpp"
+#include "support/temp_dir.hpp"
 
 namespace fmha {
 namespace {
@@ -18,17 +18,13 @@ using testing::ThrowsMessage;
 
 class Compiler : public testing::Test {
  protected:
-  void SetUp() override {
-    fs::create_directories(folder);
-    setenv("XDG_CACHE_HOME", folder.c_str(), 1);
-  }
-  void TearDown() override { fs::remove_all(folder); }
+  void SetUp() override { setenv("XDG_CACHE_HOME", folder.path().c_str(), 1); }
 
   std::vector<fs::path> entries() const {
     return {fs::directory_iterator(folder / "fmha-bench"), fs::directory_iterator()};
   }
 
-  const fs::path folder = fs::temp_directory_path() / fmt::format("fmha-compiler-{}", getpid());
+  TempDir folder;
   KernelSource source{.path = "store.cu", .entry = "store", .defines = {{"OFFSET", "1000"}}};
   SourceFiles files{
       {"store.cu", "#include \"a/value.cuh\"\nextern \"C\" __global__ void store(int* x) { *x = kValue + OFFSET; }\n"},
