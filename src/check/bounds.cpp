@@ -1,0 +1,74 @@
+#include "check/bounds.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "core/number_format.hpp"
+#include "core/vectorised.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr double kSafety = 1.5;
+constexpr double kDeviations = 4;      // that a sum of independent errors may reach
+constexpr double kFlushed = 1e-30;     // anything smaller may become zero
+constexpr double kLseSteps = 0x1p-21;  // a few roundings of an fp32 LSE
+
+FMHA_VECTORISED double sum_of_squares(const double* values, size_t count) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (size_t i = 0; i < count; ++i) sum += values[i] * values[i];
+  return sum;
+}
+
+/// `kept` is the least that the kernel's sum of weights may be.
+FMHA_VECTORISED void bound_columns(const RowSums sums, double kept, bool tight, Precision output, RowAnswer& answer) {
+  const double* o = answer.o.data();
+  double* bound = answer.o_bound.data();
+  const size_t columns = answer.o.size();
+#pragma omp simd
+  for (size_t d = 0; d < columns; ++d) {
+    const double hard = sums.absolute_errors[d];
+    const double likely = kDeviations * std::sqrt(sums.squared_errors[d]) + std::abs(sums.signed_errors[d]);
+    const double numerator = tight && likely < hard ? likely : hard;
+    const double size = std::abs(o[d]);
+    const double stored = output.unit_roundoff * (size + output.smallest_normal) + kFlushed;
+    bound[d] = kSafety * ((numerator + sums.error * size) / kept + stored);
+  }
+}
+
+}  // namespace
+
+std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_t row, bool prescaled) {
+  std::vector<double> query(problem.hd);
+  q.read_row(row, query.data());
+  const double scale = problem.softmax_scale();
+  const auto scale_log2 = static_cast<float>(scale * std::numbers::log2e);
+  for (double& value : query)
+    value = prescaled ? round_to(static_cast<float>(value) * scale_log2, q.dtype()) * std::numbers::ln2 : value * scale;
+  return query;
+}
+
+double norm_of(std::span<const double> values) { return std::sqrt(sum_of_squares(values.data(), values.size())); }
+
+WeightError::WeightError(const Problem& problem)
+    : roundoff_(precision_of(problem.dtype).unit_roundoff),
+      underflow_step_(roundoff_ * precision_of(problem.dtype).smallest_normal),
+      dot_steps_(static_cast<double>(problem.hd) / kTermsPerRounding + kSpareRoundings) {}
+
+void finish_row(const RowSums& sums, Bounds bounds, DType output_dtype, RowAnswer& answer) {
+  const bool sees_keys = sums.weight > 0;
+  const double reciprocal = sees_keys ? 1 / sums.weight : 0;
+  std::transform(sums.values, sums.values + answer.o.size(), answer.o.begin(),
+                 [&](double sum) { return sum * reciprocal; });
+  answer.lse = sees_keys ? sums.maximum + std::log(sums.weight) : -std::numeric_limits<double>::infinity();
+  if (bounds == Bounds::kNone) return;
+
+  const double kept = std::max(sums.weight - sums.error, 0.5);  // the largest weight is 1
+  bound_columns(sums, kept, bounds == Bounds::kTight, precision_of(output_dtype), answer);
+  answer.lse_bound = sees_keys ? kSafety * sums.error / kept + kLseSteps * std::abs(answer.lse) : 0;
+}
+
+}  // namespace fmha

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "check/tensors.hpp"
+
+// How far a correct kernel may stray from the exact answer. docs/checking.md has the formulas.
+
+namespace fmha {
+
+enum class Bounds : uint8_t {
+  kNone,   ///< the answer alone
+  kHard,   ///< every rounding error may point the same way: right for any data
+  kTight,  ///< rounding errors are independent, as they are on random data
+};
+
+struct ReferenceOptions {
+  Bounds bounds = Bounds::kHard;
+  bool prescaled_q = false;  ///< the kernel rounds Q scale log2(e) to the input type, so the reference must too
+};
+
+/// A row of Q, scaled so that its dot product with a key is the logit.
+std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_t row, bool prescaled);
+
+double norm_of(std::span<const double> values);
+
+/// The largest error that a kernel may have in one key's weight, e = exp(logit - maximum).
+class WeightError {
+ public:
+  explicit WeightError(const Problem& problem);
+
+  /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
+  [[gnu::always_inline]] double operator()(double weight, double norms, double keys) const {
+    const double drift = kExpError + kFp32Step * (dot_steps_ * norms + keys / kTermsPerRounding + kSpareRoundings);
+    const double rounding = roundoff_ * weight;
+    const double underflow = weight < underflow_step_ ? weight : underflow_step_;
+    return (rounding > underflow ? rounding : underflow) + weight * drift;
+  }
+
+  /// While all weights are at least this, their errors are in proportion to them.
+  double smallest_proportional() const { return underflow_step_ / roundoff_; }
+
+ private:
+  static constexpr double kExpError = 0x1p-13;  // admits a cubic in place of exp2
+  static constexpr double kFp32Step = 0x1p-23;
+  static constexpr double kTermsPerRounding = 8;  // an MMA adds at least this many products before it rounds
+  static constexpr double kSpareRoundings = 4;
+
+  double roundoff_;
+  double underflow_step_;
+  double dot_steps_;
+};
+
+/// One row's sums over its keys, with e a key's weight and w the error of that. The arrays have a sum for each column.
+struct RowSums {
+  double maximum;
+  double weight;                  ///< of e
+  double error;                   ///< of w
+  const double* values;           ///< of e v
+  const double* absolute_errors;  ///< of w |v|
+  const double* signed_errors;    ///< of w v
+  const double* squared_errors;   ///< of (w v)²
+};
+
+/// One exact row of O and its LSE, with their bounds.
+struct RowAnswer {
+  explicit RowAnswer(int64_t columns) : o(columns), o_bound(columns) {}
+
+  std::vector<double> o;
+  std::vector<double> o_bound;
+  double lse = 0;  ///< -inf for a row that sees no key
+  double lse_bound = 0;
+};
+
+void finish_row(const RowSums& sums, Bounds bounds, DType output_dtype, RowAnswer& answer);
+
+}  // namespace fmha

@@ -1,0 +1,125 @@
+#include "check/expectation.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "check/patterns.hpp"
+#include "check/reference.hpp"
+#include "core/random.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr int64_t kRowsPerSampledHead = 32;
+
+/// Row `index` of a KV head, whose rows run through its query heads and then its tokens.
+RowId row_of_kv_head(const Problem& problem, int64_t kv_head_index, int64_t index) {
+  return {.batch = kv_head_index / problem.kv_heads,
+          .token = index / problem.group(),
+          .head = kv_head_index % problem.kv_heads * problem.group() + index % problem.group()};
+}
+
+std::vector<RowId> all_rows(const Problem& problem) {
+  const int64_t per_head = problem.sq * problem.group();
+  std::vector<RowId> rows(row_count(problem));
+  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = row_of_kv_head(problem, i / per_head, i % per_head);
+  return rows;
+}
+
+/// `count` of the numbers below `limit`: the `chosen` ones that are in range, and random others.
+std::set<int64_t> sample(int64_t count, int64_t limit, const std::vector<int64_t>& chosen, Random& random) {
+  std::set<int64_t> picks;
+  for (const int64_t pick : chosen)
+    if (pick >= 0 && pick < limit) picks.insert(pick);
+  while (std::ssize(picks) < std::min(count, limit)) picks.insert(random.below(limit));
+  return picks;
+}
+
+std::vector<int64_t> boundary_rows(const Problem& problem, Random& random) {
+  std::vector<int64_t> rows = {0, problem.sq * problem.group() - 1};
+  const int64_t first_seeing = -problem.diagonal();
+  for (const int64_t edge : {int64_t{64}, int64_t{128}, (problem.sq - 1) / 128 * 128, first_seeing})
+    for (const int64_t token : {edge - 1, edge})
+      rows.push_back(token * problem.group() + random.below(problem.group()));
+  return rows;
+}
+
+std::vector<RowId> sampled_rows(const Problem& problem, double budget, Random random) {
+  const int64_t kv_heads = problem.batch * problem.kv_heads;
+  const int64_t per_head = problem.sq * problem.group();
+  const int64_t per_visit = std::min(kRowsPerSampledHead, per_head);
+  const double visit_cost =
+      reference_cost(problem, static_cast<double>(per_visit), static_cast<double>(first_unseen_key(problem)));
+  const auto visits = static_cast<int64_t>(budget / visit_cost);
+  const int64_t rows_each = per_visit * std::max<int64_t>(1, visits / kv_heads);
+
+  std::vector<RowId> rows;
+  for (const int64_t head : sample(visits, kv_heads, {0, kv_heads - 1}, random))
+    for (const int64_t index : sample(rows_each, per_head, boundary_rows(problem, random), random))
+      rows.push_back(row_of_kv_head(problem, head, index));
+  return rows;
+}
+
+}  // namespace
+
+std::string_view name_of(Method method) {
+  switch (method) {
+    case Method::kFull: return "full";
+    case Method::kRepeatedRows: return "repeated-rows";
+    case Method::kSampledRows: break;
+  }
+  return "sampled-rows";
+}
+
+Expectation::Expectation(const Problem& problem, Method method, int64_t answers)
+    : problem_(problem),
+      method_(method),
+      columns_(answers * 2 * problem.hdv * int64_t{sizeof(float)}),
+      lse_(answers),
+      answer_of_row_(row_count(problem), kNoAnswer),
+      signs_(problem.batch * problem.kv_heads * problem.hdv, 1) {}
+
+ExpectedRow Expectation::row(int64_t row_index) const {
+  const int64_t answer = answer_of_row_[row_index];
+  const RowId id = row_at(row_index, problem_);
+  const float* o = &columns_.as<float>()[answer * 2 * problem_.hdv];
+  return {.o = o,
+          .o_bound = o + problem_.hdv,
+          .signs = &signs_[(id.batch * problem_.kv_heads + id.head / problem_.group()) * problem_.hdv],
+          .lse = lse_[answer].value,
+          .lse_bound = lse_[answer].bound};
+}
+
+void Expectation::set_answer(int64_t answer, const RowAnswer& value) {
+  float* o = &columns_.as<float>()[answer * 2 * problem_.hdv];
+  std::ranges::copy(value.o, o);
+  std::ranges::copy(value.o_bound, o + problem_.hdv);
+  lse_[answer] = {value.lse, value.lse_bound};
+}
+
+std::span<float> Expectation::signs(int64_t batch, int64_t kv_head) {
+  return std::span(signs_).subspan((batch * problem_.kv_heads + kv_head) * problem_.hdv, problem_.hdv);
+}
+
+double full_reference_cost(const Problem& problem) {
+  const auto keys = static_cast<double>(std::midpoint(problem.visible_keys(0), first_unseen_key(problem)));
+  const double rows = static_cast<double>(problem.sq) * static_cast<double>(problem.group());
+  return static_cast<double>(problem.batch) * static_cast<double>(problem.kv_heads) *
+         reference_cost(problem, rows, keys);
+}
+
+Expectation expect_within(double budget, const Problem& problem, const Inputs& inputs, const ReferenceOptions& options,
+                          uint64_t seed) {
+  const std::vector<RowId> rows =
+      full_reference_cost(problem) <= budget ? all_rows(problem) : sampled_rows(problem, budget, Random(seed));
+  const Method method = std::ssize(rows) == row_count(problem) ? Method::kFull : Method::kSampledRows;
+  Expectation expectation(problem, method, std::ssize(rows));
+  compute_reference(problem, inputs, rows, options, [&](size_t index, const RowAnswer& answer) {
+    expectation.set_answer(static_cast<int64_t>(index), answer);
+    expectation.assign(index_of(rows[index], problem), static_cast<int64_t>(index));
+  });
+  return expectation;
+}
+
+}  // namespace fmha

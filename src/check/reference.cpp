@@ -1,0 +1,262 @@
+#include "check/reference.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "check/exponential.hpp"
+#include "check/matrix.hpp"
+#include "core/math.hpp"
+#include "core/parallel.hpp"
+#include "core/vectorised.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr int64_t kChunkKeys = 64;
+constexpr int64_t kMostBlockRows = 64;
+constexpr int64_t kFewestBlockRows = 8;
+constexpr int64_t kMostLogits = int64_t{1} << 20;  // that a thread holds at once
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+/// What a block knows of each of its rows.
+struct RowState {
+  explicit RowState(int64_t rows)
+      : keys(rows), query_norm(rows), maximum(rows, std::numeric_limits<double>::lowest()), weight(rows), error(rows) {}
+
+  std::vector<double> keys;
+  std::vector<double> query_norm;
+  std::vector<double> maximum;
+  std::vector<double> weight;
+  std::vector<double> error;
+};
+
+// Each of these takes one key, and its entry for every row of the block.
+
+FMHA_VECTORISED void mask_and_track_maximum(double key, double* logits, RowState& rows) {
+  const double* keys = rows.keys.data();
+  double* maximum = rows.maximum.data();
+  const size_t count = rows.keys.size();
+#pragma omp simd
+  for (size_t r = 0; r < count; ++r) {
+    const double logit = logits[r];
+    const double masked = key < keys[r] ? logit : kHidden;
+    const double before = maximum[r];
+    logits[r] = masked;
+    maximum[r] = masked > before ? masked : before;
+  }
+}
+
+FMHA_VECTORISED void turn_into_weights(double* logits, RowState& rows) {
+  const double* maximum = rows.maximum.data();
+  double* sum = rows.weight.data();
+  const size_t count = rows.keys.size();
+#pragma omp simd
+  for (size_t r = 0; r < count; ++r) {
+    logits[r] = exp_nonpositive(logits[r] - maximum[r]);
+    sum[r] += logits[r];
+  }
+}
+
+FMHA_VECTORISED void find_errors(const WeightError error_of, const double* weights, double key_norm, RowState& rows,
+                                 double* errors, double* squares) {
+  const double* keys = rows.keys.data();
+  const double* query_norm = rows.query_norm.data();
+  double* sum = rows.error.data();
+  const size_t count = rows.keys.size();
+#pragma omp simd
+  for (size_t r = 0; r < count; ++r) {
+    const double error = error_of(weights[r], query_norm[r] * key_norm, keys[r]);
+    errors[r] = error;
+    squares[r] = error * error;
+    sum[r] += error;
+  }
+}
+
+FMHA_VECTORISED void find_sizes(const double* values, int64_t count, double* absolutes, double* squares) {
+#pragma omp simd
+  for (int64_t d = 0; d < count; ++d) {
+    absolutes[d] = std::abs(values[d]);
+    squares[d] = values[d] * values[d];
+  }
+}
+
+/// Sums over keys of a factor for each row times a factor for each column, taken a chunk of keys at a time.
+struct ChunkedProduct {
+  ChunkedProduct(int64_t row_count, int64_t column_count)
+      : rows(row_count), columns(column_count), sums(rows, columns) {}
+
+  void add(const double* by_row, int64_t by_row_pitch, const Matrix& by_column, int64_t keys) {
+    multiply_add({.rows = rows,
+                  .columns = columns,
+                  .depth = keys,
+                  .a = by_row,
+                  .a_row_stride = 1,
+                  .a_depth_stride = by_row_pitch,
+                  .b = by_column[0],
+                  .b_pitch = by_column.pitch(),
+                  .c = sums[0],
+                  .c_pitch = sums.pitch()});
+  }
+
+  int64_t rows;
+  int64_t columns;
+  Matrix sums;
+};
+
+/// A few rows of one KV head. Logits are stored by key, so that every step vectorises across the rows and K and V
+/// need no transpose.
+class RowBlock {
+ public:
+  RowBlock(const Problem& problem, const Inputs& inputs, std::span<const RowId> rows, const ReferenceOptions& options)
+      : problem_(problem),
+        inputs_(inputs),
+        rows_(rows),
+        options_(options),
+        width_(round_up(std::ssize(rows), kMatrixTile)),
+        keys_(problem.visible_keys(std::ranges::max(rows, {}, &RowId::token).token)),
+        state_(width_),
+        logits_(keys_, width_),
+        key_norms_(keys_),
+        values_(width_, problem.hdv),
+        absolute_errors_(width_, problem.hdv),
+        signed_errors_(width_, problem.hdv),
+        squared_errors_(width_, problem.hdv) {}
+
+  void compute(size_t first_index, const AnswerSink& sink) {
+    find_logits();
+    sum_values();
+    RowAnswer answer(problem_.hdv);
+    for (int64_t r = 0; r < std::ssize(rows_); ++r) {
+      finish_row({.maximum = state_.maximum[r],
+                  .weight = state_.weight[r],
+                  .error = state_.error[r],
+                  .values = values_.sums[r],
+                  .absolute_errors = absolute_errors_.sums[r],
+                  .signed_errors = signed_errors_.sums[r],
+                  .squared_errors = squared_errors_.sums[r]},
+                 options_.bounds, problem_.dtype, answer);
+      sink(first_index + r, answer);
+    }
+  }
+
+ private:
+  /// Widens a chunk of K or V, and returns how many keys it has.
+  int64_t read_chunk(const Tensor& tensor, int64_t first_key, Matrix& to) const {
+    const int64_t count = std::min(kChunkKeys, keys_ - first_key);
+    const int64_t head = rows_[0].head / problem_.group();
+    for (int64_t j = 0; j < count; ++j) tensor.read_row(tensor.row_index(rows_[0].batch, first_key + j, head), to[j]);
+    return count;
+  }
+
+  Matrix read_transposed_queries() {
+    Matrix queries(problem_.hd, width_);
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      const auto query = scaled_query(problem_, inputs_.q, index_of(rows_[r], problem_), options_.prescaled_q);
+      for (int64_t d = 0; d < problem_.hd; ++d) queries[d][r] = query[d];
+      state_.query_norm[r] = norm_of(query);
+      state_.keys[r] = static_cast<double>(problem_.visible_keys(rows_[r].token));
+    }
+    return queries;
+  }
+
+  void find_logits() {
+    const Matrix queries = read_transposed_queries();
+    Matrix chunk(kChunkKeys, problem_.hd);
+    for (int64_t first = 0; first < keys_; first += kChunkKeys) {
+      const int64_t count = read_chunk(inputs_.k, first, chunk);
+      multiply_add({.rows = count,
+                    .columns = width_,
+                    .depth = problem_.hd,
+                    .a = chunk[0],
+                    .a_row_stride = chunk.pitch(),
+                    .a_depth_stride = 1,
+                    .b = queries[0],
+                    .b_pitch = queries.pitch(),
+                    .c = logits_[first],
+                    .c_pitch = logits_.pitch()});
+      for (int64_t j = 0; j < count; ++j) {
+        mask_and_track_maximum(static_cast<double>(first + j), logits_[first + j], state_);
+        if (options_.bounds != Bounds::kNone) key_norms_[first + j] = norm_of(std::span(chunk[j], problem_.hd));
+      }
+    }
+  }
+
+  void sum_values() {
+    const WeightError error_of(problem_);
+    Matrix v(kChunkKeys, problem_.hdv), absolute_v(kChunkKeys, problem_.hdv), squared_v(kChunkKeys, problem_.hdv);
+    Matrix errors(kChunkKeys, width_), squared_errors(kChunkKeys, width_);
+    for (int64_t first = 0; first < keys_; first += kChunkKeys) {
+      const int64_t count = read_chunk(inputs_.v, first, v);
+      for (int64_t j = 0; j < count; ++j) turn_into_weights(logits_[first + j], state_);
+      values_.add(logits_[first], logits_.pitch(), v, count);
+      if (options_.bounds == Bounds::kNone) continue;
+
+      for (int64_t j = 0; j < count; ++j) {
+        find_errors(error_of, logits_[first + j], key_norms_[first + j], state_, errors[j], squared_errors[j]);
+        find_sizes(v[j], problem_.hdv, absolute_v[j], squared_v[j]);
+      }
+      absolute_errors_.add(errors[0], errors.pitch(), absolute_v, count);
+      if (options_.bounds == Bounds::kHard) continue;
+      signed_errors_.add(errors[0], errors.pitch(), v, count);
+      squared_errors_.add(squared_errors[0], squared_errors.pitch(), squared_v, count);
+    }
+  }
+
+  const Problem& problem_;
+  const Inputs& inputs_;
+  std::span<const RowId> rows_;
+  ReferenceOptions options_;
+  int64_t width_;  ///< the rows, padded with some that see no key
+  int64_t keys_;   ///< the most that a row sees
+  RowState state_;
+  Matrix logits_;  ///< [key][row]; weights take their place
+  std::vector<double> key_norms_;
+  ChunkedProduct values_;
+  ChunkedProduct absolute_errors_;
+  ChunkedProduct signed_errors_;
+  ChunkedProduct squared_errors_;
+};
+
+int64_t block_rows_for(int64_t keys) {
+  return std::clamp(kMostLogits / keys / kFewestBlockRows * kFewestBlockRows, kFewestBlockRows, kMostBlockRows);
+}
+
+std::vector<std::span<const RowId>> split_into_blocks(const Problem& problem, std::span<const RowId> rows) {
+  const auto most_rows = static_cast<size_t>(block_rows_for(problem.sk));
+  std::vector<std::span<const RowId>> blocks;
+  while (!rows.empty()) {
+    const auto shares_keys = [&](const RowId& row) {
+      return row.batch == rows[0].batch && row.head / problem.group() == rows[0].head / problem.group();
+    };
+    size_t count = 1;
+    while (count < std::min(most_rows, rows.size()) && shares_keys(rows[count])) ++count;
+    blocks.push_back(rows.first(count));
+    rows = rows.subspan(count);
+  }
+  return blocks;
+}
+
+}  // namespace
+
+void compute_reference(const Problem& problem, const Inputs& inputs, std::span<const RowId> rows,
+                       const ReferenceOptions& options, const AnswerSink& sink) {
+  const std::vector<std::span<const RowId>> blocks = split_into_blocks(problem, rows);
+  parallel_for(std::ssize(blocks), [&](int64_t i) {
+    RowBlock(problem, inputs, blocks[i], options).compute(blocks[i].data() - rows.data(), sink);
+  });
+}
+
+double reference_cost(const Problem& problem, double rows, double keys) {
+  constexpr double kPerPair = 64;     // the exponential and its error
+  constexpr double kPerElement = 8;   // to fetch and widen K and V, once for each block
+  constexpr double kPerOutput = 100;  // to bound, store and compare an element of O
+  const auto hd = static_cast<double>(problem.hd);
+  const auto hdv = static_cast<double>(problem.hdv);
+  const double blocks = std::ceil(rows / static_cast<double>(block_rows_for(problem.sk)));
+  const double width = std::max(rows, double{kMatrixTile});
+  return keys * (width * (hd + 4 * hdv + kPerPair) + blocks * (hd + hdv) * kPerElement) + rows * hdv * kPerOutput;
+}
+
+}  // namespace fmha

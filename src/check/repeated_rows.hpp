@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "check/expectation.hpp"
+#include "check/patterns.hpp"
+#include "core/random.hpp"
+
+namespace fmha {
+
+/// Inputs of any size whose every output is cheap to know. Each query is one of a few distinct rows, and each KV head
+/// holds the same keys and values under its own random signs: flipping a column of both Q and K leaves the logits
+/// alone, and flipping one of V flips that column of O.
+class RepeatedRows {
+ public:
+  RepeatedRows(Pattern pattern, const Problem& problem, const Random& random);
+
+  void fill(Inputs& inputs) const;
+  Expectation expect(const ReferenceOptions& options) const;
+
+  /// The host memory that `expect` takes for its answers.
+  static double answer_bytes(const Problem& problem);
+
+ private:
+  /// Which of the distinct rows a query is. Query heads that share a KV head hold different ones.
+  int64_t distinct_row(int64_t token, int64_t head_in_group) const;
+  /// Which answer serves a query.
+  int64_t answer_of(int64_t token, int64_t head_in_group) const;
+  std::vector<Seeker> choose_seekers(Random random) const;
+
+  Problem problem_;
+  Inputs base_;  ///< the distinct rows, and one KV head
+  std::vector<uint8_t> row_of_token_;
+  std::vector<uint16_t> key_signs_;  ///< sign bits, as [batch][kv_heads][columns]
+  std::vector<uint16_t> value_signs_;
+};
+
+}  // namespace fmha

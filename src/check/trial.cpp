@@ -1,0 +1,62 @@
+#include "check/trial.hpp"
+
+#include <utility>
+
+namespace fmha {
+
+Trial::Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget,
+             uint64_t seed)
+    : problem_(problem),
+      inputs_(&inputs),
+      criteria_(std::move(criteria)),
+      bounds_(bounds),
+      budget_(budget),
+      seed_(seed) {}
+
+Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
+  const bool classic = pattern == Pattern::kClassic;
+  const bool gauss = pattern == Pattern::kGauss;
+  Criteria criteria{.inputs = std::string(name_of(pattern)), .gain_test = gauss};
+  if (gauss || classic) criteria.min_cosine = settings.min_cosine;
+  Trial trial(problem, inputs, std::move(criteria), classic ? Bounds::kHard : Bounds::kTight, kPatternBudget,
+              settings.seed);
+  trial.pattern_ = pattern;
+
+  const Random random = Random(settings.seed).fork(static_cast<uint64_t>(pattern));
+  if (classic || full_reference_cost(problem) <= kPatternBudget)
+    fill_pattern(pattern, problem, random, inputs);
+  else
+    trial.repeated_rows_.emplace(pattern, problem, random).fill(inputs);
+  return trial;
+}
+
+Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
+  fill_pattern(Pattern::kGauss, problem, Random(settings.seed).fork('t'), inputs);
+  Criteria criteria{.inputs = "timed", .min_cosine = settings.min_cosine, .gain_test = true};
+  return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
+}
+
+Trial Trial::of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs) {
+  return {problem, inputs, {.inputs = "file"}, Bounds::kHard, kFileBudget, settings.seed};
+}
+
+bool Trial::poisons_unseen_keys() const {
+  return pattern_ && pattern_ != Pattern::kGauss && pattern_ != Pattern::kClassic &&
+         first_unseen_key(problem_) < problem_.sk;
+}
+
+const Expectation& Trial::expectation(bool prescaled_q) {
+  std::optional<Expectation>& known = prescaled_q ? prescaled_ : plain_;
+  if (!known) {
+    const ReferenceOptions options{.bounds = bounds_, .prescaled_q = prescaled_q};
+    known =
+        repeated_rows_ ? repeated_rows_->expect(options) : expect_within(budget_, problem_, *inputs_, options, seed_);
+  }
+  return *known;
+}
+
+Comparison Trial::judge(const Outputs& outputs, bool prescaled_q) {
+  return compare(problem_, expectation(prescaled_q), outputs, criteria_);
+}
+
+}  // namespace fmha

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "check/compare.hpp"
+#include "check/expectation.hpp"
+#include "check/patterns.hpp"
+#include "check/repeated_rows.hpp"
+
+namespace fmha {
+
+/// The most reference work for one pattern, in the units of `reference_cost`: a third of a second on one core.
+/// It is the same on every machine, and so is the verdict.
+inline constexpr double kPatternBudget = 4e9;
+/// A user's own tensors cannot be made cheap, and are the only ones compared, so they get more.
+inline constexpr double kFileBudget = 3e11;
+
+struct TrialSettings {
+  uint64_t seed = 1;
+  double min_cosine = 0.999;
+};
+
+/// One set of inputs and the way to judge an output of them. Making a trial fills `inputs`, which must outlive it.
+class Trial {
+ public:
+  static Trial of_pattern(Pattern pattern, const Problem& problem, const TrialSettings& settings, Inputs& inputs);
+  /// Independent N(0,1) values at any size, because a card's power, and so its speed, depends on the data.
+  static Trial for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs);
+  /// For inputs that are already filled, with anything.
+  static Trial of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs);
+
+  const std::string& name() const { return criteria_.inputs; }
+  const Problem& problem() const { return problem_; }
+  const Inputs& inputs() const { return *inputs_; }
+  /// Whether keys that no query sees should be NaN, for a kernel that bears it. N(0,1) and given data stay as they are.
+  bool poisons_unseen_keys() const;
+
+  /// Computed once for each kind of kernel, when first asked for.
+  const Expectation& expectation(bool prescaled_q);
+  Comparison judge(const Outputs& outputs, bool prescaled_q);
+
+ private:
+  Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget, uint64_t seed);
+
+  Problem problem_;
+  const Inputs* inputs_;
+  Criteria criteria_;
+  Bounds bounds_;
+  double budget_;
+  uint64_t seed_;
+  std::optional<Pattern> pattern_;
+  std::optional<RepeatedRows> repeated_rows_;
+  std::optional<Expectation> plain_;
+  std::optional<Expectation> prescaled_;
+};
+
+}  // namespace fmha
