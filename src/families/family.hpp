@@ -14,12 +14,16 @@ namespace fmha {
 struct TuningAxis {
   std::string_view name;
   std::string_view meaning;
+  int64_t least = 0;
+  int64_t most = 0;
+  int64_t multiple = 1;
 };
 
 /// A built-in kernel and its planner.
 struct Family {
   std::string_view name;
   std::string_view summary;
+  std::vector<int> archs;  ///< compute capabilities, times ten
   bool ran_on_hardware = false;
   std::vector<TuningAxis> axes;
   /// Axes that `requested` leaves out are chosen for the problem.

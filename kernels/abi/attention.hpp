@@ -1,0 +1,36 @@
+#pragma once
+
+#include "abi/types.hpp"
+
+namespace fmha::abi {
+
+/// The part of a problem that kernels read at run time.
+struct AttentionShape {
+  i32 queries;
+  i32 keys;          ///< that some query sees; later ones are never read, and may hold NaN
+  i32 diagonal;      ///< query i sees the keys up to i + diagonal
+  Divisor group;     ///< query heads for each KV head
+  float scale_log2;  ///< the softmax scale times log2(e); positive
+
+  /// Query `position` sees the keys before this one. It may be negative.
+  constexpr i32 key_end(i32 position) const { return least(position + diagonal + 1, keys); }
+};
+
+/// A tensor in global memory. Rows are contiguous, and each starts on 16 bytes.
+struct GlobalTensor {
+  u64 address;
+  i64 batch_bytes;
+  i64 head_bytes;
+  i64 row_bytes;
+
+  constexpr u64 row_address(i32 batch, i32 head, i32 row) const {
+    return address + batch * batch_bytes + head * head_bytes + row * row_bytes;
+  }
+};
+
+struct AttentionOutputs {
+  GlobalTensor o;
+  GlobalTensor lse;  ///< a row is one fp32
+};
+
+}  // namespace fmha::abi

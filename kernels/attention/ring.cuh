@@ -1,0 +1,55 @@
+#pragma once
+
+#include "ptx/cluster.cuh"
+#include "ptx/warp.cuh"
+
+namespace fmha {
+
+/// One party's place in a ring of buffers, each with a "full" and an "empty" barrier.
+template <int kStages>
+class Ring {
+ public:
+  FMHA_DEVICE explicit Ring(SharedAddress barriers) : barriers_(barriers) {}
+
+  /// A stage is full after one arrival and its bytes, and empty after one arrival from each reading warp.
+  FMHA_DEVICE void init(int reading_warps) {
+#pragma unroll
+    for (int i = 0; i < kStages; ++i, advance()) {
+      full().init(1);
+      empty().init(reading_warps);
+    }
+  }
+
+  FMHA_DEVICE int stage() const { return stage_; }
+  FMHA_DEVICE Mbarrier full() const { return {barriers_ + stage_ * kMbarrierBytes}; }
+  FMHA_DEVICE Mbarrier empty() const { return {full().address + kStages * kMbarrierBytes}; }
+
+  FMHA_DEVICE void wait_full() const { full().wait(lap_parity_); }
+  /// Passes at once on the first lap.
+  FMHA_DEVICE void wait_empty() const { empty().wait(lap_parity_ ^ 1); }
+
+  FMHA_DEVICE void advance() {
+    if (++stage_ == kStages) {
+      stage_ = 0;
+      lap_parity_ ^= 1;
+    }
+  }
+
+  /// A whole warp has finished with the stage. It tells the first `kBlocks` blocks of the cluster, and moves on.
+  template <int kBlocks = 1>
+  FMHA_DEVICE void release() {
+    if constexpr (kBlocks == 1) {
+      if (lane_index() == 0) empty().arrive();
+    } else {
+      if (lane_index() < kBlocks) RemoteMbarrier(empty(), lane_index()).arrive();
+    }
+    advance();
+  }
+
+ private:
+  SharedAddress barriers_;
+  u32 stage_ = 0;
+  u32 lap_parity_ = 0;
+};
+
+}  // namespace fmha

@@ -1,0 +1,123 @@
+#pragma once
+
+#include "attention/fragment.cuh"
+#include "attention/polynomial_exp2.cuh"
+
+namespace fmha {
+
+/// The reference of a row before its first key. It is finite, so that hidden keys get p = 0 and not NaN.
+constexpr float kNoKeyYet = -1e30f;
+
+/// What turns a finished row's accumulator into its result.
+struct RowTotal {
+  float inverse_sum;  ///< 0 for a row that saw no key
+  float log2_sum;     ///< the LSE in base 2; -inf for such a row
+
+  FMHA_DEVICE static RowTotal of(float sum, float reference) { return {sum == 0 ? 0 : rcp(sum), reference + lg2(sum)}; }
+};
+
+/// The online softmax of a thread's rows: p = 2^(score * scale_log2 - reference).
+///
+/// The reference need not be the running maximum. Any earlier maximum gives the same quotient, as long as P does not
+/// overflow its type. So after a row's first block `try_add` skips the maximum, and with it the rescaling of O. It
+/// leaves the scores intact, and where P did grow too large the caller repeats the block with `rebase` and `add`.
+template <class Layout, Element kElement>
+class Softmax {
+ public:
+  FMHA_DEVICE explicit Softmax(float scale_log2) : scale_log2_(scale_log2) { reset(); }
+
+  FMHA_DEVICE void reset() {
+#pragma unroll
+    for (int row = 0; row < Layout::kRows; ++row) {
+      reference_[row] = kNoKeyYet;
+      sum_[row] = 0;
+    }
+  }
+
+  /// Raises each reference to its row's maximum. Returns the factors by which O must be multiplied.
+  template <int kCount>
+  FMHA_DEVICE PerRow<Layout> rebase(const Registers<float, kCount>& scores) {
+    const PerRow<Layout> maximum = row_maxima(scores);
+    PerRow<Layout> correction;
+#pragma unroll
+    for (int row = 0; row < Layout::kRows; ++row) {
+      const float raised = fmaxf(reference_[row], Layout::max_over_row(maximum[row]) * scale_log2_);
+      correction[row] = ex2(reference_[row] - raised);
+      reference_[row] = raised;
+      sum_[row] *= correction[row];
+    }
+    return correction;
+  }
+
+  /// Takes in a block of scores that `rebase` has seen.
+  template <int kPolyEighths = 0, int kCount>
+  FMHA_DEVICE void add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) {
+    accumulate(exponentiate<kPolyEighths>(scores, probs));
+  }
+
+  /// Takes in a block of scores under the old references, or changes nothing and returns false in the whole warp.
+  template <int kPolyEighths = 0, int kCount>
+  FMHA_DEVICE bool try_add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) {
+    const PerRow<Layout> block_sum = exponentiate<kPolyEighths>(scores, probs);
+    bool too_large = false;
+#pragma unroll
+    for (int row = 0; row < Layout::kRows; ++row) too_large |= block_sum[row] > kLargestBlockSum;
+    if (any_lane(too_large)) return false;
+    accumulate(block_sum);
+    return true;
+  }
+
+  FMHA_DEVICE RowTotal total(int row) const { return RowTotal::of(Layout::sum_over_row(sum_[row]), reference_[row]); }
+
+ private:
+  /// No p is larger than the sum that it is part of, so this keeps P inside fp16.
+  static constexpr float kLargestBlockSum = 1 << 15;
+
+  template <int kCount>
+  FMHA_DEVICE static PerRow<Layout> row_maxima(const Registers<float, kCount>& scores) {
+    PerRow<Layout> even, odd;  // two chains a row hide the latency
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+      const int row = Layout::row_of(i);
+      const bool first = i < 2 * Layout::kRows;
+      even[row] = first ? scores[i] : fmaxf(even[row], scores[i]);
+      odd[row] = first ? scores[i + 1] : fmaxf(odd[row], scores[i + 1]);
+    }
+#pragma unroll
+    for (int row = 0; row < Layout::kRows; ++row) even[row] = fmaxf(even[row], odd[row]);
+    return even;
+  }
+
+  /// Returns this thread's share of each row's sum.
+  template <int kPolyEighths, int kCount>
+  FMHA_DEVICE PerRow<Layout> exponentiate(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) const {
+    PerRow<Layout> block_sum;
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+      const int row = Layout::row_of(i);
+      const float low = probability<kPolyEighths>(scores[i], i);
+      const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
+      block_sum[row] = i < 2 * Layout::kRows ? low + high : block_sum[row] + (low + high);
+      probs[i / 8][i / 2 % 4] = pack_pair<kElement>(low, high);
+    }
+    return block_sum;
+  }
+
+  template <int kPolyEighths>
+  FMHA_DEVICE float probability(float score, int index) const {
+    const float reference = reference_[Layout::row_of(index)];
+    const bool by_polynomial = index * kPolyEighths % 8 < kPolyEighths;  // spread evenly
+    return by_polynomial ? PolynomialExp2(scale_log2_, reference)(score) : ex2(fmaf(score, scale_log2_, -reference));
+  }
+
+  FMHA_DEVICE void accumulate(const PerRow<Layout>& block_sum) {
+#pragma unroll
+    for (int row = 0; row < Layout::kRows; ++row) sum_[row] += block_sum[row];
+  }
+
+  float scale_log2_;
+  PerRow<Layout> reference_;
+  PerRow<Layout> sum_;  ///< of this thread's columns only
+};
+
+}  // namespace fmha

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "abi/types.hpp"
+
+#define FMHA_DEVICE __device__ __forceinline__
+
+namespace fmha {
+
+using namespace abi;
+
+constexpr u32 kAllLanes = 0xffffffff;
+
+/// An address in shared memory: this block's or, from `in_block`, that of another block of the cluster.
+using SharedAddress = u32;
+
+FMHA_DEVICE SharedAddress dynamic_shared_memory() {
+  extern __shared__ __align__(1024) unsigned char memory[];
+  return static_cast<SharedAddress>(__cvta_generic_to_shared(memory));
+}
+
+template <class T, int kCount>
+struct Registers {
+  T values[kCount];
+
+  FMHA_DEVICE T& operator[](int index) { return values[index]; }
+  FMHA_DEVICE const T& operator[](int index) const { return values[index]; }
+};
+
+using Words4 = Registers<u32, 4>;
+using Floats4 = Registers<float, 4>;
+
+/// An element type's name in PTX, for an asm operand with the "C" constraint.
+template <Element kElement>
+constexpr char kPtxName[] = "bf16";
+template <>
+constexpr char kPtxName<Element::kFp16>[] = "f16";
+
+}  // namespace fmha

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "ptx/mbarrier.cuh"
+
+namespace fmha {
+
+FMHA_DEVICE int cluster_rank() {
+  int rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+/// Orders no memory access but the barrier set-up that `fence_mbarrier_init` published.
+FMHA_DEVICE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+
+FMHA_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+/// The same place in another block's shared memory.
+FMHA_DEVICE SharedAddress in_block(SharedAddress address, int rank) {
+  SharedAddress mapped;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
+  return mapped;
+}
+
+/// A barrier in any block of the cluster. It cannot be waited on from here.
+struct RemoteMbarrier {
+  SharedAddress address;
+
+  FMHA_DEVICE RemoteMbarrier(Mbarrier barrier, int rank) : address(in_block(barrier.address, rank)) {}
+
+  FMHA_DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  FMHA_DEVICE void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+};
+
+/// Stores into the barrier's block, and counts the bytes on the barrier.
+FMHA_DEVICE void store_async(SharedAddress to, const Words4& v, RemoteMbarrier barrier) {
+  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+               "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3]), "r"(barrier.address)
+               : "memory");
+}
+
+FMHA_DEVICE void store_async(SharedAddress to, const Floats4& v, RemoteMbarrier barrier) {
+  store_async(to, Words4{__float_as_uint(v[0]), __float_as_uint(v[1]), __float_as_uint(v[2]), __float_as_uint(v[3])},
+              barrier);
+}
+
+FMHA_DEVICE void store_async(SharedAddress to, float value, RemoteMbarrier barrier) {
+  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(to), "f"(value),
+               "r"(barrier.address)
+               : "memory");
+}
+
+}  // namespace fmha

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "ptx/base.cuh"
+
+namespace fmha {
+
+FMHA_DEVICE float load_shared_float(SharedAddress from) {
+  float value;
+  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(from) : "memory");
+  return value;
+}
+
+FMHA_DEVICE Floats4 load_shared_floats(SharedAddress from) {
+  Floats4 v;
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3])
+               : "r"(from)
+               : "memory");
+  return v;
+}
+
+FMHA_DEVICE Words4 load_shared_words(SharedAddress from) {
+  Words4 v;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+               : "r"(from)
+               : "memory");
+  return v;
+}
+
+FMHA_DEVICE void store_shared(SharedAddress to, float value) {
+  asm volatile("st.shared.f32 [%0], %1;" ::"r"(to), "f"(value) : "memory");
+}
+
+FMHA_DEVICE void store_shared(SharedAddress to, float first, float second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(first), "f"(second) : "memory");
+}
+
+FMHA_DEVICE void store_shared(SharedAddress to, const Words4& v) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+               : "memory");
+}
+
+/// Through the L2 alone, so that it sees what other blocks of this launch wrote.
+FMHA_DEVICE float load_global_float(u64 from) {
+  float value;
+  asm volatile("ld.global.cg.f32 %0, [%1];" : "=f"(value) : "l"(from) : "memory");
+  return value;
+}
+
+FMHA_DEVICE Floats4 load_global_floats(u64 from) {
+  Floats4 v;
+  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3])
+               : "l"(from)
+               : "memory");
+  return v;
+}
+
+FMHA_DEVICE void store_global(u64 to, float value) {
+  asm volatile("st.global.f32 [%0], %1;" ::"l"(to), "f"(value) : "memory");
+}
+
+FMHA_DEVICE void store_global(u64 to, u32 first, u32 second) {
+  asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(first), "r"(second) : "memory");
+}
+
+FMHA_DEVICE void store_global(u64 to, const Words4& v) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+               : "memory");
+}
+
+FMHA_DEVICE void store_global(u64 to, const Floats4& v) {
+  asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3])
+               : "memory");
+}
+
+/// Returns the counter and adds one. After `last` comes zero, so a counter that is drawn to its end needs no reset.
+FMHA_DEVICE u32 draw_ticket(u64 counter, u32 last) {
+  u32 ticket;
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(ticket) : "l"(counter), "r"(last) : "memory");
+  return ticket;
+}
+
+/// The same, but it also publishes the caller's writes and sees those of all who drew before.
+FMHA_DEVICE u32 draw_ticket_ordered(u64 counter, u32 last) {
+  u32 ticket;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(ticket) : "l"(counter), "r"(last) : "memory");
+  return ticket;
+}
+
+/// Copies `bytes` (0 to 16) and fills the rest of the 16 with zeros.
+FMHA_DEVICE void cp_async_16(SharedAddress to, u64 from, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
+FMHA_DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most this many of the thread's groups are in flight.
+template <int kPending>
+FMHA_DEVICE void cp_async_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+}  // namespace fmha

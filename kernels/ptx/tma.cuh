@@ -1,0 +1,40 @@
+#pragma once
+
+#include "ptx/mbarrier.cuh"
+
+namespace fmha {
+
+/// The first element of a box, innermost dimension first.
+using BoxCorner = Registers<i32, 4>;
+
+FMHA_DEVICE void prefetch_tensor_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+/// Brings a box into the L2.
+FMHA_DEVICE void tma_prefetch(const TensorMap& map, const BoxCorner& at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(at[0]), "r"(at[1]),
+               "r"(at[2]), "r"(at[3])
+               : "memory");
+}
+
+/// Elements outside the tensor arrive as zeros, and the barrier counts the whole box.
+FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], "
+      "[%6];" ::"r"(to),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier.address)
+      : "memory");
+}
+
+/// Writes the same place, and signals the same barrier, in each block whose bit is set in `ranks`.
+FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
+                               unsigned short ranks) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier.address), "h"(ranks)
+      : "memory");
+}
+
+}  // namespace fmha

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "ptx/base.cuh"
+
+namespace fmha {
+
+FMHA_DEVICE int lane_index() { return threadIdx.x % kWarpThreads; }
+
+/// Lane 0's value. Passing a value that all lanes share through here lets ptxas keep it in a uniform register.
+FMHA_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
+FMHA_DEVICE int warp_index() { return uniform(threadIdx.x / kWarpThreads); }
+
+template <class T>
+FMHA_DEVICE T shuffle_xor(T value, int lane_mask) {
+  return __shfl_xor_sync(kAllLanes, value, lane_mask);
+}
+
+FMHA_DEVICE bool any_lane(bool condition) { return __any_sync(kAllLanes, condition); }
+
+/// True in one lane of a whole warp, the same lane every time.
+FMHA_DEVICE bool elect_one() {
+  u32 elected;
+  asm volatile(
+      "{ .reg .pred p;\n"
+      "  elect.sync _|p, 0xffffffff;\n"
+      "  selp.u32 %0, 1, 0, p; }"
+      : "=r"(elected));
+  return elected;
+}
+
+FMHA_DEVICE void named_barrier_sync(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+FMHA_DEVICE void named_barrier_arrive(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+template <int kRegisters>
+FMHA_DEVICE void setmaxnreg_dec() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+FMHA_DEVICE void setmaxnreg_inc() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+}  // namespace fmha

@@ -1,0 +1,60 @@
+// sm90-prefill: persistent, warp-specialised attention on TMA and wgmma.
+//
+// Warpgroup 0 produces: a warp loads K and V, a warp loads Q, and a thread schedules. The others consume.
+//
+// Barrier      Filled by                       Released by                     When
+// tiles        the scheduler, for the cluster  each loader and consumer warp   it has read the tile
+// q, each      the Q loader                    each warp of that consumer      its last Q K has finished
+// k            the KV loaders of the cluster   each consumer warp of them all  Q K has finished
+// v            the KV loaders of the cluster   each consumer warp of them all  P V has finished
+// tile_wanted  the first block's KV loader                                     its tile is nearly loaded
+// turn, each   the consumer before (named)                                     it has issued its MMAs
+
+#include "sm90/prefill/consumer.cuh"
+#include "sm90/prefill/producer.cuh"
+
+namespace fmha::prefill {
+
+enum ProducerWarp { kKvLoader, kQLoader, kScheduler };
+
+constexpr int kRegistersPerSm = 65536;
+constexpr int kRegistersAtLaunch = kRegistersPerSm / kConfig.threads() / 8 * 8;
+constexpr bool kMovesRegisters = kConfig.consumer_registers() > kRegistersAtLaunch;
+static_assert(kConfig.producer_registers() + kConfig.consumers * kConfig.consumer_registers() <=
+                  (1 + kConfig.consumers) * kRegistersAtLaunch,
+              "setmaxnreg would wait for ever");
+
+FMHA_DEVICE void sync_cluster() {
+  __syncwarp();
+  cluster_arrive_relaxed();
+  cluster_wait();
+}
+
+FMHA_DEVICE void produce(const Params& params, Shared shared, int warp) {
+  if (warp == kKvLoader)
+    load_keys_and_values(params, shared);
+  else if (warp == kQLoader)
+    load_queries(params, shared);
+  else if (warp == kScheduler && block_rank() == 0 && elect_one())
+    schedule_tiles(params, shared);
+}
+
+extern "C" __global__ __launch_bounds__(kConfig.threads(), 1) void sm90_prefill(const __grid_constant__ Params params) {
+  const Shared shared;
+  const int warp = warp_index();
+  if (warp == 0 && elect_one()) shared.init_barriers();
+  __syncthreads();
+  if constexpr (kConfig.cluster > 1) sync_cluster();
+
+  if (warp < kWarpgroupWarps) {
+    if constexpr (kMovesRegisters) setmaxnreg_dec<kConfig.producer_registers()>();
+    produce(params, shared, warp);
+  } else {
+    if constexpr (kMovesRegisters) setmaxnreg_inc<kConfig.consumer_registers()>();
+    Consumer(params, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
+  }
+  // No block may leave while another can still arrive on its barriers.
+  if constexpr (kConfig.cluster > 1) sync_cluster();
+}
+
+}  // namespace fmha::prefill

@@ -1,0 +1,221 @@
+#pragma once
+
+#include "attention/mask.cuh"
+#include "attention/softmax.cuh"
+#include "attention/store_rows.cuh"
+#include "sm90/prefill/operands.cuh"
+
+namespace fmha::prefill {
+
+/// The consumers issue their MMAs in rotation, so that one's softmax runs under the others' MMAs.
+class Turn {
+ public:
+  FMHA_DEVICE explicit Turn(int consumer) : consumer_(consumer) {
+    if (consumer == kConfig.consumers - 1) pass();
+  }
+
+  FMHA_DEVICE void wait() const {
+    if constexpr (kConfig.consumers > 1) named_barrier_sync(kFirstBarrier + consumer_, kThreads);
+  }
+  FMHA_DEVICE void pass() const {
+    const int next = consumer_ + 1 == kConfig.consumers ? 0 : consumer_ + 1;
+    if constexpr (kConfig.consumers > 1) named_barrier_arrive(kFirstBarrier + next, kThreads);
+  }
+  FMHA_DEVICE void forgo() const {
+    wait();
+    pass();
+  }
+  /// Takes up the last pass, so that no barrier is left half full.
+  FMHA_DEVICE void finish() const {
+    if (consumer_ == 0) wait();
+  }
+
+ private:
+  static constexpr int kFirstBarrier = 1;  // 0 is __syncthreads
+  static constexpr int kThreads = 2 * kWarpgroupThreads;
+
+  int consumer_;
+};
+
+/// 64 packed query rows. Row r is position `position + r / pack` of head `head + r % pack`.
+struct Slab {
+  int batch;
+  int head;
+  int position;
+};
+
+/// A warpgroup that attends one slab of each tile. It takes one turn for each key block of the tile, and in it
+/// issues P V of the block before and Q K of this one. That carries on across tiles, so the tensor cores never
+/// wait for a prologue or an epilogue.
+class Consumer {
+ public:
+  FMHA_DEVICE Consumer(const Params& params, Shared shared, int consumer, int warp)
+      : params_(params),
+        shared_(shared),
+        consumer_(consumer),
+        warp_(warp),
+        turn_(consumer),
+        queries_(shared, consumer),
+        k_ring_(shared.k_ring()),
+        v_ring_(shared.v_ring()),
+        softmax_(params.shape.scale_log2) {}
+
+  FMHA_DEVICE void run() {
+    Tiles tiles = shared_.tiles();
+    for (Tile tile = tiles.pop();; tile = tiles.pop()) {
+      const Slab slab{tile.batch, tile.head, slab_position(tile, consumer_)};
+      const bool has_rows = tile.valid() && slab.position < params_.shape.queries;
+      const int blocks = has_rows ? key_blocks_before(params_.shape, slab.position + kConfig.slab_positions()) : 0;
+
+      if (!tile.valid() || blocks < tile.key_blocks) {
+        end_slab_alone();
+        if (!tile.valid()) break;
+        skip_blocks(tile.key_blocks - blocks);
+      }
+      if (has_rows)
+        attend(slab, blocks);
+      else
+        queries_.skip();
+    }
+    turn_.finish();
+  }
+
+ private:
+  static constexpr int kPoly = kConfig.poly_eighths;
+
+  /// Leaves the last block's P V, and the slab's output, to the next turn.
+  FMHA_DEVICE void attend(const Slab& slab, int blocks) {
+    int key = (blocks - 1) * kConfig.tile_n;
+    queries_.acquire(warp_);
+    if (slab_open_)
+      end_slab_and_score();
+    else
+      score_alone();
+    queries_.after_first_product();
+    if (key == 0) queries_.after_last_product();
+
+    slab_ = slab;
+    slab_open_ = true;
+    output_started_ = false;
+    const int unmasked_keys = params_.shape.key_end(slab.position) - kConfig.tile_n;
+    if (key > unmasked_keys) mask().apply(scores_, key);
+    softmax_.reset();
+    softmax_.rebase(scores_);
+    softmax_.add<kPoly>(scores_, probs_);
+
+#pragma unroll 1
+    while (key > 0) {
+      key -= kConfig.tile_n;
+      issue_both();
+      wgmma_wait<1>(output_);
+      v_ring_.release<kConfig.cluster>();
+      output_started_ = true;
+      await_scores();
+      if (key == 0) queries_.after_last_product();
+
+      if (key > unmasked_keys) mask().apply(scores_, key);
+      if (!softmax_.try_add<kPoly>(scores_, probs_)) {
+        scale_rows<QuadLayout>(output_, softmax_.rebase(scores_));
+        softmax_.add(scores_, probs_);
+      }
+    }
+  }
+
+  FMHA_DEVICE void issue_both() {
+    v_ring_.wait_full();
+    k_ring_.wait_full();
+    turn_.wait();
+    wgmma_fence();
+    multiply_values(output_, probs_, shared_, v_ring_, output_started_);
+    queries_.multiply(scores_, keys_in(shared_, k_ring_));
+    turn_.pass();
+  }
+
+  FMHA_DEVICE void await_scores() {
+    wgmma_wait<0>(scores_);
+    k_ring_.release<kConfig.cluster>();
+  }
+
+  FMHA_DEVICE void score_alone() {
+    k_ring_.wait_full();
+    turn_.wait();
+    wgmma_fence();
+    queries_.multiply(scores_, keys_in(shared_, k_ring_));
+    turn_.pass();
+    await_scores();
+  }
+
+  FMHA_DEVICE void end_slab_and_score() {
+    issue_both();
+    wgmma_wait<1>(output_);
+    v_ring_.release<kConfig.cluster>();
+    store_output();  // under our own Q K
+    await_scores();
+  }
+
+  /// A turn with no Q K in it.
+  FMHA_DEVICE void end_slab_alone() {
+    if (!slab_open_) return turn_.forgo();
+    v_ring_.wait_full();
+    turn_.wait();
+    wgmma_fence();
+    multiply_values(output_, probs_, shared_, v_ring_, output_started_);
+    turn_.pass();
+    wgmma_wait<0>(output_);
+    v_ring_.release<kConfig.cluster>();
+    store_output();
+    slab_open_ = false;
+  }
+
+  /// Lets go of blocks that only other slabs see. The first one's turn has been taken.
+  FMHA_DEVICE void skip_blocks(int count) {
+#pragma unroll 1
+    for (int block = 0; block < count; ++block) {
+      if (block > 0) turn_.forgo();
+      k_ring_.wait_full();
+      k_ring_.release<kConfig.cluster>();
+      v_ring_.wait_full();
+      v_ring_.release<kConfig.cluster>();
+    }
+  }
+
+  FMHA_DEVICE u32 row_in_slab(int row) const { return warp_ * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row); }
+  FMHA_DEVICE int position_of(int row) const { return slab_.position + row_in_slab(row) / kConfig.pack; }
+
+  FMHA_DEVICE Mask<QuadLayout> mask() const {
+    return {params_.shape.key_end(position_of(0)), params_.shape.key_end(position_of(1))};
+  }
+
+  FMHA_DEVICE void store_output() const {
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) {
+      const RowTotal total = softmax_.total(row);
+      const int head = slab_.head + row_in_slab(row) % kConfig.pack;
+      const int position = position_of(row);
+      const bool wanted = position < params_.shape.queries;
+      store_row<kConfig.element, kConfig.hdv>(params_.outputs.o.row_address(slab_.batch, head, position), wanted,
+                                              output_, row, total.inverse_sum);
+      if (wanted && QuadLayout::quad_lane() == 0)
+        store_global(params_.outputs.lse.row_address(slab_.batch, head, position), total.log2_sum * kLn2);
+    }
+  }
+
+  const Params& params_;
+  Shared shared_;
+  int consumer_;
+  int warp_;  ///< in the warpgroup
+  Turn turn_;
+  Queries queries_;
+  KvRing k_ring_;
+  KvRing v_ring_;
+  Softmax<QuadLayout, kConfig.element> softmax_;
+
+  Slab slab_{};
+  bool slab_open_ = false;       ///< `probs_` awaits its P V
+  bool output_started_ = false;  ///< otherwise the next P V overwrites `output_`
+  Scores scores_;
+  Probs probs_;
+  Output output_;
+};
+
+}  // namespace fmha::prefill

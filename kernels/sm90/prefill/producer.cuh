@@ -1,0 +1,103 @@
+#pragma once
+
+#include "ptx/tma.cuh"
+#include "sm90/prefill/shared.cuh"
+
+namespace fmha::prefill {
+
+/// One thread of the cluster. It claims a tile only when the last is nearly loaded, so that a block that runs late
+/// takes fewer.
+FMHA_DEVICE void schedule_tiles(const Params& params, Shared shared) {
+  Tiles tiles = shared.tiles();
+  const int clusters = gridDim.x / kConfig.cluster;
+  u32 parity = 0;
+  for (int index = blockIdx.x / kConfig.cluster; index < params.order.tiles; parity ^= 1) {
+    const TileOrder::Place place = params.order.place_of(index);
+    const int position = place.tile * kConfig.tile_positions();
+    tiles.push({.batch = place.batch,
+                .head = place.plane * kConfig.pack,
+                .position = position,
+                .key_blocks = key_blocks_before(params.shape, position + kConfig.tile_positions())});
+    shared.tile_wanted().wait(parity);
+    index = clusters + draw_ticket(params.tile_counter, params.order.tiles - 1);
+  }
+  tiles.push({.batch = -1});
+}
+
+/// One warp. Each consumer has a single Q buffer, which is free only just before it is needed again; so the next
+/// Q goes into the L2 while the warp waits.
+FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
+  constexpr Panels kQ = kConfig.q();
+  Tiles tiles = shared.tiles();
+  const bool issuer = elect_one();
+  if (issuer) prefetch_tensor_map(params.q);
+
+  for (u32 parity = 1;; parity ^= 1) {
+    const Tile tile = tiles.pop();
+    if (!tile.valid()) return;
+    if (!issuer) continue;
+    const auto corner = [&](int consumer, int panel) {
+      return BoxCorner{panel * Panels::kColumns, tile.head, slab_position(tile, consumer), tile.batch};
+    };
+#pragma unroll 1
+    for (int consumer = 0; consumer < kConfig.consumers; ++consumer)
+      for (int panel = 0; panel < kQ.count(); ++panel) tma_prefetch(params.q, corner(consumer, panel));
+#pragma unroll 1
+    for (int consumer = 0; consumer < kConfig.consumers; ++consumer) {
+      const Ring<1> ring = shared.q_ring(consumer);
+      ring.empty().wait(parity);
+      ring.full().arrive_expecting(kQ.bytes());
+      for (int panel = 0; panel < kQ.count(); ++panel)
+        tma_load(shared.q(consumer) + panel * kQ.panel_bytes(), params.q, corner(consumer, panel), ring.full());
+    }
+  }
+}
+
+/// Fills the ring's next stage from `corner`. In a cluster each block fetches its share of the rows, for all.
+template <Panels kPanels>
+FMHA_DEVICE void load_stage(KvRing& ring, SharedAddress stages, const TensorMap& map, const BoxCorner& corner) {
+  const int first_row = block_rank() * (kPanels.rows / kConfig.cluster);
+  const SharedAddress stage = stages + ring.stage() * kPanels.bytes() + first_row * Panels::kRowBytes;
+  ring.wait_empty();
+  ring.full().arrive_expecting(kPanels.bytes());
+#pragma unroll
+  for (int panel = 0; panel < kPanels.count(); ++panel) {
+    const SharedAddress to = stage + panel * kPanels.panel_bytes();
+    const BoxCorner at{corner[0] + panel * Panels::kColumns, corner[1] + first_row, corner[2], corner[3]};
+    if constexpr (kConfig.cluster == 1)
+      tma_load(to, map, at, ring.full());
+    else
+      tma_multicast(to, map, at, ring.full(), (1 << kConfig.cluster) - 1);
+  }
+  ring.advance();
+}
+
+/// One warp. Key blocks go from last to first, so that the masked ones come first.
+FMHA_DEVICE void load_keys_and_values(const Params& params, Shared shared) {
+  constexpr int kBlocksLeftAtClaim = 2;  // time enough for the scheduler's atomic
+  Tiles tiles = shared.tiles();
+  KvRing k_ring = shared.k_ring();
+  KvRing v_ring = shared.v_ring();
+  const bool issuer = elect_one();
+  if (issuer) {
+    prefetch_tensor_map(params.k);
+    prefetch_tensor_map(params.v);
+  }
+
+  for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
+    if (!issuer) continue;
+    const int kv_head = params.shape.group.quotient(tile.head);
+    const int claim_at = least(tile.key_blocks, kBlocksLeftAtClaim) - 1;
+#pragma unroll 1
+    for (int block = tile.key_blocks - 1; block >= 0; --block) {
+      if (block == claim_at && block_rank() == 0) shared.tile_wanted().arrive();
+      const int key = block * kConfig.tile_n;
+      const BoxCorner by_rows{0, key, kv_head, tile.batch};
+      const BoxCorner by_columns{key, 0, kv_head, tile.batch};
+      load_stage<kConfig.k()>(k_ring, shared.k(), params.k, by_rows);
+      load_stage<kConfig.v()>(v_ring, shared.v(), params.v, kConfig.v_transposed ? by_columns : by_rows);
+    }
+  }
+}
+
+}  // namespace fmha::prefill

@@ -1,0 +1,1 @@
+fmha_library(families USES plan problem)

@@ -1,0 +1,72 @@
+#include "families/attention_arguments.hpp"
+
+#include <numbers>
+
+namespace fmha {
+
+std::optional<Unsupported> check_common_limits(const Problem& problem) {
+  constexpr int64_t kMaxHeadDim = 256;
+  constexpr int64_t kHeadDimMultiple = 8;
+  constexpr int64_t kMaxRows = int64_t{1} << 29;  // sums of a few such numbers fit an int
+  constexpr double kLeastScale = 1e-20, kMostScale = 1e20;
+
+  if (problem.dtype != DType::kBf16 && problem.dtype != DType::kFp16)
+    return unsupported("the built-in kernels take bf16 and fp16, not {}", name_of(problem.dtype));
+  for (const int64_t dim : {problem.hd, problem.hdv})
+    if (dim > kMaxHeadDim || dim % kHeadDimMultiple != 0)
+      return unsupported("the built-in kernels take head dims that are multiples of {} up to {}, not {}",
+                         kHeadDimMultiple, kMaxHeadDim, dim);
+  if (problem.sk > kMaxRows || problem.batch * problem.heads * problem.sq > kMaxRows)
+    return unsupported("the built-in kernels take at most {} keys, and as many query rows in all", kMaxRows);
+  if (const double scale = problem.softmax_scale(); !(scale >= kLeastScale && scale <= kMostScale))
+    return unsupported("the built-in kernels take a scale from {} to {}, not {}", kLeastScale, kMostScale, scale);
+  return std::nullopt;
+}
+
+int tuned(const Tuning& requested, const std::string& axis, int64_t automatic) {
+  const auto found = requested.find(axis);
+  return static_cast<int>(found == requested.end() ? automatic : found->second);
+}
+
+abi::Element element_of(DType dtype) { return dtype == DType::kBf16 ? abi::Element::kBf16 : abi::Element::kFp16; }
+
+abi::AttentionShape shape_of(const Problem& problem) {
+  return {.queries = static_cast<int>(problem.sq),
+          .keys = static_cast<int>(problem.visible_keys(problem.sq - 1)),
+          .diagonal = static_cast<int>(problem.diagonal()),
+          .group = abi::Divisor::of(static_cast<int>(problem.group())),
+          .scale_log2 = static_cast<float>(problem.softmax_scale() * std::numbers::log2e)};
+}
+
+abi::GlobalTensor global_tensor(const TensorLayout& layout) {
+  const int64_t bytes = element_bytes(layout.dtype);
+  const bool by_columns = layout.column_stride > 1 && layout.dtype != DType::kFp32;
+  return {.batch_bytes = layout.batch_stride * bytes,
+          .head_bytes = layout.head_stride * bytes,
+          .row_bytes = (by_columns ? layout.column_stride : layout.token_stride) * bytes};
+}
+
+abi::AttentionOutputs outputs_of(const DeviceLayout& layout) {
+  return {.o = global_tensor(layout.o), .lse = global_tensor(layout.lse)};
+}
+
+Argument::Patch address_patch(size_t offset_bytes, std::string buffer) {
+  return {offset_bytes, BufferRef{std::move(buffer)}};
+}
+
+void patch_outputs(Argument& argument, size_t offset_bytes) {
+  argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::AttentionOutputs, o.address), "o"));
+  argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::AttentionOutputs, lse.address), "lse"));
+}
+
+std::map<std::string, std::string> kernel_defines(const Problem& problem, const std::map<std::string, int>& numbers) {
+  std::map<std::string, std::string> defines{
+      {"FMHA_ELEMENT", problem.dtype == DType::kBf16 ? "kBf16" : "kFp16"},
+      {"FMHA_HD", std::to_string(problem.hd)},
+      {"FMHA_HDV", std::to_string(problem.hdv)},
+      {"FMHA_V_TRANSPOSED", problem.v_layout == VLayout::kTransposed ? "true" : "false"}};
+  for (const auto& [name, value] : numbers) defines["FMHA_" + name] = std::to_string(value);
+  return defines;
+}
+
+}  // namespace fmha

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "abi/attention.hpp"
+#include "core/unsupported.hpp"
+#include "plan/plan.hpp"
+#include "problem/layout.hpp"
+
+// What the planners of all families share.
+
+namespace fmha {
+
+/// Why no built-in kernel can run this problem, if so. Past this check, sizes fit an int.
+std::optional<Unsupported> check_common_limits(const Problem& problem);
+
+/// The requested value of an axis, or else `automatic`.
+int tuned(const Tuning& requested, const std::string& axis, int64_t automatic);
+
+abi::Element element_of(DType dtype);
+abi::AttentionShape shape_of(const Problem& problem);
+
+/// A row is a token's columns; in transposed V, a column's tokens.
+abi::GlobalTensor global_tensor(const TensorLayout& layout);
+abi::AttentionOutputs outputs_of(const DeviceLayout& layout);
+
+/// Has the address at `offset_bytes` of an argument point at a buffer.
+Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
+/// The same, for the two addresses of an AttentionOutputs.
+void patch_outputs(Argument& argument, size_t offset_bytes);
+
+/// The defines that every kernel's config reads from the problem, and FMHA_NAME for each of `numbers`.
+std::map<std::string, std::string> kernel_defines(const Problem& problem, const std::map<std::string, int>& numbers);
+
+}  // namespace fmha

@@ -1,0 +1,67 @@
+#include "families/family.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/sm90_decode.hpp"
+#include "families/sm90_prefill.hpp"
+
+namespace fmha {
+namespace {
+
+std::optional<Unsupported> check_tuning(const Family& family, const Tuning& requested) {
+  for (const auto& [name, value] : requested) {
+    const auto axis = std::ranges::find(family.axes, name, &TuningAxis::name);
+    if (axis == family.axes.end()) return unsupported("{} has no tuning '{}'", family.name, name);
+    if (value < axis->least || value > axis->most || value % axis->multiple != 0)
+      return unsupported("{} takes {} from {} to {}{}, not {}", family.name, name, axis->least, axis->most,
+                         axis->multiple > 1 ? fmt::format(" in steps of {}", axis->multiple) : "", value);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::span<const Family> families() {
+  static const std::array all{sm90_prefill(), sm90_decode()};
+  return all;
+}
+
+const Family* find_family(std::string_view name) {
+  const auto found = std::ranges::find(families(), name, &Family::name);
+  return found == families().end() ? nullptr : &*found;
+}
+
+OrUnsupported<Plan> make_plan(const Family& family, const Problem& problem, const Tuning& requested,
+                              const DeviceSpec& device) {
+  if (std::ranges::find(family.archs, device.arch) == family.archs.end())
+    return unsupported("{} is for sm_{}, and {} is sm_{}", family.name, family.archs.front(), device.id, device.arch);
+  if (auto why = check_tuning(family, requested)) return *why;
+  if (auto why = check_common_limits(problem)) return *why;
+
+  OrUnsupported<Plan> plan = family.plan(problem, requested, device);
+  if (!plan) return plan;
+  for (const Launch& launch : plan->launches)
+    if (launch.shape.shared_bytes > device.shared_bytes_per_block)
+      return unsupported("this tuning needs {} bytes of shared memory and {} has {}: lower stages or tile_n",
+                         launch.shape.shared_bytes, device.id, device.shared_bytes_per_block);
+  return plan;
+}
+
+OrUnsupported<const Family*> choose_family(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const Family* best = nullptr;
+  std::vector<std::string> reasons;
+  for (const Family& family : families()) {
+    if (const auto plan = make_plan(family, problem, requested, device); !plan) {
+      if (std::ranges::find(reasons, plan.why().reason) == reasons.end()) reasons.push_back(plan.why().reason);
+    } else if (!best || family.suitability(problem, device) > best->suitability(problem, device)) {
+      best = &family;
+    }
+  }
+  if (!best) return unsupported("{}", join(reasons, "; "));
+  return best;
+}
+
+}  // namespace fmha

@@ -1,0 +1,60 @@
+#include "families/panel_maps.hpp"
+
+#include <array>
+
+#include "abi/panels.hpp"
+#include "problem/layout.hpp"
+
+namespace fmha {
+namespace {
+
+struct Dimension {
+  int64_t size;
+  int64_t stride;  ///< in elements
+  int box;
+};
+
+TensorMapRef panel_map(std::string buffer, DType dtype, int64_t columns, const std::array<Dimension, 3>& outer) {
+  TensorMapShape shape{
+      .element = dtype == DType::kBf16 ? TensorMapShape::Element::kBf16 : TensorMapShape::Element::kFp16,
+      .sizes = {static_cast<uint64_t>(columns)},
+      .box = {abi::Panels::kColumns},
+      .swizzle = TensorMapShape::Swizzle::k128B};
+  for (const Dimension& dimension : outer) {
+    shape.sizes.push_back(dimension.size);
+    shape.strides_bytes.push_back(dimension.stride * element_bytes(dtype));
+    shape.box.push_back(dimension.box);
+  }
+  return {{std::move(buffer)}, std::move(shape)};
+}
+
+TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                    int box_rows) {
+  const int64_t keys = problem.visible_keys(problem.sq - 1);
+  const Dimension heads{problem.kv_heads, layout.head_stride, 1};
+  const Dimension batch{problem.batch, layout.batch_stride, 1};
+  if (layout.column_stride == 1)
+    return panel_map(std::move(buffer), problem.dtype, columns,
+                     {{{keys, layout.token_stride, box_rows}, heads, batch}});
+  return panel_map(std::move(buffer), problem.dtype, keys, {{{columns, layout.column_stride, box_rows}, heads, batch}});
+}
+
+}  // namespace
+
+TensorMapRef query_map(const Problem& problem, int heads, int positions) {
+  const TensorLayout q = layout_of(problem).q;
+  return panel_map("q", problem.dtype, problem.hd,
+                   {{{problem.heads, q.head_stride, heads},
+                     {problem.sq, q.token_stride, positions},
+                     {problem.batch, q.batch_stride, 1}}});
+}
+
+TensorMapRef key_map(const Problem& problem, int box_rows) {
+  return kv_map(problem, "k", layout_of(problem).k, problem.hd, box_rows);
+}
+
+TensorMapRef value_map(const Problem& problem, int box_rows) {
+  return kv_map(problem, "v", layout_of(problem).v, problem.hdv, box_rows);
+}
+
+}  // namespace fmha

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "plan/plan.hpp"
+#include "problem/problem.hpp"
+
+// Tensor maps whose box is one panel (abi/panels.hpp) of Q, K or V.
+
+namespace fmha {
+
+/// (column, head, position, batch): a box of `heads` by `positions` gives packed rows.
+TensorMapRef query_map(const Problem& problem, int heads, int positions);
+
+/// (column, key, KV head, batch). It ends at the last key that a query sees, so that later ones load as zeros.
+TensorMapRef key_map(const Problem& problem, int box_rows);
+
+/// As K's; if V is transposed, (key, column, KV head, batch).
+TensorMapRef value_map(const Problem& problem, int box_rows);
+
+}  // namespace fmha
