@@ -1,0 +1,1 @@
+fmha_tests(families USES families compile)

@@ -1,0 +1,48 @@
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+#include <tuple>
+
+#include "abi/panels.hpp"
+#include "abi/tile_order.hpp"
+
+namespace fmha::abi {
+namespace {
+
+TEST(Divisor, IsExactOverTheWholeRange) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 20000; ++trial) {
+    const auto divisor = static_cast<i32>(trial < 1000 ? trial + 1 : (random() >> (2 + trial % 29)) + 1);
+    const i32 last_multiple = INT32_MAX / divisor * divisor;
+    for (const i32 dividend : {0, divisor - 1, divisor, last_multiple - 1, last_multiple, INT32_MAX, i32(random() / 2)})
+      ASSERT_EQ(Divisor::of(divisor).quotient(dividend), dividend / divisor) << dividend << " / " << divisor;
+  }
+}
+
+TEST(TileOrder, VisitsEachTileOnceAndEndsOnTheShortest) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 300; ++trial) {
+    const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+    const int batch = up_to(4), planes = up_to(7), tiles = up_to(6);
+    const TileOrder order = TileOrder::of(batch, planes, tiles, up_to(30));
+    std::set<std::tuple<int, int, int>> seen;
+    for (int index = 0; index < order.tiles; ++index) {
+      const TileOrder::Place place = order.place_of(index);
+      ASSERT_TRUE(place.batch < batch && place.plane < planes && place.tile >= 0 && place.tile < tiles);
+      seen.emplace(place.batch, place.plane, place.tile);
+    }
+    ASSERT_EQ(seen.size(), batch * planes * tiles);
+    ASSERT_EQ(order.place_of(order.tiles - order.later_planes.value).tile, 0);
+  }
+}
+
+TEST(Panels, SwizzleChunksByRow) {
+  constexpr Panels kTile{.rows = 16, .columns = 128};
+  EXPECT_EQ(kTile.offset(0, 8), 16);
+  EXPECT_EQ(kTile.offset(1, 8), 128);
+  EXPECT_EQ(kTile.offset(15, 65), 2048 + 15 * 128 + 7 * 16 + 2);
+}
+
+}  // namespace
+}  // namespace fmha::abi

@@ -1,0 +1,96 @@
+#include "families/family.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+#include <set>
+
+#include "compile/compiler.hpp"
+#include "compile/ptxas_report.hpp"
+#include "core/parallel.hpp"
+
+namespace fmha {
+namespace {
+
+using testing::HasSubstr;
+
+const DeviceSpec kH100{.id = "cuda:0", .arch = 90, .sm_count = 132, .shared_bytes_per_block = 232448};
+
+std::string refusal(std::string_view family, const Problem& problem, const Tuning& tuning,
+                    const DeviceSpec& device = kH100) {
+  const auto plan = make_plan(*find_family(family), problem, tuning, device);
+  return plan ? "" : plan.why().reason;
+}
+
+TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
+  EXPECT_EQ((*choose_family({.heads = 32, .kv_heads = 8, .sk = 4096}, {}, kH100))->name, "sm90-decode");
+  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096}, {}, kH100))->name, "sm90-prefill");
+  EXPECT_EQ((*choose_family({.batch = 70000}, {}, kH100))->name, "sm90-prefill") << "decode's grid cannot hold it";
+}
+
+TEST(Families, RefusalsNameTheCause) {
+  EXPECT_THAT(refusal("sm90-prefill", {.hd = 100}, {}), HasSubstr("multiples of 8 up to 256, not 100"));
+  EXPECT_THAT(refusal("sm90-prefill", {}, {}, {.id = "cuda:1", .arch = 80}), HasSubstr("cuda:1 is sm_80"));
+  EXPECT_THAT(refusal("sm90-prefill", {}, {{"splits", 2}}), HasSubstr("no tuning 'splits'"));
+  EXPECT_THAT(refusal("sm90-prefill", {}, {{"tile_n", 100}}), HasSubstr("in steps of 16, not 100"));
+  EXPECT_THAT(refusal("sm90-prefill", {.hd = 256, .hdv = 256}, {{"tile_n", 128}}), HasSubstr("registers"));
+  EXPECT_THAT(refusal("sm90-prefill", {.hd = 128}, {{"tile_n", 128}, {"stages", 8}}), HasSubstr("shared memory"));
+  EXPECT_THAT(refusal("sm90-decode", {}, {{"splits", 3}, {"cluster", 2}}), HasSubstr("multiple of cluster"));
+}
+
+TEST(Families, PlanEveryProblemAndTheReportedTuningGivesTheSamePlan) {
+  std::mt19937 random(1);
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  for (int trial = 0; trial < 3000; ++trial) {
+    const int64_t kv_heads = up_to(9);
+    const Problem problem{.batch = up_to(1 << trial % 8),
+                          .heads = kv_heads * up_to(17),
+                          .kv_heads = kv_heads,
+                          .sq = up_to(1 << up_to(14)),
+                          .sk = up_to(1 << up_to(18)),
+                          .hd = 8 * up_to(32),
+                          .hdv = 8 * up_to(32),
+                          .mask = Mask(up_to(3) - 1),
+                          .v_layout = VLayout(trial % 2)};
+    for (const char* name : {"sm90-prefill", "sm90-decode"}) {
+      const auto plan = make_plan(*find_family(name), problem, {}, kH100);
+      ASSERT_TRUE(plan) << name << " on " << id_of(problem) << ": " << plan.why().reason;
+      const auto again = make_plan(*find_family(name), problem, plan->tuning, kH100);
+      ASSERT_TRUE(again) << name << " on " << id_of(problem) << ": " << again.why().reason;
+      ASSERT_EQ(again->launches[0].kernel, plan->launches[0].kernel);
+      ASSERT_EQ(again->launches[0].shape.grid, plan->launches[0].shape.grid);
+    }
+  }
+}
+
+/// What `auto` builds for each head dim, type and V layout, over problems from one row to long prefill.
+std::vector<KernelSource> automatic_variants() {
+  std::set<KernelSource> sources;
+  for (Problem problem : {Problem{.sk = 512},
+                          {.batch = 16, .heads = 32, .kv_heads = 8, .sk = 4096},
+                          {.batch = 4, .heads = 16, .kv_heads = 16, .sq = 4096, .sk = 4096},
+                          {.batch = 4, .heads = 16, .kv_heads = 16, .sq = 4096, .sk = 4096, .mask = Mask::kCausal}})
+    for (const int64_t hd : {64, 128, 256})
+      for (const DType dtype : {DType::kBf16, DType::kFp16})
+        for (const VLayout v_layout : {VLayout::kRow, VLayout::kTransposed}) {
+          problem.hd = problem.hdv = hd;
+          problem.dtype = dtype;
+          problem.v_layout = v_layout;
+          sources.insert(make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100)->launches[0].kernel);
+        }
+  return {sources.begin(), sources.end()};
+}
+
+TEST(Families, EveryVariantCompilesWithNoSpillAndNoSerialisedMma) {
+  const std::vector<KernelSource> sources = automatic_variants();
+  parallel_for(std::ssize(sources), [&](int64_t i) {
+    const CompiledKernel kernel = compile(sources[i], kH100.arch);
+    SCOPED_TRACE(sources[i].path + " " + testing::PrintToString(sources[i].defines));
+    EXPECT_EQ(kernel.counters.at("spill_bytes"), 0);
+    EXPECT_EQ(kernel.counters.at("stack_bytes"), 0);
+    EXPECT_THAT(performance_warnings(kernel.log), testing::IsEmpty());
+  });
+}
+
+}  // namespace
+}  // namespace fmha

@@ -1,0 +1,53 @@
+#include "problem/problem.hpp"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "problem/layout.hpp"
+
+namespace fmha {
+namespace {
+
+bool sees(const Problem& problem, int64_t query, int64_t key) {
+  if (problem.mask == Mask::kCausal) return problem.sk - key >= problem.sq - query;
+  return problem.mask == Mask::kNone || key <= query;
+}
+
+TEST(Problem, MasksAndFlopsAgreeWithCountingPairs) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+    const Problem problem{.batch = 2, .heads = 3, .sq = up_to(20), .sk = up_to(20), .mask = Mask(trial % 3)};
+    int64_t pairs = 0;
+    for (int64_t query = 0; query < problem.sq; ++query)
+      for (int64_t key = 0; key < problem.sk; ++key) {
+        ASSERT_EQ(key < problem.visible_keys(query), sees(problem, query, key)) << id_of(problem);
+        pairs += sees(problem, query, key);
+      }
+    ASSERT_EQ(work_of(problem).flops, 6 * pairs * 2 * (64 + 64)) << id_of(problem);
+  }
+}
+
+TEST(Problem, WorkOfKnownCases) {
+  EXPECT_EQ(work_of({.sk = 512, .hd = 128, .hdv = 128}), (Work{262144, 262660}));
+  EXPECT_EQ(work_of({.sq = 128, .sk = 8192, .mask = Mask::kCausal}).flops, 1040448 * 256);
+  EXPECT_EQ(work_of({.sq = 2, .sk = 1000, .mask = Mask::kCausalTopLeft}).bytes, work_of({.sq = 2, .sk = 2}).bytes);
+}
+
+TEST(Problem, IdNamesWhatIsNotTheDefault) {
+  EXPECT_EQ(id_of({}), "b1-h1-kv1-sq1-sk1-hd64-bf16");
+  EXPECT_EQ(id_of({.hdv = 128, .mask = Mask::kCausal, .v_layout = VLayout::kTransposed, .scale = 0.5}),
+            "b1-h1-kv1-sq1-sk1-hd64-hdv128-bf16-causal-vt-scale0.5");
+}
+
+TEST(Layout, TransposedRowsArePaddedToSixteenBytes) {
+  const TensorLayout v =
+      layout_of({.batch = 2, .heads = 3, .kv_heads = 3, .sk = 9, .v_layout = VLayout::kTransposed}).v;
+  EXPECT_EQ(v.token_stride, 1);
+  EXPECT_EQ(v.column_stride, 16);
+  EXPECT_EQ(v.bytes(), 2 * 3 * 64 * 32);
+}
+
+}  // namespace
+}  // namespace fmha
