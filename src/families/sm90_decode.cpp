@@ -49,6 +49,7 @@ Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec&
   config.cluster = cluster ? cluster : splits <= 8 ? splits : std::gcd(splits, 8);
 
   config.stages = static_cast<int>(std::clamp<int64_t>(ceil_div(steps, splits) + 1, 2, 3));
+  while (config.stages > 2 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
   config.stages = tuned(requested, "stages", config.stages);
   return {config, splits};
 }
