@@ -51,6 +51,12 @@ Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec&
   config.stages = static_cast<int>(std::clamp<int64_t>(ceil_div(steps, splits) + 1, 2, 3));
   while (config.stages > 2 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
   config.stages = tuned(requested, "stages", config.stages);
+  if (config.shared_bytes() > device.shared_bytes_per_block && config.row_warps() > 1 &&
+      !requested.contains("tile_m")) {
+    Tuning fewer_rows = requested;
+    fewer_rows["tile_m"] = config.tile_m / 2;
+    return choose(problem, fewer_rows, device);
+  }
   return {config, splits};
 }
 
