@@ -1,0 +1,1 @@
+fmha_library(run USES check compile cuda families peers)

@@ -1,0 +1,131 @@
+#include "run/job/checking.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "check/tensor_file.hpp"
+
+namespace fmha {
+namespace {
+
+/// Larger inputs take long to read back, so that is done once for all contestants, and after the first trial
+/// only if one has failed.
+constexpr size_t kCheapInputBytes = 16 << 20;
+
+std::string dump_path_for(const RunOptions& options, const Result& result) {
+  std::filesystem::path path = options.dump_path;
+  if (options.dump_per_result) {
+    std::string id = result.id;
+    std::ranges::replace(id, '/', '-');
+    path.replace_filename(fmt::format("{}-{}{}", path.stem().string(), id, path.extension().string()));
+  }
+  return path;
+}
+
+class Round {
+ public:
+  Round(Bench& bench, Trial& trial, bool is_first) : bench_(bench), trial_(trial), is_first_(is_first) {}
+
+  /// Uploads `bench.inputs` as they now are, and runs the contestants on them.
+  void run(const std::vector<Contestant*>& contestants) {
+    if (contestants.empty()) return;
+    bench_.tensors.upload(bench_.inputs);
+    const bool large = bench_.inputs.q.bytes().size() + 2 * bench_.inputs.k.bytes().size() > kCheapInputBytes;
+    watching_inputs_ = false;
+    if (large && run_trusting(contestants)) return;
+    watching_inputs_ = true;
+    for (Contestant* contestant : contestants) check(*contestant);
+  }
+
+ private:
+  /// If the inputs turn out changed, any verdict may be another kernel's fault: this takes all back and returns false.
+  bool run_trusting(const std::vector<Contestant*>& contestants) {
+    std::vector<Result> before;
+    for (Contestant* contestant : contestants) {
+      before.push_back(contestant->result);
+      check(*contestant);
+    }
+    const bool suspect = is_first_ || !std::ranges::all_of(contestants, &Contestant::passing);
+    if (!suspect || !bench_.tensors.inspect_inputs()) return true;
+    for (size_t i = 0; i < contestants.size(); ++i) contestants[i]->result = std::move(before[i]);
+    bench_.tensors.upload(bench_.inputs);
+    return false;
+  }
+
+  void check(Contestant& contestant) {
+    if (!launch(contestant)) return;
+    bench_.tensors.download(bench_.outputs);
+    judge_outputs(bench_, trial_, contestant);
+    if (!is_first_) return;
+    const int64_t launches = std::max<int64_t>(2, bench_.device.spec().simulated ? bench_.options.schedules : 1);
+    for (int64_t i = 1; i < launches && contestant.worth_running(); ++i) repeat(contestant);
+  }
+
+  void repeat(Contestant& contestant) {
+    if (!launch(contestant)) return;
+    if (!contestant.candidate().declares.deterministic) {
+      bench_.tensors.download(bench_.outputs);
+      judge_outputs(bench_, trial_, contestant);
+      return;
+    }
+    std::optional<Finding> finding = bench_.tensors.inspect_repeat(bench_.outputs);
+    contestant.result.check->repeatable = !finding;
+    if (finding) contestant.record({std::move(*finding)});
+  }
+
+  /// False if there is no output to look at.
+  bool launch(Contestant& contestant) {
+    bool completed = false;
+    on_behalf_of(contestant, bench_.events, [&] {
+      bench_.tensors.poison_outputs();
+      contestant.workspaces->reset();
+      bench_.device.set_schedule(bench_.options.schedule_seed + contestant.launches++);
+      contestant.candidate().bind(contestant.workspaces->added_to(bench_.tensors.bindings()))();
+      completed = await(contestant, bench_.device);
+    });
+    std::vector<Finding> findings;
+    bench_.tensors.inspect_guards(findings);
+    if (completed) contestant.workspaces->inspect(findings);
+    if (auto finding = watching_inputs_ ? bench_.tensors.inspect_inputs() : std::nullopt) {
+      findings.push_back(std::move(*finding));
+      bench_.tensors.upload(bench_.inputs);
+    }
+    contestant.record(std::move(findings));
+    return completed;
+  }
+
+  Bench& bench_;
+  Trial& trial_;
+  bool is_first_;
+  bool watching_inputs_ = true;  ///< they are read back after every launch
+};
+
+}  // namespace
+
+void run_trial(Bench& bench, Trial& trial, bool is_first, std::span<Contestant* const> contestants) {
+  std::vector<Contestant*> on_clean_keys;
+  std::vector<Contestant*> on_poisoned_keys;
+  for (Contestant* contestant : contestants) {
+    const bool poisoned = trial.poisons_unseen_keys() && contestant->candidate().declares.bears_unseen_nan;
+    (poisoned ? on_poisoned_keys : on_clean_keys).push_back(contestant);
+  }
+  Round round(bench, trial, is_first);
+  round.run(on_clean_keys);
+  if (!on_poisoned_keys.empty()) poison_unseen_keys(bench.problem, bench.inputs);
+  round.run(on_poisoned_keys);
+}
+
+void judge_outputs(Bench& bench, Trial& trial, Contestant& contestant) {
+  Comparison comparison = trial.judge(bench.outputs, contestant.candidate().declares.prescales_q);
+  const std::optional<Verdict>& earlier = contestant.result.check;
+  const bool first_failure =
+      !comparison.passed && (!earlier || std::ranges::all_of(earlier->comparisons, &Comparison::passed));
+  if (!bench.options.dump_path.empty() && (!earlier || first_failure))
+    write_tensors(dump_path_for(bench.options, contestant.result), bench.problem, bench.inputs, bench.outputs,
+                  {{"inputs", trial.name()}, {"kernel", contestant.result.kernel}});
+  contestant.record(std::move(comparison));
+}
+
+}  // namespace fmha

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/job/candidate.hpp"
+#include "run/job/workspaces.hpp"
+
+namespace fmha {
+
+/// An entrant on its way through a job. Its result reads `pass` until something goes wrong.
+struct Contestant {
+  size_t index = 0;  ///< among the job's entrants
+  Result result;
+  Alternatives alternatives;
+  std::optional<Workspaces> workspaces;
+  uint64_t launches = 0;
+
+  const Candidate& candidate() const { return alternatives.front(); }
+  bool passing() const { return result.status == Status::kPass; }
+  /// A wrong answer leaves the other inputs worth trying. A finding, a hang or an error does not.
+  bool worth_running() const { return (passing() || result.status == Status::kFail) && result.findings.empty(); }
+
+  /// Keeps one alternative.
+  void choose(size_t alternative);
+  /// A result keeps the reason of its first failure, unless a later one is worse than a wrong answer.
+  void stop(Status status, std::string reason);
+  void record(Comparison comparison);
+  void record(std::vector<Finding> findings);
+};
+
+/// A kernel faulted on a GPU, which this process can no longer use.
+struct DeviceSpoiled {
+  Contestant* culprit;
+};
+
+}  // namespace fmha

@@ -1,0 +1,255 @@
+#include "run/job.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <set>
+
+#include "check/tensor_file.hpp"
+#include "problem/layout.hpp"
+#include "run/fake_gpu.hpp"
+#include "run/job/tools.hpp"
+#include "support/plain_attention.hpp"
+#include "support/temp_dir.hpp"
+
+namespace fmha {
+namespace {
+
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+
+std::byte* memory_of(const Bindings& buffers, const char* name) { return FakeGpu::at(buffers.at(name)); }
+
+void attend(const Problem& problem, const Bindings& buffers) {
+  Inputs inputs(problem);
+  std::memcpy(inputs.q.bytes().data(), memory_of(buffers, "q"), inputs.q.bytes().size());
+  std::memcpy(inputs.k.bytes().data(), memory_of(buffers, "k"), inputs.k.bytes().size());
+  const TensorLayout v = layout_of(problem).v;
+  for (int64_t row = 0; row < inputs.v.rows(); ++row) {
+    const int64_t key = row / problem.kv_heads;
+    const int64_t start =
+        key / problem.sk * v.batch_stride + key % problem.sk * v.token_stride + row % problem.kv_heads * v.head_stride;
+    const std::byte* from = memory_of(buffers, "v") + 2 * start;
+    std::byte* to = inputs.v.row(row).bytes().data();
+    for (int64_t d = 0; d < problem.hdv; ++d) std::memcpy(to + 2 * d, from + 2 * d * v.column_stride, 2);
+  }
+  const Outputs outputs = plain_attention(problem, inputs);
+  std::ranges::copy(outputs.o.bytes(), memory_of(buffers, "o"));
+  std::ranges::copy(outputs.lse->bytes(), memory_of(buffers, "lse"));
+}
+
+class JobTest : public testing::Test {
+ protected:
+  using Mischief = std::function<void(const Bindings&)>;
+
+  /// A right kernel that then does `mischief`.
+  Candidate kernel(const Mischief& mischief = [](const Bindings&) {}) {
+    return {.workspaces = {{.name = "counter", .bytes = 4, .start = Workspace::Start::kZero},
+                           {.name = "scratch", .bytes = 4}},
+            .bind = [this, mischief](const Bindings& buffers) -> Call {
+              return [this, mischief, buffers] {
+                attend(problem, buffers);
+                mischief(buffers);
+              };
+            }};
+  }
+
+  static void spoil_o(const Bindings& buffers) { memory_of(buffers, "o")[1] = std::byte{0x45}; }
+
+  /// Goes round the sets twice, and says that call i takes `call_us[i]`.
+  std::vector<Timing> time(std::span<const TimedCall> calls, int64_t sets,
+                           const std::function<void(size_t)>& starting) {
+    timing = true;
+    heats.push_back(calls.size());
+    std::vector<Timing> timings;
+    for (size_t i = 0; i < 2 * calls.size(); ++i) {
+      starting(i % calls.size());
+      for (int64_t set = 0; set < sets; ++set) calls[i % calls.size()](set);
+    }
+    for (size_t i = 0; i < calls.size(); ++i) timings.push_back({.median_us = call_us.at(i), .input_sets = sets});
+    return timings;
+  }
+
+  bool run(const std::vector<Alternatives>& entrants) {
+    Job job{.problem = problem};
+    for (size_t i = 0; i < entrants.size(); ++i)
+      job.entrants.push_back({std::to_string(i), {}, fmt::format("id/{}", i)});
+    const JobTools tools{.make = [&](const Entrant& entrant, const Problem&, Device&) -> OrUnsupported<Alternatives> {
+                           const Alternatives& alternatives = entrants[std::stoi(entrant.kernel)];
+                           if (alternatives.empty()) return unsupported("it has no plan");
+                           return alternatives;
+                         },
+                         .time = [&](Gpu&, auto calls, int64_t sets, int64_t, const TimingOptions&,
+                                     const auto& starting) { return time(calls, sets, starting); }};
+    const JobEvents events{
+        .running = [](std::optional<size_t>) {},
+        .finished = [&](size_t i, Result result) { EXPECT_TRUE(results.emplace(i, std::move(result)).second); }};
+    const bool usable = run_job(job, options, gpu, events, tools);
+    EXPECT_TRUE(gpu.allocations.empty());
+    return usable;
+  }
+
+  /// The result of a kernel that runs before a right one, which must pass.
+  Result result_of(const Candidate& candidate) {
+    EXPECT_TRUE(run({{candidate}, {kernel()}}));
+    EXPECT_EQ(results.at(1).status, Status::kPass) << results.at(1).reason;
+    EXPECT_TRUE(results.at(1).timing);
+    EXPECT_EQ(results.at(0).timing.has_value(), results.at(0).status == Status::kPass);
+    return std::exchange(results, {}).at(0);
+  }
+
+  void expect_finding(const Mischief& mischief, const std::string& kind, const std::string& words) {
+    const Result result = result_of(kernel(mischief));
+    EXPECT_EQ(result.status, Status::kFail);
+    ASSERT_THAT(result.findings, ElementsAre(Field(&Finding::kind, kind)));
+    EXPECT_THAT(result.findings[0].message, HasSubstr(words));
+  }
+
+  Problem problem{.batch = 2, .heads = 4, .kv_heads = 2, .sq = 3, .sk = 37, .hd = 16, .hdv = 16};
+  RunOptions options{.timing = TimingOptions{}};
+  FakeGpu gpu;
+  std::vector<double> call_us = {3, 1, 2};
+  bool timing = false;
+  std::vector<size_t> heats;
+  std::map<size_t, Result> results;
+};
+
+TEST_F(JobTest, ARightKernelPassesEveryPatternAndIsTimedOnRotatingBuffers) {
+  std::set<DeviceAddress> key_buffers;
+  const Result result = result_of(kernel([&](const Bindings& buffers) { key_buffers.insert(buffers.at("k")); }));
+  ASSERT_EQ(result.status, Status::kPass) << result.reason;
+  std::vector<std::string> names;
+  for (const Comparison& comparison : result.check->comparisons) names.push_back(comparison.inputs);
+  EXPECT_THAT(names, ElementsAre("gauss", "rising", "falling", "offset", "needles", "comb", "timed"));
+  EXPECT_EQ(result.check->repeatable, true);
+  EXPECT_GT(result.timing->input_sets, 1);
+  EXPECT_EQ(key_buffers.size(), result.timing->input_sets);
+}
+
+TEST_F(JobTest, TransposedVIsPaddedWithNan) {
+  problem.v_layout = VLayout::kTransposed;
+  const auto look = [&](const Bindings& buffers) { EXPECT_EQ(memory_of(buffers, "v")[2 * problem.sk], kPoison); };
+  EXPECT_EQ(result_of(kernel(look)).status, Status::kPass);
+}
+
+TEST_F(JobTest, AWrongAnswerFailsAndNamesItsElement) {
+  const Result result = result_of(kernel(spoil_o));
+  EXPECT_EQ(result.status, Status::kFail);
+  EXPECT_THAT(result.reason, HasSubstr("batch 0, head 0, row 0, column 0"));
+  EXPECT_EQ(result.check->comparisons.size(), 6);
+}
+
+TEST_F(JobTest, AKernelThatWritesNothingCannotLiveOffTheOneBefore) {
+  ASSERT_TRUE(run({{kernel()}, {Candidate{.bind = [](const Bindings&) -> Call { return [] {}; }}}}));
+  EXPECT_EQ(results.at(1).status, Status::kFail);
+  EXPECT_EQ(results.at(1).check->comparisons[0].nan_count, results.at(1).check->comparisons[0].total_elements);
+}
+
+TEST_F(JobTest, StrayWritesAreFound) {
+  expect_finding([&](const Bindings& buffers) { memory_of(buffers, "o")[layout_of(problem).o.bytes()] = {}; },
+                 "stray-write", "past the end of 'o'");
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "scratch")[-8] = {}; }, "stray-write",
+                 "before the start of 'scratch': at byte -8");
+}
+
+TEST_F(JobTest, AChangedInputIsFoundAndMended) {
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "k")[5] = kPoison; }, "input-modified", "'k'");
+}
+
+TEST_F(JobTest, AChangedInputIsTracedToItsKernelWhenInputsAreLarge) {
+  problem = {.sq = 1, .sk = 80'000, .mask = Mask::kCausalTopLeft};
+  options.inputs = {"gauss"};
+  options.timing->cache = CacheMode::kWarm;
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "v")[1] = kPoison; }, "input-modified", "'v'");
+}
+
+TEST_F(JobTest, WorkspacesStartAsDeclaredAndZeroOnesMustComeBackZero) {
+  const auto count = [](const Bindings& buffers) {
+    EXPECT_EQ(*memory_of(buffers, "scratch"), kPoison);
+    *memory_of(buffers, "scratch") = {};
+    memory_of(buffers, "counter")[2] = std::byte{1};
+  };
+  expect_finding(count, "workspace-not-restored", "byte 2 of 'counter'");
+}
+
+TEST_F(JobTest, LaunchesMustAgreeUnlessTheKernelDeclaresOtherwise) {
+  int launches = 0;
+  const auto wobble = [&](const Bindings& buffers) { *memory_of(buffers, "lse") ^= std::byte(launches++ % 2); };
+  expect_finding(wobble, "nondeterminism", "the LSE at batch 0, head 0, row 0");
+  Candidate declared = kernel(wobble);
+  declared.declares.deterministic = false;
+  EXPECT_EQ(result_of(declared).status, Status::kPass);
+}
+
+TEST_F(JobTest, UnseenKeysAreNanOnlyForAKernelThatBearsIt) {
+  problem.mask = Mask::kCausalTopLeft;
+  Candidate careless = kernel([&](const Bindings& buffers) {
+    const std::byte* last = memory_of(buffers, "v") + layout_of(problem).v.bytes() - 2;
+    if (last[0] == kPoison && last[1] == kPoison) spoil_o(buffers);
+  });
+  EXPECT_EQ(result_of(careless).status, Status::kFail);
+  careless.declares.bears_unseen_nan = false;
+  EXPECT_EQ(result_of(careless).status, Status::kPass);
+}
+
+TEST_F(JobTest, AKernelThatGoesWrongOnlyWhenTimedGetsNoSpeed) {
+  const Result result = result_of(kernel([&](const Bindings& buffers) {
+    if (timing) spoil_o(buffers);
+  }));
+  EXPECT_EQ(result.status, Status::kFail);
+  EXPECT_THAT(result.reason, HasSubstr("on timed inputs"));
+}
+
+TEST_F(JobTest, AnErrorCostsOnlyItsOwnEntrant) {
+  EXPECT_EQ(result_of(kernel([](const Bindings&) { throw InputError("bad grid"); })).reason, "bad grid");
+  timing = false;
+  const auto refuse_capture = [&](const Bindings&) {
+    if (timing) throw Error("cannot capture");
+  };
+  EXPECT_EQ(result_of(kernel(refuse_capture)).status, Status::kError);
+}
+
+TEST_F(JobTest, AFaultEndsTheJobWithTheOthersUnfinished) {
+  const auto fault = [&](const Bindings&) { gpu.next_outcome = {Outcome::Status::kFault, "illegal address"}; };
+  EXPECT_FALSE(run({{}, {kernel()}, {kernel(fault)}}));
+  EXPECT_EQ(results.at(0).status, Status::kUnsupported);
+  EXPECT_FALSE(results.contains(1));
+  EXPECT_EQ(results.at(2).status, Status::kFault);
+}
+
+TEST_F(JobTest, TheFastestAlternativeIsTheOneChecked) {
+  Alternatives plans = {kernel(), kernel(spoil_o), kernel()};
+  plans[1].counters["plan"] = 1;
+  ASSERT_TRUE(run({plans}));
+  EXPECT_EQ(results.at(0).counters.at("plan"), 1);
+  EXPECT_EQ(results.at(0).status, Status::kFail);
+}
+
+TEST_F(JobTest, EntrantsAreTimedInHeatsWhenMemoryIsShort) {
+  gpu.free_memory = 4000;
+  ASSERT_TRUE(run({{kernel()}, {kernel()}, {kernel()}}));
+  EXPECT_THAT(heats, ElementsAre(1, 1, 1));
+  for (const auto& [index, result] : results) EXPECT_TRUE(result.timing);
+}
+
+TEST_F(JobTest, ADumpHoldsTheFirstFailingInputsAndLoadsBack) {
+  const TempDir folder;
+  options.dump_path = folder / "case.safetensors";
+  options.dump_per_result = true;
+  int launches = 0;
+  result_of(kernel([&](const Bindings& buffers) {
+    if (++launches > 3) spoil_o(buffers);
+  }));
+  const SafetensorsFile failed(folder / "case-id-0.safetensors");
+  EXPECT_EQ(failed.metadata().at("inputs"), "falling");
+  EXPECT_EQ(problem_in(failed), problem);
+  EXPECT_EQ(SafetensorsFile(folder / "case-id-1.safetensors").metadata().at("inputs"), "gauss");
+
+  options = {.load_path = failed.path(), .timing = TimingOptions{}};
+  const Result loaded = result_of(kernel(spoil_o));
+  EXPECT_THAT(loaded.reason, HasSubstr("on file inputs"));
+}
+
+}  // namespace
+}  // namespace fmha

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "check/tensors.hpp"
+
+namespace fmha {
+
+struct PlainRow {
+  std::vector<double> o;
+  double lse;
+};
+
+/// The definition of attention, sharing nothing with the reference.
+inline PlainRow plain_attention(const Problem& problem, const Inputs& inputs, const RowId& row) {
+  const int64_t keys = problem.visible_keys(row.token);
+  PlainRow answer{std::vector<double>(problem.hdv), -std::numeric_limits<double>::infinity()};
+  if (keys == 0) return answer;
+  const auto key_row = [&](int64_t key) { return inputs.k.row_index(row.batch, key, row.head / problem.group()); };
+  std::vector<double> logits(keys), q(problem.hd), k(problem.hd), v(problem.hdv);
+  inputs.q.read_row(index_of(row, problem), q.data());
+  for (int64_t key = 0; key < keys; ++key) {
+    inputs.k.read_row(key_row(key), k.data());
+    logits[key] = problem.softmax_scale() * std::inner_product(q.data(), q.data() + q.size(), k.data(), 0.0);
+  }
+  const double maximum = std::ranges::max(logits);
+  double total = 0;
+  for (const double logit : logits) total += std::exp(logit - maximum);
+  answer.lse = maximum + std::log(total);
+  for (int64_t key = 0; key < keys; ++key) {
+    inputs.v.read_row(key_row(key), v.data());
+    const double probability = std::exp(logits[key] - answer.lse);
+    double* o = answer.o.data();
+    for (const double* value = v.data(); value != v.data() + problem.hdv; ++value) *o++ += probability * *value;
+  }
+  return answer;
+}
+
+inline void store_row(const Problem& problem, const RowId& row, const PlainRow& answer, Outputs& outputs) {
+  const TensorRow o = outputs.o.row(index_of(row, problem));
+  for (int64_t d = 0; d < problem.hdv; ++d) o.set(d, answer.o[d]);
+  outputs.set_lse(row, answer.lse);
+}
+
+inline Outputs plain_attention(const Problem& problem, const Inputs& inputs) {
+  Outputs outputs(problem);
+  for (int64_t index = 0; index < row_count(problem); ++index)
+    store_row(problem, row_at(index, problem), plain_attention(problem, inputs, row_at(index, problem)), outputs);
+  return outputs;
+}
+
+}  // namespace fmha
