@@ -29,6 +29,13 @@ struct Registers {
 using Words4 = Registers<u32, 4>;
 using Floats4 = Registers<float, 4>;
 
+/// Emits nothing, but keeps the compiler from moving uses of these registers across this point.
+template <int kCount>
+FMHA_DEVICE void pin(Registers<float, kCount>& registers) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(registers[i])::"memory");
+}
+
 /// An element type's name in PTX, for an asm operand with the "C" constraint.
 template <Element kElement>
 constexpr char kPtxName[] = "bf16";

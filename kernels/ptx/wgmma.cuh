@@ -1,52 +1,14 @@
 #pragma once
 
-#include "abi/panels.hpp"
-#include "ptx/base.cuh"
+#include "ptx/descriptor.cuh"
 #include "ptx/register_lists.cuh"
 
 namespace fmha {
-
-/// Which dimension of an operand is contiguous in shared memory: the summed one (K), or the other.
-enum class Major : int { kK, kMn };
-
-/// Where wgmma finds a matrix that is stored as Panels.
-struct WgmmaDescriptor {
-  u32 low;  ///< the start address and the leading offset; the high word is the same for all Panels
-
-  /// Q and K: the summed dimension runs along a row.
-  static constexpr WgmmaDescriptor k_major(SharedAddress start) { return {field(start)}; }
-  /// V: the summed dimension runs down the rows, and a row continues in the next panel.
-  static constexpr WgmmaDescriptor mn_major(SharedAddress start, u32 panel_bytes) {
-    return {field(start) | field(panel_bytes) << kLeadingOffsetShift};
-  }
-
-  constexpr WgmmaDescriptor advanced(u32 bytes) const { return {low + bytes / kUnitBytes}; }
-  constexpr u64 bits() const {
-    return kSwizzle128 | u64{field(Panels::kSwizzleRows * Panels::kRowBytes)} << kStrideOffsetShift | low;
-  }
-
- private:
-  static constexpr u32 kUnitBytes = 16;
-  static constexpr u32 kFieldMask = 0x3fff;
-  static constexpr int kLeadingOffsetShift = 16;
-  static constexpr int kStrideOffsetShift = 32;
-  static constexpr u64 kSwizzle128 = u64{1} << 62;
-
-  static constexpr u32 field(u32 bytes) { return bytes / kUnitBytes & kFieldMask; }
-};
-static_assert(WgmmaDescriptor::mn_major(0x400, 0x4000).bits() == 0x4000'0040'0400'0040);
 
 /// Comes before the first wgmma of a batch, after whatever else touched its registers.
 FMHA_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 FMHA_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-
-/// Emits nothing, but keeps the compiler from moving uses of these registers across this point.
-template <int kCount>
-FMHA_DEVICE void pin(Registers<float, kCount>& registers) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(registers[i])::"memory");
-}
 
 /// Waits until at most `kPending` batches are in flight; `result` is the accumulator that this completes.
 template <int kPending, int kCount>
@@ -58,24 +20,24 @@ FMHA_DEVICE void wgmma_wait(Registers<float, kCount>& result) {
 // wgmma(d, a, b, accumulate): D = A B, plus D if `accumulate`. A is 64x16, in shared memory or in registers; B is 16xN.
 // The arguments after the register count are the operand numbers that follow the accumulators.
 // clang-format off
-#define FMHA_WGMMA(n, count, s0, s1, s2, s3, s4, s5, s6, s7)                                                     \
-  template <Element kElement, Major kMajorOfB>                                                                   \
-  FMHA_DEVICE void wgmma(Registers<float, count>& d, WgmmaDescriptor a, WgmmaDescriptor b, bool accumulate) {    \
-    asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s2 ", 0;\n"                                                \
-                 "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." s4 "." s4                                   \
-                 " {" FMHA_SLOTS_##count "}, " s0 ", " s1 ", p, 1, 1, 0, " s3 "; }"                              \
-                 : FMHA_OPERANDS_##count("+f", d)                                                                \
-                 : "l"(a.bits()), "l"(b.bits()), "r"(u32{accumulate}), "n"(int(kMajorOfB)),                      \
-                   "C"(kPtxName<kElement>));                                                                     \
-  }                                                                                                              \
-  template <Element kElement, Major kMajorOfB>                                                                   \
-  FMHA_DEVICE void wgmma(Registers<float, count>& d, const Words4& a, WgmmaDescriptor b, bool accumulate) {      \
-    asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s5 ", 0;\n"                                                \
-                 "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." s7 "." s7                                   \
-                 " {" FMHA_SLOTS_##count "}, {" s0 ", " s1 ", " s2 ", " s3 "}, " s4 ", p, 1, 1, " s6 "; }"       \
-                 : FMHA_OPERANDS_##count("+f", d)                                                                \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()), "r"(u32{accumulate}),              \
-                   "n"(int(kMajorOfB)), "C"(kPtxName<kElement>));                                                \
+#define FMHA_WGMMA(n, count, s0, s1, s2, s3, s4, s5, s6, s7)                                                         \
+  template <Element kElement, Major kMajorOfB>                                                                       \
+  FMHA_DEVICE void wgmma(Registers<float, count>& d, MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {      \
+    asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s2 ", 0;\n"                                                    \
+                 "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." s4 "." s4                                       \
+                 " {" FMHA_SLOTS_##count "}, " s0 ", " s1 ", p, 1, 1, 0, " s3 "; }"                                  \
+                 : FMHA_OPERANDS_##count("+f", d)                                                                    \
+                 : "l"(a.wgmma_bits()), "l"(b.wgmma_bits()), "r"(u32{accumulate}), "n"(int(kMajorOfB)),              \
+                   "C"(kPtxName<kElement>));                                                                         \
+  }                                                                                                                  \
+  template <Element kElement, Major kMajorOfB>                                                                       \
+  FMHA_DEVICE void wgmma(Registers<float, count>& d, const Words4& a, MatrixDescriptor b, bool accumulate) {         \
+    asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s5 ", 0;\n"                                                    \
+                 "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." s7 "." s7                                       \
+                 " {" FMHA_SLOTS_##count "}, {" s0 ", " s1 ", " s2 ", " s3 "}, " s4 ", p, 1, 1, " s6 "; }"           \
+                 : FMHA_OPERANDS_##count("+f", d)                                                                    \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.wgmma_bits()), "r"(u32{accumulate}),            \
+                   "n"(int(kMajorOfB)), "C"(kPtxName<kElement>));                                                    \
   }
 
 FMHA_WGMMA(32, 16, "%16", "%17", "%18", "%19", "%20", "%21", "%22", "%23")

@@ -8,7 +8,8 @@
 // cluster        every block's inbox barrier to be set up                       blocks send their pieces
 // inbox          the bytes of every block's pieces                              their owner merges them
 
-#include "sm90/decode/combine.cuh"
+#include "attention/decode/combine.cuh"
+#include "sm90/decode/attend.cuh"
 #include "sm90/decode/loads.cuh"
 
 namespace fmha::decode {
@@ -17,14 +18,14 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void sm90_decode(cons
   const SharedAddress shared = dynamic_shared_memory();
   const SharedAddress queries = shared + kConfig.q_offset();
   const auto stage = [&](u32 index) { return shared + index % kConfig.stages * kConfig.stage_bytes(); };
-  const Share share(params);
+  const Share share(params, kConfig.tile_m);
   const auto key_of = [&](int index) { return share.key_begin + index * kConfig.tile_n; };
 
   // Everything else can wait until the loads are on their way.
   load_queries(params, share, queries);
 #pragma unroll 1
   for (int index = 0; index < kConfig.stages - 1; ++index) load_stage(params, share, stage(index), key_of(index));
-  const Combiner combiner(params, share, shared);
+  const Combiner<kConfig.merge()> combiner(params, share, shared);
   WarpAttention attention(params, share, warp_index());
 
 #pragma unroll 1

@@ -10,18 +10,16 @@
 // tile_wanted  the first block's KV loader                                     its tile is nearly loaded
 // turn, each   the consumer before (named)                                     it has issued its MMAs
 
+#include "attention/prefill/producer.cuh"
 #include "sm90/prefill/consumer.cuh"
-#include "sm90/prefill/producer.cuh"
 
 namespace fmha::prefill {
-
-enum ProducerWarp { kKvLoader, kQLoader, kScheduler };
 
 constexpr int kRegistersPerSm = 65536;
 constexpr int kRegistersAtLaunch = kRegistersPerSm / kConfig.threads() / 8 * 8;
 constexpr bool kMovesRegisters = kConfig.consumer_registers() > kRegistersAtLaunch;
-static_assert(kConfig.producer_registers() + kConfig.consumers * kConfig.consumer_registers() <=
-                  (1 + kConfig.consumers) * kRegistersAtLaunch,
+static_assert(kConfig.producer_registers() + kLayout.slabs * kConfig.consumer_registers() <=
+                  (1 + kLayout.slabs) * kRegistersAtLaunch,
               "setmaxnreg would wait for ever");
 
 FMHA_DEVICE void sync_cluster() {
@@ -30,21 +28,13 @@ FMHA_DEVICE void sync_cluster() {
   cluster_wait();
 }
 
-FMHA_DEVICE void produce(const Params& params, Shared shared, int warp) {
-  if (warp == kKvLoader)
-    load_keys_and_values(params, shared);
-  else if (warp == kQLoader)
-    load_queries(params, shared);
-  else if (warp == kScheduler && block_rank() == 0 && elect_one())
-    schedule_tiles(params, shared);
-}
-
 extern "C" __global__ __launch_bounds__(kConfig.threads(), 1) void sm90_prefill(const __grid_constant__ Params params) {
   const Shared shared;
   const int warp = warp_index();
-  if (warp == 0 && elect_one()) shared.init_barriers();
+  constexpr int kConsumerWarps = kLayout.slabs * kWarpgroupWarps;
+  if (warp == 0 && elect_one()) shared.init_barriers(kConsumerWarps, kWarpgroupWarps, kConsumerWarps);
   __syncthreads();
-  if constexpr (kConfig.cluster > 1) sync_cluster();
+  if constexpr (kLayout.cluster > 1) sync_cluster();
 
   if (warp < kWarpgroupWarps) {
     if constexpr (kMovesRegisters) setmaxnreg_dec<kConfig.producer_registers()>();
@@ -54,7 +44,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads(), 1) void sm90_prefill(
     Consumer(params, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
   }
   // No block may leave while another can still arrive on its barriers.
-  if constexpr (kConfig.cluster > 1) sync_cluster();
+  if constexpr (kLayout.cluster > 1) sync_cluster();
 }
 
 }  // namespace fmha::prefill

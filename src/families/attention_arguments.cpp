@@ -1,5 +1,6 @@
 #include "families/attention_arguments.hpp"
 
+#include <cctype>
 #include <numbers>
 
 namespace fmha {
@@ -28,7 +29,12 @@ int tuned(const Tuning& requested, const std::string& axis, int64_t automatic) {
   return static_cast<int>(found == requested.end() ? automatic : found->second);
 }
 
-abi::Element element_of(DType dtype) { return dtype == DType::kBf16 ? abi::Element::kBf16 : abi::Element::kFp16; }
+abi::Operands operands_of(const Problem& problem) {
+  return {.element = problem.dtype == DType::kBf16 ? abi::Element::kBf16 : abi::Element::kFp16,
+          .hd = static_cast<int>(problem.hd),
+          .hdv = static_cast<int>(problem.hdv),
+          .v_transposed = problem.v_layout == VLayout::kTransposed};
+}
 
 abi::AttentionShape shape_of(const Problem& problem) {
   return {.queries = static_cast<int>(problem.sq),
@@ -59,14 +65,25 @@ void patch_outputs(Argument& argument, size_t offset_bytes) {
   argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::AttentionOutputs, lse.address), "lse"));
 }
 
-std::map<std::string, std::string> kernel_defines(const Problem& problem, const std::map<std::string, int>& numbers) {
+std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers) {
   std::map<std::string, std::string> defines{
       {"FMHA_ELEMENT", problem.dtype == DType::kBf16 ? "kBf16" : "kFp16"},
       {"FMHA_HD", std::to_string(problem.hd)},
       {"FMHA_HDV", std::to_string(problem.hdv)},
       {"FMHA_V_TRANSPOSED", problem.v_layout == VLayout::kTransposed ? "true" : "false"}};
-  for (const auto& [name, value] : numbers) defines["FMHA_" + name] = std::to_string(value);
+  for (const auto& [name, value] : numbers) {
+    std::string macro = "FMHA_" + name;
+    for (char& letter : macro) letter = static_cast<char>(std::toupper(letter));
+    defines[macro] = std::to_string(value);
+  }
   return defines;
+}
+
+LaunchShape line_shape(int64_t blocks, int threads, int cluster, int shared_bytes) {
+  return {.grid = {static_cast<uint32_t>(blocks), 1, 1},
+          .block = {static_cast<uint32_t>(threads), 1, 1},
+          .cluster = {static_cast<uint32_t>(cluster), 1, 1},
+          .shared_bytes = static_cast<uint32_t>(shared_bytes)};
 }
 
 }  // namespace fmha

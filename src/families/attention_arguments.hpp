@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "abi/attention.hpp"
+#include "abi/operands.hpp"
 #include "core/unsupported.hpp"
 #include "plan/plan.hpp"
 #include "problem/layout.hpp"
@@ -21,7 +21,7 @@ std::optional<Unsupported> check_common_limits(const Problem& problem);
 /// The requested value of an axis, or else `automatic`.
 int tuned(const Tuning& requested, const std::string& axis, int64_t automatic);
 
-abi::Element element_of(DType dtype);
+abi::Operands operands_of(const Problem& problem);
 abi::AttentionShape shape_of(const Problem& problem);
 
 /// A row is a token's columns; in transposed V, a column's tokens.
@@ -33,7 +33,10 @@ Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
 /// The same, for the two addresses of an AttentionOutputs.
 void patch_outputs(Argument& argument, size_t offset_bytes);
 
-/// The defines that every kernel's config reads from the problem, and FMHA_NAME for each of `numbers`.
-std::map<std::string, std::string> kernel_defines(const Problem& problem, const std::map<std::string, int>& numbers);
+/// The defines that every kernel's config reads from the problem, and FMHA_TILE_N and the like for `numbers`.
+std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers);
+
+/// A launch whose grid, blocks and clusters all lie along x.
+LaunchShape line_shape(int64_t blocks, int threads, int cluster, int shared_bytes);
 
 }  // namespace fmha

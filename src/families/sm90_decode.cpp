@@ -7,19 +7,16 @@
 #include "abi/sm90_decode.hpp"
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
+#include "families/decode_plan.hpp"
 
 namespace fmha {
 namespace {
 
 using Config = abi::Sm90DecodeConfig;
-using Params = abi::Sm90DecodeParams;
 
 constexpr int kMaxTileM = 64;
 constexpr int kMaxThreads = 256;  // so that each may have 255 registers
 constexpr int kMaxWarpKeys = 64;
-constexpr int kMaxGridSide = 65535;
-
-int64_t packed_rows(const Problem& problem) { return problem.sq * problem.group(); }
 
 struct Choice {
   Config config;
@@ -27,10 +24,7 @@ struct Choice {
 };
 
 Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  Config config{.element = element_of(problem.dtype),
-                .hd = static_cast<int>(problem.hd),
-                .hdv = static_cast<int>(problem.hdv),
-                .v_transposed = problem.v_layout == VLayout::kTransposed};
+  Config config{.operands = operands_of(problem)};
   config.tile_m =
       tuned(requested, "tile_m",
             static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(packed_rows(problem), kMaxTileM))));
@@ -60,79 +54,23 @@ Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec&
   return {config, splits};
 }
 
-std::optional<Unsupported> check_choice(const Choice& choice, const Problem& problem) {
-  const Config& config = choice.config;
-  if (problem.batch > kMaxGridSide || problem.kv_heads > kMaxGridSide)
-    return unsupported("sm90-decode takes a batch and KV heads of at most {}", kMaxGridSide);
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const auto [config, splits] = choose(problem, requested, device);
   if (config.threads() > kMaxThreads)
     return unsupported("this tuning needs {} threads and the limit is {}: lower tile_m or key_warps", config.threads(),
                        kMaxThreads);
   if (config.tile_n % (config.key_warps * Config::kMmaSide) != 0 || config.warp_keys() > kMaxWarpKeys)
     return unsupported("tile_n must give each of the {} key_warps 16, 32, 48 or 64 keys", config.key_warps);
-  if (choice.splits % config.cluster != 0) return unsupported("splits must be a multiple of cluster");
-  return std::nullopt;
-}
-
-Argument argument_of(const Problem& problem, const Choice& choice) {
-  const DeviceLayout layout = layout_of(problem);
-  const abi::AttentionShape shape = shape_of(problem);
-  Argument argument =
-      Argument::of(Params{.k = global_tensor(layout.k),
-                          .v = global_tensor(layout.v),
-                          .q = global_tensor(layout.q),
-                          .splits = abi::Divisor::of(choice.splits),
-                          .keys_per_split = round_up(ceil_div(shape.keys, choice.splits), Config::kMmaSide),
-                          .shape = shape,
-                          .outputs = outputs_of(layout)});
-  argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k"),
-                      address_patch(offsetof(Params, v.address), "v")};
-  patch_outputs(argument, offsetof(Params, outputs));
-  return argument;
-}
-
-/// For the merge through global memory.
-void add_workspaces(Plan& plan, const Config& config) {
-  Launch& launch = plan.launches.front();
-  const int64_t blocks = int64_t{launch.shape.grid[0]} * launch.shape.grid[1] * launch.shape.grid[2];
-  const int64_t pieces = blocks * config.pieces_per_block();
-  const auto add = [&](size_t offset_bytes, Workspace workspace) {
-    launch.arguments.front().patches.push_back(address_patch(offset_bytes, workspace.name));
-    plan.workspaces.push_back(std::move(workspace));
-  };
-  add(offsetof(Params, partial_values), {"partial_values", pieces * abi::kPieceValueBytes});
-  add(offsetof(Params, partial_log_sums), {"partial_log_sums", pieces * int64_t{sizeof(float)}});
-  add(offsetof(Params, arrivals), {"arrivals", blocks * int64_t{sizeof(abi::u32)}, Workspace::Start::kZero});
-}
-
-OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const Choice choice = choose(problem, requested, device);
-  if (auto why = check_choice(choice, problem)) return *why;
-  const Config& config = choice.config;
-  const int64_t grid_x = ceil_div(packed_rows(problem), config.tile_m) * choice.splits;
-  if (grid_x > INT32_MAX) return unsupported("{} blocks for each KV head are too many: lower splits", grid_x);
-
-  Launch launch{.kernel = {.path = "sm90/decode.cu",
-                           .entry = "sm90_decode",
-                           .defines = kernel_defines(problem, {{"TILE_M", config.tile_m},
-                                                               {"TILE_N", config.tile_n},
-                                                               {"STAGES", config.stages},
-                                                               {"KEY_WARPS", config.key_warps},
-                                                               {"CLUSTER", config.cluster}})},
-                .shape = {.grid = {static_cast<uint32_t>(grid_x), static_cast<uint32_t>(problem.kv_heads),
-                                   static_cast<uint32_t>(problem.batch)},
-                          .block = {static_cast<uint32_t>(config.threads()), 1, 1},
-                          .cluster = {static_cast<uint32_t>(config.cluster), 1, 1},
-                          .shared_bytes = static_cast<uint32_t>(config.shared_bytes())},
-                .arguments = {argument_of(problem, choice)}};
-  Plan result{.launches = {std::move(launch)},
-              .tuning = {{"tile_m", config.tile_m},
-                         {"tile_n", config.tile_n},
-                         {"stages", config.stages},
-                         {"key_warps", config.key_warps},
-                         {"splits", choice.splits},
-                         {"cluster", config.cluster}}};
-  if (choice.splits > config.cluster) add_workspaces(result, config);
-  return result;
+  return plan_decode(problem, config.merge(),
+                     {.path = "sm90/decode.cu",
+                      .entry = "sm90_decode",
+                      .splits = splits,
+                      .key_multiple = Config::kMmaSide,
+                      .tuning = {{"tile_m", config.tile_m},
+                                 {"tile_n", config.tile_n},
+                                 {"stages", config.stages},
+                                 {"key_warps", config.key_warps},
+                                 {"cluster", config.cluster}}});
 }
 
 int suitability(const Problem& problem, const DeviceSpec& /*device*/) {

@@ -4,15 +4,9 @@
 #include "attention/softmax.cuh"
 #include "ptx/memory.cuh"
 #include "ptx/mma.cuh"
-#include "sm90/decode/share.cuh"
+#include "sm90/decode/config.cuh"
 
 namespace fmha::decode {
-
-/// Where a warp leaves its result for a row, once the stages are free: O, then the log-sum.
-FMHA_DEVICE SharedAddress warp_result(SharedAddress shared, int key_warp, int row) {
-  return shared + (key_warp * kConfig.tile_m + row) * kConfig.warp_row_bytes();
-}
-constexpr int kWarpLogSumOffset = kConfig.o_columns() * sizeof(float);
 
 /// One warp's attention: 16 rows, over its part of each stage's keys.
 class WarpAttention {
@@ -50,8 +44,8 @@ class WarpAttention {
       const RowTotal total = softmax_.total(row);
       const int block_row = first_row_ + QuadLayout::row_in_warp(row);
       if (block_row >= kConfig.tile_m) continue;
-      const SharedAddress result = warp_result(shared, key_warp_, block_row);
-      if (QuadLayout::quad_lane() == 0) store_shared(result + kWarpLogSumOffset, total.log2_sum);
+      const SharedAddress result = shared + kConfig.merge().part_offset(key_warp_, block_row);
+      if (QuadLayout::quad_lane() == 0) store_shared(result + kConfig.merge().log_sum_offset(), total.log2_sum);
 #pragma unroll
       for (int i = 2 * row; i < kOutputs; i += 4)
         store_shared(result + (QuadLayout::first_column() + QuadLayout::column_of(i)) * u32{sizeof(float)},
@@ -60,7 +54,7 @@ class WarpAttention {
   }
 
  private:
-  static constexpr int kSide = Config::kMmaSide;
+  static constexpr int kSide = Sm90DecodeConfig::kMmaSide;
   static constexpr int kDepthSteps = kConfig.q().columns / kSide;
   static constexpr int kKeySteps = kConfig.warp_keys() / kSide;
   static constexpr int kScores = kConfig.warp_keys() / 2;
@@ -76,8 +70,8 @@ class WarpAttention {
   }
 
   FMHA_DEVICE static void mma_16x16x16(float* d, const Words4& a, const Words4& b) {
-    mma_16x8x16<kConfig.element>(d, a, b[0], b[1]);
-    mma_16x8x16<kConfig.element>(d + 4, a, b[2], b[3]);
+    mma_16x8x16<kElement>(d, a, b[0], b[1]);
+    mma_16x8x16<kElement>(d + 4, a, b[2], b[3]);
   }
 
   FMHA_DEVICE Scores score(SharedAddress keys, int first_key) const {
@@ -97,7 +91,7 @@ class WarpAttention {
 #pragma unroll
       for (int column = 0; column < kConfig.o_columns(); column += kSide) {
         const int key = first_key + step * kSide;
-        const Words4 square = kConfig.v_transposed
+        const Words4 square = kOperands.v_transposed
                                   ? ldmatrix(values + across_then_down(kConfig.v(), column, key))
                                   : ldmatrix_transposed(values + down_then_across(kConfig.v(), key, column));
         mma_16x16x16(&output_[column / 2], probs[step], square);
@@ -107,7 +101,7 @@ class WarpAttention {
   int key_warp_;
   int first_row_;
   Mask<QuadLayout> mask_;
-  Softmax<QuadLayout, kConfig.element> softmax_;
+  Softmax<QuadLayout, kElement> softmax_;
   Registers<Words4, kDepthSteps> queries_;
   Registers<float, kOutputs> output_{};
 };

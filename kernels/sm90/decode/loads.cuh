@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ptx/memory.cuh"
-#include "sm90/decode/share.cuh"
+#include "sm90/decode/config.cuh"
 
 namespace fmha::decode {
 
@@ -43,7 +43,7 @@ struct Cover {
 
 FMHA_DEVICE void load_queries(const Params& params, const Share& share, SharedAddress to) {
   const Cover<kConfig.q()> cover;
-  cover.copy(to, share.rows, kConfig.hd, [&](int pass) {
+  cover.copy(to, share.rows, kOperands.hd, [&](int pass) {
     return share.row_address(params.q, params.shape, cover.first_row + pass * cover.kRowStep);
   });
 }
@@ -51,15 +51,15 @@ FMHA_DEVICE void load_queries(const Params& params, const Share& share, SharedAd
 /// Starts the copy of a stage of K and V from `key` on, if the split reaches that far, and closes a group.
 FMHA_DEVICE void load_stage(const Params& params, const Share& share, SharedAddress stage, int key) {
   if (const int keys = share.key_end - key; keys > 0) {
-    Cover<kConfig.k()>().copy(stage, keys, kConfig.hd, params.k.row_address(share.batch, share.kv_head, key),
+    Cover<kConfig.k()>().copy(stage, keys, kOperands.hd, params.k.row_address(share.batch, share.kv_head, key),
                               params.k.row_bytes);
     const SharedAddress values = stage + kConfig.k().bytes();
-    if constexpr (kConfig.v_transposed)
-      Cover<kConfig.v()>().copy(values, kConfig.hdv, keys,
+    if constexpr (kOperands.v_transposed)
+      Cover<kConfig.v()>().copy(values, kOperands.hdv, keys,
                                 params.v.row_address(share.batch, share.kv_head, 0) + i64{key} * kElementBytes,
                                 params.v.row_bytes);
     else
-      Cover<kConfig.v()>().copy(values, keys, kConfig.hdv, params.v.row_address(share.batch, share.kv_head, key),
+      Cover<kConfig.v()>().copy(values, keys, kOperands.hdv, params.v.row_address(share.batch, share.kv_head, key),
                                 params.v.row_bytes);
   }
   cp_async_commit();

@@ -11,15 +11,15 @@ namespace fmha::prefill {
 class Turn {
  public:
   FMHA_DEVICE explicit Turn(int consumer) : consumer_(consumer) {
-    if (consumer == kConfig.consumers - 1) pass();
+    if (consumer == kLayout.slabs - 1) pass();
   }
 
   FMHA_DEVICE void wait() const {
-    if constexpr (kConfig.consumers > 1) named_barrier_sync(kFirstBarrier + consumer_, kThreads);
+    if constexpr (kLayout.slabs > 1) named_barrier_sync(kFirstBarrier + consumer_, kThreads);
   }
   FMHA_DEVICE void pass() const {
-    const int next = consumer_ + 1 == kConfig.consumers ? 0 : consumer_ + 1;
-    if constexpr (kConfig.consumers > 1) named_barrier_arrive(kFirstBarrier + next, kThreads);
+    const int next = consumer_ + 1 == kLayout.slabs ? 0 : consumer_ + 1;
+    if constexpr (kLayout.slabs > 1) named_barrier_arrive(kFirstBarrier + next, kThreads);
   }
   FMHA_DEVICE void forgo() const {
     wait();
@@ -35,13 +35,6 @@ class Turn {
   static constexpr int kThreads = 2 * kWarpgroupThreads;
 
   int consumer_;
-};
-
-/// 64 packed query rows. Row r is position `position + r / pack` of head `head + r % pack`.
-struct Slab {
-  int batch;
-  int head;
-  int position;
 };
 
 /// A warpgroup that attends one slab of each tile. It takes one turn for each key block of the tile, and in it
@@ -65,7 +58,7 @@ class Consumer {
     for (Tile tile = tiles.pop();; tile = tiles.pop()) {
       const Slab slab{tile.batch, tile.head, slab_position(tile, consumer_)};
       const bool has_rows = tile.valid() && slab.position < params_.shape.queries;
-      const int blocks = has_rows ? key_blocks_before(params_.shape, slab.position + kConfig.slab_positions()) : 0;
+      const int blocks = has_rows ? key_blocks_before(params_.shape, slab.position + kLayout.slab_positions()) : 0;
 
       if (!tile.valid() || blocks < tile.key_blocks) {
         end_slab_alone();
@@ -85,7 +78,7 @@ class Consumer {
 
   /// Leaves the last block's P V, and the slab's output, to the next turn.
   FMHA_DEVICE void attend(const Slab& slab, int blocks) {
-    int key = (blocks - 1) * kConfig.tile_n;
+    int key = (blocks - 1) * kLayout.tile_n;
     queries_.acquire(warp_);
     if (slab_open_)
       end_slab_and_score();
@@ -97,7 +90,7 @@ class Consumer {
     slab_ = slab;
     slab_open_ = true;
     output_started_ = false;
-    const int unmasked_keys = params_.shape.key_end(slab.position) - kConfig.tile_n;
+    const int unmasked_keys = params_.shape.key_end(slab.position) - kLayout.tile_n;
     if (key > unmasked_keys) mask().apply(scores_, key);
     softmax_.reset();
     softmax_.rebase(scores_);
@@ -105,10 +98,10 @@ class Consumer {
 
 #pragma unroll 1
     while (key > 0) {
-      key -= kConfig.tile_n;
+      key -= kLayout.tile_n;
       issue_both();
       wgmma_wait<1>(output_);
-      v_ring_.release<kConfig.cluster>();
+      v_ring_.release<kLayout.cluster>();
       output_started_ = true;
       await_scores();
       if (key == 0) queries_.after_last_product();
@@ -133,7 +126,7 @@ class Consumer {
 
   FMHA_DEVICE void await_scores() {
     wgmma_wait<0>(scores_);
-    k_ring_.release<kConfig.cluster>();
+    k_ring_.release<kLayout.cluster>();
   }
 
   FMHA_DEVICE void score_alone() {
@@ -148,7 +141,7 @@ class Consumer {
   FMHA_DEVICE void end_slab_and_score() {
     issue_both();
     wgmma_wait<1>(output_);
-    v_ring_.release<kConfig.cluster>();
+    v_ring_.release<kLayout.cluster>();
     store_output();  // under our own Q K
     await_scores();
   }
@@ -162,7 +155,7 @@ class Consumer {
     multiply_values(output_, probs_, shared_, v_ring_, output_started_);
     turn_.pass();
     wgmma_wait<0>(output_);
-    v_ring_.release<kConfig.cluster>();
+    v_ring_.release<kLayout.cluster>();
     store_output();
     slab_open_ = false;
   }
@@ -173,14 +166,14 @@ class Consumer {
     for (int block = 0; block < count; ++block) {
       if (block > 0) turn_.forgo();
       k_ring_.wait_full();
-      k_ring_.release<kConfig.cluster>();
+      k_ring_.release<kLayout.cluster>();
       v_ring_.wait_full();
-      v_ring_.release<kConfig.cluster>();
+      v_ring_.release<kLayout.cluster>();
     }
   }
 
   FMHA_DEVICE u32 row_in_slab(int row) const { return warp_ * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row); }
-  FMHA_DEVICE int position_of(int row) const { return slab_.position + row_in_slab(row) / kConfig.pack; }
+  FMHA_DEVICE int position_of(int row) const { return slab_.position_of(row_in_slab(row)); }
 
   FMHA_DEVICE Mask<QuadLayout> mask() const {
     return {params_.shape.key_end(position_of(0)), params_.shape.key_end(position_of(1))};
@@ -190,13 +183,11 @@ class Consumer {
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
       const RowTotal total = softmax_.total(row);
-      const int head = slab_.head + row_in_slab(row) % kConfig.pack;
-      const int position = position_of(row);
-      const bool wanted = position < params_.shape.queries;
-      store_row<kConfig.element, kConfig.hdv>(params_.outputs.o.row_address(slab_.batch, head, position), wanted,
-                                              output_, row, total.inverse_sum);
+      const bool wanted = position_of(row) < params_.shape.queries;
+      store_row<kElement, kOperands.hdv>(slab_.row_address(params_.outputs.o, row_in_slab(row)), wanted, output_, row,
+                                         total.inverse_sum);
       if (wanted && QuadLayout::quad_lane() == 0)
-        store_global(params_.outputs.lse.row_address(slab_.batch, head, position), total.log2_sum * kLn2);
+        store_global(slab_.row_address(params_.outputs.lse, row_in_slab(row)), total.log2_sum * kLn2);
     }
   }
 
@@ -208,7 +199,7 @@ class Consumer {
   Queries queries_;
   KvRing k_ring_;
   KvRing v_ring_;
-  Softmax<QuadLayout, kConfig.element> softmax_;
+  Softmax<QuadLayout, kElement> softmax_;
 
   Slab slab_{};
   bool slab_open_ = false;       ///< `probs_` awaits its P V

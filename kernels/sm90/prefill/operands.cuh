@@ -1,15 +1,18 @@
 #pragma once
 
+#include "abi/sm90_prefill.hpp"
 #include "attention/fragment.cuh"
+#include "attention/prefill/shared.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/wgmma.cuh"
-#include "sm90/prefill/shared.cuh"
 
 namespace fmha::prefill {
 
-using Scores = Registers<float, kConfig.tile_n / 2>;
-using Probs = Probabilities<kConfig.tile_n / 2>;
-using Output = Registers<float, kConfig.o_columns() / 2>;
+constexpr Sm90PrefillConfig kConfig{.layout = kLayout, .q_steps = FMHA_Q_STEPS, .poly_eighths = FMHA_POLY_EIGHTHS};
+
+using Scores = Registers<float, kLayout.tile_n / 2>;
+using Probs = Probabilities<kLayout.tile_n / 2>;
+using Output = Registers<float, kOperands.o_columns() / 2>;
 
 /// A consumer's slab of Q. Its first `q_steps` steps move to registers, which spares shared-memory bandwidth.
 class Queries {
@@ -21,7 +24,7 @@ class Queries {
     const int row = warp * QuadLayout::kWarpRows + lane_index() % 16;
 #pragma unroll
     for (int step = 0; step < kConfig.q_steps; ++step)
-      held_[step] = ldmatrix(slab_ + kConfig.q().offset(row, step * Config::kStepDepth + lane_index() / 16 * 8));
+      held_[step] = ldmatrix(slab_ + kLayout.q().offset(row, step * Operands::kStepDepth + lane_index() / 16 * 8));
   }
 
   /// Call both: the buffer is released by whichever is the last to need it.
@@ -38,22 +41,21 @@ class Queries {
   }
 
   /// Issues scores = Q K^T as one batch.
-  FMHA_DEVICE void multiply(Scores& scores, WgmmaDescriptor keys) const {
-    const WgmmaDescriptor slab = WgmmaDescriptor::k_major(slab_);
+  FMHA_DEVICE void multiply(Scores& scores, MatrixDescriptor keys) const {
+    const MatrixDescriptor slab = MatrixDescriptor::k_major(slab_);
 #pragma unroll
-    for (int step = 0; step < kConfig.qk_steps(); ++step) {
-      const int column = step * Config::kStepDepth;
-      const WgmmaDescriptor b = keys.advanced(kConfig.k().column_offset(column));
+    for (int step = 0; step < kOperands.qk_steps(); ++step) {
+      const MatrixDescriptor b = step_along_rows(keys, kLayout.k(), step);
       if (step < kConfig.q_steps)
-        wgmma<kConfig.element, Major::kK>(scores, held_[step], b, step > 0);
+        wgmma<kElement, Major::kK>(scores, held_[step], b, step > 0);
       else
-        wgmma<kConfig.element, Major::kK>(scores, slab.advanced(kConfig.q().column_offset(column)), b, step > 0);
+        wgmma<kElement, Major::kK>(scores, step_along_rows(slab, kLayout.q(), step), b, step > 0);
     }
     wgmma_commit();
   }
 
  private:
-  static constexpr bool kAllHeld = kConfig.q_steps == kConfig.qk_steps();
+  static constexpr bool kAllHeld = kConfig.q_steps == kOperands.qk_steps();
 
   FMHA_DEVICE void release() {
     __syncwarp();
@@ -65,24 +67,18 @@ class Queries {
   Registers<Words4, greatest(kConfig.q_steps, 1)> held_;
 };
 
-FMHA_DEVICE WgmmaDescriptor keys_in(Shared shared, const KvRing& ring) {
-  return WgmmaDescriptor::k_major(shared.k()).advanced(ring.stage() * kConfig.k().bytes());
+FMHA_DEVICE MatrixDescriptor keys_in(Shared shared, const KvRing& ring) {
+  return MatrixDescriptor::k_major(shared.k()).advanced(ring.stage() * kLayout.k().bytes());
 }
 
 /// Issues output (+)= P V as one batch.
 FMHA_DEVICE void multiply_values(Output& output, const Probs& probs, Shared shared, const KvRing& ring,
                                  bool accumulate) {
-  constexpr Panels kV = kConfig.v();
-  constexpr Major kMajor = kConfig.v_transposed ? Major::kK : Major::kMn;
-  const WgmmaDescriptor first_stage = kMajor == Major::kK ? WgmmaDescriptor::k_major(shared.v())
-                                                          : WgmmaDescriptor::mn_major(shared.v(), kV.panel_bytes());
-  const WgmmaDescriptor values = first_stage.advanced(ring.stage() * kV.bytes());
+  constexpr Panels kV = kLayout.v();
+  const MatrixDescriptor values = describe_values(shared.v(), kV).advanced(ring.stage() * kV.bytes());
 #pragma unroll
-  for (int step = 0; step < kConfig.tile_n / Config::kStepDepth; ++step) {
-    const int key = step * Config::kStepDepth;
-    const int offset = kMajor == Major::kK ? kV.column_offset(key) : key * Panels::kRowBytes;
-    wgmma<kConfig.element, kMajor>(output, probs[step], values.advanced(offset), accumulate || step > 0);
-  }
+  for (int step = 0; step < kLayout.tile_n / Operands::kStepDepth; ++step)
+    wgmma<kElement, kMajorOfV>(output, probs[step], step_along_keys(values, kV, step), accumulate || step > 0);
   wgmma_commit();
 }
 

@@ -1,22 +1,11 @@
 #pragma once
 
-#include "abi/sm90_decode.hpp"
+#include "abi/decode.hpp"
 #include "ptx/base.cuh"
 
 namespace fmha::decode {
 
-using Config = Sm90DecodeConfig;
-using Params = Sm90DecodeParams;
-
-constexpr Config kConfig{.element = Element::FMHA_ELEMENT,
-                         .hd = FMHA_HD,
-                         .hdv = FMHA_HDV,
-                         .v_transposed = FMHA_V_TRANSPOSED,
-                         .tile_m = FMHA_TILE_M,
-                         .tile_n = FMHA_TILE_N,
-                         .stages = FMHA_STAGES,
-                         .key_warps = FMHA_KEY_WARPS,
-                         .cluster = FMHA_CLUSTER};
+using Params = DecodeParams;
 
 /// A block's share of the problem: some packed rows of one KV head, over one split of the keys.
 struct Share {
@@ -28,12 +17,12 @@ struct Share {
   int key_begin;
   int key_end;
 
-  FMHA_DEVICE explicit Share(const Params& params)
+  FMHA_DEVICE Share(const Params& params, int tile_m)
       : batch(blockIdx.z),
         kv_head(blockIdx.y),
         split(params.splits.remainder(blockIdx.x)),
-        first_row(params.splits.quotient(blockIdx.x) * kConfig.tile_m),
-        rows(least(kConfig.tile_m, params.shape.queries * params.shape.group.value - first_row)),
+        first_row(params.splits.quotient(blockIdx.x) * tile_m),
+        rows(least(tile_m, params.shape.queries * params.shape.group.value - first_row)),
         key_begin(split * params.keys_per_split),
         key_end(least(key_begin + params.keys_per_split, params.shape.keys)) {}
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "attention/prefill/shared.cuh"
 #include "ptx/tma.cuh"
-#include "sm90/prefill/shared.cuh"
 
 namespace fmha::prefill {
 
@@ -9,25 +9,25 @@ namespace fmha::prefill {
 /// takes fewer.
 FMHA_DEVICE void schedule_tiles(const Params& params, Shared shared) {
   Tiles tiles = shared.tiles();
-  const int clusters = gridDim.x / kConfig.cluster;
+  const int clusters = gridDim.x / kLayout.cluster;
   u32 parity = 0;
-  for (int index = blockIdx.x / kConfig.cluster; index < params.order.tiles; parity ^= 1) {
+  for (int index = blockIdx.x / kLayout.cluster; index < params.order.tiles; parity ^= 1) {
     const TileOrder::Place place = params.order.place_of(index);
-    const int position = place.tile * kConfig.tile_positions();
+    const int position = place.tile * kLayout.tile_positions();
     tiles.push({.batch = place.batch,
-                .head = place.plane * kConfig.pack,
+                .head = place.plane * kLayout.pack,
                 .position = position,
-                .key_blocks = key_blocks_before(params.shape, position + kConfig.tile_positions())});
+                .key_blocks = key_blocks_before(params.shape, position + kLayout.tile_positions())});
     shared.tile_wanted().wait(parity);
     index = clusters + draw_ticket(params.tile_counter, params.order.tiles - 1);
   }
   tiles.push({.batch = -1});
 }
 
-/// One warp. Each consumer has a single Q buffer, which is free only just before it is needed again; so the next
+/// One warp. Each slab has a single Q buffer, which is free only just before it is needed again; so the next
 /// Q goes into the L2 while the warp waits.
 FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
-  constexpr Panels kQ = kConfig.q();
+  constexpr Panels kQ = kLayout.q();
   Tiles tiles = shared.tiles();
   const bool issuer = elect_one();
   if (issuer) prefetch_tensor_map(params.q);
@@ -36,19 +36,19 @@ FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
     const Tile tile = tiles.pop();
     if (!tile.valid()) return;
     if (!issuer) continue;
-    const auto corner = [&](int consumer, int panel) {
-      return BoxCorner{panel * Panels::kColumns, tile.head, slab_position(tile, consumer), tile.batch};
+    const auto corner = [&](int slab, int panel) {
+      return BoxCorner{panel * Panels::kColumns, tile.head, slab_position(tile, slab), tile.batch};
     };
 #pragma unroll 1
-    for (int consumer = 0; consumer < kConfig.consumers; ++consumer)
-      for (int panel = 0; panel < kQ.count(); ++panel) tma_prefetch(params.q, corner(consumer, panel));
+    for (int slab = 0; slab < kLayout.slabs; ++slab)
+      for (int panel = 0; panel < kQ.count(); ++panel) tma_prefetch(params.q, corner(slab, panel));
 #pragma unroll 1
-    for (int consumer = 0; consumer < kConfig.consumers; ++consumer) {
-      const Ring<1> ring = shared.q_ring(consumer);
+    for (int slab = 0; slab < kLayout.slabs; ++slab) {
+      const Ring<1> ring = shared.q_ring(slab);
       ring.empty().wait(parity);
       ring.full().arrive_expecting(kQ.bytes());
       for (int panel = 0; panel < kQ.count(); ++panel)
-        tma_load(shared.q(consumer) + panel * kQ.panel_bytes(), params.q, corner(consumer, panel), ring.full());
+        tma_load(shared.q(slab) + panel * kQ.panel_bytes(), params.q, corner(slab, panel), ring.full());
     }
   }
 }
@@ -56,7 +56,7 @@ FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
 /// Fills the ring's next stage from `corner`. In a cluster each block fetches its share of the rows, for all.
 template <Panels kPanels>
 FMHA_DEVICE void load_stage(KvRing& ring, SharedAddress stages, const TensorMap& map, const BoxCorner& corner) {
-  const int first_row = block_rank() * (kPanels.rows / kConfig.cluster);
+  const int first_row = block_rank() * (kPanels.rows / kLayout.cluster);
   const SharedAddress stage = stages + ring.stage() * kPanels.bytes() + first_row * Panels::kRowBytes;
   ring.wait_empty();
   ring.full().arrive_expecting(kPanels.bytes());
@@ -64,10 +64,10 @@ FMHA_DEVICE void load_stage(KvRing& ring, SharedAddress stages, const TensorMap&
   for (int panel = 0; panel < kPanels.count(); ++panel) {
     const SharedAddress to = stage + panel * kPanels.panel_bytes();
     const BoxCorner at{corner[0] + panel * Panels::kColumns, corner[1] + first_row, corner[2], corner[3]};
-    if constexpr (kConfig.cluster == 1)
+    if constexpr (kLayout.cluster == 1)
       tma_load(to, map, at, ring.full());
     else
-      tma_multicast(to, map, at, ring.full(), (1 << kConfig.cluster) - 1);
+      tma_multicast(to, map, at, ring.full(), (1 << kLayout.cluster) - 1);
   }
   ring.advance();
 }
@@ -91,13 +91,24 @@ FMHA_DEVICE void load_keys_and_values(const Params& params, Shared shared) {
 #pragma unroll 1
     for (int block = tile.key_blocks - 1; block >= 0; --block) {
       if (block == claim_at && block_rank() == 0) shared.tile_wanted().arrive();
-      const int key = block * kConfig.tile_n;
+      const int key = block * kLayout.tile_n;
       const BoxCorner by_rows{0, key, kv_head, tile.batch};
       const BoxCorner by_columns{key, 0, kv_head, tile.batch};
-      load_stage<kConfig.k()>(k_ring, shared.k(), params.k, by_rows);
-      load_stage<kConfig.v()>(v_ring, shared.v(), params.v, kConfig.v_transposed ? by_columns : by_rows);
+      load_stage<kLayout.k()>(k_ring, shared.k(), params.k, by_rows);
+      load_stage<kLayout.v()>(v_ring, shared.v(), params.v, kOperands.v_transposed ? by_columns : by_rows);
     }
   }
+}
+
+enum ProducerWarp { kKvLoader, kQLoader, kScheduler, kProducerWarps };
+
+FMHA_DEVICE void produce(const Params& params, Shared shared, int warp) {
+  if (warp == kKvLoader)
+    load_keys_and_values(params, shared);
+  else if (warp == kQLoader)
+    load_queries(params, shared);
+  else if (warp == kScheduler && block_rank() == 0 && elect_one())
+    schedule_tiles(params, shared);
 }
 
 }  // namespace fmha::prefill

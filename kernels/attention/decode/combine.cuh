@@ -1,25 +1,28 @@
 #pragma once
 
+#include "attention/decode/share.cuh"
 #include "attention/merge.cuh"
+#include "attention/operands.cuh"
 #include "ptx/cluster.cuh"
-#include "sm90/decode/attend.cuh"
+#include "ptx/memory.cuh"
 
 namespace fmha::decode {
 
-/// Merges the warps of a block, then the blocks of a cluster, then the clusters, all within the one launch.
+/// Merges the parts of a block, then the blocks of a cluster, then the clusters, all within the one launch.
 /// The rows' pieces are numbered in order, and each block of a cluster owns one run of them.
+template <MergeLayout kMerge>
 class Combiner {
  public:
   FMHA_DEVICE Combiner(const Params& params, const Share& share, SharedAddress shared)
       : params_(params),
         share_(share),
         shared_(shared),
-        rank_(kConfig.cluster == 1 ? 0 : cluster_rank()),
-        owned_(greatest(least(share.rows * kConfig.pieces_per_row() - rank_ * kPerBlock, kPerBlock), 0)) {
-    if constexpr (kConfig.cluster > 1) {
+        rank_(kMerge.cluster == 1 ? 0 : cluster_rank()),
+        owned_(greatest(least(share.rows * kMerge.pieces_per_row() - rank_ * kPerBlock, kPerBlock), 0)) {
+    if constexpr (kMerge.cluster > 1) {
       if (threadIdx.x == 0) {
         inbox_barrier().init(1);
-        inbox_barrier().arrive_expecting(kConfig.cluster * owned_ * kPieceBytes);
+        inbox_barrier().arrive_expecting(kMerge.cluster * owned_ * kPieceBytes);
         fence_mbarrier_init();
       }
       __syncwarp();
@@ -27,51 +30,51 @@ class Combiner {
     }
   }
 
-  /// For the whole block, once every warp has left its result.
+  /// For the whole block, once its parts are in shared memory.
   FMHA_DEVICE void run() const {
-    if constexpr (kConfig.cluster > 1) {
+    if constexpr (kMerge.cluster > 1) {
       cluster_wait();  // every inbox is ready
       send_to_owners();
       inbox_barrier().wait(0);
     }
-    if (params_.splits.value == kConfig.cluster)
+    if (params_.splits.value == kMerge.cluster)
       for_each_owned([&](int slot) { finish(slot, over_cluster(slot)); });
     else
       merge_clusters();
   }
 
  private:
-  static constexpr int kPerBlock = kConfig.pieces_per_block();
+  static constexpr int kPerBlock = kMerge.pieces_per_block();
   static constexpr int kGlobalBatch = 16;
   static constexpr int kFloatBytes = sizeof(float);
 
   template <class Body>
   FMHA_DEVICE void for_each_owned(Body body) const {
 #pragma unroll 1
-    for (int slot = threadIdx.x; slot < owned_; slot += kConfig.threads()) body(slot);
+    for (int slot = threadIdx.x; slot < owned_; slot += kMerge.threads) body(slot);
   }
 
-  FMHA_DEVICE Piece over_warps(u32 piece) const {
-    const int row = piece / kConfig.pieces_per_row();
-    const int offset = piece % kConfig.pieces_per_row() * kPieceValueBytes;
-    return merge_pieces<kConfig.key_warps>(kConfig.key_warps, [&](int key_warp) {
-      const SharedAddress result = warp_result(shared_, key_warp, row);
-      return Piece{load_shared_floats(result + offset), load_shared_float(result + kWarpLogSumOffset)};
+  FMHA_DEVICE Piece over_block(u32 piece) const {
+    const int row = piece / kMerge.pieces_per_row();
+    const int offset = piece % kMerge.pieces_per_row() * kPieceValueBytes;
+    return merge_pieces<kMerge.parts>(kMerge.parts, [&](int part) {
+      const SharedAddress result = shared_ + kMerge.part_offset(part, row);
+      return Piece{load_shared_floats(result + offset), load_shared_float(result + kMerge.log_sum_offset())};
     });
   }
 
-  FMHA_DEVICE Mbarrier inbox_barrier() const { return {shared_ + kConfig.inbox_barrier_offset()}; }
+  FMHA_DEVICE Mbarrier inbox_barrier() const { return {shared_ + kMerge.inbox_barrier_offset()}; }
   FMHA_DEVICE SharedAddress inbox_values(int sender, int slot) const {
-    return shared_ + kConfig.inbox_offset() + (sender * kPerBlock + slot) * kPieceValueBytes;
+    return shared_ + kMerge.inbox_offset() + (sender * kPerBlock + slot) * kPieceValueBytes;
   }
   FMHA_DEVICE SharedAddress inbox_log_sum(int sender, int slot) const {
-    return inbox_values(kConfig.cluster, 0) + (sender * kPerBlock + slot) * kFloatBytes;
+    return inbox_values(kMerge.cluster, 0) + (sender * kPerBlock + slot) * kFloatBytes;
   }
 
   FMHA_DEVICE void send_to_owners() const {
 #pragma unroll 1
-    for (u32 piece = threadIdx.x; piece < share_.rows * kConfig.pieces_per_row(); piece += kConfig.threads()) {
-      const Piece merged = over_warps(piece);
+    for (u32 piece = threadIdx.x; piece < share_.rows * kMerge.pieces_per_row(); piece += kMerge.threads) {
+      const Piece merged = over_block(piece);
       const int owner = piece / kPerBlock;
       const RemoteMbarrier barrier(inbox_barrier(), owner);
       store_async(in_block(inbox_values(rank_, piece % kPerBlock), owner), merged.values, barrier);
@@ -80,15 +83,15 @@ class Combiner {
   }
 
   FMHA_DEVICE Piece over_cluster(int slot) const {
-    if constexpr (kConfig.cluster == 1) return over_warps(slot);
-    return merge_pieces<kConfig.cluster>(kConfig.cluster, [&](int sender) {
+    if constexpr (kMerge.cluster == 1) return over_block(slot);
+    return merge_pieces<kMerge.cluster>(kMerge.cluster, [&](int sender) {
       return Piece{load_shared_floats(inbox_values(sender, slot)), load_shared_float(inbox_log_sum(sender, slot))};
     });
   }
 
   /// Through global memory: of the blocks that own the same pieces, the last to finish merges them.
   FMHA_DEVICE void merge_clusters() const {
-    const int clusters = params_.splits.value / kConfig.cluster;
+    const int clusters = params_.splits.value / kMerge.cluster;
     const i64 block = (i64{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const i64 first_block = block - share_.split + rank_;
     const auto values = [&](i64 of, int slot) {
@@ -111,7 +114,7 @@ class Combiner {
 
     for_each_owned([&](int slot) {
       finish(slot, merge_pieces<kGlobalBatch>(clusters, [&](int cluster) {
-               const i64 of = first_block + cluster * kConfig.cluster;
+               const i64 of = first_block + cluster * kMerge.cluster;
                return Piece{load_global_floats(values(of, slot)), load_global_float(log_sum(of, slot))};
              }));
     });
@@ -119,11 +122,11 @@ class Combiner {
 
   FMHA_DEVICE void finish(int slot, const Piece& merged) const {
     const u32 piece = rank_ * kPerBlock + slot;
-    const int row = piece / kConfig.pieces_per_row();
-    const int column = piece % kConfig.pieces_per_row() * kPieceColumns;
+    const int row = piece / kMerge.pieces_per_row();
+    const int column = piece % kMerge.pieces_per_row() * kPieceColumns;
     store_global(share_.row_address(params_.outputs.o, params_.shape, row) + column * kElementBytes,
-                 pack_pair<kConfig.element>(merged.values[0], merged.values[1]),
-                 pack_pair<kConfig.element>(merged.values[2], merged.values[3]));
+                 pack_pair<kElement>(merged.values[0], merged.values[1]),
+                 pack_pair<kElement>(merged.values[2], merged.values[3]));
     if (column == 0) store_global(share_.row_address(params_.outputs.lse, params_.shape, row), merged.log2_sum * kLn2);
   }
 

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "abi/attention.hpp"
+
+namespace fmha::abi {
+
+/// Partial results are merged in pieces: four columns of one row in fp32, and that row's log-sum.
+constexpr int kPieceColumns = 4;
+constexpr int kPieceValueBytes = kPieceColumns * 4;
+constexpr int kPieceBytes = kPieceValueBytes + 4;
+
+/// The shared memory in which a decode kernel merges its partial results.
+struct MergeLayout {
+  int hdv;
+  int tile_m;       ///< packed query rows in a block
+  int parts;        ///< results that a block has for each row
+  int cluster;      ///< splits that merge through distributed shared memory
+  int threads;      ///< of a block
+  int reuse_bytes;  ///< the kernel's own buffers, from offset 0, which the parts overwrite
+
+  constexpr int pieces_per_row() const { return hdv / kPieceColumns; }
+  /// Each block of a cluster finishes this many pieces.
+  constexpr int pieces_per_block() const { return divide_up(tile_m * pieces_per_row(), cluster); }
+
+  /// A part's row holds O, then the log-sum and padding against bank conflicts.
+  constexpr int log_sum_offset() const { return align_up(hdv, 32) * 4; }
+  constexpr int part_offset(int part, int row) const { return (part * tile_m + row) * (log_sum_offset() + 32); }
+
+  constexpr int inbox_offset() const {
+    return align_up(greatest(reuse_bytes, part_offset(parts, 0)), kPieceValueBytes);
+  }
+  constexpr int inbox_pieces() const { return cluster > 1 ? cluster * pieces_per_block() : 0; }
+  constexpr int inbox_barrier_offset() const {
+    return align_up(inbox_offset() + inbox_pieces() * kPieceBytes, kMbarrierBytes);
+  }
+  constexpr int shared_bytes() const { return inbox_barrier_offset() + kMbarrierBytes; }
+};
+
+/// The grid is (row tile and split, KV head, batch). A packed row is position * group + head in the group.
+struct DecodeParams {
+  GlobalTensor k;
+  GlobalTensor v;  ///< if transposed, a row holds one column of every key
+  GlobalTensor q;
+  Divisor splits;
+  i32 keys_per_split;  ///< a multiple of 16
+  AttentionShape shape;
+  AttentionOutputs outputs;
+  // Used only where there are more splits than a cluster has blocks:
+  u64 partial_values;    ///< [block of the grid][piece of the block]
+  u64 partial_log_sums;  ///< likewise
+  u64 arrivals;          ///< a u32 for each block of the grid; zero between calls
+};
+
+}  // namespace fmha::abi

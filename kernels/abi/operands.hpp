@@ -1,0 +1,25 @@
+#pragma once
+
+#include "abi/panels.hpp"
+
+namespace fmha::abi {
+
+/// The part of a problem that every kernel is compiled for.
+struct Operands {
+  static constexpr int kStepDepth = 16;  ///< the K of one MMA instruction
+
+  Element element;
+  int hd;
+  int hdv;
+  bool v_transposed;
+
+  constexpr int qk_steps() const { return divide_up(hd, kStepDepth); }
+
+  // As panels, for the kernels that load by TMA.
+  constexpr int o_columns() const { return align_up(hdv, Panels::kColumns); }
+  constexpr Panels q(int rows) const { return {rows, hd}; }
+  constexpr Panels k(int keys) const { return {keys, hd}; }
+  constexpr Panels v(int keys) const { return v_transposed ? Panels{o_columns(), keys} : Panels{keys, hdv}; }
+};
+
+}  // namespace fmha::abi

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "abi/attention.hpp"
+#include "abi/operands.hpp"
+#include "abi/tile_order.hpp"
+
+namespace fmha::abi {
+
+/// How a persistent prefill kernel cuts its work and buffers its loads, and the shared memory that follows.
+struct PrefillLayout {
+  static constexpr int kTileSlots = 2;
+
+  Operands operands;
+  int slab_rows;  ///< query rows that go through the tensor cores together
+  int slabs;      ///< in a block
+  int tile_n;     ///< keys in a block of keys
+  int stages;     ///< of K, and of V
+  int cluster;    ///< blocks that share each load of K and V
+  int pack;       ///< query heads of one KV head that share a slab
+
+  constexpr int slab_positions() const { return slab_rows / pack; }
+  /// A tile is the work of a whole cluster.
+  constexpr int tile_positions() const { return cluster * slabs * slab_positions(); }
+
+  constexpr Panels q() const { return operands.q(slab_rows); }
+  constexpr Panels k() const { return operands.k(tile_n); }
+  constexpr Panels v() const { return operands.v(tile_n); }
+
+  constexpr int q_offset(int slab) const { return slab * q().bytes(); }
+  constexpr int k_offset() const { return q_offset(slabs); }
+  constexpr int v_offset() const { return k_offset() + stages * k().bytes(); }
+  constexpr int tiles_offset() const { return v_offset() + stages * v().bytes(); }
+  constexpr int tile_barriers_offset() const { return tiles_offset() + kTileSlots * static_cast<int>(sizeof(Tile)); }
+  constexpr int k_barriers_offset() const { return tile_barriers_offset() + ring_barrier_bytes(kTileSlots); }
+  constexpr int v_barriers_offset() const { return k_barriers_offset() + ring_barrier_bytes(stages); }
+  constexpr int q_barriers_offset(int slab) const {
+    return v_barriers_offset() + ring_barrier_bytes(stages) + slab * ring_barrier_bytes(1);
+  }
+  constexpr int wanted_barrier_offset() const { return q_barriers_offset(slabs); }
+  constexpr int shared_bytes() const { return wanted_barrier_offset() + kMbarrierBytes; }
+};
+
+struct PrefillParams {
+  TensorMap q;  ///< (column, head, position, batch)
+  TensorMap k;  ///< (column, key, KV head, batch)
+  TensorMap v;  ///< as K; transposed: (key, column, KV head, batch)
+  AttentionOutputs outputs;
+  AttentionShape shape;
+  TileOrder order;
+  u64 tile_counter;  ///< a u32 that is zero between calls
+};
+
+}  // namespace fmha::abi

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "abi/operands.hpp"
+#include "ptx/descriptor.cuh"
+
+namespace fmha {
+
+constexpr Operands kOperands{
+    .element = Element::FMHA_ELEMENT, .hd = FMHA_HD, .hdv = FMHA_HDV, .v_transposed = FMHA_V_TRANSPOSED};
+constexpr Element kElement = kOperands.element;
+
+/// P V sums over keys, which run along a row of V only if it is transposed.
+constexpr Major kMajorOfV = kOperands.v_transposed ? Major::kK : Major::kMn;
+
+/// Q, K or P as an operand, for one step of the sum.
+constexpr MatrixDescriptor step_along_rows(MatrixDescriptor start, Panels matrix, int step) {
+  return start.advanced(matrix.column_offset(step * Operands::kStepDepth));
+}
+
+constexpr MatrixDescriptor describe_values(SharedAddress start, Panels values) {
+  return kMajorOfV == Major::kK ? MatrixDescriptor::k_major(start)
+                                : MatrixDescriptor::mn_major(start, values.panel_bytes());
+}
+
+constexpr MatrixDescriptor step_along_keys(MatrixDescriptor start, Panels values, int step) {
+  return kMajorOfV == Major::kK ? step_along_rows(start, values, step)
+                                : start.advanced(step * Operands::kStepDepth * Panels::kRowBytes);
+}
+
+}  // namespace fmha

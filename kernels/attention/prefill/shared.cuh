@@ -1,0 +1,73 @@
+#pragma once
+
+#include "abi/prefill.hpp"
+#include "attention/operands.cuh"
+#include "attention/tile_queue.cuh"
+
+namespace fmha::prefill {
+
+using Params = PrefillParams;
+
+constexpr PrefillLayout kLayout{.operands = kOperands,
+                                .slab_rows = FMHA_SLAB_ROWS,
+                                .slabs = FMHA_SLABS,
+                                .tile_n = FMHA_TILE_N,
+                                .stages = FMHA_STAGES,
+                                .cluster = FMHA_CLUSTER,
+                                .pack = FMHA_PACK};
+
+using KvRing = Ring<kLayout.stages>;
+using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster>;
+
+/// The block's shared memory.
+struct Shared {
+  SharedAddress base = dynamic_shared_memory();
+
+  FMHA_DEVICE SharedAddress q(int slab) const { return base + kLayout.q_offset(slab); }
+  FMHA_DEVICE SharedAddress k() const { return base + kLayout.k_offset(); }
+  FMHA_DEVICE SharedAddress v() const { return base + kLayout.v_offset(); }
+
+  FMHA_DEVICE Ring<1> q_ring(int slab) const { return Ring<1>(base + kLayout.q_barriers_offset(slab)); }
+  FMHA_DEVICE KvRing k_ring() const { return KvRing(base + kLayout.k_barriers_offset()); }
+  FMHA_DEVICE KvRing v_ring() const { return KvRing(base + kLayout.v_barriers_offset()); }
+  FMHA_DEVICE Tiles tiles() const { return {base + kLayout.tiles_offset(), base + kLayout.tile_barriers_offset()}; }
+  FMHA_DEVICE Mbarrier tile_wanted() const { return {base + kLayout.wanted_barrier_offset()}; }
+
+  /// The arrivals of one block that release a stage of K or V and a slab of Q, and its warps that compute on tiles.
+  FMHA_DEVICE void init_barriers(int kv_releases, int q_releases, int computing_warps) const {
+    constexpr int kLoaderWarps = 2;
+    k_ring().init(kLayout.cluster * kv_releases);
+    v_ring().init(kLayout.cluster * kv_releases);
+#pragma unroll
+    for (int slab = 0; slab < kLayout.slabs; ++slab) q_ring(slab).init(q_releases);
+    tiles().init(computing_warps + kLoaderWarps);
+    tile_wanted().init(1);
+    fence_mbarrier_init();
+  }
+};
+
+FMHA_DEVICE int block_rank() { return kLayout.cluster == 1 ? 0 : cluster_rank(); }
+
+/// The first position of a slab. Slabs are dealt to the blocks in turn, to even out a causal mask's work.
+FMHA_DEVICE int slab_position(const Tile& tile, int slab) {
+  return tile.position + (slab * kLayout.cluster + block_rank()) * kLayout.slab_positions();
+}
+
+/// The key blocks that the queries before `position_end` need. Rows that see no key still get one, fully masked.
+FMHA_DEVICE int key_blocks_before(const AttentionShape& shape, int position_end) {
+  return divide_up(greatest(shape.key_end(position_end - 1), 1), kLayout.tile_n);
+}
+
+/// Some packed query rows. Row r is position `position + r / pack` of head `head + r % pack`.
+struct Slab {
+  int batch;
+  int head;
+  int position;
+
+  FMHA_DEVICE int position_of(u32 row) const { return position + row / kLayout.pack; }
+  FMHA_DEVICE u64 row_address(const GlobalTensor& tensor, u32 row) const {
+    return tensor.row_address(batch, head + row % kLayout.pack, position_of(row));
+  }
+};
+
+}  // namespace fmha::prefill

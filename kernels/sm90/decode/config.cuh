@@ -1,0 +1,16 @@
+#pragma once
+
+#include "abi/sm90_decode.hpp"
+#include "attention/decode/share.cuh"
+#include "attention/operands.cuh"
+
+namespace fmha::decode {
+
+constexpr Sm90DecodeConfig kConfig{.operands = kOperands,
+                                   .tile_m = FMHA_TILE_M,
+                                   .tile_n = FMHA_TILE_N,
+                                   .stages = FMHA_STAGES,
+                                   .key_warps = FMHA_KEY_WARPS,
+                                   .cluster = FMHA_CLUSTER};
+
+}  // namespace fmha::decode

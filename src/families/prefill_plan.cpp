@@ -1,0 +1,75 @@
+#include "families/prefill_plan.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/math.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/panel_maps.hpp"
+
+namespace fmha {
+namespace {
+
+using Params = abi::PrefillParams;
+
+abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int section_mib) {
+  const int64_t kv_head_bytes = problem.sk * (problem.hd + problem.hdv) * element_bytes(problem.dtype);
+  const int64_t kv_heads =
+      std::clamp<int64_t>((int64_t{section_mib} << 20) / kv_head_bytes, 1, problem.batch * problem.kv_heads);
+  return abi::TileOrder::of(static_cast<int>(problem.batch), static_cast<int>(problem.heads / layout.pack),
+                            static_cast<int>(ceil_div(problem.sq, layout.tile_positions())),
+                            static_cast<int>(kv_heads * problem.group() / layout.pack));
+}
+
+Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order) {
+  Argument argument =
+      Argument::of(Params{.outputs = outputs_of(layout_of(problem)), .shape = shape_of(problem), .order = order});
+  argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
+                      {offsetof(Params, k), key_map(problem, layout.k().rows / layout.cluster)},
+                      {offsetof(Params, v), value_map(problem, layout.v().rows / layout.cluster)},
+                      address_patch(offsetof(Params, tile_counter), "tile_counter")};
+  patch_outputs(argument, offsetof(Params, outputs));
+  return argument;
+}
+
+}  // namespace
+
+std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {
+  own.insert(own.end(), {{"stages", "buffers for K, and for V", 1, 8},
+                         {"pack", "query heads of one KV head in the same rows", 1, 64},
+                         {"section_mib", "MiB of K and V whose tiles run together, longest first", 0, 1024},
+                         {"sms", "the most SMs to use", 1, 1024}});
+  return own;
+}
+
+OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
+                                 const abi::PrefillLayout& layout, const PrefillKernel& kernel) {
+  if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
+    return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
+  const int section_mib = tuned(requested, "section_mib", problem.mask == Mask::kNone ? 0 : 16);
+  const abi::TileOrder order = tile_order(problem, layout, section_mib);
+  const int sms = std::min(tuned(requested, "sms", device.sm_count), device.sm_count);
+  const int clusters = std::clamp(sms / layout.cluster, 1, order.tiles);
+
+  Tuning compiled = kernel.tuning, reported = kernel.tuning;
+  compiled.insert({{"slab_rows", layout.slab_rows},
+                   {"slabs", layout.slabs},
+                   {"tile_n", layout.tile_n},
+                   {"stages", layout.stages},
+                   {"cluster", layout.cluster},
+                   {"pack", layout.pack}});
+  reported.insert({{"tile_m", layout.slabs * layout.slab_rows},
+                   {"tile_n", layout.tile_n},
+                   {"stages", layout.stages},
+                   {"pack", layout.pack},
+                   {"section_mib", section_mib},
+                   {"sms", sms}});
+  Launch launch{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
+                .shape = line_shape(clusters * layout.cluster, kernel.threads, layout.cluster, kernel.shared_bytes),
+                .arguments = {argument_of(problem, layout, order)}};
+  return Plan{.launches = {std::move(launch)},
+              .workspaces = {{.name = "tile_counter", .bytes = sizeof(abi::u32), .start = Workspace::Start::kZero}},
+              .tuning = std::move(reported)};
+}
+
+}  // namespace fmha

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "abi/prefill.hpp"
+#include "families/family.hpp"
+
+// The planning that the persistent prefill kernels of all architectures share.
+
+namespace fmha {
+
+/// What a family adds to its PrefillLayout.
+struct PrefillKernel {
+  std::string path;
+  std::string entry;
+  int threads;
+  int shared_bytes;
+  Tuning tuning;  ///< the family's own axes; each becomes a define
+};
+
+/// `own`, then the axes that `plan_prefill` reads or reports.
+std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);
+
+OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
+                                 const abi::PrefillLayout& layout, const PrefillKernel& kernel);
+
+}  // namespace fmha
