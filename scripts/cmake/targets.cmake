@@ -20,6 +20,7 @@ endfunction()
 function(fmha_library name)
   cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM ARG_USES PREPEND fmha_)
   add_library(fmha_${name} STATIC ${sources})
   target_link_libraries(fmha_${name} PUBLIC fmha_common ${ARG_USES})
@@ -37,4 +38,15 @@ function(fmha_tests name)
   target_compile_options(${name}_tests PRIVATE -O0)  # the libraries under test stay optimised
   gtest_discover_tests(${name}_tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
     PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+endfunction()
+
+# fmha_embed(NAME FUNCTION ROOT PATH...): gives the library fmha_NAME `const EmbeddedFiles& FUNCTION()`, which holds
+# these text files of the folder ROOT.
+function(fmha_embed name function root)
+  set(script ${PROJECT_SOURCE_DIR}/scripts/cmake/embed.cmake)
+  list(TRANSFORM ARGN PREPEND ${root}/ OUTPUT_VARIABLE files)
+  add_custom_command(OUTPUT ${function}.cpp DEPENDS ${files} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} -DROOT=${root} "-DPATHS=${ARGN}" -DOUTPUT=${function}.cpp -P ${script})
+  target_sources(fmha_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()

@@ -3,12 +3,29 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fmha {
 
 enum class CacheMode : uint8_t { kCold, kWarm };
 enum class Duty : uint8_t { kBurst, kSustained };
+
+constexpr std::string_view name_of(CacheMode cache) {
+  switch (cache) {
+    case CacheMode::kCold: return "cold";
+    case CacheMode::kWarm: return "warm";
+  }
+  return "";
+}
+
+constexpr std::string_view name_of(Duty duty) {
+  switch (duty) {
+    case Duty::kBurst: return "burst";
+    case Duty::kSustained: return "sustained";
+  }
+  return "";
+}
 
 struct TimingOptions {
   CacheMode cache = CacheMode::kCold;

@@ -28,7 +28,13 @@ std::string_view name_of(Mask mask) {
   return "";
 }
 
-std::string_view name_of(VLayout layout) { return layout == VLayout::kRow ? "row" : "transposed"; }
+std::string_view name_of(VLayout layout) {
+  switch (layout) {
+    case VLayout::kRow: return "row";
+    case VLayout::kTransposed: return "transposed";
+  }
+  return "";
+}
 
 double Problem::softmax_scale() const { return scale.value_or(1 / std::sqrt(static_cast<double>(hd))); }
 

@@ -3,24 +3,55 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/counters.hpp"
 #include "core/finding.hpp"
 #include "core/timing.hpp"
 #include "core/verdict.hpp"
+#include "plan/plan.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {
 
 enum class Status : uint8_t { kPass, kFail, kHang, kFault, kUnsupported, kError };
 
-/// One candidate on one problem.
+constexpr std::string_view name_of(Status status) {
+  switch (status) {
+    case Status::kPass: return "pass";
+    case Status::kFail: return "fail";
+    case Status::kHang: return "hang";
+    case Status::kFault: return "fault";
+    case Status::kUnsupported: return "unsupported";
+    case Status::kError: return "error";
+  }
+  return "";
+}
+
+constexpr bool is_failure(Status status) { return status != Status::kPass && status != Status::kUnsupported; }
+
+/// The kernel that others are measured against.
+inline constexpr std::string_view kPeerKernel = "cudnn";
+/// Stands for the built-in kernel that suits a problem best.
+inline constexpr std::string_view kAutoKernel = "auto";
+
+/// What the sweep asked for, before any automatic choice.
+struct Request {
+  std::string kernel;  ///< "auto", or the kernel's name
+  Tuning tuning;
+  int64_t position = 0;  ///< in the whole sweep, whichever shard ran it
+
+  bool operator==(const Request&) const = default;
+};
+
+/// One candidate on one problem. The sweep fills in `request` and `repro`.
 struct Result {
   std::string id;
   std::optional<Problem> problem;  ///< absent for a kernel that is not attention
   std::string kernel;
-  std::map<std::string, int64_t> tuning;
+  Tuning tuning;
+  Request request;
   std::string device;
   Status status = Status::kError;
   std::string reason;  ///< empty for a pass

@@ -1,0 +1,76 @@
+#include <filesystem>
+
+#include "cli/command.hpp"
+#include "cli/options.hpp"
+#include "cli/outputs.hpp"
+#include "cli/sweep.hpp"
+#include "compile/compiler.hpp"
+#include "config/json_node.hpp"
+#include "config/manifest.hpp"
+#include "core/safetensors.hpp"
+#include "run/launch.hpp"
+
+namespace fmha {
+namespace {
+
+std::vector<std::string> tensor_names(const std::string& load_path) {
+  std::vector<std::string> names;
+  if (load_path.empty()) return names;
+  const SafetensorsFile file(load_path);
+  for (const TensorInfo& tensor : file.tensors()) names.push_back(tensor.name);
+  return names;
+}
+
+Method method_of_launch(const RunOptions& options, bool is_simulated) {
+  Method method = method_of(options, is_simulated);
+  std::erase_if(method, [](const auto& flag) { return flag.first != "load" && !flag.first.starts_with("schedule"); });
+  return method;
+}
+
+Result blank_for(const std::string& manifest, const Plan& plan, const Report& report) {
+  Result blank{.id = std::filesystem::path(manifest).stem(), .kernel = plan.launches.front().kernel.entry, .device = report.environment.devices.front().id};
+  blank.request.kernel = blank.kernel;
+  blank.repro = command_line({"launch", manifest, "--device", blank.device}, report.method);
+  return blank;
+}
+
+Exit launch(const Arguments& arguments) {
+  const std::string& manifest = arguments.operands.front();
+  const Settings settings = settings_of(arguments);
+  const RunOptions options = run_options(settings, arguments);
+  const SessionOptions where = session_options(settings, arguments);
+  if (!options.dump_path.empty() && options.load_path.empty()) throw InputError("--dump writes the tensors of --load: give both");
+  const Plan plan = parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));
+  const Destinations destinations(arguments, {manifest, options.load_path, options.dump_path, where.simulator.trace_path});
+
+  Session session(where, [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), plan, options); });
+  announce(session, where);
+  Report report{.environment = session.environment(), .method = method_of_launch(options, session.device().simulated), .coverage = {.total = 1, .planned = 1}};
+  for (const Launch& one : plan.launches) {
+    if (one.kernel.path.ends_with(".cubin") && session.device().simulated)
+      throw InputError("{}: the simulator runs PTX, not a cubin: give the .ptx or .cu file", one.kernel.path);
+    if (one.kernel.path.ends_with(".cu")) report.environment.nvrtc_version = nvrtc_version();
+  }
+
+  const bool finished = run_sweep(session, {{blank_for(manifest, plan, report)}}, options, report, "");
+  destinations.publish(report);
+  return finished ? exit_for(report) : Exit::kInterrupted;
+}
+
+}  // namespace
+
+Command launch_command() {
+  const Flags files{{"load", "FILE", "A safetensors file; each of its tensors is a buffer", "Buffers"},
+                    {"dump", "FILE", "Write those tensors as the launches left them", "Buffers"}};
+  return {.name = "launch",
+          .summary = "Run any kernel from a manifest, on a GPU or on the simulator",
+          .operands = "MANIFEST.json",
+          .fewest_operands = 1,
+          .most_operands = 1,
+          .flags = files + key_flags({"schedules", "schedule-seed", "device", "timeout"}) + session_flags() + Destinations::flags(),
+          .examples = "  fmha-bench launch gemm.json --load in.safetensors --dump out.safetensors\n"
+                      "  fmha-bench launch gemm.json --load in.safetensors --device sim:sm90 --schedules 8 --trace trace.json",
+          .run = launch};
+}
+
+}  // namespace fmha

@@ -1,0 +1,83 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "check/patterns.hpp"
+#include "cli/command.hpp"
+#include "cli/console.hpp"
+#include "config/config_file.hpp"
+#include "core/text.hpp"
+#include "families/family.hpp"
+#include "report/terminal.hpp"
+#include "run/machine.hpp"
+#include "run/supervisor.hpp"
+
+namespace fmha {
+namespace {
+
+void add_row(Grid& grid, const std::vector<std::string>& cells) {
+  for (size_t i = 0; i < cells.size(); ++i) grid.columns.at(i).cells.push_back(cells[i]);
+}
+
+void list_kernels() {
+  for (const Family& family : families()) {
+    print(fmt::format("{:<18}{}{}\n", family.name, family.summary, family.ran_on_hardware ? "" : " (run only on the simulator)"));
+    for (const TuningAxis& axis : family.axes) print(fmt::format("  {:<18}{}\n", axis.name, axis.meaning));
+  }
+  print(fmt::format("{:<18}{}\n", kPeerKernel, "cuDNN's fused attention, as a peer to measure against"));
+}
+
+void list_devices() {
+  const Survey survey = Supervisor({.survey = [] { return survey_machine(true); }}).survey();
+  std::vector<DeviceSpec> devices = survey.environment.devices;
+  std::ranges::copy(simulators(), std::back_inserter(devices));
+  Grid grid{.columns = {{"device"}, {"name"}, {"arch"}, {"SMs", true}, {"memory", true}}};
+  for (const DeviceSpec& device : devices)
+    add_row(grid, {device.id, device.name, fmt::format("sm_{}", device.arch), std::to_string(device.sm_count),
+                   device.simulated ? "" : format_bytes(static_cast<double>(device.memory_bytes))});
+  print(render(grid));
+  if (survey.environment.devices.empty()) return print(fmt::format("\nNo GPU: {}\n", survey.why_no_gpu));
+  print(fmt::format("\nDriver {} (CUDA {}), cuDNN {}\n", survey.environment.driver_version, survey.environment.cuda_version,
+                    survey.why_no_cudnn.empty() ? survey.environment.cudnn_version : "unavailable: " + survey.why_no_cudnn));
+}
+
+void list_configs() {
+  Grid grid{.columns = {{"config"}, {"cases"}}};
+  for (const BuiltinConfig& config : builtin_configs()) add_row(grid, {config.name, config.summary});
+  print(render(grid));
+}
+
+void list_inputs() { print(join(pattern_names(), "\n") + '\n'); }
+
+struct Listing {
+  const char* name;
+  void (*print)();
+};
+
+constexpr std::array kListings{Listing{"kernels", list_kernels}, Listing{"devices", list_devices},
+                               Listing{"configs", list_configs}, Listing{"inputs", list_inputs}};
+
+std::vector<std::string> listing_names() {
+  std::vector<std::string> names;
+  for (const Listing& listing : kListings) names.emplace_back(listing.name);
+  return names;
+}
+
+Exit list(const Arguments& arguments) {
+  const std::string word = arguments.operands.empty() ? kListings.front().name : arguments.operands.front();
+  kListings.at(Setting{"list"}.parse_choice(word, listing_names())).print();
+  return Exit::kPassed;
+}
+
+}  // namespace
+
+Command list_command() {
+  return {.name = "list",
+          .summary = "List the " + join(listing_names(), ", "),
+          .operands = join(listing_names(), "|"),
+          .most_operands = 1,
+          .examples = "  fmha-bench list kernels",
+          .run = list};
+}
+
+}  // namespace fmha

@@ -1,0 +1,176 @@
+#include "cli/options.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+
+#include "check/patterns.hpp"
+#include "cli/console.hpp"
+#include "cli/outputs.hpp"
+#include "config/expand.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr int64_t kMaxSeed = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMaxJobs = 256;
+constexpr double kMaxSeconds = 1e6;
+
+std::string heading_of(Key::Group group) {
+  switch (group) {
+    case Key::Group::kProblem: return "Problem (a LIST is 64,128 or 128:512:128 or 1k:64k:x2; defaults in brackets)";
+    case Key::Group::kCandidate: return "Kernels";
+    case Key::Group::kCheck: return "Check";
+    case Key::Group::kTiming: return "Timing";
+    case Key::Group::kExecution: break;
+  }
+  return "Execution";
+}
+
+/// "3" and "3%" give 0.03. A share such as 0.03 would silently mean a hundredth of what was meant, so it needs its sign.
+double share_of(const Setting& setting) {
+  constexpr double kLeastPlainPercent = 0.1;
+  const std::string_view text = trim(setting.only());
+  const bool has_sign = text.ends_with('%');
+  const double percent = Setting{setting.origin, {std::string(text.substr(0, text.size() - has_sign))}}.number(0, 1000);
+  if (!has_sign && percent > 0 && percent <= kLeastPlainPercent)
+    setting.fail(fmt::format("this is in percent: write {:g}% or {}%, whichever you mean", 100 * percent, text));
+  return percent / 100;
+}
+
+std::optional<TimingOptions> timing_options(const Settings& settings) {
+  TimingOptions timing;
+  if (const Setting* cache = settings.find("cache")) timing.cache = cache->parse_enum<CacheMode>(cache->only());
+  if (const Setting* duty = settings.find("duty")) timing.duty = duty->parse_enum<Duty>(duty->only());
+  if (const Setting* precision = settings.find("precision")) timing.precision = share_of(*precision);
+  if (const Setting* seconds = settings.find("max-time")) timing.max_seconds = seconds->number(0, kMaxSeconds);
+  const Setting* no_timing = settings.find("no-timing");
+  return no_timing != nullptr && no_timing->is_on() ? std::nullopt : std::optional(timing);
+}
+
+std::vector<std::string> pattern_list(const Setting& inputs) {
+  const std::vector<std::string> known = pattern_names();
+  std::vector<std::string> names;
+  for (const std::string& word : inputs.words()) {
+    if (to_lower(word) == "all") return known;
+    const std::string& name = known[inputs.parse_choice(word, known)];
+    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Flags key_flags(std::initializer_list<std::string_view> names) {
+  Flags flags;
+  for (const Key& key : keys())
+    if (names.size() == 0 || std::ranges::find(names, key.name) != names.end())
+      flags.push_back({key.name, key.value_name, key.help, heading_of(key.group), key.aliases});
+  return flags;
+}
+
+Settings settings_of(const Arguments& arguments) {
+  Settings settings;
+  for (const auto& [name, setting] : arguments.flags)
+    if (const Key* key = find_key(name)) settings.add(*key, setting);
+  return settings;
+}
+
+RunOptions run_options(const Settings& settings, const Arguments& arguments) {
+  RunOptions options{.timing = timing_options(settings)};
+  if (const Setting* inputs = settings.find("inputs")) options.inputs = pattern_list(*inputs);
+  if (const Setting* seed = settings.find("seed")) options.seed = seed->integer(0, kMaxSeed);
+  if (const Setting* cosine = settings.find("min-cosine")) options.min_cosine = cosine->number(-1, 1);
+  if (const Setting* schedules = settings.find("schedules")) options.schedules = schedules->integer(1);
+  if (const Setting* seed = settings.find("schedule-seed")) options.schedule_seed = seed->integer(0, kMaxSeed);
+  if (const Setting* load = settings.find("load")) {
+    if (const Setting* inputs = settings.find("inputs")) inputs->fail("the file of --load takes the place of the patterns: keep one");
+    options.load_path = load->only();
+  }
+  if (const Setting* dump = arguments.find("dump")) {
+    require_output_path(*dump, {options.load_path});
+    options.dump_path = dump->only();
+  }
+  return options;
+}
+
+Method method_of(const RunOptions& options, bool is_simulated) {
+  Method method{{"inputs", options.inputs.empty() ? "default" : join(options.inputs, ",")},
+                {"seed", std::to_string(options.seed)},
+                {"min-cosine", fmt::format("{}", options.min_cosine)}};
+  if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
+  if (is_simulated) {
+    method["schedules"] = std::to_string(options.schedules);
+    method["schedule-seed"] = std::to_string(options.schedule_seed);
+  } else if (options.timing) {
+    method["cache"] = name_of(options.timing->cache);
+    method["duty"] = name_of(options.timing->duty);
+  } else {
+    method["no-timing"] = "true";
+  }
+  return method;
+}
+
+std::string command_line(std::vector<std::string> words, const Method& method) {
+  Method defaults = method_of({}, true);
+  defaults.merge(method_of({.timing = TimingOptions{}}, false));
+  for (const auto& [name, value] : method) {
+    if (defaults.contains(name) && defaults.at(name) == value) continue;
+    words.push_back("--" + name);
+    if (!find_key(name)->value_name.empty()) words.push_back(value);
+  }
+  std::ranges::transform(words, words.begin(), shell_quote);
+  return "fmha-bench " + join(words, " ");
+}
+
+std::string repro_command(const Result& result, const Method& method) {
+  std::vector<std::string> words = flags_for(result.problem.value());
+  words.insert(words.end(), {"--kernel", result.kernel});
+  std::ranges::copy(flags_for(result.request.tuning), std::back_inserter(words));
+  words.insert(words.end(), {"--device", result.device});
+  return command_line(std::move(words), method);
+}
+
+Flags session_flags() {
+  const std::string group = heading_of(Key::Group::kExecution);
+  return {{"trace", "FILE", "Write the simulator's last launch as a Perfetto trace", group},
+          {"in-process", "", "Use no worker process, for a debugger; a hang is then not caught", group}};
+}
+
+SessionOptions session_options(const Settings& settings, const Arguments& arguments) {
+  SessionOptions options{.in_process = arguments.is_on("in-process")};
+  if (const Setting* device = settings.find("device")) options.device = DeviceChoice::parse(device->only(), device->origin);
+  if (const Setting* timeout = settings.find("timeout")) options.timeout_s = timeout->number(1e-3, kMaxSeconds);
+  if (const Setting* jobs = settings.find("jobs")) options.jobs = jobs->integer(1, kMaxJobs);
+  if (const Setting* trace = arguments.find("trace")) {
+    require_output_path(*trace, arguments.operands);
+    options.simulator.trace_path = trace->only();
+  }
+  return options;
+}
+
+void announce(const Session& session, const SessionOptions& options) {
+  if (!session.device().simulated && !options.simulator.trace_path.empty())
+    throw InputError("--trace needs the simulator: add --device {}", simulators().back().id);
+  if (session.device().simulated && options.device.kind == DeviceChoice::Kind::kAuto)
+    note(fmt::format("no GPU ({}), so this runs on the simulator, {}", session.why_no_gpu(), session.device().id));
+}
+
+Flags gate_flags() {
+  const std::string group = "Regression gate";
+  return {{"threshold", "PERCENT", "The least change that counts [3; 0 for the simulator's counters]", group},
+          {"drift", "PERCENT", fmt::format("Standard deviation of a time between runs [{:g}]", 100 * GateOptions().drift), group},
+          {"relative-to", "KERNEL", "Compare each time as a ratio to this kernel's, such as cudnn", group},
+          {"strict", "", "Exit 5 if a case is too noisy to tell", group}};
+}
+
+GateOptions gate_options(const Arguments& arguments) {
+  GateOptions options{.relative_to = arguments.text("relative-to"), .strict = arguments.is_on("strict")};
+  if (const Setting* threshold = arguments.find("threshold")) options.threshold = share_of(*threshold);
+  if (const Setting* drift = arguments.find("drift")) options.drift = share_of(*drift);
+  return options;
+}
+
+}  // namespace fmha

@@ -1,0 +1,127 @@
+#include "cli/outputs.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <exception>
+#include <filesystem>
+
+#include "cli/console.hpp"
+#include "compile/compiler.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
+#include "report/terminal.hpp"
+#include "results/json.hpp"
+
+namespace fmha {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_stdout(std::string_view path) { return path == "-" || path == "/dev/stdout"; }
+
+bool is_same_file(const std::string& first, const std::string& second) {
+  std::error_code failure;
+  if (fs::is_other(first, failure)) return false;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(first, failure), failure);
+  return !failure && resolved == fs::weakly_canonical(fs::absolute(second, failure), failure);
+}
+
+/// From a built-in kernel, or from a user's source file.
+std::string source_line(const std::string& file, int line) {
+  std::string text;
+  std::error_code ignored;
+  const std::string extension = fs::path(file).extension();
+  const bool is_source = extension.starts_with(".c") || extension.starts_with(".h") || extension == ".ptx" || extension == ".py";
+  if (const auto embedded = embedded_sources().find(file); embedded != embedded_sources().end())
+    text = embedded->second;
+  else if (is_source && fs::is_regular_file(file, ignored) && access(file.c_str(), R_OK) == 0)
+    text = read_file(file);
+  const std::vector<std::string> lines = split(text, '\n');
+  return line >= 1 && line <= std::ssize(lines) ? lines[line - 1] : "";
+}
+
+}  // namespace
+
+void require_output_path(const Setting& path, const std::vector<std::string>& inputs) {
+  const std::string& name = path.only();
+  for (const std::string& input : inputs)
+    if (!input.empty() && is_same_file(name, input))
+      path.fail(fmt::format("this command also uses {}, and would overwrite it: choose another name", name));
+  try {
+    require_writable(name);
+  } catch (const InputError& error) {
+    path.fail(error.what());
+  }
+}
+
+Flags Destinations::flags() {
+  Flags all;
+  for (const Format& format : formats())
+    all.push_back({std::string(format.name), "FILE", std::string(format.summary), "Output ('-' is standard output)"});
+  return all;
+}
+
+Destinations::Destinations(const Arguments& arguments, const std::vector<std::string>& inputs) {
+  std::vector<std::string> taken = inputs;
+  for (const Format& format : formats()) {
+    const Setting* path = arguments.find(format.name);
+    if (path == nullptr) continue;
+    if (!is_stdout(path->only()))
+      require_output_path(*path, taken);
+    else if (takes_stdout())
+      path->fail("only one format can go to standard output");
+    destinations_.push_back({&format, path->only()});
+    taken.push_back(path->only());
+  }
+}
+
+std::string Destinations::report_file() const {
+  std::error_code ignored;
+  for (const auto& [format, path] : destinations_)
+    if (format->name == "json" && !is_stdout(path) && !fs::is_other(path, ignored)) return path;
+  return "";
+}
+
+void Destinations::publish(const Report& report, const std::optional<Gate>& gate) const {
+  const bool is_piped = destinations_.empty() && !is_terminal(stdout);
+  std::FILE* const stream = is_piped || takes_stdout() ? stderr : stdout;
+  const TerminalStyle style{wants_colour(stream), source_line};
+  // The table first, and never at the files' expense: either may be all that survives a full disk.
+  std::fputs((render(report, style) + (gate ? '\n' + render(*gate, style) : "")).c_str(), stream);
+  std::fflush(stream);
+  if (is_piped) print(report_to_json(report, gate));
+  write(report, gate);
+}
+
+void Destinations::publish_comparison(const Report& report, const Gate& gate) const {
+  write(report, gate);
+  std::FILE* const stream = takes_stdout() ? stderr : stdout;
+  print(render(gate, {.colour = wants_colour(stream)}), stream);
+}
+
+bool Destinations::takes_stdout() const { return std::ranges::any_of(destinations_, is_stdout, &Destination::path); }
+
+void Destinations::write(const Report& report, const std::optional<Gate>& gate) const {
+  std::exception_ptr first_failure;
+  for (const auto& [format, path] : destinations_) {
+    try {
+      const std::string text = format->write(report, gate);
+      is_stdout(path) ? print(text) : write_file_atomically(path, text);
+    } catch (const Error&) {
+      if (!first_failure) first_failure = std::current_exception();  // the other files may be on other disks
+    }
+  }
+  if (first_failure) std::rethrow_exception(first_failure);
+}
+
+Exit exit_for(const Report& report, const std::optional<Gate>& gate) {
+  const Summary summary = summarize(report.results);
+  if (summary.failures() > 0 || (gate && gate->count(Change::kMissing) > 0)) return Exit::kFailed;
+  if (summary.count(Status::kPass) == 0 && report.coverage.shards == 1) return Exit::kUnavailable;
+  if (gate && gate->count(Change::kSlower) > 0) return Exit::kSlower;
+  if (gate && gate->strict && gate->count(Change::kNoisy) > 0) return Exit::kTooNoisy;
+  return Exit::kPassed;
+}
+
+}  // namespace fmha

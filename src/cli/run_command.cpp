@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "check/tensor_file.hpp"
+#include "cli/command.hpp"
+#include "cli/console.hpp"
+#include "cli/options.hpp"
+#include "cli/outputs.hpp"
+#include "cli/sweep.hpp"
+#include "compile/compiler.hpp"
+#include "config/config_file.hpp"
+#include "config/expand.hpp"
+#include "core/text.hpp"
+#include "report/terminal.hpp"
+#include "results/store.hpp"
+#include "run/lineup.hpp"
+#include "run/selection.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr std::string_view kExamples =
+    R"(  fmha-bench --hd 128 --sk 512                  one query on 512 keys
+  fmha-bench --hd 64,128 --seqlen 1k:16k:x2 --heads 16 --causal --kernel auto,cudnn
+  fmha-bench --hd 128 --seqlen 4k --heads 16 --tile-n 64,128 --stages 2,3
+  fmha-bench smoke --device sim:sm90 --schedules 4
+  fmha-bench sweep.json --json new.json --baseline old.json)";
+
+/// The command line and the config, read and checked. Nothing here needs a device.
+struct SweepRequest {
+  std::vector<Product> products;
+  RunOptions run;
+  SessionOptions session;
+  std::vector<std::string> filters;
+  int64_t shard = 1;
+  int64_t shards = 1;
+  std::optional<Report> baseline;
+  GateOptions gate;
+};
+
+Config config_of(const Arguments& arguments) {
+  if (arguments.operands.empty()) return {};
+  const std::string& word = arguments.operands.front();
+  std::vector<std::string> names;
+  for (const BuiltinConfig& config : builtin_configs()) names.push_back(config.name);
+  const bool is_bare_word = word.find_first_of("./") == std::string::npos && !std::filesystem::exists(word);
+  if (!is_bare_word || std::ranges::find(names, word) != names.end()) return read_config(word);
+  for (const Command& command : commands())
+    if (!command.name.empty()) names.push_back(command.name);
+  throw InputError("'{}' is not a command, a built-in config or a file; {}", word, suggest(word, names));
+}
+
+/// What a dump recorded of its problem, beyond the shapes.
+Settings settings_in(const SafetensorsFile& file) {
+  Settings settings;
+  for (const char* name : {"mask", "scale"})
+    if (const auto found = file.metadata().find(name); found != file.metadata().end())
+      settings.add(*find_key(name), {fmt::format("{}: the metadata's {}", file.path(), name), {found->second}});
+  return settings;
+}
+
+void read_shard(const Setting& shard, SweepRequest& request) {
+  const std::vector<std::string> parts = split(shard.only(), '/');
+  if (parts.size() != 2 || trim(parts[0]) == "0") shard.fail("expected I/N with I from 1 to N, such as 1/4");
+  request.shards = shard.parse_integer(parts[1], 1, kMaxShards);
+  request.shard = shard.parse_integer(parts[0], 1, request.shards);
+}
+
+/// Also finds out whether the peer is wanted, and whether there can be several dumps.
+void check_candidates(const std::vector<Settings>& sources, SweepRequest& request) {
+  for (const Settings& settings : sources)
+    for (const auto& [name, setting] : settings.tuning()) require_tuning_axis(name, setting);
+  size_t results = 0;
+  for (const Product& product : request.products) {
+    const std::vector<std::string> kernels = kernels_named(product.kernels);
+    request.session.wants_peer |= std::ranges::find(kernels, kPeerKernel) != kernels.end();
+    results += product.problems.size() * kernels.size() * product.tunings.size();
+  }
+  request.run.dump_per_result = results > 1;
+}
+
+SweepRequest read_request(const Arguments& arguments) {
+  const Config config = config_of(arguments);
+  const Settings flags = settings_of(arguments);
+  const Settings shared = config.shared.overridden_by(flags);
+  SweepRequest request{.run = run_options(shared, arguments), .session = session_options(shared, arguments), .gate = gate_options(arguments)};
+
+  std::vector<Settings> sources = config.products(flags);
+  std::optional<Problem> loaded;
+  if (!request.run.load_path.empty()) {
+    const SafetensorsFile file(request.run.load_path);
+    loaded = problem_in(file);
+    const Settings recorded = settings_in(file);
+    for (Settings& settings : sources) settings = recorded.overridden_by(settings);
+  }
+  request.products = expand(sources, loaded);
+  check_candidates(sources, request);
+
+  if (const Setting* filters = arguments.find("filter")) request.filters = filters->words();
+  if (const Setting* shard = arguments.find("shard")) read_shard(*shard, request);
+  if (const Setting* baseline = arguments.find("baseline")) request.baseline = read_report(baseline->only());
+  for (const Flag& flag : gate_flags())
+    if (const Setting* setting = arguments.find(flag.name); setting != nullptr && !request.baseline) setting->fail("needs --baseline FILE");
+  if (request.baseline && request.shards > 1)
+    throw InputError("--baseline would find the other shards' cases missing: merge them with 'report', then 'compare'");
+  return request;
+}
+
+/// A peer that was named is never quietly left out on a GPU. "all" and globs take what there is.
+void require_peer(const SweepRequest& request, const Session& session) {
+  if (session.device().simulated || session.why_no_peer().empty()) return;
+  for (const Product& product : request.products)
+    for (const std::string& word : product.kernels.words())
+      if (to_lower(word) == kPeerKernel) throw EnvironmentError("{} cannot run: {}", kPeerKernel, session.why_no_peer());
+}
+
+std::vector<Batch> select_batches(const SweepRequest& request, const Session& session, Report& report) {
+  std::vector<Batch> batches = line_up(request.products, session.device(), session.why_no_peer());
+  const std::string example = batches.front().front().id;
+  filter(batches, request.filters);
+  if (batches.empty()) throw InputError("--filter matches no id; ids look like {}", example);
+  report.coverage = take_shard(batches, request.shard, request.shards);
+  for (Batch& batch : batches)
+    for (Result& blank : batch) blank.repro = repro_command(blank, report.method);
+  require_memory(batches, request.run, session.device(), host_memory_bytes());
+  return batches;
+}
+
+void print_plan(const std::vector<Batch>& batches, const Report& report) {
+  Grid grid{.columns = {{"id"}, {"tuning"}}};
+  for (const Batch& batch : batches) {
+    for (const Result& blank : batch) {
+      grid.columns[0].cells.push_back(blank.id);
+      grid.columns[1].cells.push_back(blank.status == Status::kUnsupported ? "unsupported: " + blank.reason : describe(blank.tuning));
+    }
+  }
+  print(render(grid));
+  note(fmt::format("{} results planned on {}; nothing was run", report.coverage.planned, report.device_name()));
+}
+
+void resume(std::vector<Batch>& batches, Report& report, const std::string& report_file) {
+  if (report_file.empty()) throw InputError("--resume needs --json FILE, the report to go on with");
+  const std::vector<Result> finished = read_finished(report_file, report);
+  report.results = take_finished(batches, finished);
+  note(fmt::format("resuming with {} of {} results", report.results.size(), report.coverage.planned));
+}
+
+Exit conclude(const Report& report, const SweepRequest& request, const Destinations& destinations) {
+  std::optional<Gate> gate;
+  try {
+    if (request.baseline) gate = compare(*request.baseline, report, request.gate);
+  } catch (const InputError&) {
+    destinations.publish(report);  // the run itself is still good
+    throw;
+  }
+  destinations.publish(report, gate);
+  discard_journal(destinations.report_file());
+  return exit_for(report, gate);
+}
+
+Exit run(const Arguments& arguments) {
+  const SweepRequest request = read_request(arguments);
+  std::vector<std::string> other_files = arguments.operands;
+  other_files.insert(other_files.end(), {request.run.load_path, request.run.dump_path, request.session.simulator.trace_path, arguments.text("baseline")});
+  const Destinations destinations(arguments, other_files);
+
+  Session session(request.session, [&](std::shared_ptr<Device> device) { return attention_runner(std::move(device), request.run); });
+  announce(session, request.session);
+  require_peer(request, session);
+  Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
+  if (request.baseline) require_comparable(*request.baseline, report, request.gate);
+
+  std::vector<Batch> batches = select_batches(request, session, report);
+  if (arguments.is_on("resume")) resume(batches, report, destinations.report_file());
+  if (arguments.is_on("dry-run")) {
+    print_plan(batches, report);
+    return Exit::kPassed;
+  }
+  std::ranges::move(take_unsupported(batches), std::back_inserter(report.results));
+  const std::vector<KernelSource> sources = sources_of(batches, session.device());
+  if (!sources.empty()) report.environment.nvrtc_version = nvrtc_version();
+  precompile(sources, session.device().arch);
+
+  if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file())) return conclude(report, request, destinations);
+  destinations.publish(report);
+  note(destinations.report_file().empty() ? "interrupted" : "interrupted: add --resume to go on");
+  return Exit::kInterrupted;
+}
+
+}  // namespace
+
+Command run_command() {
+  const std::string group = "Execution";
+  const Flags own{
+      {"dump", "FILE", "Write the inputs and outputs as safetensors", "Check"},
+      {"dry-run", "", "List what would run", group},
+      {"filter", "LIST", "Run only the ids that hold one of these texts or globs", group},
+      {"shard", "I/N", "Run the I-th of N parts, counting from 1; 'report' merges them", group},
+      {"resume", "", "Keep what an earlier run with this --json file finished", group},
+      {"baseline", "FILE", "Compare with this report afterwards", "Regression gate"},
+  };
+  return {.summary = "Run, check and time fused attention kernels, on a GPU or on the simulator.",
+          .operands = "[CONFIG]",
+          .most_operands = 1,
+          .flags = key_flags() + own + session_flags() + gate_flags() + Destinations::flags(),
+          .examples = std::string(kExamples),
+          .run = run};
+}
+
+}  // namespace fmha

@@ -1,0 +1,85 @@
+#include "cli/sweep.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "cli/console.hpp"
+#include "compile/compiler.hpp"
+#include "core/parallel.hpp"
+#include "results/merge.hpp"
+#include "results/store.hpp"
+#include "run/estimate.hpp"
+#include "run/lineup.hpp"
+
+namespace fmha {
+namespace {
+
+/// Each entrant's share of its batch's estimated time, by id.
+std::map<std::string, double> seconds_of(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device) {
+  constexpr double kLeastSeconds = 1e-3;
+  std::map<std::string, double> seconds;
+  for (const Batch& batch : batches) {
+    const double whole = batch.front().problem ? estimate_job(job_of(batch), options, device).seconds : 0;
+    for (const Result& blank : batch) seconds[blank.id] = kLeastSeconds + whole / static_cast<double>(batch.size());
+  }
+  return seconds;
+}
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+}  // namespace
+
+void precompile(const std::vector<KernelSource>& sources, int arch) {
+  Progress progress("compiling", std::ssize(sources), static_cast<double>(sources.size()));
+  parallel_for(std::ssize(sources), [&](int64_t i) {
+    try {
+      compile(sources[i], arch);
+      progress.advance(1);
+    } catch (const CompileError&) {
+      progress.advance(1, true);
+    }
+  });
+}
+
+std::vector<Result> read_finished(const std::string& report_file, const Report& report) {
+  const std::string journal = Journal::path_for(report_file);
+  const std::string path = exists(journal) ? journal : report_file;
+  if (!exists(path)) return {};
+  NamedReport earlier{path, read_report(path)};
+  require_same_conditions(earlier, {"this run", report});
+  return std::move(earlier.report.results);
+}
+
+bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report, const std::string& report_file) {
+  const std::map<std::string, double> seconds = seconds_of(batches, options, session.device());
+  double total_seconds = 0;
+  for (const auto& [id, share] : seconds) total_seconds += share;
+  std::optional<Journal> journal;
+  if (!report_file.empty()) journal.emplace(Journal::path_for(report_file), report);
+
+  Progress progress("running", std::ssize(seconds), total_seconds);
+  const InterruptWatch interrupt;
+  const auto finished = [&](Result result) {
+    if (journal) journal->append(result);
+    progress.advance(seconds.at(result.id), is_failure(result.status));
+    report.results.push_back(std::move(result));
+  };
+  const auto tick = [&] {
+    progress.refresh();
+    return !interrupt.has_fired();
+  };
+  session.run(std::move(batches), {finished, tick});
+  std::ranges::stable_sort(report.results, {}, [](const Result& result) { return result.request.position; });
+  return !interrupt.has_fired();
+}
+
+void discard_journal(const std::string& report_file) {
+  std::error_code ignored;
+  if (!report_file.empty()) std::filesystem::remove(Journal::path_for(report_file), ignored);
+}
+
+}  // namespace fmha

@@ -1,0 +1,111 @@
+#include "config/config_file.hpp"
+
+#include <filesystem>
+
+#include "config/json_node.hpp"
+#include "core/embedded.hpp"
+#include "core/error.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
+#include "core/timing.hpp"
+
+namespace fmha {
+
+/// configs/*.json, as the build embeds them.
+const EmbeddedFiles& embedded_configs();
+
+namespace {
+
+namespace fs = std::filesystem;
+
+const Key& key_of(const JsonNode& member) {
+  if (const Key* key = find_key(member.key)) return *key;
+  std::vector<std::string> names{"cases"};
+  for (const Key& key : keys()) names.push_back(replace_all(key.name, "-", "_"));
+  member.fail("unknown key; " + suggest(member.key, names));
+}
+
+void add_member(Settings& settings, const JsonNode& member, const fs::path& folder) {
+  const Key& key = key_of(member);
+  if (member.kind == JsonNode::Kind::kNull) return;
+  if (key.name == "tuning" && member.kind == JsonNode::Kind::kObject) {
+    for (const JsonNode& axis : member.members())
+      if (axis.kind != JsonNode::Kind::kNull) settings.add_tuning(axis.key, axis.setting());
+    return;
+  }
+  Setting setting = member.setting();
+  if (key.name == "load")
+    for (std::string& text : setting.texts)
+      if (!enum_named<Duty>(to_lower(text))) text = folder / text;
+  settings.add(key, setting);
+}
+
+std::vector<Settings> read_cases(const JsonNode& list) {
+  if (list.items().empty()) list.fail("the list of cases is empty");
+  std::vector<Settings> cases;
+  for (const JsonNode& item : list.items()) {
+    Settings& settings = cases.emplace_back();
+    for (const JsonNode& member : item.members()) {
+      if (plain_name(member.key) == "cases") member.fail("a case cannot hold cases");
+      if (!key_of(member).is_axis()) member.fail("this holds for the whole run: move it out of the case");
+      add_member(settings, member, {});
+    }
+  }
+  return cases;
+}
+
+void check_schema(const JsonNode& member) {
+  if (member.integer(1) != 1) member.fail("this config needs a newer fmha-bench: this one reads schema 1");
+}
+
+}  // namespace
+
+std::vector<Settings> Config::products(const Settings& flags) const {
+  if (cases.empty()) return {shared.overridden_by(flags)};
+  std::vector<Settings> all;
+  for (const Settings& one : cases) all.push_back(shared.overridden_by(one).overridden_by(flags));
+  return all;
+}
+
+Config parse_config(std::string_view bytes, const std::string& source) {
+  const JsonNode root = parse_json(bytes, source);
+  if (root.kind == JsonNode::Kind::kList) return {.cases = read_cases(root)};
+  if (root.find("results") != nullptr) root.fail("this is a report, not a config: see 'fmha-bench report --help'");
+  if (root.find("entry") != nullptr) root.fail("this is a manifest, not a config: see 'fmha-bench launch --help'");
+
+  Config config;
+  for (const JsonNode& member : root.members()) {
+    const std::string name = plain_name(member.key);
+    if (name == "cases" && !config.cases.empty()) member.fail("the cases are given twice: keep one list");
+    if (name == "cases")
+      config.cases = read_cases(member);
+    else if (name == "schema")
+      check_schema(member);
+    else
+      add_member(config.shared, member, fs::path(source).parent_path());
+  }
+  return config;
+}
+
+Config read_config(const std::string& path_or_name) {
+  std::error_code ignored;
+  if (!fs::exists(path_or_name, ignored) || fs::is_directory(path_or_name, ignored))
+    for (const BuiltinConfig& builtin : builtin_configs())
+      if (path_or_name == builtin.name || path_or_name == builtin.name + ".json")
+        return parse_config(builtin.text, builtin.name);
+  return parse_config(read_file(path_or_name, kMaxConfigBytes), path_or_name);
+}
+
+std::vector<BuiltinConfig> builtin_configs() {
+  constexpr std::string_view kCommentMark = "// ";
+  std::vector<BuiltinConfig> configs;
+  for (const auto& [path, text] : embedded_configs()) {
+    const std::string first_line = text.substr(0, text.find('\n'));
+    configs.push_back({.name = fs::path(path).stem(),
+                       .summary = first_line.starts_with(kCommentMark) ? first_line.substr(kCommentMark.size()) : "",
+                       .text = text});
+  }
+  return configs;
+}
+
+}  // namespace fmha

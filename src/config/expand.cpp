@@ -1,0 +1,210 @@
+#include "config/expand.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+/// The values of one axis, each as what it does to a problem or a tuning.
+template <class T>
+using Axis = std::vector<std::function<void(T&)>>;
+
+/// A size of the problem. Axes apply in this order, so one may follow an earlier one.
+struct SizeAxis {
+  std::string_view name;
+  int64_t Problem::* field;
+  std::string_view fallback;
+  std::string_view leader_name = {};  ///< the word that makes it follow another size
+  int64_t Problem::* leader = nullptr;
+};
+
+constexpr std::array<SizeAxis, 7> kSizeAxes{{
+    {"hd", &Problem::hd, "64"},
+    {"hdv", &Problem::hdv, "hd", "hd", &Problem::hd},
+    {"batch", &Problem::batch, "1"},
+    {"heads", &Problem::heads, "1"},
+    {"kv-heads", &Problem::kv_heads, "heads", "heads", &Problem::heads},
+    {"sk", &Problem::sk, "128,256,384,512"},
+    {"sq", &Problem::sq, "1", "sk", &Problem::sk},
+}};
+
+Setting setting_or(const Settings& settings, std::string_view name, std::string_view fallback) {
+  const Setting* given = settings.find(name);
+  return given != nullptr ? *given : Setting{fmt::format("--{}", name), {std::string(fallback)}};
+}
+
+template <class T>
+void require_within_limit(const Axis<T>& axis, const Setting& setting) {
+  if (std::ssize(axis) > kMaxResults) setting.fail(fmt::format("has more values than the limit of {}", kMaxResults));
+}
+
+Axis<Problem> size_axis(const SizeAxis& size, const Setting& setting) {
+  Axis<Problem> axis;
+  for (const std::string& word : setting.words()) {
+    if (size.leader != nullptr && replace_all(plain_name(word), "-", "") == size.leader_name) {
+      axis.emplace_back([&size](Problem& problem) { problem.*size.field = problem.*size.leader; });
+      continue;
+    }
+    for (const int64_t value : setting.parse_range(word, 1))
+      axis.emplace_back([&size, value](Problem& problem) { problem.*size.field = value; });
+    require_within_limit(axis, setting);
+  }
+  return axis;
+}
+
+template <class Value>
+Axis<Problem> word_axis(Value Problem::* field, const Setting& setting,
+                        Value (*parse)(const Setting&, std::string_view)) {
+  Axis<Problem> axis;
+  for (const std::string& word : setting.words())
+    axis.emplace_back([field, value = parse(setting, word)](Problem& problem) { problem.*field = value; });
+  return axis;
+}
+
+template <class Enum>
+Enum parse_enum(const Setting& setting, std::string_view word) {
+  return setting.parse_enum<Enum>(word);
+}
+
+DType parse_dtype(const Setting& setting, std::string_view word) {
+  std::vector<std::string> names = enum_names<DType>();
+  std::erase(names, name_of(DType::kFp32));  // only the LSE has it
+  return *enum_named<DType>(names[setting.parse_choice(word, names)]);
+}
+
+std::optional<double> parse_scale(const Setting& setting, std::string_view word) {
+  if (to_lower(word) == "auto") return std::nullopt;
+  const double scale = setting.parse_number(word);
+  if (scale <= 0) setting.fail(fmt::format("must be above 0, not {}", word));
+  return scale;
+}
+
+/// A tensor file's value takes the place of the default, and the user may only repeat it.
+template <class Value>
+void require_as_loaded(const Axis<Problem>& axis, const Setting& setting, const Problem& loaded, Value Problem::* field,
+                       std::string_view text) {
+  for (const auto& apply : axis) {
+    Problem changed = loaded;
+    apply(changed);
+    if (changed.*field != loaded.*field) setting.fail(fmt::format("the file of --load has {}: leave this out", text));
+  }
+}
+
+std::vector<Axis<Problem>> problem_axes(const Settings& settings, const std::optional<Problem>& loaded) {
+  const std::string_view default_dtype = name_of(loaded.value_or(Problem{}).dtype);
+  const Setting dtype = setting_or(settings, "dtype", default_dtype);
+  std::vector<Axis<Problem>> axes{
+      word_axis(&Problem::dtype, dtype, parse_dtype),
+      word_axis(&Problem::mask, setting_or(settings, "mask", "none"), parse_enum<Mask>),
+      word_axis(&Problem::v_layout, setting_or(settings, "v-layout", "row"), parse_enum<VLayout>),
+      word_axis(&Problem::scale, setting_or(settings, "scale", "auto"), parse_scale),
+  };
+  if (loaded) require_as_loaded(axes.front(), dtype, *loaded, &Problem::dtype, default_dtype);
+  for (const SizeAxis& size : kSizeAxes) {
+    const std::string fallback = loaded ? std::to_string(*loaded.*size.field) : std::string(size.fallback);
+    const Setting setting = setting_or(settings, size.name, fallback);
+    axes.push_back(size_axis(size, setting));
+    if (loaded) require_as_loaded(axes.back(), setting, *loaded, size.field, fallback);
+  }
+  return axes;
+}
+
+std::vector<Axis<Tuning>> tuning_axes(const Settings& settings) {
+  std::vector<Axis<Tuning>> axes;
+  for (const auto& [name, setting] : settings.tuning()) {
+    Axis<Tuning>& axis = axes.emplace_back();
+    for (const std::string& word : setting.words()) {
+      if (to_lower(word) == "auto") {
+        axis.emplace_back([](Tuning&) {});
+        continue;
+      }
+      for (const int64_t value : setting.parse_range(word, has_own_flag(name) ? 1 : 0))
+        axis.emplace_back([key = name, value](Tuning& tuning) { tuning[key] = value; });
+      require_within_limit(axis, setting);
+    }
+  }
+  return axes;
+}
+
+template <class T>
+double product_size(const std::vector<Axis<T>>& axes) {
+  double size = 1;
+  for (const Axis<T>& axis : axes) size *= static_cast<double>(axis.size());
+  return size;
+}
+
+template <class T>
+std::vector<T> cross(const std::vector<Axis<T>>& axes) {
+  std::vector<T> all(1);
+  for (const Axis<T>& axis : axes) {
+    std::vector<T> next;
+    for (const T& partial : all)
+      for (const auto& apply : axis) apply(next.emplace_back(partial));
+    all = std::move(next);
+  }
+  return all;
+}
+
+void require_possible(const Problem& problem, const Settings& settings) {
+  if (problem.heads % problem.kv_heads != 0)
+    setting_or(settings, "kv-heads", "")
+        .fail(fmt::format("heads ({}) must be a multiple of kv-heads ({})", problem.heads, problem.kv_heads));
+
+  // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
+  const double head_elements = static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);
+  if (head_elements * static_cast<double>(problem.sq * problem.sk) > 0x1p58)
+    throw InputError("{} is too large for any memory: lower --batch, --heads, --sq or --sk", id_of(problem));
+}
+
+}  // namespace
+
+std::vector<Product> expand(const std::vector<Settings>& sources, const std::optional<Problem>& loaded) {
+  std::vector<Product> products;
+  double cases = 0;
+  for (const Settings& settings : sources) {
+    const std::vector<Axis<Problem>> problems = problem_axes(settings, loaded);
+    const std::vector<Axis<Tuning>> tunings = tuning_axes(settings);
+    cases += product_size(problems) * product_size(tunings);
+    if (cases > kMaxResults)
+      throw InputError("the sweep has {:.0f} cases or more, past the limit of {}: shorten an axis", cases, kMaxResults);
+
+    products.push_back({cross(problems), setting_or(settings, "kernel", "auto"), cross(tunings)});
+    for (const Problem& problem : products.back().problems) require_possible(problem, settings);
+  }
+  return products;
+}
+
+std::vector<std::string> flags_for(const Problem& problem) {
+  std::vector<std::string> flags;
+  const auto add = [&](std::string_view name, std::string_view value) {
+    flags.insert(flags.end(), {fmt::format("--{}", name), std::string(value)});
+  };
+  for (const SizeAxis& size : kSizeAxes) {
+    const int64_t value = problem.*size.field;
+    const bool follows = size.fallback == size.leader_name;
+    if (follows ? value != problem.*size.leader : value != 1 || size.fallback != "1") add(size.name, std::to_string(value));
+  }
+  const Problem usual;
+  if (problem.dtype != usual.dtype) add("dtype", name_of(problem.dtype));
+  if (problem.mask != usual.mask) add("mask", name_of(problem.mask));
+  if (problem.v_layout != usual.v_layout) add("v-layout", name_of(problem.v_layout));
+  if (problem.scale) add("scale", fmt::format("{}", *problem.scale));
+  return flags;
+}
+
+std::vector<std::string> flags_for(const Tuning& tuning) {
+  std::vector<std::string> flags;
+  for (const auto& [name, value] : tuning) {
+    if (has_own_flag(name))
+      flags.insert(flags.end(), {"--" + plain_name(name), std::to_string(value)});
+    else
+      flags.insert(flags.end(), {"--tuning", fmt::format("{}={}", name, value)});
+  }
+  return flags;
+}
+
+}  // namespace fmha

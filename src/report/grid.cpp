@@ -1,0 +1,106 @@
+#include "report/grid.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "core/text.hpp"
+#include "report/wording.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr bool kNumeric = true;
+constexpr bool kText = false;
+
+template <class Row, class Cell>
+Column column_of(const std::vector<Row>& rows, std::string title, bool is_numeric, const Cell& cell) {
+  Column column{std::move(title), is_numeric};
+  for (const Row& row : rows) column.cells.emplace_back(cell(row));
+  return column;
+}
+
+bool is_blank(const Column& column) { return std::ranges::all_of(column.cells, &std::string::empty); }
+
+void add_problem_columns(Grid& grid, const std::vector<Result>& results) {
+  std::vector<std::string> common;
+  for (const ProblemField& field : problem_fields()) {
+    const auto cell = [&](const Result& result) { return result.problem ? field.text(*result.problem) : ""; };
+    Column column = column_of(results, std::string(field.name), field.is_numeric, cell);
+    const bool is_implied = std::ranges::all_of(results, [&](const Result& result) {
+      return !result.problem || (field.is_implied != nullptr && field.is_implied(*result.problem));
+    });
+    if (is_implied) continue;
+    if (std::ranges::count(column.cells, column.cells.front()) == std::ssize(results))
+      common.push_back(fmt::format("{} {}", field.name, column.cells.front()));
+    else
+      grid.columns.push_back(std::move(column));
+  }
+  grid.caption = join(common, ", ");
+}
+
+std::string figure(const std::optional<double>& value) { return value ? significant(*value) : ""; }
+
+void add_measured_columns(Grid& grid, const std::vector<Result>& results) {
+  const auto add = [&](const char* title, const std::function<std::string(const Result&)>& cell) {
+    grid.columns.push_back(column_of(results, title, kNumeric, cell));
+  };
+  add("cosine", [](const Result& result) { return result.check ? fmt::format("{:.6f}", result.check->cosine) : ""; });
+  add("err/bound", [](const Result& result) {
+    return result.check ? significant(std::max(result.check->worst_ratio, result.check->lse_worst_ratio), 2) : "";
+  });
+  add("time (us)", [](const Result& result) { return result.timing ? significant(result.timing->median_us, 4) : ""; });
+  add("+-", [](const Result& result) {
+    if (!result.timing) return std::string();
+    return fmt::format("{:.1f}%", 50 * (result.timing->high_us - result.timing->low_us) / result.timing->median_us);
+  });
+  add("TFLOP/s", [](const Result& result) { return figure(tflops_of(result)); });
+  add("GB/s", [](const Result& result) { return figure(gbps_of(result)); });
+  grid.columns.push_back(column_of(speedups_over(kPeerKernel, results), fmt::format("vs {}", kPeerKernel), kNumeric,
+                                   [](const std::optional<double>& ratio) { return ratio ? fmt::format("{:.3f}x", *ratio) : ""; }));
+
+  if (std::ranges::any_of(results, [](const Result& result) { return result.timing.has_value(); })) return;
+  for (const char* counter : {"registers", "instructions", "mma_flops"})
+    add(counter, [&](const Result& result) {
+      return result.counters.contains(counter) ? std::to_string(result.counters.at(counter)) : "";
+    });
+}
+
+}  // namespace
+
+Grid grid_of(const std::vector<Result>& results) {
+  Grid grid;
+  add_problem_columns(grid, results);
+  grid.columns.push_back(column_of(results, "kernel", kText, [](const Result& result) { return result.kernel; }));
+  grid.columns.push_back(column_of(results, "tuning", kText, [](const Result& result) { return describe(result.request.tuning); }));
+  grid.columns.push_back(column_of(results, "status", kText, [](const Result& result) { return name_of(result.status); }));
+  add_measured_columns(grid, results);
+  std::erase_if(grid.columns, is_blank);
+  return grid;
+}
+
+Grid grid_of(const Gate& gate) {
+  constexpr size_t kFewCases = 40;
+  std::vector<CaseChange> cases = gate.cases;
+  if (cases.size() > kFewCases) std::erase_if(cases, [](const CaseChange& one) { return one.change == Change::kSame; });
+  std::ranges::stable_sort(cases, {}, &CaseChange::change);
+
+  Grid grid;
+  const auto add = [&](const char* title, bool is_numeric, const std::function<std::string(const CaseChange&)>& cell) {
+    grid.columns.push_back(column_of(cases, title, is_numeric, cell));
+  };
+  const auto value = [](const std::optional<double>& number) { return number ? significant(*number, 4) : ""; };
+  add("id", kText, &CaseChange::id);
+  add("status", kText, [](const CaseChange& one) { return std::string(name_of(one.change)); });
+  add("baseline", kNumeric, [&](const CaseChange& one) { return value(one.before); });
+  add("new", kNumeric, [&](const CaseChange& one) { return value(one.after); });
+  add("unit", kText, &CaseChange::measure);
+  add("change", kNumeric, percent_change);
+  add("noise", kNumeric, [](const CaseChange& one) { return one.margin ? fmt::format("{:.1f}%", 100 * *one.margin) : ""; });
+  add("note", kText, &CaseChange::note);
+  std::erase_if(grid.columns, is_blank);
+  return grid;
+}
+
+}  // namespace fmha

@@ -1,0 +1,147 @@
+#include "report/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/enum_names.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+template <auto Field>
+std::string size_text(const Problem& problem) {
+  return std::to_string(problem.*Field);
+}
+
+template <auto Field>
+std::string name_text(const Problem& problem) {
+  return std::string(name_of(problem.*Field));
+}
+
+template <auto Field>
+bool is_default(const Problem& problem) {
+  return problem.*Field == Problem{}.*Field;
+}
+
+template <auto Field, auto Leader>
+bool follows(const Problem& problem) {
+  return problem.*Field == problem.*Leader;
+}
+
+std::string scale_text(const Problem& problem) { return problem.scale ? fmt::format("{}", *problem.scale) : ""; }
+
+void add_lines(std::vector<std::string>& lines, std::string_view text) {
+  for (std::string& line : split(trim(text), '\n')) lines.push_back(std::move(line));
+}
+
+void add_site(std::vector<std::string>& lines, std::string_view lead, const Site& site, const SourceLookup& source) {
+  std::vector<std::string> parts;
+  if (!site.file.empty()) parts.push_back(fmt::format("{}:{}", site.file, site.line));
+  if (site.block) parts.push_back(fmt::format("block ({}, {}, {})", (*site.block)[0], (*site.block)[1], (*site.block)[2]));
+  if (site.warp) parts.push_back(fmt::format("warp {}", *site.warp));
+  if (parts.empty() && site.instruction.empty()) return;
+  lines.push_back(fmt::format("  {} {}", lead, join(parts, ", ")));
+  if (const std::string text = source ? source(site.file, site.line) : ""; !text.empty())
+    lines.push_back(fmt::format("    {:>5} | {}", site.line, trim(text)));
+  if (!site.instruction.empty()) lines.push_back(fmt::format("      PTX | {}  (line {})", site.instruction, site.ptx_line));
+}
+
+void add_finding(std::vector<std::string>& lines, const Finding& finding, const SourceLookup& source) {
+  add_lines(lines, fmt::format("{}: {}", finding.kind, finding.message));
+  add_site(lines, "at", finding.site, source);
+  if (finding.other) add_site(lines, "and", *finding.other, source);
+  if (finding.schedule_seed) lines.push_back(fmt::format("  replay with --schedule-seed {}", *finding.schedule_seed));
+}
+
+void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) {
+  if (!diagnosis.where.empty()) lines.push_back("wrong: " + diagnosis.where);
+  lines.push_back(diagnosis.explanation.empty() ? "cause: unknown" : "consistent with " + diagnosis.explanation);
+}
+
+}  // namespace
+
+const std::vector<ProblemField>& problem_fields() {
+  static const std::vector<ProblemField> kFields{
+      {"batch", true, size_text<&Problem::batch>},
+      {"heads", true, size_text<&Problem::heads>},
+      {"kv_heads", true, size_text<&Problem::kv_heads>, follows<&Problem::kv_heads, &Problem::heads>},
+      {"sq", true, size_text<&Problem::sq>},
+      {"sk", true, size_text<&Problem::sk>},
+      {"hd", true, size_text<&Problem::hd>},
+      {"hdv", true, size_text<&Problem::hdv>, follows<&Problem::hdv, &Problem::hd>},
+      {"dtype", false, name_text<&Problem::dtype>},
+      {"mask", false, name_text<&Problem::mask>, is_default<&Problem::mask>},
+      {"v_layout", false, name_text<&Problem::v_layout>, is_default<&Problem::v_layout>},
+      {"scale", true, scale_text, is_default<&Problem::scale>},
+  };
+  return kFields;
+}
+
+std::string significant(double value, int digits) {
+  const double size = std::abs(value);
+  if (!(size >= 1e-4 && size < 1e15)) return fmt::format("{:.{}g}", value, digits);
+  return fmt::format("{:.{}f}", value, std::max(0, digits - 1 - static_cast<int>(std::floor(std::log10(size)))));
+}
+
+std::string percent_change(const CaseChange& change) {
+  if (!change.before || !change.after) return "";
+  return fmt::format("{:+.1f}%", change.before == change.after ? 0 : 100 * (*change.after / *change.before - 1));
+}
+
+std::string heading_of(const Report& report) {
+  if (report.environment.devices.empty()) return "No device";
+  std::vector<std::string> ids;
+  for (const DeviceSpec& device : report.environment.devices) ids.push_back(device.id);
+  std::string heading = fmt::format("{} ({})", report.device_name(), join(ids, ", "));
+  if (report.is_simulated()) return heading + ": checked on the CPU, not timed";
+  if (report.method.contains("cache") && report.method.contains("duty"))
+    heading += fmt::format(": {} cache, {} duty", report.method.at("cache"), report.method.at("duty"));
+  if (!report.environment.cudnn_version.empty()) heading += ", cuDNN " + report.environment.cudnn_version;
+  return heading;
+}
+
+std::string totals_of(const Report& report) {
+  std::vector<std::string> parts;
+  for (const auto& [status, count] : summarize(report.results).counts) parts.push_back(fmt::format("{} {}", count, name_of(status)));
+  if (!report.is_complete()) parts.push_back(fmt::format("{} not run", report.coverage.planned - std::ssize(report.results)));
+  return parts.empty() ? "no results" : join(parts, ", ");
+}
+
+std::string totals_of(const Gate& gate) {
+  std::vector<std::string> parts;
+  for (const std::string& name : enum_names<Change>())
+    if (const int64_t count = gate.count(*enum_named<Change>(name))) parts.push_back(fmt::format("{} {}", count, name));
+  return fmt::format("{} (threshold {:g}%)", join(parts, ", "), 100 * gate.threshold);
+}
+
+std::string describe(const MeanSpeedup& speedup) {
+  return fmt::format("{}: {:.3f}x the speed of {} (geometric mean of {}, lowest {:.3f}x)", speedup.entrant,
+                     speedup.geometric_mean, kPeerKernel, speedup.problems, speedup.lowest);
+}
+
+std::vector<std::string> unsupported_notes(const std::vector<Result>& results) {
+  std::map<std::pair<std::string, std::string>, int64_t> counts;
+  for (const Result& result : results)
+    if (result.status == Status::kUnsupported) ++counts[{result.kernel, result.reason}];
+  std::vector<std::string> notes;
+  for (const auto& [why, count] : counts) notes.push_back(fmt::format("{}, {} unsupported: {}", why.first, count, why.second));
+  return notes;
+}
+
+std::vector<std::string> explain(const Result& result, const SourceLookup& source) {
+  std::vector<std::string> lines;
+  const bool repeats_finding = std::ranges::any_of(result.findings, [&](const Finding& finding) {
+    return !finding.message.empty() && result.reason.ends_with(finding.message);
+  });
+  if (!repeats_finding) add_lines(lines, result.reason);
+  for (const Finding& finding : result.findings) add_finding(lines, finding, source);
+  if (result.check && result.check->diagnosis) add_diagnosis(lines, *result.check->diagnosis);
+  if (!result.repro.empty()) lines.push_back("repro: " + result.repro);
+  return lines;
+}
+
+}  // namespace fmha

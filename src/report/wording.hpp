@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "results/compare.hpp"
+#include "results/report.hpp"
+
+// The words that every format for people shares. Nothing here is escaped.
+
+namespace fmha {
+
+struct ProblemField {
+  std::string_view name;
+  bool is_numeric;
+  std::string (*text)(const Problem&);
+  bool (*is_implied)(const Problem&) = nullptr;  ///< the value goes without saying
+};
+
+const std::vector<ProblemField>& problem_fields();
+
+/// To this many digits, or more for a large number, with no exponent in the usual range.
+std::string significant(double value, int digits = 3);
+/// Such as "+5.2%". Empty for a case with no measurement.
+std::string percent_change(const CaseChange& change);
+
+/// The device, and how it was timed.
+std::string heading_of(const Report& report);
+/// Such as "11 pass, 1 hang".
+std::string totals_of(const Report& report);
+std::string totals_of(const Gate& gate);
+std::string describe(const MeanSpeedup& speedup);
+/// Each distinct reason for "unsupported", with its kernel and a count.
+std::vector<std::string> unsupported_notes(const std::vector<Result>& results);
+
+/// The text of a line of a kernel's source, or "" if it is not at hand.
+using SourceLookup = std::function<std::string(const std::string& file, int line)>;
+
+/// All that is known of a failure, line by line: the reason, the findings and the command that repeats it.
+std::vector<std::string> explain(const Result& result, const SourceLookup& source = {});
+
+}  // namespace fmha

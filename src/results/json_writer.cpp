@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/enum_names.hpp"
+#include "results/fields.hpp"
+#include "results/json.hpp"
+#include "results/json_traits.hpp"
+
+namespace fmha {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+Json encode(const T& value);
+
+struct FieldWriter {
+  Json object = Json::object();
+
+  template <class T>
+  void operator()(const char* name, const T& value, bool /*required*/ = false) {
+    object[name] = encode(value);
+  }
+};
+
+template <class T>
+Json encode(const T& value) {
+  if constexpr (std::same_as<T, std::string>) {
+    return value.empty() ? Json() : Json(value);
+  } else if constexpr (std::floating_point<T>) {
+    return std::isinf(value) ? std::copysign(kJsonInfinity, value) : value;  // NaN is written as null
+  } else if constexpr (std::integral<T>) {
+    return value;
+  } else if constexpr (std::is_enum_v<T>) {
+    return std::string(name_of(value));
+  } else if constexpr (Optional<T>) {
+    return value ? encode(*value) : Json();
+  } else if constexpr (Mapping<T>) {
+    Json object = Json::object();
+    for (const auto& [key, item] : value) object[key] = encode(item);
+    return object;
+  } else if constexpr (Sequence<T>) {
+    Json array = Json::array();
+    for (const auto& item : value) array.push_back(encode(item));
+    return array;
+  } else {
+    FieldWriter writer;
+    fields(const_cast<T&>(value), writer);  // one list of fields serves the reader too; the writer changes nothing
+    return std::move(writer.object);
+  }
+}
+
+std::string compact(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+/// Indents, but keeps a list of samples on one line.
+void print(std::string& out, const Json& json, size_t depth) {
+  if (!json.is_structured() || json.empty() || (json.is_array() && !json.front().is_structured())) {
+    out += compact(json);
+    return;
+  }
+  out += json.is_object() ? '{' : '[';
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    out.append(item == json.begin() ? "\n" : ",\n").append(2 * (depth + 1), ' ');
+    if (json.is_object()) out.append(json_string(item.key())).append(": ");
+    print(out, *item, depth + 1);
+  }
+  out.append("\n").append(2 * depth, ' ') += json.is_object() ? '}' : ']';
+}
+
+Json encode_summary(const Report& report) {
+  const Summary summary = summarize(report.results);
+  Json json{{"results", report.results.size()}, {"complete", report.is_complete()}};
+  for (const std::string& name : enum_names<Status>()) json[name] = summary.count(*enum_named<Status>(name));
+  json["speedup_over_cudnn"] = encode(summary.speedups);
+  return json;
+}
+
+Json encode_report(const Report& report) {
+  FieldWriter writer;
+  writer("schema", kReportSchema);
+  writer.object.update(encode(report));
+  writer.object["summary"] = encode_summary(report);
+  Json results = encode(report.results);
+  const std::vector<std::optional<double>> speedups = speedups_over(kPeerKernel, report.results);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!report.results[i].timing) continue;
+    Json& timing = results[i]["timing"];
+    timing["tflops"] = encode(tflops_of(report.results[i]));
+    timing["gbps"] = encode(gbps_of(report.results[i]));
+    timing["speedup_over_cudnn"] = encode(speedups[i]);
+  }
+  writer.object["results"] = std::move(results);
+  return std::move(writer.object);
+}
+
+}  // namespace
+
+std::string report_to_json(const Report& report, const std::optional<Gate>& gate) {
+  Json json = encode_report(report);
+  if (gate) json["comparison"] = encode(*gate);
+  std::string text;
+  print(text, json, 0);
+  return text += '\n';
+}
+
+std::string to_json_line(const Result& result) { return compact(encode(result)); }
+std::string to_json_line(const Survey& survey) { return compact(encode(survey)); }
+std::string to_json_line(const Report& report) { return compact(encode_report(report)); }
+
+std::string json_string(std::string_view text) { return compact(std::string(text)); }
+
+}  // namespace fmha

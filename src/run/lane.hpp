@@ -1,0 +1,65 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/batch.hpp"
+#include "run/protocol.hpp"
+#include "run/worker.hpp"
+
+namespace fmha {
+
+using Clock = std::chrono::steady_clock;
+using ResultSink = std::function<void(Result)>;
+
+/// The parent's side of one device: it keeps a worker busy with one batch at a time. When the worker hangs or dies, one
+/// entrant takes the blame, and the rest run again in a new worker.
+class Lane {
+ public:
+  explicit Lane(const WorkerTasks& tasks) : tasks_(tasks) {}
+
+  /// Waits for the answer. The same worker then runs the batches, so that the driver starts only once.
+  Survey survey();
+
+  void assign(std::string device, double timeout_s, ResultSink sink);
+  void start(Batch batch);
+  bool is_busy() const { return !batch_.empty(); }
+
+  /// What to wait on while busy.
+  int descriptor() const { return worker_->channel().descriptor(); }
+  /// Takes in what the worker has said. Throws EnvironmentError if it cannot open the device.
+  void read();
+  /// Call only when nothing is left to read: the worker may have finished while the parent was held up.
+  void enforce_deadline();
+
+  /// Lets an idle worker leave in good order.
+  void close();
+
+ private:
+  void start_worker();
+  void drop_worker();
+  void send_batch();
+  void handle(const Message& message);
+  void finish(size_t entrant, Result result);
+  void blame(Status status, const std::string& reason);
+  void go_on();
+  void set_deadline(double seconds);
+
+  const WorkerTasks& tasks_;
+  std::string device_;
+  double timeout_s_ = 0;
+  ResultSink sink_;
+
+  std::unique_ptr<Worker> worker_;
+  bool is_open_ = false;
+  Batch batch_;
+  std::vector<bool> finished_;
+  std::optional<size_t> running_;
+  std::optional<Clock::time_point> deadline_;
+};
+
+}  // namespace fmha

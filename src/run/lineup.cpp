@@ -1,0 +1,143 @@
+#include "run/lineup.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "families/family.hpp"
+#include "run/estimate.hpp"
+
+namespace fmha {
+namespace {
+
+std::vector<std::string> all_kernels() {
+  std::vector<std::string> names;
+  for (const Family& family : families()) names.emplace_back(family.name);
+  names.emplace_back(kPeerKernel);
+  return names;
+}
+
+void mark_unsupported(Result& blank, const std::string& reason) {
+  blank.status = Status::kUnsupported;
+  blank.reason = reason;
+}
+
+Result blank_for(const Problem& problem, const Request& request, const DeviceSpec& device,
+                 const std::string& why_no_peer) {
+  Result blank{.problem = problem, .kernel = request.kernel, .tuning = request.tuning, .request = request,
+               .device = device.id, .work = work_of(problem)};
+  if (request.kernel == kAutoKernel) {
+    if (const OrUnsupported<const Family*> chosen = choose_family(problem, request.tuning, device))
+      blank.kernel = (*chosen)->name;
+    else
+      mark_unsupported(blank, chosen.why().reason);
+  }
+  if (const Family* family = find_family(blank.kernel)) {
+    if (const OrUnsupported<Plan> plan = make_plan(*family, problem, request.tuning, device))
+      blank.tuning = plan->tuning;
+    else
+      mark_unsupported(blank, plan.why().reason);
+  } else if (blank.kernel == kPeerKernel && !why_no_peer.empty()) {
+    mark_unsupported(blank, why_no_peer);
+  }
+  blank.id = result_id(problem, blank.kernel, request.tuning);
+  return blank;
+}
+
+std::vector<Request> requests_of(const Product& product) {
+  std::vector<Request> requests;
+  for (const std::string& kernel : kernels_named(product.kernels)) {
+    if (kernel == kPeerKernel)
+      requests.push_back({kernel});
+    else
+      for (const Tuning& tuning : product.tunings) requests.push_back({kernel, tuning});
+  }
+  return requests;
+}
+
+}  // namespace
+
+std::vector<std::string> kernels_named(const Setting& names) {
+  std::vector<std::string> known = all_kernels();
+  std::vector<std::string> kernels;
+  for (const std::string& word : names.words()) {
+    const std::string pattern = replace_all(to_lower(word), "_", "-");
+    const size_t before = kernels.size();
+    if (pattern == kAutoKernel) kernels.push_back(pattern);
+    for (const std::string& name : known)
+      if (pattern == "all" || fnmatch(pattern.c_str(), name.c_str(), 0) == 0) kernels.push_back(name);
+    if (kernels.size() > before) continue;
+    known.insert(known.end(), {std::string(kAutoKernel), "all"});
+    names.fail(fmt::format("no kernel matches '{}'; {}", word, suggest(word, known)));
+  }
+  return kernels;
+}
+
+void require_tuning_axis(const std::string& name, const Setting& setting) {
+  std::set<std::string> known;
+  for (const Family& family : families())
+    for (const TuningAxis& axis : family.axes) known.emplace(axis.name);
+  if (!known.contains(name))
+    setting.fail(fmt::format("no kernel has the tuning axis '{}'; {}", name, suggest(name, {known.begin(), known.end()})));
+}
+
+std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
+                           const std::string& why_no_peer) {
+  std::vector<Batch> batches;
+  std::map<std::string, size_t> batch_of_problem;
+  std::set<std::string> ids;
+  for (const Product& product : products) {
+    const std::vector<Request> requests = requests_of(product);
+    if (std::cmp_greater(ids.size() + product.problems.size() * requests.size(), kMaxResults))
+      throw InputError("the sweep has more results than the limit of {}: shorten an axis, or name fewer kernels", kMaxResults);
+    for (const Problem& problem : product.problems) {
+      const auto [place, is_new] = batch_of_problem.emplace(id_of(problem), batches.size());
+      Batch& batch = is_new ? batches.emplace_back() : batches[place->second];
+      for (const Request& request : requests)
+        if (Result blank = blank_for(problem, request, device, why_no_peer); ids.insert(blank.id).second)
+          batch.push_back(std::move(blank));
+    }
+  }
+  return batches;
+}
+
+Job job_of(const Batch& batch) {
+  Job job{.problem = batch.front().problem.value()};
+  for (const Result& blank : batch)
+    if (blank.status != Status::kUnsupported)
+      job.entrants.push_back({.kernel = blank.kernel, .tuning = blank.request.tuning, .result_id = blank.id});
+  return job;
+}
+
+void require_memory(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device, int64_t host_bytes) {
+  for (const Batch& batch : batches) {
+    const Job job = job_of(batch);
+    const JobEstimate estimate = estimate_job(job, options, device);
+    const auto require = [&](double needed, int64_t available, std::string_view owner) {
+      if (needed > static_cast<double>(available))
+        throw InputError("{} needs {} of memory and {} has {}: lower --batch, --heads, --sq or --sk", id_of(job.problem),
+                         format_bytes(needed), owner, format_bytes(static_cast<double>(available)));
+    };
+    if (!device.simulated) require(estimate.device_bytes, device.memory_bytes, device.id);
+    require(estimate.host_bytes, host_bytes, "the host");
+  }
+}
+
+std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device) {
+  std::set<KernelSource> sources;
+  for (const Batch& batch : batches)
+    for (KernelSource& source : kernel_sources_of(job_of(batch), device)) sources.insert(std::move(source));
+  return {sources.begin(), sources.end()};
+}
+
+BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options) {
+  return [device = std::move(device), options](const Batch& batch, const JobEvents& events) {
+    return run_job(job_of(batch), options, *device, events);
+  };
+}
+
+}  // namespace fmha

@@ -1,0 +1,71 @@
+#include "run/protocol.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+
+#include "core/text.hpp"
+#include "results/json.hpp"
+
+namespace fmha {
+namespace {
+
+using enum Message::Kind;
+
+/// Stands for a line break inside a message's text.
+constexpr std::string_view kRecordSeparator = "\x1e";
+
+JobEvents events_over(const Channel& channel) {
+  const auto running = [&](std::optional<size_t> entrant) {
+    Message{entrant ? kRunning : kHostWork, entrant.value_or(0)}.send(channel);
+  };
+  const auto finished = [&](size_t entrant, const Result& result) {
+    Message{kFinished, entrant, to_json_line(result)}.send(channel);
+  };
+  return {.running = running, .finished = finished};
+}
+
+void answer_requests(Channel& channel, const WorkerTasks& tasks, BatchRunner& runner) {
+  Batch batch;
+  while (const std::optional<std::string> line = channel.receive()) {
+    const Message request = Message::decode(*line);
+    if (request.kind == kSurvey) {
+      Message{.kind = kSurvey, .text = to_json_line(tasks.survey())}.send(channel);
+    } else if (request.kind == kOpen) {
+      runner = tasks.open(request.text);
+      Message{kOpen}.send(channel);
+    } else if (request.kind == kEntrant) {
+      batch.push_back(result_from_json(request.text));
+    } else if (runner(std::exchange(batch, {}), events_over(channel))) {
+      Message{kDone}.send(channel);
+    } else {
+      return Message{kSpoiled}.send(channel);
+    }
+  }
+}
+
+}  // namespace
+
+Message Message::decode(std::string_view line) {
+  const size_t space = line.find(' ');
+  return {.kind = static_cast<Kind>(line.at(0)),
+          .entrant = std::stoul(std::string(line.substr(1, space - 1))),
+          .text = replace_all(line.substr(space + 1), kRecordSeparator, "\n")};
+}
+
+void Message::send(const Channel& channel) const {
+  channel.send(fmt::format("{}{} {}", static_cast<char>(kind), entrant, replace_all(text, "\n", kRecordSeparator)));
+}
+
+void serve(Channel& channel, const WorkerTasks& tasks) {
+  BatchRunner runner;  // outlives the last message, since closing a broken device may never return
+  try {
+    answer_requests(channel, tasks, runner);
+  } catch (const std::bad_alloc&) {
+    Message{.kind = kThrew, .text = "the host ran out of memory"}.send(channel);
+  } catch (const std::exception& error) {
+    Message{.kind = kThrew, .text = error.what()}.send(channel);
+  }
+}
+
+}  // namespace fmha
