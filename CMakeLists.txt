@@ -3,6 +3,7 @@ project(fmha-bench VERSION 0.1.0 LANGUAGES CXX)
 
 option(FMHA_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)
 option(FMHA_WERROR "Treat compiler warnings as errors" OFF)
+set(FMHA_TEST_PYTHON "${PROJECT_SOURCE_DIR}/.deps/venv/bin/python" CACHE FILEPATH "A Python with tests/requirements.txt")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -34,10 +34,22 @@ function(fmha_tests name)
   add_executable(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE ${ARG_USES} GTest::gmock_main GTest::gmock GTest::gtest)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_compile_definitions(${name}_tests PRIVATE FMHA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_definitions(${name}_tests PRIVATE FMHA_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+    FMHA_TEST_PYTHON="${FMHA_TEST_PYTHON}")
   target_compile_options(${name}_tests PRIVATE -O0)  # the libraries under test stay optimised
   gtest_discover_tests(${name}_tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
     PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+endfunction()
+
+# fmha_python_tests(NAME): each test_*.py of this folder, as a pytest run. tests/conftest.py gives them the program.
+function(fmha_python_tests name)
+  file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+  foreach(module IN LISTS modules)
+    get_filename_component(stem ${module} NAME_WE)
+    add_test(NAME ${name}.${stem} COMMAND ${FMHA_TEST_PYTHON} -m pytest -q -rs ${module})
+    set_tests_properties(${name}.${stem} PROPERTIES TIMEOUT 900
+      ENVIRONMENT "FMHA_BUILD_DIR=${PROJECT_BINARY_DIR};XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache")
+  endforeach()
 endfunction()
 
 # fmha_embed(NAME FUNCTION ROOT PATH...): gives the library fmha_NAME `const EmbeddedFiles& FUNCTION()`, which holds

@@ -39,8 +39,15 @@ std::map<std::string, std::vector<std::string>> values_by_flag() {
   for (const DeviceSpec& simulator : simulators()) devices.push_back(simulator.id);
   std::vector<std::string> dtypes = enum_names<DType>();
   std::erase(dtypes, name_of(DType::kFp32));
-  return {{"kernel", kernels}, {"relative-to", kernels}, {"device", devices}, {"dtype", dtypes}, {"inputs", pattern_names()},
-          {"mask", enum_names<Mask>()}, {"v-layout", enum_names<VLayout>()}, {"cache", enum_names<CacheMode>()}, {"duty", enum_names<Duty>()}};
+  return {{"kernel", kernels},
+          {"relative-to", kernels},
+          {"device", devices},
+          {"dtype", dtypes},
+          {"inputs", pattern_names()},
+          {"mask", enum_names<Mask>()},
+          {"v-layout", enum_names<VLayout>()},
+          {"cache", enum_names<CacheMode>()},
+          {"duty", enum_names<Duty>()}};
 }
 
 /// The words that an operand may be, other than file names.
@@ -57,7 +64,8 @@ std::vector<std::string> operands_of(const Command& command) {
 std::string branch_of(const Command& command) {
   std::string flags = "--help";
   for (const Flag& flag : command.flags) flags += " --" + flag.name;
-  return fmt::format("    {}) flags='{}' operands='{}' ;;\n", command.name.empty() ? "*" : command.name, flags, join(operands_of(command), " "));
+  return fmt::format("    {}) flags='{}' operands='{}' ;;\n", command.name.empty() ? "*" : command.name, flags,
+                     join(operands_of(command), " "));
 }
 
 Exit print_completion(const Arguments& arguments) {
@@ -65,7 +73,8 @@ Exit print_completion(const Arguments& arguments) {
   std::string branches;
   for (auto command = commands().rbegin(); command != commands().rend(); ++command) branches += branch_of(*command);
   std::string values;
-  for (const auto& [flag, words] : values_by_flag()) values += fmt::format("    --{}) values='{}' ;;\n", flag, join(words, " "));
+  for (const auto& [flag, words] : values_by_flag())
+    values += fmt::format("    --{}) values='{}' ;;\n", flag, join(words, " "));
   print(fmt::format(fmt::runtime(kScript), fmt::arg("commands", branches), fmt::arg("values", values)));
   return Exit::kPassed;
 }

@@ -76,7 +76,8 @@ void Progress::refresh() {
   const std::scoped_lock lock(mutex_);
   const double seconds = std::chrono::duration<double>(Clock::now() - start_).count();
   const bool draws_bar = is_terminal(stderr);
-  if (seconds < kQuietSeconds || seconds - shown_at_s_ < (draws_bar ? kBarIntervalSeconds : kLogIntervalSeconds)) return;
+  if (seconds < kQuietSeconds || seconds - shown_at_s_ < (draws_bar ? kBarIntervalSeconds : kLogIntervalSeconds))
+    return;
   shown_at_s_ = seconds;
   const std::string bar(static_cast<size_t>(kBarWidth * done_weight_ / weight_), '#');
   if (draws_bar)

@@ -28,7 +28,9 @@ Method method_of_launch(const RunOptions& options, bool is_simulated) {
 }
 
 Result blank_for(const std::string& manifest, const Plan& plan, const Report& report) {
-  Result blank{.id = std::filesystem::path(manifest).stem(), .kernel = plan.launches.front().kernel.entry, .device = report.environment.devices.front().id};
+  Result blank{.id = std::filesystem::path(manifest).stem(),
+               .kernel = plan.launches.front().kernel.entry,
+               .device = report.environment.devices.front().id};
   blank.request.kernel = blank.kernel;
   blank.repro = command_line({"launch", manifest, "--device", blank.device}, report.method);
   return blank;
@@ -39,13 +41,18 @@ Exit launch(const Arguments& arguments) {
   const Settings settings = settings_of(arguments);
   const RunOptions options = run_options(settings, arguments);
   const SessionOptions where = session_options(settings, arguments);
-  if (!options.dump_path.empty() && options.load_path.empty()) throw InputError("--dump writes the tensors of --load: give both");
+  if (!options.dump_path.empty() && options.load_path.empty())
+    throw InputError("--dump writes the tensors of --load: give both");
   const Plan plan = parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));
-  const Destinations destinations(arguments, {manifest, options.load_path, options.dump_path, where.simulator.trace_path});
+  const Destinations destinations(arguments,
+                                  {manifest, options.load_path, options.dump_path, where.simulator.trace_path});
 
-  Session session(where, [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), plan, options); });
+  Session session(where,
+                  [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), plan, options); });
   announce(session, where);
-  Report report{.environment = session.environment(), .method = method_of_launch(options, session.device().simulated), .coverage = {.total = 1, .planned = 1}};
+  Report report{.environment = session.environment(),
+                .method = method_of_launch(options, session.device().simulated),
+                .coverage = {.total = 1, .planned = 1}};
   for (const Launch& one : plan.launches) {
     if (one.kernel.path.ends_with(".cubin") && session.device().simulated)
       throw InputError("{}: the simulator runs PTX, not a cubin: give the .ptx or .cu file", one.kernel.path);
@@ -67,9 +74,11 @@ Command launch_command() {
           .operands = "MANIFEST.json",
           .fewest_operands = 1,
           .most_operands = 1,
-          .flags = files + key_flags({"schedules", "schedule-seed", "device", "timeout"}) + session_flags() + Destinations::flags(),
-          .examples = "  fmha-bench launch gemm.json --load in.safetensors --dump out.safetensors\n"
-                      "  fmha-bench launch gemm.json --load in.safetensors --device sim:sm90 --schedules 8 --trace trace.json",
+          .flags = files + key_flags({"schedules", "schedule-seed", "device", "timeout"}) + session_flags() +
+                   Destinations::flags(),
+          .examples =
+              "  fmha-bench launch gemm.json --load in.safetensors --dump out.safetensors\n"
+              "  fmha-bench launch gemm.json --load in.safetensors --device sim:sm90 --schedules 8 --trace trace.json",
           .run = launch};
 }
 

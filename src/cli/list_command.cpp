@@ -21,7 +21,8 @@ void add_row(Grid& grid, const std::vector<std::string>& cells) {
 
 void list_kernels() {
   for (const Family& family : families()) {
-    print(fmt::format("{:<18}{}{}\n", family.name, family.summary, family.ran_on_hardware ? "" : " (run only on the simulator)"));
+    print(fmt::format("{:<18}{}{}\n", family.name, family.summary,
+                      family.ran_on_hardware ? "" : " (run only on the simulator)"));
     for (const TuningAxis& axis : family.axes) print(fmt::format("  {:<18}{}\n", axis.name, axis.meaning));
   }
   print(fmt::format("{:<18}{}\n", kPeerKernel, "cuDNN's fused attention, as a peer to measure against"));
@@ -37,8 +38,9 @@ void list_devices() {
                    device.simulated ? "" : format_bytes(static_cast<double>(device.memory_bytes))});
   print(render(grid));
   if (survey.environment.devices.empty()) return print(fmt::format("\nNo GPU: {}\n", survey.why_no_gpu));
-  print(fmt::format("\nDriver {} (CUDA {}), cuDNN {}\n", survey.environment.driver_version, survey.environment.cuda_version,
-                    survey.why_no_cudnn.empty() ? survey.environment.cudnn_version : "unavailable: " + survey.why_no_cudnn));
+  print(fmt::format(
+      "\nDriver {} (CUDA {}), cuDNN {}\n", survey.environment.driver_version, survey.environment.cuda_version,
+      survey.why_no_cudnn.empty() ? survey.environment.cudnn_version : "unavailable: " + survey.why_no_cudnn));
 }
 
 void list_configs() {

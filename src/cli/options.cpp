@@ -29,7 +29,8 @@ std::string heading_of(Key::Group group) {
   return "Execution";
 }
 
-/// "3" and "3%" give 0.03. A share such as 0.03 would silently mean a hundredth of what was meant, so it needs its sign.
+/// "3" and "3%" give 0.03. A share such as 0.03 would silently mean a hundredth of what was meant, so it needs its
+/// sign.
 double share_of(const Setting& setting) {
   constexpr double kLeastPlainPercent = 0.1;
   const std::string_view text = trim(setting.only());
@@ -86,7 +87,8 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
   if (const Setting* schedules = settings.find("schedules")) options.schedules = schedules->integer(1);
   if (const Setting* seed = settings.find("schedule-seed")) options.schedule_seed = seed->integer(0, kMaxSeed);
   if (const Setting* load = settings.find("load")) {
-    if (const Setting* inputs = settings.find("inputs")) inputs->fail("the file of --load takes the place of the patterns: keep one");
+    if (const Setting* inputs = settings.find("inputs"))
+      inputs->fail("the file of --load takes the place of the patterns: keep one");
     options.load_path = load->only();
   }
   if (const Setting* dump = arguments.find("dump")) {
@@ -141,7 +143,8 @@ Flags session_flags() {
 
 SessionOptions session_options(const Settings& settings, const Arguments& arguments) {
   SessionOptions options{.in_process = arguments.is_on("in-process")};
-  if (const Setting* device = settings.find("device")) options.device = DeviceChoice::parse(device->only(), device->origin);
+  if (const Setting* device = settings.find("device"))
+    options.device = DeviceChoice::parse(device->only(), device->origin);
   if (const Setting* timeout = settings.find("timeout")) options.timeout_s = timeout->number(1e-3, kMaxSeconds);
   if (const Setting* jobs = settings.find("jobs")) options.jobs = jobs->integer(1, kMaxJobs);
   if (const Setting* trace = arguments.find("trace")) {
@@ -161,7 +164,8 @@ void announce(const Session& session, const SessionOptions& options) {
 Flags gate_flags() {
   const std::string group = "Regression gate";
   return {{"threshold", "PERCENT", "The least change that counts [3; 0 for the simulator's counters]", group},
-          {"drift", "PERCENT", fmt::format("Standard deviation of a time between runs [{:g}]", 100 * GateOptions().drift), group},
+          {"drift", "PERCENT",
+           fmt::format("Standard deviation of a time between runs [{:g}]", 100 * GateOptions().drift), group},
           {"relative-to", "KERNEL", "Compare each time as a ratio to this kernel's, such as cudnn", group},
           {"strict", "", "Exit 5 if a case is too noisy to tell", group}};
 }

@@ -32,7 +32,8 @@ std::string source_line(const std::string& file, int line) {
   std::string text;
   std::error_code ignored;
   const std::string extension = fs::path(file).extension();
-  const bool is_source = extension.starts_with(".c") || extension.starts_with(".h") || extension == ".ptx" || extension == ".py";
+  const bool is_source =
+      extension.starts_with(".c") || extension.starts_with(".h") || extension == ".ptx" || extension == ".py";
   if (const auto embedded = embedded_sources().find(file); embedded != embedded_sources().end())
     text = embedded->second;
   else if (is_source && fs::is_regular_file(file, ignored) && access(file.c_str(), R_OK) == 0)

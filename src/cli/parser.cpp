@@ -32,7 +32,9 @@ class HelpFormatter : public CLI::Formatter {
     return usage;
   }
   std::string make_positionals(const CLI::App* /*app*/) const override { return ""; }
-  std::string make_option_name(const CLI::Option* option, bool /*is_positional*/) const override { return option->get_name(); }
+  std::string make_option_name(const CLI::Option* option, bool /*is_positional*/) const override {
+    return option->get_name();
+  }
   std::string make_option_opts(const CLI::Option* option) const override {
     return option->get_option_text().empty() ? "" : " " + option->get_option_text();
   }
@@ -44,7 +46,8 @@ class HelpFormatter : public CLI::Formatter {
 void add_flag(CLI::App& app, const Flag& flag) {
   std::string names = "--" + flag.name;
   for (const std::string& alias : flag.aliases) names += ",--" + alias;
-  const std::string help = flag.aliases.empty() ? flag.help : fmt::format("{} (also --{})", flag.help, join(flag.aliases, ", --"));
+  const std::string help =
+      flag.aliases.empty() ? flag.help : fmt::format("{} (also --{})", flag.help, join(flag.aliases, ", --"));
   CLI::Option* option = flag.value_name.empty() ? app.add_flag(names, help) : app.add_option(names, help);
   option->option_text(flag.value_name)->group(flag.group)->take_all();
 }
@@ -66,7 +69,8 @@ bool looks_like_flag(std::string_view word) {
 }
 
 void require_operands(const Command& command, const std::vector<std::string>& operands) {
-  if (operands.size() < command.fewest_operands) throw InputError("usage: {} {} [flags]", program_of(command), command.operands);
+  if (operands.size() < command.fewest_operands)
+    throw InputError("usage: {} {} [flags]", program_of(command), command.operands);
   if (operands.size() > command.most_operands)
     throw InputError("unexpected argument '{}'; usage: {} {} [flags]. A list has commas and no spaces, such as 64,128",
                      operands[command.most_operands], program_of(command), command.operands);

@@ -38,8 +38,9 @@ Command compare_command() {
           .fewest_operands = 2,
           .most_operands = 2,
           .flags = gate_flags() + Destinations::flags(),
-          .examples = "  fmha-bench compare main.json branch.json --markdown summary.md\n"
-                      "  fmha-bench compare h100.json h200.json --relative-to cudnn --threshold 5",
+          .examples =
+              "  fmha-bench compare main.json branch.json --markdown summary.md\n"
+              "  fmha-bench compare h100.json h200.json --relative-to cudnn --threshold 5",
           .run = compare_reports};
 }
 
@@ -50,8 +51,9 @@ Command report_command() {
           .fewest_operands = 1,
           .most_operands = SIZE_MAX,
           .flags = Destinations::flags(),
-          .examples = "  fmha-bench report run.json --html run.html\n"
-                      "  fmha-bench report shard-*.json --json all.json",
+          .examples =
+              "  fmha-bench report run.json --html run.html\n"
+              "  fmha-bench report shard-*.json --json all.json",
           .run = merge_reports};
 }
 

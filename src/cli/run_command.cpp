@@ -83,7 +83,9 @@ SweepRequest read_request(const Arguments& arguments) {
   const Config config = config_of(arguments);
   const Settings flags = settings_of(arguments);
   const Settings shared = config.shared.overridden_by(flags);
-  SweepRequest request{.run = run_options(shared, arguments), .session = session_options(shared, arguments), .gate = gate_options(arguments)};
+  SweepRequest request{.run = run_options(shared, arguments),
+                       .session = session_options(shared, arguments),
+                       .gate = gate_options(arguments)};
 
   std::vector<Settings> sources = config.products(flags);
   std::optional<Problem> loaded;
@@ -100,7 +102,8 @@ SweepRequest read_request(const Arguments& arguments) {
   if (const Setting* shard = arguments.find("shard")) read_shard(*shard, request);
   if (const Setting* baseline = arguments.find("baseline")) request.baseline = read_report(baseline->only());
   for (const Flag& flag : gate_flags())
-    if (const Setting* setting = arguments.find(flag.name); setting != nullptr && !request.baseline) setting->fail("needs --baseline FILE");
+    if (const Setting* setting = arguments.find(flag.name); setting != nullptr && !request.baseline)
+      setting->fail("needs --baseline FILE");
   if (request.baseline && request.shards > 1)
     throw InputError("--baseline would find the other shards' cases missing: merge them with 'report', then 'compare'");
   return request;
@@ -111,7 +114,8 @@ void require_peer(const SweepRequest& request, const Session& session) {
   if (session.device().simulated || session.why_no_peer().empty()) return;
   for (const Product& product : request.products)
     for (const std::string& word : product.kernels.words())
-      if (to_lower(word) == kPeerKernel) throw EnvironmentError("{} cannot run: {}", kPeerKernel, session.why_no_peer());
+      if (to_lower(word) == kPeerKernel)
+        throw EnvironmentError("{} cannot run: {}", kPeerKernel, session.why_no_peer());
 }
 
 std::vector<Batch> select_batches(const SweepRequest& request, const Session& session, Report& report) {
@@ -131,7 +135,8 @@ void print_plan(const std::vector<Batch>& batches, const Report& report) {
   for (const Batch& batch : batches) {
     for (const Result& blank : batch) {
       grid.columns[0].cells.push_back(blank.id);
-      grid.columns[1].cells.push_back(blank.status == Status::kUnsupported ? "unsupported: " + blank.reason : describe(blank.tuning));
+      grid.columns[1].cells.push_back(blank.status == Status::kUnsupported ? "unsupported: " + blank.reason
+                                                                           : describe(blank.tuning));
     }
   }
   print(render(grid));
@@ -161,10 +166,12 @@ Exit conclude(const Report& report, const SweepRequest& request, const Destinati
 Exit run(const Arguments& arguments) {
   const SweepRequest request = read_request(arguments);
   std::vector<std::string> other_files = arguments.operands;
-  other_files.insert(other_files.end(), {request.run.load_path, request.run.dump_path, request.session.simulator.trace_path, arguments.text("baseline")});
+  other_files.insert(other_files.end(), {request.run.load_path, request.run.dump_path,
+                                         request.session.simulator.trace_path, arguments.text("baseline")});
   const Destinations destinations(arguments, other_files);
 
-  Session session(request.session, [&](std::shared_ptr<Device> device) { return attention_runner(std::move(device), request.run); });
+  Session session(request.session,
+                  [&](std::shared_ptr<Device> device) { return attention_runner(std::move(device), request.run); });
   announce(session, request.session);
   require_peer(request, session);
   Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
@@ -181,7 +188,8 @@ Exit run(const Arguments& arguments) {
   if (!sources.empty()) report.environment.nvrtc_version = nvrtc_version();
   precompile(sources, session.device().arch);
 
-  if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file())) return conclude(report, request, destinations);
+  if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file()))
+    return conclude(report, request, destinations);
   destinations.publish(report);
   note(destinations.report_file().empty() ? "interrupted" : "interrupted: add --resume to go on");
   return Exit::kInterrupted;

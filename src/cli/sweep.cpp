@@ -16,7 +16,8 @@ namespace fmha {
 namespace {
 
 /// Each entrant's share of its batch's estimated time, by id.
-std::map<std::string, double> seconds_of(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device) {
+std::map<std::string, double> seconds_of(const std::vector<Batch>& batches, const RunOptions& options,
+                                         const DeviceSpec& device) {
   constexpr double kLeastSeconds = 1e-3;
   std::map<std::string, double> seconds;
   for (const Batch& batch : batches) {
@@ -54,7 +55,8 @@ std::vector<Result> read_finished(const std::string& report_file, const Report& 
   return std::move(earlier.report.results);
 }
 
-bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report, const std::string& report_file) {
+bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report,
+               const std::string& report_file) {
   const std::map<std::string, double> seconds = seconds_of(batches, options, session.device());
   double total_seconds = 0;
   for (const auto& [id, share] : seconds) total_seconds += share;

@@ -13,12 +13,14 @@ namespace fmha {
 /// entrants to report.
 void precompile(const std::vector<KernelSource>& sources, int arch);
 
-/// What an earlier run with this report file finished. Throws InputError if it ran under other conditions than `report`.
+/// What an earlier run with this report file finished. Throws InputError if it ran under other conditions than
+/// `report`.
 std::vector<Result> read_finished(const std::string& report_file, const Report& report);
 
 /// Runs the batches with a progress bar, and adds their results to `report` in the sweep's order. With a report file,
 /// each result is also in its journal as soon as it is known. False if the user stopped the run.
-bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report, const std::string& report_file);
+bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report,
+               const std::string& report_file);
 
 /// Once the report file itself is whole.
 void discard_journal(const std::string& report_file);

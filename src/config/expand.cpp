@@ -155,7 +155,8 @@ void require_possible(const Problem& problem, const Settings& settings) {
         .fail(fmt::format("heads ({}) must be a multiple of kv-heads ({})", problem.heads, problem.kv_heads));
 
   // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
-  const double head_elements = static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);
+  const double head_elements =
+      static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);
   if (head_elements * static_cast<double>(problem.sq * problem.sk) > 0x1p58)
     throw InputError("{} is too large for any memory: lower --batch, --heads, --sq or --sk", id_of(problem));
 }
@@ -186,7 +187,8 @@ std::vector<std::string> flags_for(const Problem& problem) {
   for (const SizeAxis& size : kSizeAxes) {
     const int64_t value = problem.*size.field;
     const bool follows = size.fallback == size.leader_name;
-    if (follows ? value != problem.*size.leader : value != 1 || size.fallback != "1") add(size.name, std::to_string(value));
+    if (follows ? value != problem.*size.leader : value != 1 || size.fallback != "1")
+      add(size.name, std::to_string(value));
   }
   const Problem usual;
   if (problem.dtype != usual.dtype) add("dtype", name_of(problem.dtype));

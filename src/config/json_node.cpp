@@ -13,8 +13,8 @@ namespace {
 using Json = nlohmann::json;
 
 bool is_annotation(std::string_view key) {
-  return key == "$schema" || key == "$comment" || key == "description" || key == "comment" || key.starts_with("_comment") ||
-         key.starts_with("//");
+  return key == "$schema" || key == "$comment" || key == "description" || key == "comment" ||
+         key.starts_with("_comment") || key.starts_with("//");
 }
 
 JsonNode convert(const Json& json, const std::string& source, const std::string& path) {

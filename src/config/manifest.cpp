@@ -24,7 +24,9 @@ struct LaunchNodes {
   const JsonNode& own;
   const JsonNode& shared;
 
-  const JsonNode* find(std::string_view key) const { return own.find(key) != nullptr ? own.find(key) : shared.find(key); }
+  const JsonNode* find(std::string_view key) const {
+    return own.find(key) != nullptr ? own.find(key) : shared.find(key);
+  }
   const JsonNode& at(std::string_view key) const { return find(key) != nullptr ? *find(key) : own.at(key); }
 };
 
@@ -51,9 +53,11 @@ KernelSource read_source(const LaunchNodes& launch, const fs::path& folder) {
 }
 
 Launch read_launch(const LaunchNodes& nodes, const fs::path& folder, const std::vector<std::string>& buffers) {
-  Launch launch{.kernel = read_source(nodes, folder), .shape = {read_dims(nodes.at("grid")), read_dims(nodes.at("block"))}};
+  Launch launch{.kernel = read_source(nodes, folder),
+                .shape = {read_dims(nodes.at("grid")), read_dims(nodes.at("block"))}};
   if (const JsonNode* cluster = nodes.find("cluster")) launch.shape.cluster = read_dims(*cluster);
-  if (const JsonNode* bytes = nodes.find("shared_bytes")) launch.shape.shared_bytes = static_cast<uint32_t>(bytes->integer(0));
+  if (const JsonNode* bytes = nodes.find("shared_bytes"))
+    launch.shape.shared_bytes = static_cast<uint32_t>(bytes->integer(0));
   if (const JsonNode* args = nodes.find("args"))
     for (const JsonNode& argument : args->items()) launch.arguments.push_back(read_argument(argument, buffers));
   return launch;
@@ -64,7 +68,8 @@ Workspace read_workspace(const JsonNode& node) {
   if (node.kind != JsonNode::Kind::kObject) return {.name = node.key, .bytes = node.integer(1, kMaxWorkspaceBytes)};
   node.allow_only({"bytes", "start"});
   Workspace workspace{.name = node.key, .bytes = node.at("bytes").integer(1, kMaxWorkspaceBytes)};
-  if (const JsonNode* start = node.find("start"); start != nullptr && start->setting().parse_choice(start->scalar(), {"anything", "zero"}) == 1)
+  if (const JsonNode* start = node.find("start");
+      start != nullptr && start->setting().parse_choice(start->scalar(), {"anything", "zero"}) == 1)
     workspace.start = Workspace::Start::kZero;
   return workspace;
 }

@@ -37,14 +37,16 @@ Member read_integer(const JsonNode& value, const Buffers& /*buffers*/) {
   const std::string_view text = value.scalar();
   const bool is_hex = text.starts_with("0x");
   T exact = 0;
-  const auto [end, failure] = std::from_chars(text.data() + (is_hex ? 2 : 0), text.data() + text.size(), exact, is_hex ? 16 : 10);
+  const auto [end, failure] =
+      std::from_chars(text.data() + (is_hex ? 2 : 0), text.data() + text.size(), exact, is_hex ? 16 : 10);
   if (failure == std::errc() && end == text.data() + text.size()) return member_of(exact);
   constexpr auto kMax = static_cast<int64_t>(std::min<uint64_t>(std::numeric_limits<T>::max(), kMaxOffset));
   return member_of(static_cast<T>(value.integer(std::numeric_limits<T>::min(), kMax)));
 }
 
 double real_of(const JsonNode& value) {
-  if (const std::string word = to_lower(value.scalar()); word == "inf" || word == "-inf" || word == "nan") return std::stod(word);
+  if (const std::string word = to_lower(value.scalar()); word == "inf" || word == "-inf" || word == "nan")
+    return std::stod(word);
   return value.setting().parse_number(value.scalar());
 }
 
@@ -60,8 +62,9 @@ Member read_half(const JsonNode& value, const Buffers& /*buffers*/) {
 
 BufferRef buffer_named(const JsonNode& name, const Buffers& buffers) {
   if (std::ranges::find(buffers, name.scalar()) != buffers.end()) return {name.scalar()};
-  name.fail(fmt::format("there is no buffer '{}'; {}", name.scalar(),
-                        buffers.empty() ? "give a tensor file with --load, or declare a workspace" : suggest(name.scalar(), buffers)));
+  name.fail(fmt::format(
+      "there is no buffer '{}'; {}", name.scalar(),
+      buffers.empty() ? "give a tensor file with --load, or declare a workspace" : suggest(name.scalar(), buffers)));
 }
 
 Member read_buffer(const JsonNode& value, const Buffers& buffers) {
@@ -85,7 +88,8 @@ void read_choice(const JsonNode* value, Enum& choice, const std::vector<std::str
 }
 
 Member read_tensor_map(const JsonNode& map, const Buffers& buffers) {
-  map.allow_only({"buffer", "offset_bytes", "dtype", "sizes", "strides_bytes", "box", "element_strides", "swizzle", "l2_promotion", "fill"});
+  map.allow_only({"buffer", "offset_bytes", "dtype", "sizes", "strides_bytes", "box", "element_strides", "swizzle",
+                  "l2_promotion", "fill"});
   TensorMapRef ref{.base = buffer_named(map.at("buffer"), buffers)};
   if (const JsonNode* offset = map.find("offset_bytes")) ref.base.offset_bytes = offset->integer(0, kMaxOffset);
   TensorMapShape& shape = ref.shape;
@@ -93,14 +97,17 @@ Member read_tensor_map(const JsonNode& map, const Buffers& buffers) {
   shape.strides_bytes = sizes_of<uint64_t>(map.find("strides_bytes"), kMaxOffset);
   shape.box = sizes_of<uint32_t>(&map.at("box"), kMaxSize);
   shape.element_strides = sizes_of<uint32_t>(map.find("element_strides"), kMaxSize);
-  read_choice(&map.at("dtype"), shape.element, {"u8", "u16", "u32", "i32", "u64", "i64", "fp16", "fp32", "fp64", "bf16"});
+  read_choice(&map.at("dtype"), shape.element,
+              {"u8", "u16", "u32", "i32", "u64", "i64", "fp16", "fp32", "fp64", "bf16"});
   read_choice(map.find("swizzle"), shape.swizzle, {"0", "32", "64", "128"});
   read_choice(map.find("l2_promotion"), shape.l2_promotion, {"0", "64", "128", "256"});
   read_choice(map.find("fill"), shape.fill_with_nan, {"zero", "nan"});
 
   const size_t rank = shape.sizes.size();
-  if (shape.box.size() != rank || shape.strides_bytes.size() + 1 != rank || (!shape.element_strides.empty() && shape.element_strides.size() != rank))
-    map.fail(fmt::format("with {} sizes, 'box' and 'element_strides' need as many entries, and 'strides_bytes' one fewer", rank));
+  if (shape.box.size() != rank || shape.strides_bytes.size() + 1 != rank ||
+      (!shape.element_strides.empty() && shape.element_strides.size() != rank))
+    map.fail(fmt::format(
+        "with {} sizes, 'box' and 'element_strides' need as many entries, and 'strides_bytes' one fewer", rank));
   Member member = member_of(TensorMapBytes{});
   member.argument.patches.push_back({0, std::move(ref)});
   return member;
@@ -126,18 +133,19 @@ Member read_struct(const JsonNode& fields, const Buffers& buffers) {
 
 Member read_member(const JsonNode& node, const Buffers& buffers) {
   static const std::map<std::string, Member (*)(const JsonNode&, const Buffers&)> kReaders{
-      {"buffer", read_buffer},        {"tensor_map", read_tensor_map}, {"struct", read_struct},
-      {"i8", read_integer<int8_t>},   {"u8", read_integer<uint8_t>},   {"i16", read_integer<int16_t>},
-      {"u16", read_integer<uint16_t>}, {"i32", read_integer<int32_t>}, {"u32", read_integer<uint32_t>},
-      {"i64", read_integer<int64_t>}, {"u64", read_integer<uint64_t>}, {"f16", read_half<DType::kFp16>},
-      {"bf16", read_half<DType::kBf16>}, {"f32", read_real<float>},    {"f64", read_real<double>}};
+      {"buffer", read_buffer},           {"tensor_map", read_tensor_map}, {"struct", read_struct},
+      {"i8", read_integer<int8_t>},      {"u8", read_integer<uint8_t>},   {"i16", read_integer<int16_t>},
+      {"u16", read_integer<uint16_t>},   {"i32", read_integer<int32_t>},  {"u32", read_integer<uint32_t>},
+      {"i64", read_integer<int64_t>},    {"u64", read_integer<uint64_t>}, {"f16", read_half<DType::kFp16>},
+      {"bf16", read_half<DType::kBf16>}, {"f32", read_real<float>},       {"f64", read_real<double>}};
   std::vector<std::string> keys{"name", "align"};
   if (node.find("buffer") != nullptr) keys.emplace_back("offset_bytes");
   for (const auto& [type, reader] : kReaders) keys.push_back(type);
   node.allow_only(keys);
 
   const auto is_type = [](const JsonNode& member) { return kReaders.contains(member.key); };
-  if (std::ranges::count_if(node.members(), is_type) != 1) node.fail(R"(expected one type and its value, such as {"i32": 4} or {"buffer": "x"})");
+  if (std::ranges::count_if(node.members(), is_type) != 1)
+    node.fail(R"(expected one type and its value, such as {"i32": 4} or {"buffer": "x"})");
   const JsonNode& value = *std::ranges::find_if(node.members(), is_type);
   Member member = kReaders.at(value.key)(value, buffers);
 

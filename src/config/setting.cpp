@@ -14,11 +14,23 @@ namespace {
 
 /// Other spellings of values, as other tools and frameworks have them.
 std::string usual_spelling(const std::string& word) {
-  static const std::map<std::string, std::string> kSpellings{
-      {"bfloat16", "bf16"}, {"torch.bfloat16", "bf16"}, {"float16", "fp16"}, {"torch.float16", "fp16"},
-      {"half", "fp16"},     {"f16", "fp16"}, {"f32", "fp32"}, {"float32", "fp32"}, {"f64", "fp64"},            {"row-major", "row"}, {"causal-bottom-right", "causal"},
-      {"yes", "true"},      {"on", "true"},             {"1", "true"},        {"no", "false"},
-      {"off", "false"},     {"0", "false"}};
+  static const std::map<std::string, std::string> kSpellings{{"bfloat16", "bf16"},
+                                                             {"torch.bfloat16", "bf16"},
+                                                             {"float16", "fp16"},
+                                                             {"torch.float16", "fp16"},
+                                                             {"half", "fp16"},
+                                                             {"f16", "fp16"},
+                                                             {"f32", "fp32"},
+                                                             {"float32", "fp32"},
+                                                             {"f64", "fp64"},
+                                                             {"row-major", "row"},
+                                                             {"causal-bottom-right", "causal"},
+                                                             {"yes", "true"},
+                                                             {"on", "true"},
+                                                             {"1", "true"},
+                                                             {"no", "false"},
+                                                             {"off", "false"},
+                                                             {"0", "false"}};
   const auto found = kSpellings.find(word);
   return found == kSpellings.end() ? word : found->second;
 }

@@ -19,7 +19,8 @@ void append_utf8(std::string& text, char32_t code) {
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   const auto unit = [&](size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + !big_endian]) << 8 | static_cast<unsigned char>(bytes[at + big_endian]);
+    return static_cast<unsigned char>(bytes[at + !big_endian]) << 8 |
+           static_cast<unsigned char>(bytes[at + big_endian]);
   };
   std::string text;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2) {

@@ -53,7 +53,8 @@ class Row {
 Row row_of(const Result& result, const std::optional<double>& speedup, const std::set<std::string>& counters) {
   Row row;
   row.text("id", result.id);
-  for (const ProblemField& field : problem_fields()) row.text(field.name, result.problem ? field.text(*result.problem) : "");
+  for (const ProblemField& field : problem_fields())
+    row.text(field.name, result.problem ? field.text(*result.problem) : "");
   row.text("kernel", result.kernel);
   row.text("tuning", describe(result.tuning));
   row.text("device", result.device);

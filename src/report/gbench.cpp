@@ -15,7 +15,8 @@ std::string entry_of(const Result& result, const Timing& timing, size_t index) {
       R"("real_time": {3}, "cpu_time": {3}, "time_unit": "us", "label": {4})",
       json_string(result.id), index, timing.calls_per_sample * std::ssize(timing.samples_us), timing.median_us,
       json_string(result.kernel));
-  if (result.work) entry += fmt::format(R"(, "bytes_per_second": {}, "tflops": {})", *gbps_of(result) * 1e9, *tflops_of(result));
+  if (result.work)
+    entry += fmt::format(R"(, "bytes_per_second": {}, "tflops": {})", *gbps_of(result) * 1e9, *tflops_of(result));
   return entry + "}";
 }
 

@@ -57,8 +57,9 @@ void add_measured_columns(Grid& grid, const std::vector<Result>& results) {
   });
   add("TFLOP/s", [](const Result& result) { return figure(tflops_of(result)); });
   add("GB/s", [](const Result& result) { return figure(gbps_of(result)); });
-  grid.columns.push_back(column_of(speedups_over(kPeerKernel, results), fmt::format("vs {}", kPeerKernel), kNumeric,
-                                   [](const std::optional<double>& ratio) { return ratio ? fmt::format("{:.3f}x", *ratio) : ""; }));
+  grid.columns.push_back(
+      column_of(speedups_over(kPeerKernel, results), fmt::format("vs {}", kPeerKernel), kNumeric,
+                [](const std::optional<double>& ratio) { return ratio ? fmt::format("{:.3f}x", *ratio) : ""; }));
 
   if (std::ranges::any_of(results, [](const Result& result) { return result.timing.has_value(); })) return;
   for (const char* counter : {"registers", "instructions", "mma_flops"})
@@ -73,8 +74,10 @@ Grid grid_of(const std::vector<Result>& results) {
   Grid grid;
   add_problem_columns(grid, results);
   grid.columns.push_back(column_of(results, "kernel", kText, [](const Result& result) { return result.kernel; }));
-  grid.columns.push_back(column_of(results, "tuning", kText, [](const Result& result) { return describe(result.request.tuning); }));
-  grid.columns.push_back(column_of(results, "status", kText, [](const Result& result) { return name_of(result.status); }));
+  grid.columns.push_back(
+      column_of(results, "tuning", kText, [](const Result& result) { return describe(result.request.tuning); }));
+  grid.columns.push_back(
+      column_of(results, "status", kText, [](const Result& result) { return name_of(result.status); }));
   add_measured_columns(grid, results);
   std::erase_if(grid.columns, is_blank);
   return grid;
@@ -97,7 +100,8 @@ Grid grid_of(const Gate& gate) {
   add("new", kNumeric, [&](const CaseChange& one) { return value(one.after); });
   add("unit", kText, &CaseChange::measure);
   add("change", kNumeric, percent_change);
-  add("noise", kNumeric, [](const CaseChange& one) { return one.margin ? fmt::format("{:.1f}%", 100 * *one.margin) : ""; });
+  add("noise", kNumeric,
+      [](const CaseChange& one) { return one.margin ? fmt::format("{:.1f}%", 100 * *one.margin) : ""; });
   add("note", kText, &CaseChange::note);
   std::erase_if(grid.columns, is_blank);
   return grid;

@@ -22,7 +22,9 @@ struct TestCase {
 TestCase test_of(const Result& result) {
   TestCase test{result.kernel, result.id, result.timing ? result.timing->median_us / 1e6 : 0};
   if (result.status == Status::kPass) return test;
-  test.outcome = result.status == Status::kUnsupported ? "skipped" : result.status == Status::kError ? "error" : "failure";
+  test.outcome = result.status == Status::kUnsupported ? "skipped"
+                 : result.status == Status::kError     ? "error"
+                                                       : "failure";
   test.type = name_of(result.status);
   test.message = result.reason;
   if (is_failure(result.status)) test.details = explain(result);
@@ -39,8 +41,8 @@ TestCase test_of(const CaseChange& change, const Gate& gate) {
 }
 
 std::string element_of(const TestCase& test) {
-  const std::string start = fmt::format(R"(    <testcase classname="{}" name="{}" time="{:.9f}")", escape_markup(test.group),
-                                        escape_markup(test.name), test.seconds);
+  const std::string start = fmt::format(R"(    <testcase classname="{}" name="{}" time="{:.9f}")",
+                                        escape_markup(test.group), escape_markup(test.name), test.seconds);
   if (test.outcome.empty()) return start + "/>\n";
   std::string details;
   for (const std::string& line : test.details) details += escape_markup(line) + '\n';
@@ -51,8 +53,8 @@ std::string element_of(const TestCase& test) {
 
 std::string suite_of(std::string_view name, const std::vector<TestCase>& tests) {
   const auto count = [&](std::string_view outcome) { return std::ranges::count(tests, outcome, &TestCase::outcome); };
-  std::string out = fmt::format("  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n", name,
-                                tests.size(), count("failure"), count("error"), count("skipped"));
+  std::string out = fmt::format("  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n",
+                                name, tests.size(), count("failure"), count("error"), count("skipped"));
   for (const TestCase& test : tests) out += element_of(test);
   return out + "  </testsuite>\n";
 }
@@ -63,7 +65,11 @@ std::string write_junit(const Report& report, const std::optional<Gate>& gate) {
   std::vector<TestCase> tests;
   for (const Result& result : report.results) tests.push_back(test_of(result));
   if (!report.is_complete())
-    tests.push_back({.group = "fmha-bench", .name = "complete", .outcome = "error", .type = "incomplete", .message = totals_of(report)});
+    tests.push_back({.group = "fmha-bench",
+                     .name = "complete",
+                     .outcome = "error",
+                     .type = "incomplete",
+                     .message = totals_of(report)});
   std::string suites = suite_of("fmha-bench", tests);
   if (gate) {
     tests.clear();

@@ -21,7 +21,7 @@ std::string paint(std::string_view text, Ink ink, const TerminalStyle& style) {
 
 Ink ink_of_status(std::string_view status) {
   static const std::map<std::string_view, Ink> kInks{
-      {"pass", Ink::kGreen}, {"faster", Ink::kGreen}, {"fixed", Ink::kGreen},     {"same", Ink::kPlain},
+      {"pass", Ink::kGreen}, {"faster", Ink::kGreen},    {"fixed", Ink::kGreen},     {"same", Ink::kPlain},
       {"new", Ink::kPlain},  {"unsupported", Ink::kDim}, {"too-noisy", Ink::kYellow}};
   return kInks.contains(status) ? kInks.at(status) : Ink::kRed;
 }
@@ -49,10 +49,12 @@ void add_failures(std::string& out, const std::vector<Result>& results, const Te
   size_t failures = 0;
   for (const Result& result : results) {
     if (!is_failure(result.status) || ++failures > kMaxExplained) continue;
-    out += fmt::format("\n{} {}\n", paint(name_of(result.status), Ink::kRed, style), paint(printable(result.id), Ink::kBold, style));
+    out += fmt::format("\n{} {}\n", paint(name_of(result.status), Ink::kRed, style),
+                       paint(printable(result.id), Ink::kBold, style));
     for (const std::string& line : explain(result, style.source)) out += fmt::format("  {}\n", printable(line));
   }
-  if (failures > kMaxExplained) out += fmt::format("\n... and {} more failures, which the report explains\n", failures - kMaxExplained);
+  if (failures > kMaxExplained)
+    out += fmt::format("\n... and {} more failures, which the report explains\n", failures - kMaxExplained);
 }
 
 }  // namespace
@@ -62,7 +64,8 @@ std::string render(const Grid& grid, const TerminalStyle& style) {
   std::vector<std::string> lines(grid.rows() + 1);
   for (const Column& column : grid.columns) {
     const std::vector<std::string> texts = lay_out(column, &column == &grid.columns.back(), style);
-    for (size_t row = 0; row < lines.size(); ++row) lines[row] += (&column == &grid.columns.front() ? "" : "  ") + texts[row];
+    for (size_t row = 0; row < lines.size(); ++row)
+      lines[row] += (&column == &grid.columns.front() ? "" : "  ") + texts[row];
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
   return join(lines, "\n") + '\n';

@@ -41,13 +41,15 @@ void add_lines(std::vector<std::string>& lines, std::string_view text) {
 void add_site(std::vector<std::string>& lines, std::string_view lead, const Site& site, const SourceLookup& source) {
   std::vector<std::string> parts;
   if (!site.file.empty()) parts.push_back(fmt::format("{}:{}", site.file, site.line));
-  if (site.block) parts.push_back(fmt::format("block ({}, {}, {})", (*site.block)[0], (*site.block)[1], (*site.block)[2]));
+  if (site.block)
+    parts.push_back(fmt::format("block ({}, {}, {})", (*site.block)[0], (*site.block)[1], (*site.block)[2]));
   if (site.warp) parts.push_back(fmt::format("warp {}", *site.warp));
   if (parts.empty() && site.instruction.empty()) return;
   lines.push_back(fmt::format("  {} {}", lead, join(parts, ", ")));
   if (const std::string text = source ? source(site.file, site.line) : ""; !text.empty())
     lines.push_back(fmt::format("    {:>5} | {}", site.line, trim(text)));
-  if (!site.instruction.empty()) lines.push_back(fmt::format("      PTX | {}  (line {})", site.instruction, site.ptx_line));
+  if (!site.instruction.empty())
+    lines.push_back(fmt::format("      PTX | {}  (line {})", site.instruction, site.ptx_line));
 }
 
 void add_finding(std::vector<std::string>& lines, const Finding& finding, const SourceLookup& source) {
@@ -106,8 +108,10 @@ std::string heading_of(const Report& report) {
 
 std::string totals_of(const Report& report) {
   std::vector<std::string> parts;
-  for (const auto& [status, count] : summarize(report.results).counts) parts.push_back(fmt::format("{} {}", count, name_of(status)));
-  if (!report.is_complete()) parts.push_back(fmt::format("{} not run", report.coverage.planned - std::ssize(report.results)));
+  for (const auto& [status, count] : summarize(report.results).counts)
+    parts.push_back(fmt::format("{} {}", count, name_of(status)));
+  if (!report.is_complete())
+    parts.push_back(fmt::format("{} not run", report.coverage.planned - std::ssize(report.results)));
   return parts.empty() ? "no results" : join(parts, ", ");
 }
 
@@ -128,7 +132,8 @@ std::vector<std::string> unsupported_notes(const std::vector<Result>& results) {
   for (const Result& result : results)
     if (result.status == Status::kUnsupported) ++counts[{result.kernel, result.reason}];
   std::vector<std::string> notes;
-  for (const auto& [why, count] : counts) notes.push_back(fmt::format("{}, {} unsupported: {}", why.first, count, why.second));
+  for (const auto& [why, count] : counts)
+    notes.push_back(fmt::format("{}, {} unsupported: {}", why.first, count, why.second));
   return notes;
 }
 

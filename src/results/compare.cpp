@@ -99,7 +99,8 @@ class Ruler {
  public:
   Ruler(const Report& report, std::string peer) : peer_(std::move(peer)) {
     for (const Result& result : report.results)
-      if (result.kernel == peer_ && result.problem && result.timing) peers_.emplace(id_of(*result.problem), &*result.timing);
+      if (result.kernel == peer_ && result.problem && result.timing)
+        peers_.emplace(id_of(*result.problem), &*result.timing);
   }
 
   std::optional<Measurement> measure(const Result& result) const {
@@ -108,7 +109,8 @@ class Ruler {
     if (peer_.empty()) return own;
     const auto peer = result.problem ? peers_.find(id_of(*result.problem)) : peers_.end();
     if (peer == peers_.end()) return std::nullopt;
-    return Measurement{own.value / peer->second->median_us, own.sampling_variance + std::pow(relative_error(*peer->second), 2)};
+    return Measurement{own.value / peer->second->median_us,
+                       own.sampling_variance + std::pow(relative_error(*peer->second), 2)};
   }
 
  private:
@@ -117,7 +119,8 @@ class Ruler {
 };
 
 /// Slower takes both a change past the threshold and one that noise and drift cannot explain.
-void judge_times(CaseChange& change, const Measurement& before, const Measurement& after, double threshold, double drift, double z) {
+void judge_times(CaseChange& change, const Measurement& before, const Measurement& after, double threshold,
+                 double drift, double z) {
   const double shift = std::log(after.value / before.value);
   const double sampling_variance = before.sampling_variance + after.sampling_variance;
   const double margin = z * std::sqrt(sampling_variance + 2 * drift * drift);
@@ -158,8 +161,10 @@ void require_substance(const Gate& gate, const std::vector<Pair>& pairs, const G
     return change.before || change.change < Change::kSlower || change.change == Change::kFixed;
   });
   if (has_verdict) return;
-  if (options.relative_to.empty()) throw InputError("no result has a time or counters in both reports, so there is nothing to compare");
-  throw InputError("--relative-to {0}: no problem has a time for {0} and for another kernel in both reports", options.relative_to);
+  if (options.relative_to.empty())
+    throw InputError("no result has a time or counters in both reports, so there is nothing to compare");
+  throw InputError("--relative-to {0}: no problem has a time for {0} and for another kernel in both reports",
+                   options.relative_to);
 }
 
 }  // namespace
@@ -168,12 +173,14 @@ int64_t Gate::count(Change change) const { return std::ranges::count(cases, chan
 
 void require_comparable(const Report& baseline, const Report& current, const GateOptions& options) {
   if (baseline.is_simulated() != current.is_simulated())
-    throw InputError("the baseline is from {} and the new run from {}: a simulator's counts cannot be compared with a GPU's times",
-                     baseline.device_name(), current.device_name());
+    throw InputError(
+        "the baseline is from {} and the new run from {}: a simulator's counts cannot be compared with a GPU's times",
+        baseline.device_name(), current.device_name());
   if (current.is_simulated() && !options.relative_to.empty())
     throw InputError("--relative-to needs times, and the simulator gives none");
   if (baseline.device_name() != current.device_name() && options.relative_to.empty())
-    throw InputError("the baseline is from {} and the new run from {}: record a baseline on this model{}", baseline.device_name(), current.device_name(),
+    throw InputError("the baseline is from {} and the new run from {}: record a baseline on this model{}",
+                     baseline.device_name(), current.device_name(),
                      current.is_simulated() ? "" : ", or run cuDNN in both and use --relative-to cudnn");
   for (const char* flag : {"cache", "duty"}) require_same(baseline, current, flag);
   // These decide the data and the schedule, and so the paths that a kernel takes.

@@ -26,7 +26,8 @@ std::vector<std::string> gaps_in(const std::vector<NamedReport>& parts) {
   for (const auto& [path, report] : parts) {
     shards_of_sweep[{report.coverage.sweep, report.coverage.shards}].insert(report.coverage.shard);
     if (!report.is_complete())
-      gaps.push_back(fmt::format("{} has only {} of its {} results", path, report.results.size(), report.coverage.planned));
+      gaps.push_back(
+          fmt::format("{} has only {} of its {} results", path, report.results.size(), report.coverage.planned));
   }
   for (const auto& [sweep, present] : shards_of_sweep) {
     const int64_t shards = sweep.second;

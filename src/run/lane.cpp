@@ -114,9 +114,7 @@ void Lane::handle(const Message& message) {
     case kThrew:
       if (!is_open_) throw EnvironmentError("{}", message.text);
       return blame(Status::kError, message.text);
-    case kSpoiled:
-      drop_worker();
-      [[fallthrough]];
+    case kSpoiled: drop_worker(); [[fallthrough]];
     case kDone:
       if (std::ranges::count(finished_, true) > 0) return go_on();
       return blame(Status::kError, "the worker gave no result");
@@ -137,7 +135,9 @@ void Lane::finish(size_t entrant, Result result) {
 /// Charges the entrant on the device, or else the first unfinished one, so that each new worker has less to do.
 void Lane::blame(Status status, const std::string& reason) {
   drop_worker();
-  const size_t culprit = running_ && !finished_.at(*running_) ? *running_ : std::find(finished_.begin(), finished_.end(), false) - finished_.begin();
+  const size_t culprit = running_ && !finished_.at(*running_)
+                             ? *running_
+                             : std::find(finished_.begin(), finished_.end(), false) - finished_.begin();
   if (culprit < batch_.size()) {
     Result result = batch_[culprit];
     result.status = status;

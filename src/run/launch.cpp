@@ -91,7 +91,8 @@ Result launch(Result result, const Plan& plan, const RunOptions& options, Device
     const bool is_readable = device.spec().simulated || outcome.status == Outcome::Status::kCompleted;
     if (is_readable) buffers.inspect_guards(outcome.findings);
     record(std::move(outcome), result);
-    if (is_readable && !options.dump_path.empty() && (run == 0 || result.status != Status::kPass)) buffers.dump(options.dump_path);
+    if (is_readable && !options.dump_path.empty() && (run == 0 || result.status != Status::kPass))
+      buffers.dump(options.dump_path);
   }
   return result;
 }

@@ -28,8 +28,12 @@ void mark_unsupported(Result& blank, const std::string& reason) {
 
 Result blank_for(const Problem& problem, const Request& request, const DeviceSpec& device,
                  const std::string& why_no_peer) {
-  Result blank{.problem = problem, .kernel = request.kernel, .tuning = request.tuning, .request = request,
-               .device = device.id, .work = work_of(problem)};
+  Result blank{.problem = problem,
+               .kernel = request.kernel,
+               .tuning = request.tuning,
+               .request = request,
+               .device = device.id,
+               .work = work_of(problem)};
   if (request.kernel == kAutoKernel) {
     if (const OrUnsupported<const Family*> chosen = choose_family(problem, request.tuning, device))
       blank.kernel = (*chosen)->name;
@@ -82,7 +86,8 @@ void require_tuning_axis(const std::string& name, const Setting& setting) {
   for (const Family& family : families())
     for (const TuningAxis& axis : family.axes) known.emplace(axis.name);
   if (!known.contains(name))
-    setting.fail(fmt::format("no kernel has the tuning axis '{}'; {}", name, suggest(name, {known.begin(), known.end()})));
+    setting.fail(
+        fmt::format("no kernel has the tuning axis '{}'; {}", name, suggest(name, {known.begin(), known.end()})));
 }
 
 std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
@@ -93,7 +98,8 @@ std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpe
   for (const Product& product : products) {
     const std::vector<Request> requests = requests_of(product);
     if (std::cmp_greater(ids.size() + product.problems.size() * requests.size(), kMaxResults))
-      throw InputError("the sweep has more results than the limit of {}: shorten an axis, or name fewer kernels", kMaxResults);
+      throw InputError("the sweep has more results than the limit of {}: shorten an axis, or name fewer kernels",
+                       kMaxResults);
     for (const Problem& problem : product.problems) {
       const auto [place, is_new] = batch_of_problem.emplace(id_of(problem), batches.size());
       Batch& batch = is_new ? batches.emplace_back() : batches[place->second];
@@ -113,14 +119,15 @@ Job job_of(const Batch& batch) {
   return job;
 }
 
-void require_memory(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device, int64_t host_bytes) {
+void require_memory(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device,
+                    int64_t host_bytes) {
   for (const Batch& batch : batches) {
     const Job job = job_of(batch);
     const JobEstimate estimate = estimate_job(job, options, device);
     const auto require = [&](double needed, int64_t available, std::string_view owner) {
       if (needed > static_cast<double>(available))
-        throw InputError("{} needs {} of memory and {} has {}: lower --batch, --heads, --sq or --sk", id_of(job.problem),
-                         format_bytes(needed), owner, format_bytes(static_cast<double>(available)));
+        throw InputError("{} needs {} of memory and {} has {}: lower --batch, --heads, --sq or --sk",
+                         id_of(job.problem), format_bytes(needed), owner, format_bytes(static_cast<double>(available)));
     };
     if (!device.simulated) require(estimate.device_bytes, device.memory_bytes, device.id);
     require(estimate.host_bytes, host_bytes, "the host");

@@ -18,13 +18,15 @@ void require_tuning_axis(const std::string& name, const Setting& setting);
 
 /// One batch for each distinct problem, with one blank for each distinct kernel and tuning, and "auto" resolved. What
 /// cannot run is there too, already marked unsupported. `why_no_peer` is empty if the peer can run.
-std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device, const std::string& why_no_peer);
+std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
+                           const std::string& why_no_peer);
 
 /// The batch's entrants, less those that are unsupported.
 Job job_of(const Batch& batch);
 
 /// Throws InputError if a problem that is to run would not fit the device or the host.
-void require_memory(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device, int64_t host_bytes);
+void require_memory(const std::vector<Batch>& batches, const RunOptions& options, const DeviceSpec& device,
+                    int64_t host_bytes);
 
 /// Each distinct source that the batches will launch.
 std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device);

@@ -47,8 +47,9 @@ std::optional<int> gpu_index(std::string_view name) {
 void require_one_model(const std::vector<DeviceSpec>& gpus) {
   for (const DeviceSpec& gpu : gpus)
     if (gpu.name != gpus.front().name)
-      throw EnvironmentError("--device cuda:all needs GPUs of one model, but {} is {} and {} is {}: set CUDA_VISIBLE_DEVICES",
-                             gpus.front().id, gpus.front().name, gpu.id, gpu.name);
+      throw EnvironmentError(
+          "--device cuda:all needs GPUs of one model, but {} is {} and {} is {}: set CUDA_VISIBLE_DEVICES",
+          gpus.front().id, gpus.front().name, gpu.id, gpu.name);
 }
 
 }  // namespace

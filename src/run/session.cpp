@@ -11,7 +11,8 @@ constexpr double kSimulatorTimeoutSeconds = 3600;
 
 WorkerTasks tasks_for(const SessionOptions& options, const Session::RunnerFactory& make_runner) {
   return {.survey = [options] { return survey_machine(options.wants_peer); },
-          .open = [options, make_runner](const std::string& id) { return make_runner(open_device(id, options.simulator)); }};
+          .open = [options,
+                   make_runner](const std::string& id) { return make_runner(open_device(id, options.simulator)); }};
 }
 
 }  // namespace
@@ -23,15 +24,17 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
   survey_.environment.devices = choose_devices(options.device, survey_);
 
   supervision_.in_process = options.in_process;
-  supervision_.timeout_s = options.timeout_s.value_or(device().simulated ? kSimulatorTimeoutSeconds : kGpuTimeoutSeconds);
+  supervision_.timeout_s =
+      options.timeout_s.value_or(device().simulated ? kSimulatorTimeoutSeconds : kGpuTimeoutSeconds);
   if (device().simulated) {
     survey_.why_no_cudnn = "cuDNN needs a GPU";
     supervision_.devices.assign(options.jobs, device().id);
     return;
   }
   if (options.jobs > 1)
-    throw InputError("--jobs is for the simulator: cases that shared a GPU would spoil each other's times. "
-                     "For several GPUs, use --device cuda:all");
+    throw InputError(
+        "--jobs is for the simulator: cases that shared a GPU would spoil each other's times. "
+        "For several GPUs, use --device cuda:all");
   for (const DeviceSpec& gpu : environment().devices) supervision_.devices.push_back(gpu.id);
 }
 

@@ -21,7 +21,8 @@ void Supervisor::run(std::vector<Batch> batches, const Supervision& supervision,
 
   const size_t lane_count = supervision.devices.size();
   while (lanes_.size() < lane_count) lanes_.emplace_back(tasks_);
-  for (size_t i = 0; i < lane_count; ++i) lanes_[i].assign(supervision.devices[i], supervision.timeout_s, events.finished);
+  for (size_t i = 0; i < lane_count; ++i)
+    lanes_[i].assign(supervision.devices[i], supervision.timeout_s, events.finished);
 
   auto next = batches.begin();
   while (events.tick()) {
