@@ -23,4 +23,11 @@ const std::vector<Command>& commands() {
   return kCommands;
 }
 
+std::vector<std::string> command_names() {
+  std::vector<std::string> names;
+  for (const Command& command : commands())
+    if (!command.name.empty()) names.push_back(command.name);
+  return names;
+}
+
 }  // namespace fmha

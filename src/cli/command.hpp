@@ -66,5 +66,7 @@ Command completion_command();
 
 /// The main job first.
 const std::vector<Command>& commands();
+/// All but the main job, which has none.
+std::vector<std::string> command_names();
 
 }  // namespace fmha

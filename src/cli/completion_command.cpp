@@ -54,9 +54,7 @@ std::map<std::string, std::vector<std::string>> values_by_flag() {
 std::vector<std::string> operands_of(const Command& command) {
   if (!command.name.empty())
     return command.operands == to_lower(command.operands) ? split(command.operands, '|') : std::vector<std::string>();
-  std::vector<std::string> words;
-  for (const Command& other : commands())
-    if (!other.name.empty()) words.push_back(other.name);
+  std::vector<std::string> words = command_names();
   for (const BuiltinConfig& config : builtin_configs()) words.push_back(config.name);
   return words;
 }

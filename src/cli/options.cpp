@@ -121,7 +121,7 @@ std::string command_line(std::vector<std::string> words, const Method& method) {
   for (const auto& [name, value] : method) {
     if (defaults.contains(name) && defaults.at(name) == value) continue;
     words.push_back("--" + name);
-    if (!find_key(name)->value_name.empty()) words.push_back(value);
+    if (const Key* key = find_key(name); key == nullptr || !key->value_name.empty()) words.push_back(value);
   }
   std::ranges::transform(words, words.begin(), shell_quote);
   return "fmha-bench " + join(words, " ");
@@ -158,7 +158,7 @@ void announce(const Session& session, const SessionOptions& options) {
   if (!session.device().simulated && !options.simulator.trace_path.empty())
     throw InputError("--trace needs the simulator: add --device {}", simulators().back().id);
   if (session.device().simulated && options.device.kind == DeviceChoice::Kind::kAuto)
-    note(fmt::format("no GPU ({}), so this runs on the simulator, {}", session.why_no_gpu(), session.device().id));
+    note(fmt::format("no GPU, so this runs on the simulator {}: {}", session.device().id, session.why_no_gpu()));
 }
 
 Flags gate_flags() {

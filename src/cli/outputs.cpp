@@ -28,9 +28,11 @@ bool is_same_file(const std::string& first, const std::string& second) {
 }
 
 /// From a built-in kernel, or from a user's source file.
-std::string source_line(const std::string& file, int line) {
+std::string source_line(const Method& method, const std::string& name, int line) {
   std::string text;
   std::error_code ignored;
+  const std::string edited = method.contains("kernel-dir") ? fs::path(method.at("kernel-dir")) / name : "";
+  const std::string file = fs::exists(edited, ignored) ? edited : name;
   const std::string extension = fs::path(file).extension();
   const bool is_source =
       extension.starts_with(".c") || extension.starts_with(".h") || extension == ".ptx" || extension == ".py";
@@ -87,7 +89,7 @@ std::string Destinations::report_file() const {
 void Destinations::publish(const Report& report, const std::optional<Gate>& gate) const {
   const bool is_piped = destinations_.empty() && !is_terminal(stdout);
   std::FILE* const stream = is_piped || takes_stdout() ? stderr : stdout;
-  const TerminalStyle style{wants_colour(stream), source_line};
+  const TerminalStyle style{wants_colour(stream), std::bind_front(source_line, report.method)};
   // The table first, and never at the files' expense: either may be all that survives a full disk.
   std::fputs((render(report, style) + (gate ? '\n' + render(*gate, style) : "")).c_str(), stream);
   std::fflush(stream);

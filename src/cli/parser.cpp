@@ -71,6 +71,10 @@ bool looks_like_flag(std::string_view word) {
 void require_operands(const Command& command, const std::vector<std::string>& operands) {
   if (operands.size() < command.fewest_operands)
     throw InputError("usage: {} {} [flags]", program_of(command), command.operands);
+  if (command.name.empty() && operands.size() > 1)
+    if (const std::optional<std::string> nearest = nearest_name(operands.front(), command_names()))
+      throw InputError("unexpected argument '{}'; did you mean the command '{}'? It comes before any flag",
+                       operands.front(), *nearest);
   if (operands.size() > command.most_operands)
     throw InputError("unexpected argument '{}'; usage: {} {} [flags]. A list has commas and no spaces, such as 64,128",
                      operands[command.most_operands], program_of(command), command.operands);

@@ -31,6 +31,7 @@ struct SweepRequest {
   std::vector<Product> products;
   RunOptions run;
   SessionOptions session;
+  SourceFiles sources;
   std::vector<std::string> filters;
   int64_t shard = 1;
   int64_t shards = 1;
@@ -45,8 +46,9 @@ Config config_of(const Arguments& arguments) {
   for (const BuiltinConfig& config : builtin_configs()) names.push_back(config.name);
   const bool is_bare_word = word.find_first_of("./") == std::string::npos && !std::filesystem::exists(word);
   if (!is_bare_word || std::ranges::find(names, word) != names.end()) return read_config(word);
-  for (const Command& command : commands())
-    if (!command.name.empty()) names.push_back(command.name);
+  if (std::isdigit(static_cast<unsigned char>(word[0])) != 0)
+    throw InputError("unexpected argument '{}': a list has commas and no spaces, such as 64,128", word);
+  std::ranges::copy(command_names(), std::back_inserter(names));
   throw InputError("'{}' is not a command, a built-in config or a file; {}", word, suggest(word, names));
 }
 
@@ -98,6 +100,8 @@ SweepRequest read_request(const Arguments& arguments) {
   request.products = expand(sources, loaded);
   check_candidates(sources, request);
 
+  const Setting* folder = arguments.find("kernel-dir");
+  request.sources = folder != nullptr ? sources_from(folder->only()) : embedded_sources();
   if (const Setting* filters = arguments.find("filter")) request.filters = filters->words();
   if (const Setting* shard = arguments.find("shard")) read_shard(*shard, request);
   if (const Setting* baseline = arguments.find("baseline")) request.baseline = read_report(baseline->only());
@@ -170,11 +174,14 @@ Exit run(const Arguments& arguments) {
                                          request.session.simulator.trace_path, arguments.text("baseline")});
   const Destinations destinations(arguments, other_files);
 
-  Session session(request.session,
-                  [&](std::shared_ptr<Device> device) { return attention_runner(std::move(device), request.run); });
+  Session session(request.session, [&](std::shared_ptr<Device> device) {
+    return attention_runner(std::move(device), request.run, request.sources);
+  });
   announce(session, request.session);
   require_peer(request, session);
   Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
+  if (const Setting* folder = arguments.find("kernel-dir"))
+    report.method["kernel-dir"] = std::filesystem::absolute(folder->only());
   if (request.baseline) require_comparable(*request.baseline, report, request.gate);
 
   std::vector<Batch> batches = select_batches(request, session, report);
@@ -186,7 +193,7 @@ Exit run(const Arguments& arguments) {
   std::ranges::move(take_unsupported(batches), std::back_inserter(report.results));
   const std::vector<KernelSource> sources = sources_of(batches, session.device());
   if (!sources.empty()) report.environment.nvrtc_version = nvrtc_version();
-  precompile(sources, session.device().arch);
+  precompile(sources, session.device().arch, request.sources);
 
   if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file()))
     return conclude(report, request, destinations);
@@ -200,6 +207,7 @@ Exit run(const Arguments& arguments) {
 Command run_command() {
   const std::string group = "Execution";
   const Flags own{
+      {"kernel-dir", "DIR", "Compile the built-in kernels from an edited copy of kernels/", "Kernels"},
       {"dump", "FILE", "Write the inputs and outputs as safetensors", "Check"},
       {"dry-run", "", "List what would run", group},
       {"filter", "LIST", "Run only the ids that hold one of these texts or globs", group},

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "cli/console.hpp"
-#include "compile/compiler.hpp"
 #include "core/parallel.hpp"
 #include "results/merge.hpp"
 #include "results/store.hpp"
@@ -34,11 +33,11 @@ bool exists(const std::string& path) {
 
 }  // namespace
 
-void precompile(const std::vector<KernelSource>& sources, int arch) {
+void precompile(const std::vector<KernelSource>& sources, int arch, const SourceFiles& files) {
   Progress progress("compiling", std::ssize(sources), static_cast<double>(sources.size()));
   parallel_for(std::ssize(sources), [&](int64_t i) {
     try {
-      compile(sources[i], arch);
+      compile(sources[i], arch, files);
       progress.advance(1);
     } catch (const CompileError&) {
       progress.advance(1, true);

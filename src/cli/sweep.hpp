@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compile/compiler.hpp"
 #include "results/report.hpp"
 #include "run/session.hpp"
 
@@ -11,7 +12,7 @@ namespace fmha {
 
 /// Fills the kernel cache on all cores, before any GPU is taken. A source that does not compile is left for its
 /// entrants to report.
-void precompile(const std::vector<KernelSource>& sources, int arch);
+void precompile(const std::vector<KernelSource>& sources, int arch, const SourceFiles& files);
 
 /// What an earlier run with this report file finished. Throws InputError if it ran under other conditions than
 /// `report`.

@@ -111,6 +111,7 @@ void Lane::handle(const Message& message) {
     case kRunning: running_ = message.entrant; return set_deadline(timeout_s_);
     case kHostWork: running_.reset(); return deadline_.reset();
     case kFinished: return finish(message.entrant, result_from_json(message.text));
+    case kRefused: throw InputError("{}", message.text);
     case kThrew:
       if (!is_open_) throw EnvironmentError("{}", message.text);
       return blame(Status::kError, message.text);

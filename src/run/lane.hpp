@@ -31,7 +31,8 @@ class Lane {
 
   /// What to wait on while busy.
   int descriptor() const { return worker_->channel().descriptor(); }
-  /// Takes in what the worker has said. Throws EnvironmentError if it cannot open the device.
+  /// Takes in what the worker has said. Throws EnvironmentError if it cannot open the device, and passes on
+  /// its InputError.
   void read();
   /// Call only when nothing is left to read: the worker may have finished while the parent was held up.
   void enforce_deadline();

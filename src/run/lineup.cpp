@@ -3,13 +3,16 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <set>
 
 #include "core/error.hpp"
+#include "core/file.hpp"
 #include "core/text.hpp"
 #include "families/family.hpp"
 #include "run/estimate.hpp"
+#include "run/job/tools.hpp"
 
 namespace fmha {
 namespace {
@@ -61,6 +64,15 @@ std::vector<Request> requests_of(const Product& product) {
       for (const Tuning& tuning : product.tunings) requests.push_back({kernel, tuning});
   }
   return requests;
+}
+
+OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const Entrant& entrant, const Problem& problem,
+                                            Device& device) {
+  const Family* family = find_family(entrant.kernel);
+  if (family == nullptr) return make_candidates(entrant, problem, device);
+  OrUnsupported<Plan> plan = make_plan(*family, problem, entrant.tuning, device.spec());
+  if (!plan) return plan.why();
+  return Alternatives{candidate_for(std::move(*plan), device, sources)};
 }
 
 }  // namespace
@@ -141,9 +153,29 @@ std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const De
   return {sources.begin(), sources.end()};
 }
 
-BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options) {
-  return [device = std::move(device), options](const Batch& batch, const JobEvents& events) {
-    return run_job(job_of(batch), options, *device, events);
+SourceFiles sources_from(const std::string& folder) {
+  namespace fs = std::filesystem;
+  SourceFiles sources;
+  std::error_code failure;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, failure))
+    if (const fs::path type = entry.path().extension(); type == ".cu" || type == ".cuh" || type == ".hpp")
+      sources[entry.path().lexically_relative(folder)] = read_file(entry.path());
+  if (failure) throw InputError("cannot read {}: {}", folder, failure.message());
+  if (std::ranges::none_of(sources, [](const auto& file) { return embedded_sources().contains(file.first); }))
+    throw InputError(
+        "{} replaces no built-in source: it must be laid out as kernels/ is, with files such as sm90/decode.cu",
+        folder);
+  sources.insert(embedded_sources().begin(), embedded_sources().end());
+  return sources;
+}
+
+BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
+  JobTools tools;
+  tools.make = [&sources](const Entrant& entrant, const Problem& problem, Device& on) {
+    return candidates_from(sources, entrant, problem, on);
+  };
+  return [device = std::move(device), options, tools](const Batch& batch, const JobEvents& events) {
+    return run_job(job_of(batch), options, *device, events, tools);
   };
 }
 

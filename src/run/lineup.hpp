@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compile/compiler.hpp"
 #include "config/expand.hpp"
 #include "plan/device.hpp"
 #include "run/batch.hpp"
@@ -31,7 +32,10 @@ void require_memory(const std::vector<Batch>& batches, const RunOptions& options
 /// Each distinct source that the batches will launch.
 std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device);
 
-/// Runs attention batches on this device.
-BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options);
+/// The built-in sources, with those of this folder in their place. Throws InputError.
+SourceFiles sources_from(const std::string& folder);
+
+/// Runs attention batches on this device, with the built-in families compiled from `sources`.
+BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources);
 
 }  // namespace fmha

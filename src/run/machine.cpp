@@ -104,7 +104,7 @@ std::vector<DeviceSpec> choose_devices(const DeviceChoice& choice, const Survey&
   if (choice.kind == kSimulator) return {simulator_spec(choice.number)};
   if (choice.kind == kAuto) return {gpus.empty() ? simulators().back() : gpus.front()};
   if (gpus.empty())
-    throw EnvironmentError("there is no GPU: {}. To run on the simulator, use --device {}", survey.why_no_gpu,
+    throw EnvironmentError("no GPU: {}. To run on the simulator, use --device {}", survey.why_no_gpu,
                            simulators().back().id);
   if (choice.kind == kAllGpus) {
     require_one_model(gpus);

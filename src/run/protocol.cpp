@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
 #include "results/json.hpp"
 
@@ -61,6 +62,8 @@ void serve(Channel& channel, const WorkerTasks& tasks) {
   BatchRunner runner;  // outlives the last message, since closing a broken device may never return
   try {
     answer_requests(channel, tasks, runner);
+  } catch (const InputError& error) {
+    Message{.kind = kRefused, .text = error.what()}.send(channel);
   } catch (const std::bad_alloc&) {
     Message{.kind = kThrew, .text = "the host ran out of memory"}.send(channel);
   } catch (const std::exception& error) {

@@ -20,7 +20,8 @@ struct Message {
     kFinished = 'F',  ///< this entrant's Result
     kDone = 'D',      ///< the batch is over
     kSpoiled = 'P',   ///< it is over, and the worker is leaving
-    kThrew = 'T',     ///< the text is an exception's message, and the worker is leaving
+    kRefused = 'I',   ///< the text is an InputError's message, which ends the sweep
+    kThrew = 'T',     ///< the text is any other exception's message, and the worker is leaving
   };
 
   Kind kind;
