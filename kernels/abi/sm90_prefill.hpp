@@ -10,6 +10,7 @@ struct Sm90PrefillConfig {
 
   PrefillLayout layout;
   int q_steps;       ///< steps of Q K that take Q from registers
+  int late_steps;    ///< steps of P V that are issued after Q K, and run under the start of the softmax
   int poly_eighths;  ///< of the exponentials, computed by polynomial
 
   constexpr int threads() const { return (1 + layout.slabs) * kWarpgroupThreads; }

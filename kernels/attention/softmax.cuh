@@ -52,13 +52,15 @@ class Softmax {
   /// Takes in a block of scores that `rebase` has seen.
   template <int kPolyEighths = 0, int kCount>
   FMHA_DEVICE void add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) {
-    accumulate(exponentiate<kPolyEighths>(scores, probs));
+    accumulate(exponentiate<kPolyEighths>(scores, probs, [](int) {}));
   }
 
   /// Takes in a block of scores under the old references, or changes nothing and returns false in the whole warp.
-  template <int kPolyEighths = 0, int kCount>
-  FMHA_DEVICE bool try_add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) {
-    const PerRow<Layout> block_sum = exponentiate<kPolyEighths>(scores, probs);
+  /// `before_step(i)` runs before `probs[i]` is written.
+  template <int kPolyEighths = 0, int kCount, class BeforeStep>
+  FMHA_DEVICE bool try_add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs,
+                           BeforeStep before_step) {
+    const PerRow<Layout> block_sum = exponentiate<kPolyEighths>(scores, probs, before_step);
     bool too_large = false;
 #pragma unroll
     for (int row = 0; row < Layout::kRows; ++row) too_large |= block_sum[row] > kLargestBlockSum;
@@ -89,12 +91,14 @@ class Softmax {
   }
 
   /// Returns this thread's share of each row's sum.
-  template <int kPolyEighths, int kCount>
-  FMHA_DEVICE PerRow<Layout> exponentiate(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) const {
+  template <int kPolyEighths, int kCount, class BeforeStep>
+  FMHA_DEVICE PerRow<Layout> exponentiate(const Registers<float, kCount>& scores, Probabilities<kCount>& probs,
+                                          BeforeStep before_step) const {
     PerRow<Layout> block_sum;
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) {
       const int row = Layout::row_of(i);
+      if (i % 8 == 0) before_step(i / 8);
       const float low = probability<kPolyEighths>(scores[i], i);
       const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
       block_sum[row] = i < 2 * Layout::kRows ? low + high : block_sum[row] + (low + high);

@@ -39,6 +39,7 @@ Config choose_config(const Problem& problem, const Tuning& requested, const Devi
          (!fits_registers(config) || layout.shared_bytes() > device.shared_bytes_per_block))
     layout.tile_n -= tile_n_multiple(layout.operands);
   layout.tile_n = tuned(requested, "tile_n", layout.tile_n);
+  config.late_steps = std::min(tuned(requested, "late_steps", 0), layout.tile_n / abi::Operands::kStepDepth - 1);
   return config;
 }
 
@@ -52,13 +53,15 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
     return unsupported(
         "this tuning needs {} registers a thread and tile_m {} leaves {}: lower tile_n, tile_m or q_steps",
         config.matrix_registers() + kLoopRegisters, layout.slabs * layout.slab_rows, config.consumer_registers());
-  return plan_prefill(
-      problem, requested, device, layout,
-      {.path = "sm90/prefill.cu",
-       .entry = "sm90_prefill",
-       .threads = config.threads(),
-       .shared_bytes = layout.shared_bytes(),
-       .tuning = {{"cluster", layout.cluster}, {"q_steps", config.q_steps}, {"poly_eighths", config.poly_eighths}}});
+  return plan_prefill(problem, requested, device, layout,
+                      {.path = "sm90/prefill.cu",
+                       .entry = "sm90_prefill",
+                       .threads = config.threads(),
+                       .shared_bytes = layout.shared_bytes(),
+                       .tuning = {{"cluster", layout.cluster},
+                                  {"q_steps", config.q_steps},
+                                  {"late_steps", config.late_steps},
+                                  {"poly_eighths", config.poly_eighths}}});
 }
 
 }  // namespace
@@ -72,6 +75,7 @@ Family sm90_prefill() {
                                 {"tile_n", "keys in a step", kMinTileN, 256, abi::Operands::kStepDepth},
                                 {"cluster", "blocks that share K and V by multicast", 1, 2},
                                 {"q_steps", "steps of 16 columns of Q that stay in registers", 0, 16},
+                                {"late_steps", "steps of 16 keys of P V that run under the softmax", 0, 15},
                                 {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 1; }};

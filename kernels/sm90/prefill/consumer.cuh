@@ -75,6 +75,7 @@ class Consumer {
 
  private:
   static constexpr int kPoly = kConfig.poly_eighths;
+  static constexpr int kEarlySteps = kValueSteps - kConfig.late_steps;
 
   /// Leaves the last block's P V, and the slab's output, to the next turn.
   FMHA_DEVICE void attend(const Slab& slab, int blocks) {
@@ -99,34 +100,48 @@ class Consumer {
 #pragma unroll 1
     while (key > 0) {
       key -= kLayout.tile_n;
-      issue_both();
-      wgmma_wait<1>(output_);
-      v_ring_.release<kLayout.cluster>();
+      issue_both<kEarlySteps>();
       output_started_ = true;
-      await_scores();
+      if constexpr (kConfig.late_steps == 0) await_output<1>();
+      await_scores<kConfig.late_steps == 0 ? 0 : 1>();
       if (key == 0) queries_.after_last_product();
 
       if (key > unmasked_keys) mask().apply(scores_, key);
-      if (!softmax_.try_add<kPoly>(scores_, probs_)) {
+      const auto before_step = [&](int step) {
+        if (step != kEarlySteps) return;
+        v_ring_.wait_full();  // already full, but without this loop ptxas lifts the wait above the exponentials
+        await_output<0>();
+      };
+      if (!softmax_.try_add<kPoly>(scores_, probs_, before_step)) {
         scale_rows<QuadLayout>(output_, softmax_.rebase(scores_));
         softmax_.add(scores_, probs_);
       }
     }
   }
 
+  /// The first `kSteps` of P V, then Q K, then the rest of P V.
+  template <int kSteps>
   FMHA_DEVICE void issue_both() {
     v_ring_.wait_full();
     k_ring_.wait_full();
     turn_.wait();
     wgmma_fence();
-    multiply_values(output_, probs_, shared_, v_ring_, output_started_);
+    multiply_values<0, kSteps>(output_, probs_, shared_, v_ring_, output_started_);
     queries_.multiply(scores_, keys_in(shared_, k_ring_));
+    if constexpr (kSteps < kValueSteps) multiply_values<kSteps>(output_, probs_, shared_, v_ring_, true);
     turn_.pass();
   }
 
+  template <int kLaterBatches>
   FMHA_DEVICE void await_scores() {
-    wgmma_wait<0>(scores_);
+    wgmma_wait<kLaterBatches>(scores_);
     k_ring_.release<kLayout.cluster>();
+  }
+
+  template <int kLaterBatches>
+  FMHA_DEVICE void await_output() {
+    wgmma_wait<kLaterBatches>(output_);
+    v_ring_.release<kLayout.cluster>();
   }
 
   FMHA_DEVICE void score_alone() {
@@ -135,15 +150,14 @@ class Consumer {
     wgmma_fence();
     queries_.multiply(scores_, keys_in(shared_, k_ring_));
     turn_.pass();
-    await_scores();
+    await_scores<0>();
   }
 
   FMHA_DEVICE void end_slab_and_score() {
-    issue_both();
-    wgmma_wait<1>(output_);
-    v_ring_.release<kLayout.cluster>();
+    issue_both<kValueSteps>();
+    await_output<1>();
     store_output();  // under our own Q K
-    await_scores();
+    await_scores<0>();
   }
 
   /// A turn with no Q K in it.
@@ -154,8 +168,7 @@ class Consumer {
     wgmma_fence();
     multiply_values(output_, probs_, shared_, v_ring_, output_started_);
     turn_.pass();
-    wgmma_wait<0>(output_);
-    v_ring_.release<kLayout.cluster>();
+    await_output<0>();
     store_output();
     slab_open_ = false;
   }

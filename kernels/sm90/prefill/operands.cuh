@@ -8,7 +8,8 @@
 
 namespace fmha::prefill {
 
-constexpr Sm90PrefillConfig kConfig{.layout = kLayout, .q_steps = FMHA_Q_STEPS, .poly_eighths = FMHA_POLY_EIGHTHS};
+constexpr Sm90PrefillConfig kConfig{
+    .layout = kLayout, .q_steps = FMHA_Q_STEPS, .late_steps = FMHA_LATE_STEPS, .poly_eighths = FMHA_POLY_EIGHTHS};
 
 using Scores = Registers<float, kLayout.tile_n / 2>;
 using Probs = Probabilities<kLayout.tile_n / 2>;
@@ -71,13 +72,16 @@ FMHA_DEVICE MatrixDescriptor keys_in(Shared shared, const KvRing& ring) {
   return MatrixDescriptor::k_major(shared.k()).advanced(ring.stage() * kLayout.k().bytes());
 }
 
-/// Issues output (+)= P V as one batch.
+constexpr int kValueSteps = kLayout.tile_n / Operands::kStepDepth;
+
+/// Issues some steps of output (+)= P V as one batch.
+template <int kBegin = 0, int kEnd = kValueSteps>
 FMHA_DEVICE void multiply_values(Output& output, const Probs& probs, Shared shared, const KvRing& ring,
                                  bool accumulate) {
   constexpr Panels kV = kLayout.v();
   const MatrixDescriptor values = describe_values(shared.v(), kV).advanced(ring.stage() * kV.bytes());
 #pragma unroll
-  for (int step = 0; step < kLayout.tile_n / Operands::kStepDepth; ++step)
+  for (int step = kBegin; step < kEnd; ++step)
     wgmma<kElement, kMajorOfV>(output, probs[step], step_along_keys(values, kV, step), accumulate || step > 0);
   wgmma_commit();
 }

@@ -25,7 +25,7 @@ OrUnsupported<Alternatives> cudnn_candidates(const Problem& problem, Device& dev
   const std::shared_ptr<CudnnAttention> attention = std::move(*made);
   Alternatives alternatives;
   for (int64_t plan = 0; plan < attention->plan_count(); ++plan)
-    alternatives.push_back({.declares = {.bears_unseen_nan = false},
+    alternatives.push_back({.declares = {.deterministic = false, .bears_unseen_nan = false},
                             .counters = {{"cudnn_plan", plan}, {"cudnn_plans", attention->plan_count()}},
                             .workspaces = {{.name = "workspace", .bytes = attention->workspace_bytes()}},
                             .bind = [attention, plan](const Bindings& buffers) -> Call {
