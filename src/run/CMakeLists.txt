@@ -1,6 +1,1 @@
-fmha_library(run USES check compile config cuda families peers results)
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/sim/simulator.cpp)
-  target_link_libraries(fmha_run PUBLIC fmha_sim)
-else()
-  set_source_files_properties(no_simulator.cpp PROPERTIES COMPILE_DEFINITIONS FMHA_NO_SIMULATOR)
-endif()
+fmha_library(run USES check compile config cuda families peers results sim)

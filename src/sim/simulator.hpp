@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "plan/device.hpp"
 
 namespace fmha {
+
+void print_to_standard_error(std::string_view text);
 
 struct SimOptions {
   int arch = 90;
@@ -14,10 +18,12 @@ struct SimOptions {
   uint64_t schedule_seed = 0;
   /// Where `finish` writes a Perfetto trace of the launches since the last one; empty for none.
   std::string trace_path;
-  /// A warp that runs this many instructions is a `hang`.
-  int64_t step_limit = 200'000'000;
+  /// A block or cluster whose warps execute this many instructions in all is a `hang`.
+  int64_t step_limit = 100'000'000;
   /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
   bool check_hazards = true;
+  /// Takes what kernels `printf`, block by block.
+  std::function<void(std::string_view)> print = print_to_standard_error;
 };
 
 /// Throws InputError for an architecture that is not modelled.

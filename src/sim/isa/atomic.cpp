@@ -1,0 +1,142 @@
+#include "sim/isa/atomic.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <cstring>
+
+#include "sim/isa/floating.hpp"
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/lanewise.hpp"
+#include "sim/isa/memory_access.hpp"
+
+namespace fmha::sim {
+namespace {
+
+uint64_t updated_float(const Type& type, Update update, uint64_t old, uint64_t operand) {
+  const auto combine = [update](auto a, auto b) {
+    return update == Update::kAdd ? a + b : update == Update::kMin ? std::fmin(a, b) : std::fmax(a, b);
+  };
+  if (type == kF64) return std::bit_cast<uint64_t>(combine(std::bit_cast<double>(old), std::bit_cast<double>(operand)));
+  if (type.format == nullptr) {
+    const auto single = [](uint64_t bits) {
+      return flush_subnormal(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+    };
+    const float result = flush_subnormal(combine(single(old), single(operand)));
+    return std::isnan(result) ? kCanonicalNan : std::bit_cast<uint32_t>(result);
+  }
+  uint64_t result = 0;
+  for (int shift = 0; shift < type.bits; shift += 16) {
+    const auto half = [&](uint64_t bits) { return double{type.format->decode(bits >> shift & 0xffff)}; };
+    result |= type.format->encode(combine(half(old), half(operand))) << shift;
+  }
+  return result;
+}
+
+uint64_t updated(const Type& type, Update update, uint64_t old, uint64_t operand, uint64_t swap_in) {
+  if (type.is_float()) return updated_float(type, update, old, operand);
+  old = extend(old, type);
+  operand = extend(operand, type);
+  const bool is_less = type.is_signed() ? static_cast<int64_t>(old) < static_cast<int64_t>(operand) : old < operand;
+  switch (update) {
+    case Update::kAdd: return old + operand;
+    case Update::kMin: return is_less ? old : operand;
+    case Update::kMax: return is_less ? operand : old;
+    case Update::kAnd: return old & operand;
+    case Update::kOr: return old | operand;
+    case Update::kXor: return old ^ operand;
+    case Update::kInc: return is_less ? old + 1 : 0;
+    case Update::kDec: return old == 0 || old > operand ? operand : old - 1;
+    case Update::kExchange: return operand;
+    case Update::kCompareAndSwap: return old == operand ? swap_in : old;
+  }
+  return old;
+}
+
+struct Atomic {
+  Type type;
+  Update update;
+  std::vector<Reg> results;  ///< none for `red`
+  Address address;
+  std::vector<Reg> operands;
+  Reg swap_in;
+};
+
+uint64_t update_place(const Atomic& op, Warp& warp, int lane, size_t element) {
+  const uint32_t bytes = op.type.bytes();
+  const uint64_t address = op.address.of(warp, lane) + element * bytes;
+  const Place place =
+      locate(warp, op.address.space, address, lane, bytes, element == 0 ? bytes * op.operands.size() : bytes);
+  const uint64_t operand = warp.registers.get(op.operands[element], lane);
+  const uint64_t swap_in = warp.registers.get(op.swap_in, lane);
+  Undefined undefined = warp.shadow.stored(op.operands[element], lane, bytes);
+
+  if (place.space == Space::kGlobal) {
+    warp.tally.global_read_bytes += bytes;
+    warp.tally.global_write_bytes += bytes;
+    check_output(warp.cluster, warp.actor(), undefined, address);
+    return update_atomically(place.writable(), op.type, op.update, operand, swap_in);
+  }
+  uint64_t old = 0;
+  const Undefined before = load_from(warp, place, &old, bytes, Route::kStrong);
+  if (before.bytes != 0 && op.update != Update::kExchange) undefined = before;
+  if (!op.results.empty()) warp.shadow.mark_loaded(op.results[element], lane, bytes, before);
+  const uint64_t fresh = updated(op.type, op.update, old, operand, swap_in);
+  store_to(warp, place, address, &fresh, bytes, Route::kStrong, undefined);
+  return old;
+}
+
+/// An atomic that returns a value acquires, and every one releases.
+void execute(const Atomic& op, Warp& warp) {
+  check_defined(warp, op.address);
+  for (const int lane : EachLane(warp.active())) {
+    VectorClock& flag = warp.cluster.flag_clock(op.address.of(warp, lane));
+    if (!op.results.empty()) warp.clock.join(flag);
+    flag.join(warp.clock);
+    for (size_t element = 0; element < op.operands.size(); ++element) {
+      const uint64_t old = update_place(op, warp, lane, element);
+      if (!op.results.empty()) warp.registers.set(op.results[element], lane, old);
+    }
+  }
+  warp.tick();
+}
+
+template <bool kReturnsOld>
+void decode_atomic(Decoder& decoder) {
+  take_ordering(decoder);
+  decoder.take("noftz");
+  const size_t count = decoder.take_vector_length();
+  Atomic op{decoder.take_type(), take_update(decoder)};
+  if (op.type.bits < 16 || op.type.bits > 64) throw Refusal("it is not modelled for .{}", op.type.name);
+  if (kReturnsOld) op.results = decoder.destinations(op.type, count);
+  op.address = decoder.address(decoder.take_space());
+  op.operands = decoder.sources(op.type, count);
+  op.swap_in = op.update == Update::kCompareAndSwap ? decoder.source(op.type) : op.operands[0];
+  take_cache_hints(decoder);
+  decoder.emit_op(std::move(op));
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"atom", decode_atomic<true>},
+    {"red", decode_atomic<false>},
+});
+
+}  // namespace
+
+std::span<const Form> atomic_forms() { return kForms; }
+
+Update take_update(Decoder& decoder) {
+  return static_cast<Update>(
+      decoder.require_one_of({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
+}
+
+uint64_t update_atomically(std::byte* memory, const Type& type, Update update, uint64_t operand, uint64_t swap_in) {
+  const auto apply = [&]<class T>(T) -> uint64_t {
+    const std::atomic_ref<T> cell(*reinterpret_cast<T*>(memory));
+    T old = cell.load();
+    while (!cell.compare_exchange_weak(old, static_cast<T>(updated(type, update, old, operand, swap_in)))) continue;
+    return old;
+  };
+  return type.bits == 64 ? apply(uint64_t{}) : type.bits == 32 ? apply(uint32_t{}) : apply(uint16_t{});
+}
+
+}  // namespace fmha::sim

@@ -1,0 +1,106 @@
+// Barriers of the warp, the block and the cluster, and fences.
+#include <atomic>
+
+#include "sim/isa/instruction_set.hpp"
+#include "sim/machine/cluster.hpp"
+
+namespace fmha::sim {
+namespace {
+
+struct BlockBarrier {
+  enum class Reduction : uint8_t { kCount, kAnd, kOr, kNone };
+
+  bool waits = true;
+  Reduction reduction = Reduction::kNone;
+  Reg result;
+  Reg id;
+  std::optional<Reg> threads;
+  Predicate vote;
+};
+
+void execute(const BlockBarrier& op, Warp& warp) {
+  NamedBarrier::Arrival arrival{.id = static_cast<uint32_t>(warp.uniform(op.id)), .waits = op.waits};
+  if (arrival.id >= NamedBarrier::kCount)
+    throw KernelFault(HazardKind::kBarrierMisuse, "there is no barrier {}: a block has {}", arrival.id,
+                      NamedBarrier::kCount);
+  if (op.threads) arrival.threads = static_cast<uint32_t>(warp.uniform(*op.threads));
+  if (op.reduction != BlockBarrier::Reduction::kNone) {
+    arrival.votes = warp.registers.lanes_where(op.vote) & warp.paths.live();
+    arrival.on_release = [&op, &warp](int yes, int all) {
+      const int value = std::array<int, 3>{yes, yes == all, yes != 0}[static_cast<size_t>(op.reduction)];
+      warp.registers.fill(op.result, value, warp.paths.live());
+    };
+  }
+  warp.cluster.note_progress();
+  NamedBarrier& barrier = warp.block.barriers[arrival.id];
+  barrier.arrive(warp, std::move(arrival));
+}
+
+void decode_block_barrier(Decoder& decoder) {
+  decoder.ignore({"cta", "aligned"});
+  const size_t action = decoder.require_one_of({"sync", "arrive", "red"});
+  const bool reduces = action == 2;
+  BlockBarrier op{.waits = action != 1};
+  if (reduces) {
+    op.reduction = static_cast<BlockBarrier::Reduction>(decoder.require_one_of({"popc", "and", "or"}));
+    decoder.require_one_of({"u32", "pred"});
+    op.result = decoder.destination(kB32);
+  }
+  op.id = decoder.source(kB32);
+  if (!op.waits || decoder.operands_left() > (reduces ? 1 : 0)) op.threads = decoder.source(kB32);
+  if (reduces) op.vote = decoder.predicate();
+  decoder.instruction.collective = Collective{.meeting = reduces ? Meeting::kSameInstruction : Meeting::kBlockBarrier};
+  decoder.emit_op(op);
+}
+
+void decode_warp_barrier(Decoder& decoder) {
+  decoder.instruction.collective = Collective{decoder.source(kB32), Meeting::kWarpBarrier};
+  decoder.emit([](Warp&) {});
+}
+
+void decode_cluster_arrive(Decoder& decoder) {
+  decoder.ignore({"release", "relaxed", "aligned"});
+  decoder.instruction.collective = Collective{.meeting = Meeting::kClusterArrive};
+  decoder.emit([](Warp& warp) {
+    warp.cluster.note_progress();
+    warp.cluster.barrier.arrive(warp);
+  });
+}
+
+void decode_cluster_wait(Decoder& decoder) {
+  decoder.ignore({"acquire", "aligned"});
+  decoder.instruction.collective = Collective{.meeting = Meeting::kClusterWait};
+  decoder.emit([](Warp& warp) { return warp.cluster.barrier.try_wait(warp) ? Step::kNext : Step::kStay; });
+}
+
+/// Within a cluster, memory is sequentially consistent here. Other clusters run on other host threads.
+void decode_fence(Decoder& decoder) {
+  decoder.emit_nothing();
+  decoder.emit([](Warp&) { std::atomic_thread_fence(std::memory_order_seq_cst); });
+}
+
+void decode_proxy_fence(Decoder& decoder) {
+  if (decoder.take_space() == Space::kGlobal) return decoder.emit_nothing();
+  decoder.emit([](Warp& warp) {
+    warp.clock.fence_proxy();
+    warp.tick();
+  });
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"bar", decode_block_barrier},
+    {"barrier", decode_block_barrier},
+    {"bar.warp.sync", decode_warp_barrier},
+    {"barrier.cluster.arrive", decode_cluster_arrive, 90},
+    {"barrier.cluster.wait", decode_cluster_wait, 90},
+    {"fence", decode_fence},
+    {"membar", decode_fence},
+    {"fence.proxy.async", decode_proxy_fence, 90},
+    {"fence.proxy.async::generic", [](Decoder& d) { d.emit_nothing(), decode_proxy_fence(d); }, 90},
+});
+
+}  // namespace
+
+std::span<const Form> barrier_forms() { return kForms; }
+
+}  // namespace fmha::sim

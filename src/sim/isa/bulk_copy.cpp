@@ -1,0 +1,188 @@
+// `cp.async.bulk` and `cp.reduce.async.bulk`.
+#include "sim/isa/bulk_copy.hpp"
+
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "sim/isa/instruction_set.hpp"
+
+namespace fmha::sim {
+namespace {
+
+constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
+
+std::byte* global_part(Cluster& cluster, const BulkChunk& chunk) {
+  return cluster.grid.memory.locate(chunk.global_address, chunk.bytes);
+}
+
+int64_t global_bytes(const std::vector<BulkChunk>& chunks) {
+  int64_t bytes = 0;
+  for (const BulkChunk& chunk : chunks) bytes += chunk.bytes;
+  return bytes;
+}
+
+void load_chunks(Block& block, const std::vector<BulkChunk>& chunks, uint16_t fill, const Access& access) {
+  for (const BulkChunk& chunk : chunks) {
+    std::array<uint16_t, kChunkBytes / 2> data;
+    if (chunk.bytes == kChunkBytes) {
+      std::memcpy(data.data(), global_part(block.cluster, chunk), kChunkBytes);
+    } else {
+      data.fill(fill);
+      if (chunk.bytes > 0) std::memcpy(data.data(), global_part(block.cluster, chunk), chunk.bytes);
+    }
+    block.shared.store(chunk.shared_offset, data.data(), kChunkBytes, access);
+  }
+}
+
+void store_chunk(Block& block, const BulkChunk& chunk, const std::optional<BulkReduction>& reduction) {
+  std::byte* to = global_part(block.cluster, chunk);
+  const std::byte* from = block.shared.at(chunk.shared_offset);
+  const size_t bytes = chunk.bytes;
+  if (!reduction) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (size_t i = 0; i < bytes; i += reduction->type.bytes()) {
+    uint64_t operand = 0;
+    std::memcpy(&operand, from + i, reduction->type.bytes());
+    update_atomically(to + i, reduction->type, reduction->update, operand);
+  }
+}
+
+struct BulkCopy {
+  Address to;
+  Address from;
+  Reg bytes;
+  BulkSignal signal;
+  std::optional<BulkReduction> reduction;
+
+  uint32_t checked_bytes(const Warp& warp, int lane) const {
+    const uint32_t count = warp.registers.words(bytes)[lane];
+    if (count % kChunkBytes != 0)
+      throw KernelFault(HazardKind::kMisaligned, "a bulk copy of {} bytes; it must be a multiple of {}", count,
+                        kChunkBytes);
+    return count;
+  }
+};
+
+std::vector<BulkChunk> linear_chunks(Warp& warp, uint32_t shared_offset, uint64_t global_address, uint32_t bytes) {
+  if (bytes > 0) locate_global(warp.cluster, global_address, bytes, kChunkBytes);
+  std::vector<BulkChunk> chunks;
+  for (uint32_t i = 0; i < bytes; i += kChunkBytes)
+    chunks.push_back({.shared_offset = shared_offset + i, .global_address = global_address + i});
+  return chunks;
+}
+
+void copy_between_blocks(Warp& warp, const SharedPlace& to, const SharedPlace& from, const BarrierPlace& signal,
+                         uint32_t bytes) {
+  require_same_block(to, signal);
+  warp.tally.shared_read_bytes += bytes;
+  warp.tally.shared_write_bytes += bytes;
+  start_counted_copy(warp, signal, bytes, Route::kAsyncProxy, [=](const Access& access) {
+    for (uint32_t i = 0; i < bytes; i += kChunkBytes) {
+      std::array<std::byte, kChunkBytes> data;
+      const Undefined undefined = from.block->shared.load(from.offset + i, data.data(), kChunkBytes, access);
+      to.block->shared.store(to.offset + i, data.data(), kChunkBytes, access, undefined);
+    }
+  });
+}
+
+void execute(const BulkCopy& op, Warp& warp) {
+  check_defined(warp, op.to);
+  check_defined(warp, op.from);
+  for (const int lane : EachLane(warp.active())) {
+    const uint32_t bytes = op.checked_bytes(warp, lane);
+    const auto shared = [&](const Address& address) {
+      return locate_shared(warp, address.space, address.of(warp, lane), bytes, kChunkBytes);
+    };
+    if (op.to.space == Space::kGlobal) {
+      start_bulk_store(warp, linear_chunks(warp, shared(op.from).offset, op.to.of(warp, lane), bytes), op.reduction);
+    } else if (op.from.space == Space::kGlobal) {
+      const SharedPlace to = shared(op.to);
+      start_bulk_load(warp, lane, to, op.signal, linear_chunks(warp, to.offset, op.from.of(warp, lane), bytes), 0);
+    } else {
+      const BarrierPlace signal = locate_mbarrier(warp, op.signal.barrier.space, op.signal.barrier.of(warp, lane));
+      copy_between_blocks(warp, shared(op.to), shared(op.from), signal, bytes);
+    }
+  }
+}
+
+template <bool kReduces>
+void decode_bulk_copy(Decoder& decoder) {
+  BulkCopy op{decoder.address(decoder.take_space()), decoder.address(decoder.take_space()), decoder.source(kB32)};
+  if (op.to.space == Space::kGlobal || kReduces)
+    decoder.require("bulk_group");
+  else
+    op.signal = decode_bulk_signal(decoder, op.to.space);
+  if (kReduces) {
+    decoder.take("noftz");
+    op.reduction = {take_update(decoder), decoder.take_type()};
+    if (op.to.space != Space::kGlobal || op.reduction->type.bits < 16 || op.reduction->type.bits > 64)
+      throw Refusal("it is modelled only for 16 to 64 bits in global memory");
+  }
+  take_cache_hints(decoder);
+  decoder.emit_op(op);
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"cp.async.bulk", decode_bulk_copy<false>, 90},
+    {"cp.reduce.async.bulk", decode_bulk_copy<true>, 90},
+    {"cp.async.bulk.prefetch", [](Decoder& d) { d.emit_nothing(); }, 90},
+});
+
+}  // namespace
+
+std::span<const Form> bulk_copy_forms() { return kForms; }
+
+BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
+  decoder.require("mbarrier::complete_tx::bytes");
+  decoder.take("cta_group::1");
+  BulkSignal signal{decoder.address(space)};
+  if (decoder.take("multicast::cluster")) signal.multicast = decoder.source(kB16);
+  return signal;
+}
+
+/// A multicast writes to the same offset, and signals the barrier at the same offset, in each block of its mask.
+void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
+                     std::vector<BulkChunk> chunks, uint16_t fill) {
+  const uint64_t barrier_address = signal.barrier.of(warp, lane);
+  const SharedPlace barrier =
+      locate_shared(warp, signal.barrier.space, barrier_address, Mbarrier::kBytes, Mbarrier::kBytes);
+  if (!signal.multicast) require_same_block(to, {barrier});
+  const uint32_t ranks =
+      signal.multicast ? warp.registers.words(*signal.multicast)[lane] & 0xffff : 1U << to.block->rank;
+
+  const auto bytes = static_cast<uint32_t>(chunks.size() * kChunkBytes);
+  warp.tally.global_read_bytes += global_bytes(chunks);
+  const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
+  for (const int rank : EachLane(ranks)) {
+    Block& block = block_of_rank(warp.cluster, rank);
+    warp.tally.shared_write_bytes += bytes;
+    start_counted_copy(warp, {{&block, barrier.offset}, &block.mbarrier_at(barrier.offset, warp.access())}, bytes,
+                       Route::kAsyncProxy,
+                       [&block, list, fill](const Access& access) { load_chunks(block, *list, fill, access); });
+  }
+}
+
+/// The read is checked for races now, as it may happen at any time from here to the wait.
+void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<BulkReduction> reduction) {
+  std::erase_if(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; });
+  const Access access{&warp.clock, warp.bulk_stores.next_epoch(), warp.actor(), Route::kAsyncProxy};
+  for (const BulkChunk& chunk : chunks) {
+    global_part(warp.cluster, chunk);
+    const Undefined undefined = warp.block.shared.shadow.read(chunk.shared_offset, chunk.bytes, access);
+    check_output(warp.cluster, warp.actor(), undefined, chunk.global_address);
+  }
+  const int64_t bytes = global_bytes(chunks);
+  warp.tally.shared_read_bytes += bytes;
+  warp.tally.global_write_bytes += bytes;
+
+  const uint64_t done_time = warp.clock.time + copy_ticks(bytes);
+  warp.cluster.trace({Span::Kind::kCopy, warp.actor(), warp.clock.time, done_time});
+  warp.bulk_stores.push(warp.actor(), done_time, [&block = warp.block, chunks = std::move(chunks), reduction] {
+    for (const BulkChunk& chunk : chunks) store_chunk(block, chunk, reduction);
+  });
+}
+
+}  // namespace fmha::sim

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "sim/isa/atomic.hpp"
+#include "sim/isa/memory_access.hpp"
+
+/// What plain and tensor bulk copies share. Either kind becomes a list of 16-byte chunks.
+namespace fmha::sim {
+
+struct BulkChunk {
+  uint32_t shared_offset = 0;
+  uint32_t bytes = ShadowMemory::kChunkBytes;  ///< that exist in global memory; a load fills the rest
+  uint64_t global_address = 0;
+};
+
+/// The operands of a load after its source.
+struct BulkSignal {
+  Address barrier;
+  std::optional<Reg> multicast;  ///< a mask of cluster ranks
+};
+BulkSignal decode_bulk_signal(Decoder& decoder, Space space);
+
+/// `fill` repeats over the bytes outside a tensor.
+void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
+                     std::vector<BulkChunk> chunks, uint16_t fill);
+
+struct BulkReduction {
+  Update update;
+  Type type;
+};
+void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<BulkReduction> reduction);
+
+}  // namespace fmha::sim

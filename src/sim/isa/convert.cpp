@@ -1,0 +1,154 @@
+// `cvt`. One general routine covers every pair of types, and the conversions of a kernel's main loop get vector code.
+#include <algorithm>
+#include <cmath>
+
+#include "sim/isa/floating.hpp"
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/lanewise.hpp"
+#include "sim/numerics/vector_code.hpp"
+
+namespace fmha::sim {
+namespace {
+
+/// Holds every 64-bit integer and every double.
+using Exact = long double;
+
+struct Convert {
+  Type to;
+  Type from;
+  Rounding rounding = Rounding::kNearestEven;
+  std::optional<Rounding> to_integer;  ///< `.rni`, `.rzi`, ...
+  bool ftz = false;
+  bool sat = false;
+  bool relu = false;
+  bool satfinite = false;
+  Reg result;
+  Reg high;  ///< the first source: where two `.f32` are packed, it goes to the high half
+  Reg low;
+
+  bool packs_two_sources() const { return to.count == 2 && from.count == 1; }
+  bool is_plain() const {
+    return rounding == Rounding::kNearestEven && !to_integer && !ftz && !sat && !relu && !satfinite;
+  }
+};
+
+Exact value_of(const Convert& op, uint64_t bits) {
+  if (op.from.format != nullptr) return op.from.format->decode(static_cast<uint32_t>(bits));
+  if (op.from == kF64) return std::bit_cast<double>(bits);
+  if (op.from == kF32) {
+    const auto value = std::bit_cast<float>(static_cast<uint32_t>(bits));
+    return op.ftz ? flush_subnormal(value) : value;
+  }
+  bits = extend(bits, op.from);
+  return op.from.is_signed() ? static_cast<Exact>(static_cast<int64_t>(bits)) : static_cast<Exact>(bits);
+}
+
+uint64_t saturated_integer(const Convert& op, Exact value) {
+  const uint64_t top_bit = uint64_t{1} << (op.to.bits - 1);
+  if (std::isnan(value)) return op.from == kF64 || op.to.is_wide() ? extend(top_bit, op.to) : 0;
+  const auto half_range = static_cast<Exact>(top_bit);
+  if (op.to.is_signed()) return static_cast<int64_t>(std::clamp(value, -half_range, half_range - 1));
+  return static_cast<uint64_t>(std::clamp(value, Exact{0}, 2 * half_range - 1));
+}
+
+uint64_t convert_one(const Convert& op, uint64_t bits) {
+  Exact value = value_of(op, bits);
+  if (op.to_integer) value = round_to_integer(static_cast<double>(value), *op.to_integer);
+  if (!op.to.is_float()) return saturated_integer(op, value);
+
+  if (op.sat) value = saturate(value);
+  if (op.relu && value <= 0) value = 0;
+  if (op.to.format != nullptr) return op.to.format->encode(static_cast<double>(value), op.rounding, op.satfinite);
+  if (op.to == kF64) return std::bit_cast<uint64_t>(static_cast<double>(value));
+  const auto single = static_cast<float>(value);
+  return std::isnan(single) ? kCanonicalNan : std::bit_cast<uint32_t>(op.ftz ? flush_subnormal(single) : single);
+}
+
+void execute(const Convert& op, Warp& warp) {
+  for (const int lane : EachLane(warp.active())) {
+    uint64_t result = convert_one(op, warp.registers.get(op.low, lane));
+    if (op.to.count == 2) {
+      const uint64_t high = warp.registers.get(op.high, lane) >> (op.from.count == 2 ? op.from.bits / 2 : 0);
+      result |= convert_one(op, high) << op.to.bits / 2;
+    }
+    warp.registers.set(op.result, lane, result);
+  }
+}
+
+template <class Function>
+void emit_vector(Decoder& decoder, const Convert& op, Function function) {
+  decoder.emit([result = op.result, high = op.high, low = op.low, function](Warp& warp) {
+    run_vectorised([&] {
+      warp.write(result, map_lanes<uint32_t>(function, warp.read<uint32_t>(high), warp.read<uint32_t>(low)));
+    });
+  });
+}
+
+template <uint32_t (*kNarrow)(float), float (*kWiden)(uint16_t), const FloatFormat* kFormat>
+bool emit_vector_for(Decoder& decoder, const Convert& op) {
+  if (op.from == kF32 && op.to.format == kFormat) {
+    emit_vector(decoder, op, [](uint32_t high, uint32_t low) {
+      return kNarrow(std::bit_cast<float>(high)) << 16 | kNarrow(std::bit_cast<float>(low));
+    });
+  } else if (op.from.format == kFormat && op.to == kF32) {
+    emit_vector(decoder, op, [](uint32_t, uint32_t bits) {
+      const float value = kWiden(static_cast<uint16_t>(bits));
+      return kFormat == &kHalf && value != value ? kCanonicalNan : std::bit_cast<uint32_t>(value);
+    });
+  }
+  return decoder.instruction.operation != nullptr;
+}
+
+void emit_between_integers(Decoder& decoder, const Convert& op) {
+  decoder.emit([op](Warp& warp) {
+    const Lanes<uint32_t> low = warp.read<uint32_t>(op.low);
+    const Lanes<uint32_t> high = warp.read<uint32_t>(op.low.wide ? op.low.high() : op.low);
+    const auto resize = [&](uint64_t h, uint32_t l) { return extend(extend(h << 32 | l, op.from), op.to); };
+    if (op.result.wide) return warp.write(op.result, map_lanes<uint64_t>(resize, high, low));
+    warp.write(op.result, map_lanes<uint32_t>(resize, high, low));
+  });
+}
+
+void set_taint_rule(DataFlow& flow, const Convert& op) {
+  if (op.packs_two_sources() && op.to.bits == 32)
+    flow.rule = [op](const Warp& warp, size_t) {
+      return Taint{warp.shadow.taint(op.low).any(), warp.shadow.taint(op.high).any()};
+    };
+  else if (!op.packs_two_sources() && (op.from.bits <= 16 || (!op.from.is_float() && op.to.bits <= 16)))
+    flow.rule = [op](const Warp& warp, size_t) { return Taint::whole(warp.shadow.taint(op.low.low()).low); };
+}
+
+Convert decode_operands(Decoder& decoder) {
+  Convert op{decoder.take_type(), decoder.take_type(), decoder.take_rounding().value_or(Rounding::kNearestEven)};
+  for (const Type& type : {op.to, op.from})
+    if (type.bits < 8 || type.bits > 64 || type.name == "f32x2") throw Refusal("it is not modelled for .{}", type.name);
+  if (const auto mode = decoder.take_one_of({"rni", "rzi", "rmi", "rpi"})) op.to_integer = static_cast<Rounding>(*mode);
+  op.ftz = decoder.take("ftz");
+  op.sat = decoder.take("sat");
+  op.relu = decoder.take("relu");
+  op.satfinite = decoder.take("satfinite");
+  op.result = decoder.loose_destination(decoder.take_operand(), op.to);
+  op.high = decoder.loose_source(decoder.take_operand(), op.from);
+  op.low = op.packs_two_sources() ? decoder.source(op.from) : op.high;
+  return op;
+}
+
+void decode_cvt(Decoder& decoder) {
+  const Convert op = decode_operands(decoder);
+  set_taint_rule(decoder.instruction.flow, op);
+  if (op.is_plain()) {
+    if (!op.from.is_float() && !op.to.is_float()) return emit_between_integers(decoder, op);
+    if (emit_vector_for<float_to_bfloat, bfloat_to_float, &kBfloat>(decoder, op)) return;
+    if (emit_vector_for<float_to_half, half_to_float, &kHalf>(decoder, op)) return;
+  }
+  decoder.emit_op(op);
+  if (op.to == kF32 || op.to == kF64) run_with_rounding(decoder, op.rounding);
+}
+
+constexpr auto kForms = std::to_array<Form>({{"cvt", decode_cvt}});
+
+}  // namespace
+
+std::span<const Form> convert_forms() { return kForms; }
+
+}  // namespace fmha::sim

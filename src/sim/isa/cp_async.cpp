@@ -1,0 +1,134 @@
+// `cp.async`, and the groups of all asynchronous copies.
+#include <algorithm>
+#include <cstring>
+
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/memory_access.hpp"
+
+namespace fmha::sim {
+namespace {
+
+struct AsyncCopy {
+  Address to;
+  Address from;
+  uint32_t bytes = 0;
+  std::optional<Reg> source_bytes;  ///< the rest is filled with zeros
+  std::optional<Predicate> ignore_source;
+
+  uint32_t bytes_read(const Warp& warp, int lane) const {
+    if (ignore_source) return (warp.registers.get(ignore_source->reg, lane) != 0) != ignore_source->negated ? 0 : bytes;
+    return source_bytes ? warp.registers.words(*source_bytes)[lane] : bytes;
+  }
+};
+
+/// The write is checked for races now, as it may happen at any time from here to the wait.
+void execute(const AsyncCopy& op, Warp& warp) {
+  struct Piece {
+    std::byte* to;
+    const std::byte* from;
+    uint32_t bytes_read;
+  };
+  check_defined(warp, op.from);
+  const Access access{&warp.clock, warp.async_copies.next_epoch(), warp.actor(), Route::kAsyncCopy};
+  std::vector<Piece> pieces;
+  pieces.reserve(kWarpSize);
+  for (const int lane : EachLane(warp.active())) {
+    const uint32_t read = op.bytes_read(warp, lane);
+    if (read > op.bytes)
+      throw KernelFault(HazardKind::kOutOfBounds, "a source size of {} in a copy of {} bytes", read, op.bytes);
+    const SharedPlace to = locate_shared(warp, op.to.space, op.to.of(warp, lane), op.bytes, op.bytes);
+    const std::byte* from = read > 0 ? locate_global(warp.cluster, op.from.of(warp, lane), read, op.bytes) : nullptr;
+    to.block->shared.shadow.write(to.offset, op.bytes, access, {}, !to.block->shared.repeats_copy(to.offset, from));
+    pieces.push_back({to.block->shared.at(to.offset), from, read});
+    warp.tally.global_read_bytes += read;
+    warp.tally.shared_write_bytes += op.bytes;
+  }
+  const uint64_t done_time = warp.clock.time + copy_ticks(op.bytes * pieces.size());
+  warp.cluster.trace({Span::Kind::kCopy, warp.actor(), warp.clock.time, done_time});
+  warp.async_copies.push(warp.actor(), done_time, [bytes = op.bytes, pieces = std::move(pieces)] {
+    for (const Piece& piece : pieces)
+      std::fill(std::copy_n(piece.from, piece.bytes_read, piece.to), piece.to + bytes, std::byte{0});
+  });
+}
+
+void decode_cp_async(Decoder& decoder) {
+  decoder.require_one_of({"ca", "cg"});
+  decoder.require_one_of({"shared", "shared::cta"});
+  decoder.require("global");
+  AsyncCopy op{decoder.address(Space::kShared), decoder.address(Space::kGlobal),
+               static_cast<uint32_t>(decoder.immediate())};
+  if (op.bytes != 4 && op.bytes != 8 && op.bytes != 16) throw Refusal("it copies 4, 8 or 16 bytes");
+
+  const bool has_policy = decoder.take("L2::cache_hint");
+  if (decoder.operands_left() > (has_policy ? 1 : 0)) {
+    const ptx::Variable* variable = decoder.frame.find_variable(decoder.scope, decoder.peek().name);
+    if (variable != nullptr && variable->type == kPred)
+      op.ignore_source = decoder.predicate();
+    else
+      op.source_bytes = decoder.source(kB32);
+  }
+  if (has_policy) decoder.source(kB64);
+  take_cache_hints(decoder);
+  decoder.emit_op(op);
+}
+
+/// Arrives once the warp's copies so far are complete.
+void decode_arrive(Decoder& decoder) {
+  const bool counted_in_init = decoder.take("noinc");
+  decoder.require("b64");
+  decoder.emit([=, address = decoder.address(decoder.take_space())](Warp& warp) {
+    for_each_address(warp, address, [&](uint64_t at, LaneMask lanes) {
+      Mbarrier* barrier = locate_mbarrier(warp, address.space, at).barrier;
+      const auto count = static_cast<uint32_t>(std::popcount(lanes));
+      if (!counted_in_init) barrier->add_pending(count);
+      warp.cluster.defer(warp.actor(), [=, &warp, after = warp.clock, copies = warp.async_copies.last_epoch(),
+                                        actor = warp.actor()]() mutable {
+        warp.async_copies.complete(copies, after);
+        barrier->arrive(count, after, actor);
+      });
+    });
+    warp.tick();
+  });
+}
+
+void wait_for_copies(Warp& warp, AsyncQueue& queue, Epoch epoch) {
+  VectorClock done;
+  queue.complete(epoch, done);
+  warp.wait_for(done);
+}
+
+template <AsyncQueue Warp::* kQueue>
+void decode_commit(Decoder& decoder) {
+  decoder.emit([](Warp& warp) { (warp.*kQueue).commit(warp.active()); });
+}
+
+template <AsyncQueue Warp::* kQueue>
+void decode_wait_group(Decoder& decoder) {
+  decoder.take("read");
+  decoder.emit([pending = decoder.immediate()](Warp& warp) {
+    wait_for_copies(warp, warp.*kQueue, (warp.*kQueue).retire_groups(warp.active(), pending));
+  });
+}
+
+void decode_wait_all(Decoder& decoder) {
+  decoder.emit([](Warp& warp) {
+    warp.async_copies.commit(warp.active());
+    wait_for_copies(warp, warp.async_copies, warp.async_copies.retire_groups(warp.active(), 0));
+  });
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"cp.async", decode_cp_async},
+    {"cp.async.mbarrier.arrive", decode_arrive},
+    {"cp.async.commit_group", decode_commit<&Warp::async_copies>},
+    {"cp.async.wait_group", decode_wait_group<&Warp::async_copies>},
+    {"cp.async.wait_all", decode_wait_all},
+    {"cp.async.bulk.commit_group", decode_commit<&Warp::bulk_stores>, 90},
+    {"cp.async.bulk.wait_group", decode_wait_group<&Warp::bulk_stores>, 90},
+});
+
+}  // namespace
+
+std::span<const Form> cp_async_forms() { return kForms; }
+
+}  // namespace fmha::sim

@@ -1,0 +1,151 @@
+// `ld`, `st` and `st.async`. A strong store releases and a strong load acquires, whatever fences go with them.
+#include <cstring>
+
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/lanewise.hpp"
+#include "sim/isa/memory_access.hpp"
+
+namespace fmha::sim {
+namespace {
+
+constexpr uint32_t kWidestBytes = 32;
+using Bytes = std::array<std::byte, kWidestBytes + sizeof(uint64_t)>;  ///< any element can be copied as 8 bytes
+
+struct Transfer {
+  Type type;
+  Route route = Route::kPlain;
+  Address address;
+  std::vector<Reg> values;
+
+  uint32_t bytes() const { return type.bytes() * static_cast<uint32_t>(values.size()); }
+};
+
+struct Load : Transfer {};
+struct Store : Transfer {};
+struct AsyncStore : Transfer {
+  Address barrier;
+};
+
+void execute(const Load& op, Warp& warp) {
+  check_defined(warp, op.address);
+  Bytes data{};
+  for (const int lane : EachLane(warp.active())) {
+    const uint64_t address = op.address.of(warp, lane);
+    const Place place = locate(warp, op.address.space, address, lane, op.bytes(), op.bytes());
+    if (op.route == Route::kStrong) warp.clock.join(warp.cluster.flag_clock(address));
+    Undefined undefined = load_from(warp, place, data.data(), op.bytes(), op.route);
+    const std::byte* element = data.data();
+    for (const Reg value : op.values) {
+      uint64_t bits = 0;
+      std::memcpy(&bits, element, sizeof bits);
+      warp.registers.set(value, lane, extend(bits, op.type));
+      if (undefined.bytes != 0) warp.shadow.mark_loaded(value, lane, op.type.bytes(), undefined);
+      undefined.bytes >>= op.type.bytes();
+      element += op.type.bytes();
+    }
+  }
+}
+
+Undefined gather(const Transfer& op, const Warp& warp, int lane, Bytes& data) {
+  Undefined undefined;
+  uint32_t offset = 0;
+  for (const Reg value : op.values) {
+    const uint64_t bits = warp.registers.get(value, lane);
+    std::memcpy(data.data() + offset, &bits, sizeof bits);
+    if (has_lane(warp.shadow.taint(value).any(), lane)) {
+      const Undefined part = warp.shadow.stored(value, lane, op.type.bytes());
+      undefined = {undefined.bytes | part.bytes << offset, part.origin_pc};
+    }
+    offset += op.type.bytes();
+  }
+  return undefined;
+}
+
+void execute(const Store& op, Warp& warp) {
+  check_defined(warp, op.address);
+  Bytes data;
+  for (const int lane : EachLane(warp.active())) {
+    const uint64_t address = op.address.of(warp, lane);
+    const Place place = locate(warp, op.address.space, address, lane, op.bytes(), op.bytes());
+    const Undefined undefined = gather(op, warp, lane, data);
+    store_to(warp, place, address, data.data(), op.bytes(), op.route, undefined);
+    if (op.route == Route::kStrong) warp.cluster.flag_clock(address).join(warp.clock);
+  }
+  if (op.route == Route::kStrong) warp.tick();
+}
+
+/// The lanes that signal one barrier complete together.
+void execute(const AsyncStore& op, Warp& warp) {
+  struct Piece {
+    SharedPlace place;
+    Bytes data;
+    Undefined undefined;
+  };
+  for_each_address(warp, op.barrier, [&](uint64_t barrier, LaneMask lanes) {
+    const BarrierPlace signal = locate_mbarrier(warp, op.barrier.space, barrier);
+    std::vector<Piece> pieces;
+    for (const int lane : EachLane(lanes)) {
+      Piece& piece = pieces.emplace_back();
+      piece.place = locate_shared(warp, op.address.space, op.address.of(warp, lane), op.bytes(), op.bytes());
+      piece.undefined = gather(op, warp, lane, piece.data);
+      require_same_block(piece.place, signal);
+    }
+    const auto bytes = static_cast<uint32_t>(op.bytes() * pieces.size());
+    warp.tally.shared_write_bytes += bytes;
+    start_counted_copy(warp, signal, bytes, Route::kAsyncCopy, [&op, pieces = std::move(pieces)](const Access& access) {
+      for (const Piece& piece : pieces)
+        piece.place.block->shared.store(piece.place.offset, piece.data.data(), op.bytes(), access, piece.undefined);
+    });
+  });
+}
+
+/// The type, and how many values of it move.
+std::pair<Type, size_t> take_shape(Decoder& decoder, Space space) {
+  const Type type = decoder.take_type();
+  const size_t count = decoder.take_vector_length();
+  if (type.bits < 8 || type.bits > 64 ||
+      type.bytes() * count > (space == Space::kGlobal ? kWidestBytes : ShadowMemory::kChunkBytes))
+    throw Refusal("it is not modelled for {} values of .{}", count, type.name);
+  return {type, count};
+}
+
+void decode_ld(Decoder& decoder) {
+  const Space space = decoder.take_space();
+  const auto [type, count] = take_shape(decoder, space);
+  Load op{{.type = type, .route = take_ordering(decoder), .values = decoder.destinations(type, count)}};
+  op.address = decoder.address(space);
+  take_cache_hints(decoder);
+  decoder.emit_op(std::move(op));
+}
+
+Transfer decode_stored(Decoder& decoder) {
+  const Space space = decoder.take_space();
+  const auto [type, count] = take_shape(decoder, space);
+  return {type, take_ordering(decoder), decoder.address(space), decoder.sources(type, count)};
+}
+
+void decode_st(Decoder& decoder) {
+  decoder.emit_op(Store{decode_stored(decoder)});
+  take_cache_hints(decoder);
+}
+
+void decode_st_async(Decoder& decoder) {
+  decoder.require("mbarrier::complete_tx::bytes");
+  AsyncStore op{decode_stored(decoder)};
+  if (op.address.space == Space::kGlobal) throw Refusal("its .global is not modelled");
+  op.barrier = decoder.address(op.address.space);
+  decoder.emit_op(std::move(op));
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"ld", decode_ld},
+    {"ldu", decode_ld},
+    {"st", decode_st},
+    {"st.async", decode_st_async, 90},
+});
+
+}  // namespace
+
+std::span<const Form> load_store_forms() { return kForms; }
+
+}  // namespace fmha::sim

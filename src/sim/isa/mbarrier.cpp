@@ -1,0 +1,147 @@
+// PTX ISA, "mbarrier". Every arrival releases and every successful wait acquires, `.relaxed` or not.
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/memory_access.hpp"
+
+namespace fmha::sim {
+namespace {
+
+Space take_modifiers(Decoder& decoder) {
+  take_ordering(decoder);
+  decoder.require("b64");
+  return decoder.take_space();
+}
+
+/// Saturates far above any count that a barrier takes.
+uint32_t sum_over(const Warp& warp, Reg reg, LaneMask lanes) {
+  uint64_t sum = 0;
+  for (const int lane : EachLane(lanes)) sum += warp.registers.words(reg)[lane];
+  return static_cast<uint32_t>(std::min<uint64_t>(sum, ~uint32_t{0}));
+}
+
+void decode_init(Decoder& decoder) {
+  const Address address = decoder.address(take_modifiers(decoder));
+  const Reg count = decoder.source(kB32);
+  decoder.emit([=](Warp& warp) {
+    for (const int lane : EachLane(warp.active())) {
+      const SharedPlace place =
+          locate_shared(warp, address.space, address.of(warp, lane), Mbarrier::kBytes, Mbarrier::kBytes);
+      place.block->init_mbarrier(place.offset, warp.registers.words(count)[lane], warp.access());
+    }
+  });
+}
+
+void decode_inval(Decoder& decoder) {
+  decoder.emit([address = decoder.address(take_modifiers(decoder))](Warp& warp) {
+    for_each_address(warp, address, [&](uint64_t at, LaneMask) {
+      const SharedPlace place = locate_shared(warp, address.space, at, Mbarrier::kBytes, Mbarrier::kBytes);
+      place.block->invalidate_mbarrier(place.offset);
+    });
+  });
+}
+
+struct Arrive {
+  bool drops = false;
+  Reg state;
+  Address address;
+  Reg count;
+  std::optional<Reg> expected_bytes;
+};
+
+/// The `.expect_tx` form raises the byte count before it arrives.
+void execute(const Arrive& op, Warp& warp) {
+  for_each_address(warp, op.address, [&](uint64_t address, LaneMask lanes) {
+    const auto [place, barrier] = locate_mbarrier(warp, op.address.space, address);
+    place.block->note_visit(warp.access());
+    const uint32_t phase = barrier->phase();
+    const uint32_t count = sum_over(warp, op.count, lanes);
+    if (op.expected_bytes) barrier->expect_bytes(sum_over(warp, *op.expected_bytes, lanes));
+    if (op.drops) barrier->drop(count);
+    barrier->arrive(count, warp.clock, warp.actor());
+    warp.registers.fill(op.state, phase, lanes);
+  });
+  warp.tick();
+  warp.cluster.note_progress();
+}
+
+template <bool kDrops>
+void decode_arrive(Decoder& decoder) {
+  decoder.take("noComplete");
+  Arrive op{kDrops, decoder.destination(kB64), decoder.address(take_modifiers(decoder)),
+            decoder.frame.storage.constant(1, false)};
+  if (decoder.take("expect_tx"))
+    op.expected_bytes = decoder.source(kB32);
+  else if (decoder.has_operand())
+    op.count = decoder.source(kB32);
+  decoder.emit_op(op);
+}
+
+template <bool kCompletes>
+void decode_tx(Decoder& decoder) {
+  const Address address = decoder.address(take_modifiers(decoder));
+  const Reg bytes = decoder.source(kB32);
+  decoder.emit([=](Warp& warp) {
+    for_each_address(warp, address, [&](uint64_t at, LaneMask lanes) {
+      Mbarrier& barrier = *locate_mbarrier(warp, address.space, at).barrier;
+      if (kCompletes) return barrier.complete_bytes(sum_over(warp, bytes, lanes), warp.clock, warp.actor());
+      barrier.expect_bytes(sum_over(warp, bytes, lanes));
+    });
+    warp.tick();
+    warp.cluster.note_progress();
+  });
+}
+
+struct TestWait {
+  Reg done;
+  Address address;
+  Reg phase;  ///< a parity, or the state that an arrive returned
+};
+
+/// A wait that fails mostly sleeps until the phase changes, which spares the kernel's polling loop and lets the
+/// scheduler see a deadlock. Sometimes it returns false at once, for kernels that only peek.
+Step execute(const TestWait& op, Warp& warp) {
+  constexpr int64_t kOneInThisManyFails = 8;
+  LaneMask done = 0;
+  const Mbarrier* awaited = nullptr;
+  for_each_address(warp, op.address, [&](uint64_t address, LaneMask lanes) {
+    const auto [place, barrier] = locate_mbarrier(warp, op.address.space, address);
+    if (place.block != &warp.block)
+      throw KernelFault(HazardKind::kBarrierMisuse, "a block cannot wait on another block's mbarrier");
+    const LaneMask odd = warp.registers.lanes_where({op.phase.low()});
+    const LaneMask passing = lanes & (barrier->phase() % 2 == 0 ? odd : ~odd);
+    if (passing != 0) warp.wait_for(barrier->observe(warp.actor()));
+    done |= passing;
+    awaited = barrier;
+  });
+
+  const bool timed_out = std::exchange(warp.paths.current().timed_out, false);
+  if (done == 0 && !timed_out && warp.cluster.schedule.below(kOneInThisManyFails) != 0) {
+    warp.sleep(awaited->wait());
+    return Step::kStay;
+  }
+  warp.registers.write_predicate(op.done, done, warp.active());
+  return Step::kNext;
+}
+
+void decode_wait(Decoder& decoder) {
+  const bool by_parity = decoder.take("parity");
+  decoder.emit_op(TestWait{decoder.destination(kPred), decoder.address(take_modifiers(decoder)),
+                           decoder.source(by_parity ? kB32 : kB64)});
+  if (decoder.has_operand()) decoder.source(kB32);  // how long it may sleep
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"mbarrier.init", decode_init},
+    {"mbarrier.inval", decode_inval},
+    {"mbarrier.arrive", decode_arrive<false>},
+    {"mbarrier.arrive_drop", decode_arrive<true>},
+    {"mbarrier.expect_tx", decode_tx<false>, 90},
+    {"mbarrier.complete_tx", decode_tx<true>, 90},
+    {"mbarrier.test_wait", decode_wait},
+    {"mbarrier.try_wait", decode_wait, 90},
+});
+
+}  // namespace
+
+std::span<const Form> mbarrier_forms() { return kForms; }
+
+}  // namespace fmha::sim

@@ -1,0 +1,160 @@
+#include "sim/isa/mma_operand.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/machine/cluster.hpp"
+#include "sim/numerics/vector_code.hpp"
+
+namespace fmha::sim {
+namespace {
+
+constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
+constexpr uint32_t kAtomRows = 8;
+
+template <const FloatFormat* kFormat>
+const std::array<float, 256> kByteValues = [] {
+  std::array<float, 256> values{};
+  for (uint32_t bits = 0; bits < values.size(); ++bits) values[bits] = kFormat->decode(bits);
+  return values;
+}();
+
+/// Calls `body` with a function that widens one element; its parameter has the element's size.
+template <class Body>
+void with_widener(const Type& type, const Body& body) {
+  if (type.format == &kBfloat) return body(uint16_t{}, [](uint16_t bits) { return bfloat_to_float(bits); });
+  if (type.format == &kHalf) return body(uint16_t{}, [](uint16_t bits) { return half_to_float(bits); });
+  if (type.format == &kTensorFloat)
+    return body(uint32_t{}, [](uint32_t bits) {
+      return std::bit_cast<float>(bits >> kTensorFloat.padding_bits << kTensorFloat.padding_bits);
+    });
+  const auto& table = type.format == &kE4m3 ? kByteValues<&kE4m3> : kByteValues<&kE5m2>;
+  body(uint8_t{}, [&table](uint8_t bits) { return table[bits]; });
+}
+
+template <class Element, size_t kCount, class Widen>
+std::array<float, kCount> widened(const void* data, const Widen& widen) {
+  std::array<Element, kCount> elements;
+  std::memcpy(elements.data(), data, sizeof elements);
+  std::array<float, kCount> values;
+  for (size_t i = 0; i < kCount; ++i) values[i] = widen(elements[i]);
+  return values;
+}
+
+/// The address of every chunk, and the race checks. Chunks are listed along the rows, then along the depth.
+void check_chunks(Block& block, const SharedMatrix& matrix, uint32_t element_bytes, int first_row, const Access& access,
+                  MmaOperand& operand, uint32_t* addresses) {
+  const int run = static_cast<int>(kChunkBytes / element_bytes);
+  for (int k = 0; k < operand.depth; k += matrix.mn_major ? 1 : run) {
+    for (int row = 0; row < operand.rows; row += matrix.mn_major ? run : 1) {
+      const uint32_t address = *addresses++ = matrix.chunk_address(first_row + row, k, element_bytes);
+      if (!block.shared.contains(address, kChunkBytes))
+        throw KernelFault(HazardKind::kBadDescriptor,
+                          "a matrix descriptor (start {:#x}, leading offset {}, stride {}, {}-major) puts row {} at "
+                          "{:#x}, outside the block's shared memory",
+                          matrix.start, matrix.leading_bytes, matrix.stride_bytes, matrix.mn_major ? "MN" : "K",
+                          first_row + row, address);
+      const Undefined undefined = block.shared.shadow.read(address, kChunkBytes, access);
+      if (undefined.bytes == 0) continue;
+      operand.origin_pc = undefined.origin_pc;
+      for (const int byte : EachLane(undefined.bytes))
+        operand.undefined_rows.set(row + (matrix.mn_major ? byte / element_bytes : 0));
+    }
+  }
+}
+
+}  // namespace
+
+void MmaOperand::negate() {
+  for (float& value : std::span(values).first(static_cast<size_t>(rows) * depth)) value = -value;
+}
+
+Type take_mma_type(Decoder& decoder) {
+  const Type type = decoder.take_type();
+  if (type.format == nullptr || type.count != 1) throw Refusal("it is not modelled for .{}", type.name);
+  return type;
+}
+
+void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, MmaOperand& operand) {
+  constexpr int kQuad = 4;
+  const int row_groups = operand.rows / static_cast<int>(kAtomRows);
+  with_widener(type, [&]<class Element>(Element, const auto& widen) {
+    constexpr int kRun = sizeof(uint32_t) / sizeof(Element);
+    for (int i = 0; i < static_cast<int>(registers.size()); ++i) {
+      const int first_row = i % row_groups * static_cast<int>(kAtomRows);
+      const auto values = widened<Element, kWarpSize * kRun>(warp.registers.words(registers[i]).data(), widen);
+      float* out = &operand.at(i / row_groups * kQuad * kRun, first_row);
+      for (int k = 0; k < kQuad * kRun; ++k, out += operand.rows)
+        for (int row = 0; row < static_cast<int>(kAtomRows); ++row) out[row] = values[row * kQuad * kRun + k];
+      for (const int lane : EachLane(warp.shadow.taint(registers[i]).any())) {
+        operand.undefined_rows.set(first_row + lane / kQuad);
+        operand.origin_pc = warp.shadow.origin_pc(registers[i]);
+      }
+    }
+  });
+}
+
+SharedMatrix SharedMatrix::from_wgmma(uint64_t descriptor, bool mn_major) {
+  constexpr uint64_t kOffsetMask = 0x3fff;
+  constexpr int kLeadingShift = 16;
+  constexpr int kStrideShift = 32;
+  constexpr int kSwizzleShift = 62;
+  constexpr uint64_t kModelledBits =
+      kOffsetMask | kOffsetMask << kLeadingShift | kOffsetMask << kStrideShift | uint64_t{3} << kSwizzleShift;
+  if ((descriptor & ~kModelledBits) != 0)
+    throw KernelFault(HazardKind::kBadDescriptor,
+                      "the matrix descriptor {:#018x} sets bits {:#x}, which are reserved or a base offset: align the "
+                      "tile to 1024 bytes",
+                      descriptor, descriptor & ~kModelledBits);
+  const auto bytes_at = [&](int shift) {
+    return static_cast<uint32_t>(descriptor >> shift & kOffsetMask) * kChunkBytes;
+  };
+  constexpr std::array<uint32_t, 4> kSwizzles{16, 128, 64, 32};
+  return {bytes_at(0), bytes_at(kLeadingShift), bytes_at(kStrideShift), kSwizzles[descriptor >> kSwizzleShift],
+          mn_major};
+}
+
+uint32_t SharedMatrix::chunk_address(uint32_t row, uint32_t k, uint32_t element_bytes) const {
+  const uint32_t width = swizzle_bytes;
+  const bool plain = width == kChunkBytes;
+  if (!mn_major) {
+    const uint32_t along = plain ? k * element_bytes / kChunkBytes * leading_bytes : k * element_bytes;
+    return swizzled(start + row / kAtomRows * stride_bytes + row % kAtomRows * width + along, width);
+  }
+  // With a swizzle, the two offsets trade roles.
+  const uint32_t along = row * element_bytes;
+  const uint32_t panel = along >> std::countr_zero(width);
+  return swizzled(start + panel * (plain ? stride_bytes : leading_bytes) + (along & (width - 1)) +
+                      k % kAtomRows * width + k / kAtomRows * (plain ? leading_bytes : stride_bytes),
+                  width);
+}
+
+void load_shared_matrix(Block& block, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
+                        MmaOperand& operand) {
+  std::array<uint32_t, MmaOperand::kMostRows * kDepthBytes / kChunkBytes> addresses;
+  check_chunks(block, matrix, type.bytes(), first_row, access, operand, addresses.data());
+
+  const int rows = operand.rows;
+  const int depth = operand.depth;
+  with_widener(type, [&]<class Element>(Element, const auto& widen) {
+    run_vectorised([&] {
+      constexpr int kRun = kChunkBytes / sizeof(Element);
+      const uint32_t* address = addresses.data();
+      const auto next_run = [&] { return widened<Element, kRun>(block.shared.at(*address++), widen); };
+      if (matrix.mn_major) {
+        for (int i = 0; i < rows * depth; i += kRun)
+          std::memcpy(&operand.values[i], next_run().data(), kRun * sizeof(float));
+        return;
+      }
+      for (int k = 0; k < depth; k += kRun) {
+        for (int row = 0; row < rows; ++row) {
+          const std::array<float, kRun> values = next_run();
+#pragma GCC unroll 16
+          for (int i = 0; i < kRun; ++i) operand.values[(k + i) * rows + row] = values[i];
+        }
+      }
+    });
+  });
+}
+
+}  // namespace fmha::sim

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "sim/decode/decoder.hpp"
+#include "sim/machine/block.hpp"
+
+/// The A and B of one tensor-core instruction, widened to floats.
+namespace fmha::sim {
+
+/// Every dense instruction sums over at most this many bytes of each row.
+inline constexpr int kDepthBytes = 32;
+
+/// A row is an index along M for A, and along N for B.
+struct MmaOperand {
+  static constexpr int kMostRows = 256;
+
+  MmaOperand(int row_count, int depth_count) : rows(row_count), depth(depth_count) {}
+
+  float& at(int k, int row) { return values[k * rows + row]; }
+  void negate();
+
+  int rows;
+  int depth;
+  std::bitset<kMostRows> undefined_rows;
+  uint32_t origin_pc = 0;
+  alignas(32) std::array<float, kMostRows * kDepthBytes> values;  ///< left unset, as it is large
+};
+
+/// Takes the type of A or B. Throws Refusal unless it is modelled.
+Type take_mma_type(Decoder& decoder);
+
+/// Lane l holds a run of row l / 4. Registers step by 8 rows, as far as there are any, and then along the depth.
+void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, MmaOperand& operand);
+
+/// A shared-memory matrix descriptor, decoded.
+struct SharedMatrix {
+  uint32_t start = 0;
+  uint32_t leading_bytes = 0;
+  uint32_t stride_bytes = 0;
+  uint32_t swizzle_bytes = 16;  ///< 16 stands for none
+  bool mn_major = false;
+
+  /// Throws KernelFault for bits that no descriptor has.
+  static SharedMatrix from_wgmma(uint64_t descriptor, bool mn_major);
+
+  /// Of the 16 bytes that start at this element, which run along the major dimension.
+  uint32_t chunk_address(uint32_t row, uint32_t k, uint32_t element_bytes) const;
+};
+
+/// Reads `operand.rows` rows from `first_row` on. Throws KernelFault if they leave the block's shared memory.
+void load_shared_matrix(Block& block, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
+                        MmaOperand& operand);
+
+}  // namespace fmha::sim

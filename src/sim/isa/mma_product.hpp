@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "sim/isa/mma_operand.hpp"
+
+namespace fmha::sim {
+
+/// A warp's 16 rows of C or D. Register 4j + 2r + c of lane l holds row l / 4 + 8r and column 8j + 2(l % 4) + c; with
+/// `.f16`, c is a half of register 2j + r.
+struct Accumulator {
+  static constexpr int kRows = 16;
+
+  std::span<const Reg> registers;
+  bool is_half = false;
+};
+
+/// D = A B + C, where a C with no registers is zero. Sums are in fp32, in the order of k.
+void multiply_accumulate(Warp& warp, const MmaOperand& a, const MmaOperand& b, Accumulator c, Accumulator d);
+
+}  // namespace fmha::sim

@@ -1,0 +1,159 @@
+// `cp.async.bulk.tensor` and `cp.reduce.async.bulk.tensor`: TMA in tile mode.
+#include <algorithm>
+#include <cstring>
+
+#include "sim/isa/bulk_copy.hpp"
+#include "sim/isa/instruction_set.hpp"
+#include "sim/machine/tensor_map.hpp"
+
+namespace fmha::sim {
+namespace {
+
+constexpr int64_t kChunkBytes = ShadowMemory::kChunkBytes;
+constexpr uint32_t kSharedAlignment = 128;
+/// A NaN in every float type when it repeats, and what an H100 fills with.
+constexpr uint16_t kNanFill = 0x7ff7;
+
+using Coordinates = std::array<int64_t, TensorMap::kMaxRank>;
+
+struct TensorCopy {
+  Address shared;
+  Address map;
+  std::vector<Reg> coordinates;
+  std::optional<BulkSignal> signal;  ///< of a load
+  std::optional<Update> update;
+};
+
+TensorMap read_map(const TensorCopy& op, Warp& warp, int lane) {
+  const Place place =
+      locate(warp, Space::kGeneric, op.map.of(warp, lane), lane, sizeof(TensorMapBytes), alignof(TensorMapBytes));
+  if (place.space != Space::kParam && place.space != Space::kGlobal)
+    throw KernelFault(
+        HazardKind::kBadDescriptor,
+        "the tensor map is in {} memory. It must be in global or constant memory, or in a __grid_constant__ parameter",
+        place.space == Space::kLocal ? "local" : "shared");
+  TensorMap map;
+  std::memcpy(&map, place.data, sizeof map);
+  if (const auto rule = map.broken_rule()) throw KernelFault(HazardKind::kBadDescriptor, "bad tensor map: {}", *rule);
+  if (map.rank() != op.coordinates.size())
+    throw KernelFault(HazardKind::kBadDescriptor, "a {}-dimensional copy is given a tensor map of {} dimensions",
+                      op.coordinates.size(), map.rank());
+  return map;
+}
+
+uint64_t rows_in_box(const TensorMap& map) {
+  uint64_t rows = 1;
+  for (size_t i = 1; i < map.rank(); ++i) rows *= map.extent(i);
+  return rows;
+}
+
+/// A swizzled row takes the whole width of the swizzle, even if the box is narrower.
+uint32_t row_pitch(const TensorMap& map) { return std::max(map.row_bytes(), map.swizzle_bytes()); }
+
+/// The address of element 0 of the tensor's row that the box's `row` lies on, if the tensor has it.
+std::optional<uint64_t> row_address(const TensorMap& map, const Coordinates& corner, uint64_t row) {
+  uint64_t address = map.base;
+  for (size_t i = 1; i < map.rank(); ++i) {
+    const uint64_t index = corner[i] + row % map.extent(i) * map.element_strides[i];
+    if (index >= map.sizes[i]) return std::nullopt;
+    address += index * map.strides_bytes[i - 1];
+    row /= map.extent(i);
+  }
+  return address;
+}
+
+std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corner, const SharedPlace& shared) {
+  const int64_t start = corner[0] * map.element_bytes();
+  if (start % kChunkBytes != 0)
+    throw KernelFault(HazardKind::kMisaligned, "the box starts {} bytes into a row; that must be a multiple of {}",
+                      start, kChunkBytes);
+  const auto tensor_row_bytes = static_cast<int64_t>(map.sizes[0] * map.element_bytes());
+
+  std::vector<BulkChunk> chunks;
+  const uint64_t rows = rows_in_box(map);
+  chunks.reserve(rows * map.row_bytes() / kChunkBytes);
+  for (uint32_t row = 0; row < rows; ++row) {
+    const std::optional<uint64_t> address = row_address(map, corner, row);
+    for (uint32_t column = 0; column < map.row_bytes(); column += kChunkBytes) {
+      const int64_t position = start + column;
+      const int64_t inside =
+          address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, kChunkBytes) : 0;
+      const uint32_t offset = swizzled(shared.offset + row * row_pitch(map) + column, map.swizzle_bytes());
+      shared.block->shared.require(offset, kChunkBytes, kChunkBytes);
+      chunks.push_back({offset, static_cast<uint32_t>(inside), address.value_or(0) + position});
+    }
+  }
+  return chunks;
+}
+
+Type reduced_type(const TensorMap& map) {
+  constexpr std::array kNames{"u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16"};
+  if (map.element <= TensorMapShape::Element::kU16)
+    throw KernelFault(HazardKind::kBadDescriptor, "a tensor of 8- or 16-bit integers cannot be reduced into");
+  return type_named(kNames[static_cast<size_t>(map.element)]).value_or(kB32);
+}
+
+void execute(const TensorCopy& op, Warp& warp) {
+  for (const Reg coordinate : op.coordinates) check_defined(warp, {coordinate});
+  for (const int lane : EachLane(warp.active())) {
+    const TensorMap map = read_map(op, warp, lane);
+    Coordinates corner{};
+    for (size_t i = 0; i < map.rank(); ++i)
+      corner[i] = static_cast<int32_t>(warp.registers.words(op.coordinates[i])[lane]);
+    const auto bytes = static_cast<uint32_t>(std::min<uint64_t>(rows_in_box(map) * map.row_bytes(), ~uint32_t{0}));
+    const SharedPlace shared = locate_shared(warp, op.shared.space, op.shared.of(warp, lane), bytes, kSharedAlignment);
+
+    if (op.signal) {
+      start_bulk_load(warp, lane, shared, *op.signal, box_chunks(map, corner, shared),
+                      map.fill_with_nan != 0 ? kNanFill : 0);
+    } else if (std::ranges::min(corner) < 0) {
+      throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
+    } else {
+      const auto reduction = op.update ? std::optional(BulkReduction{*op.update, reduced_type(map)}) : std::nullopt;
+      start_bulk_store(warp, box_chunks(map, corner, shared), reduction);
+    }
+  }
+}
+
+/// `[map, {x, y, ...}]`
+void decode_tensor_operand(Decoder& decoder, size_t rank, TensorCopy& op) {
+  const ptx::Operand& operand = decoder.take_operand();
+  op.map = decoder.address(operand, Space::kGeneric);
+  if (operand.items.size() != 2) throw Refusal("it needs a tensor map and coordinates");
+  for (const ptx::Operand& item : items_of(operand.items[1], rank))
+    op.coordinates.push_back(decoder.source(item, kB32));
+}
+
+template <bool kReduces>
+void decode_tensor_copy(Decoder& decoder) {
+  const size_t rank = 1 + decoder.require_one_of({"1d", "2d", "3d", "4d", "5d"});
+  decoder.take("tile");
+  TensorCopy op;
+  const Space to = decoder.take_space();
+  const Space from = decoder.take_space();
+  if (to == Space::kGlobal && from == Space::kShared) {
+    decoder.require("bulk_group");
+    if (kReduces) op.update = take_update(decoder);
+    decode_tensor_operand(decoder, rank, op);
+    op.shared = decoder.address(from);
+  } else if (from == Space::kGlobal && !kReduces) {
+    op.shared = decoder.address(to);
+    decode_tensor_operand(decoder, rank, op);
+    op.signal = decode_bulk_signal(decoder, to);
+  } else {
+    throw Refusal("it does not copy between these state spaces");
+  }
+  take_cache_hints(decoder);
+  decoder.emit_op(std::move(op));
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"cp.async.bulk.tensor", decode_tensor_copy<false>, 90},
+    {"cp.reduce.async.bulk.tensor", decode_tensor_copy<true>, 90},
+});
+
+}  // namespace
+
+std::span<const Form> tensor_copy_forms() { return kForms; }
+
+}  // namespace fmha::sim

@@ -1,0 +1,152 @@
+// `wgmma`. A warp computes its 16 rows as it issues; the race checks then hold its operands until the wait.
+#include <charconv>
+
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/mma_product.hpp"
+#include "sim/machine/cluster.hpp"
+
+namespace fmha::sim {
+namespace {
+
+struct Wgmma {
+  int columns = 0;
+  int depth = 0;
+  bool is_half = false;
+  Type type_a;
+  Type type_b;
+  std::vector<Reg> d;
+  std::vector<Reg> a_registers;  ///< empty if A is in shared memory
+  Reg a_descriptor;
+  Reg b_descriptor;
+  Predicate adds_d;
+  bool negates = false;
+  bool transposes_a = false;
+  bool transposes_b = false;
+};
+
+Warpgroup& warpgroup_of(Warp& warp) {
+  warp.require_all_lanes();
+  const size_t index = warp.index / Warpgroup::kWarps;
+  if (index >= warp.block.warpgroups.size())
+    throw KernelFault(HazardKind::kBarrierMisuse,
+                      "wgmma needs a warpgroup of four warps, but the block ends after warp {}",
+                      warp.block.warps.size() - 1);
+  return warp.block.warpgroups[index];
+}
+
+SharedMatrix matrix_of(const Warp& warp, Reg descriptor, bool mn_major) {
+  const uint64_t bits = warp.uniform(descriptor);
+  for (const uint64_t other : warp.read<uint64_t>(descriptor))
+    if (other != bits)
+      throw KernelFault(HazardKind::kBadDescriptor, "the threads of a warp give different matrix descriptors");
+  return SharedMatrix::from_wgmma(bits, mn_major);
+}
+
+/// Compilers may sink a register's last write below the fence, so only a batch with no fence at all is reported.
+void check_fenced(const Wgmma& op, Warp& warp, const Warpgroup& group) {
+  if (group.fenced_since_commit(warp)) return;
+  if (warp.shadow.written_since_fence(op.d) || warp.shadow.written_since_fence(op.a_registers))
+    warp.cluster.log.report(HazardKind::kRace, warp.actor(), std::nullopt, [] {
+      return "the thread has written registers of this wgmma, and no wgmma.fence comes between";
+    });
+}
+
+void execute(const Wgmma& op, Warp& warp) {
+  Warpgroup& group = warpgroup_of(warp);
+  const int64_t flops = int64_t{2} * Accumulator::kRows * op.columns * op.depth;
+  const Access access{&warp.clock, group.issue(warp, mma_ticks(flops)), warp.actor(), Route::kAsyncProxy};
+  const int warp_in_group = warp.index % Warpgroup::kWarps;
+
+  MmaOperand a(Accumulator::kRows, op.depth);
+  MmaOperand b(op.columns, op.depth);
+  if (op.a_registers.empty())
+    load_shared_matrix(warp.block, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, warp_in_group * a.rows,
+                       access, a);
+  else
+    load_fragments(warp, op.a_registers, op.type_a, a);
+  load_shared_matrix(warp.block, matrix_of(warp, op.b_descriptor, op.transposes_b), op.type_b, 0, access, b);
+  if (op.negates) a.negate();
+
+  const Accumulator d{op.d, op.is_half};
+  multiply_accumulate(warp, a, b, warp.registers.lanes_where(op.adds_d) != 0 ? d : Accumulator{}, d);
+  check_fenced(op, warp, group);
+  warp.shadow.lend(op.d, op.a_registers, access.epoch.count, warp.actor());
+
+  warp.tally.count_mma(flops, op.type_a.bits);
+  warp.tally.shared_read_bytes +=
+      int64_t{kDepthBytes} * ((op.a_registers.empty() ? a.rows : 0) + (warp_in_group == 0 ? b.rows : 0));
+}
+
+/// The N of "m64nNkK", whose K must be `depth`.
+int take_columns(Decoder& decoder, int depth) {
+  const std::string_view shape = decoder.take_prefixed("m64n").value_or("");
+  int columns = 0;
+  std::from_chars(shape.data(), shape.data() + shape.size(), columns);
+  if (shape != fmt::format("{}k{}", columns, depth) || columns <= 0 || columns > MmaOperand::kMostRows ||
+      columns % 8 != 0)
+    throw Refusal("its shape must be m64nNk{}, with N a multiple of 8 up to {}", depth, MmaOperand::kMostRows);
+  return columns;
+}
+
+void decode_mma_async(Decoder& decoder) {
+  decoder.ignore({"sync", "aligned"});
+  Wgmma op{
+      .is_half = decoder.take_type().name == "f16", .type_a = take_mma_type(decoder), .type_b = take_mma_type(decoder)};
+  if (op.type_a.bits != op.type_b.bits) throw Refusal("it is not modelled for these types");
+  op.depth = kDepthBytes / static_cast<int>(op.type_a.bytes());
+  op.columns = take_columns(decoder, op.depth);
+
+  op.d = decoder.untracked_registers(op.columns / (op.is_half ? 4 : 2));
+  decoder.declare_accumulators(op.d);
+  if (decoder.peek().kind == ptx::Operand::Kind::kVector)
+    op.a_registers = decoder.sources(kB32, 4);
+  else
+    op.a_descriptor = decoder.source(kB64);
+  op.b_descriptor = decoder.source(kB64);
+  op.adds_d = decoder.predicate();
+  const uint64_t scale_a = decoder.immediate();
+  op.negates = scale_a != decoder.immediate();
+  if (op.type_a.bits == 16) {
+    op.transposes_a = op.a_registers.empty() && decoder.immediate() != 0;
+    op.transposes_b = decoder.immediate() != 0;
+  }
+  decoder.instruction.collective = Collective{};
+  decoder.emit_op(std::move(op));
+}
+
+template <class Body>
+void emit_for_warpgroup(Decoder& decoder, Body body) {
+  decoder.ignore({"sync", "aligned"});
+  decoder.instruction.collective = Collective{};
+  decoder.emit([body](Warp& warp) { return body(warpgroup_of(warp), warp); });
+}
+
+void decode_fence(Decoder& decoder) {
+  emit_for_warpgroup(decoder, [](Warpgroup& group, Warp& warp) {
+    group.fence(warp);
+    warp.shadow.fence();
+  });
+}
+
+void decode_commit(Decoder& decoder) {
+  emit_for_warpgroup(decoder, [](Warpgroup& group, Warp& warp) { group.commit(warp); });
+}
+
+void decode_wait(Decoder& decoder) {
+  emit_for_warpgroup(decoder, [pending = decoder.immediate()](Warpgroup& group, Warp& warp) {
+    return group.try_wait(warp, pending) ? Step::kNext : Step::kStay;
+  });
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"wgmma.mma_async", decode_mma_async, 90, 90},
+    {"wgmma.fence", decode_fence, 90, 90},
+    {"wgmma.commit_group", decode_commit, 90, 90},
+    {"wgmma.wait_group", decode_wait, 90, 90},
+});
+
+}  // namespace
+
+std::span<const Form> wgmma_forms() { return kForms; }
+
+}  // namespace fmha::sim

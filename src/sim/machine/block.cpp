@@ -1,0 +1,93 @@
+#include "sim/machine/block.hpp"
+
+#include <cstring>
+
+#include "core/math.hpp"
+#include "sim/machine/cluster.hpp"
+
+namespace fmha::sim {
+namespace {
+
+/// What a live mbarrier's bytes hold, so that a store over it is noticed. Its state is kept apart.
+constexpr uint64_t kMbarrierMark = 0x7fc1'6d62'7fc1'6172;
+
+}  // namespace
+
+Block::Block(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena)
+    : cluster(owner),
+      rank(rank_in_cluster),
+      id(owner.grid.block_at(owner.index, rank)),
+      shared(owner.grid, owner.log, arena),
+      live_warps_(static_cast<uint32_t>(ceil_div(volume(owner.grid.shape.block), kWarpSize))) {
+  for (uint32_t i = 0; i < live_warps_; ++i) warps.emplace_back(*this, static_cast<uint16_t>(i), arena);
+  for (uint32_t i = 0; i < live_warps_ / Warpgroup::kWarps; ++i) warpgroups.emplace_back(cluster.new_agent());
+}
+
+Mbarrier& Block::init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by) {
+  shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
+  shared.store(offset, &kMbarrierMark, Mbarrier::kBytes, by);
+  auto found = mbarriers_.find(offset);
+  if (found == mbarriers_.end()) {
+    std::string name = shared.name_of(offset);
+    if (cluster.blocks.size() > 1) name += fmt::format(" of cluster rank {}", rank);
+    found = mbarriers_.try_emplace(offset, name, cluster.new_agent(), cluster.log).first;
+  }
+  found->second.init(arrivals, by);
+  return found->second;
+}
+
+Mbarrier& Block::mbarrier_at(uint32_t offset, const Access& by) {
+  shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
+  const auto found = mbarriers_.find(offset);
+  if (found == mbarriers_.end())
+    throw KernelFault(HazardKind::kBarrierMisuse,
+                      "{} is used as an mbarrier before any mbarrier.init: initialise it, then synchronise the {}",
+                      shared.name_of(offset), by.actor.block_rank == rank ? "block" : "cluster");
+  if (std::memcmp(shared.at(offset), &kMbarrierMark, Mbarrier::kBytes) != 0)
+    throw KernelFault(HazardKind::kBarrierMisuse, "mbarrier {} has been invalidated, or overwritten by a store",
+                      shared.name_of(offset));
+  if (cluster.grid.options.check_hazards) found->second.check_published(by);
+  return found->second;
+}
+
+void Block::invalidate_mbarrier(uint32_t offset) {
+  shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
+  std::memset(shared.at(offset), static_cast<int>(kPoison), Mbarrier::kBytes);
+}
+
+void Block::note_visit(const Access& access) {
+  if (access.actor.block_rank == rank || !cluster.grid.options.check_hazards) return;
+  if (live_warps_ == 0) report_late_visit(access.actor);
+  visits_[access.epoch.agent] = {access.epoch, access.actor};
+}
+
+void Block::report_late_visit(Actor visitor) {
+  cluster.log.report(HazardKind::kRace, visitor, last_exit_, [&] {
+    return fmt::format(
+        "this reaches the shared memory of cluster rank {}, which may have exited by then. "
+        "That block must wait for it, or for a cluster barrier, before it ends",
+        rank);
+  });
+}
+
+void Block::on_exit(Warp& warp) {
+  if (const auto store = warp.bulk_stores.unfinished(); store && cluster.grid.options.check_hazards)
+    cluster.log.report(HazardKind::kRace, *store, warp.actor(), [] {
+      return "the warp exits while this store may still be reading shared memory: "
+             "commit it, and end with cp.async.bulk.wait_group.read 0";
+    });
+  VectorClock unobserved;
+  warp.async_copies.complete(warp.async_copies.last_epoch(), unobserved);
+  warp.bulk_stores.complete(warp.bulk_stores.last_epoch(), unobserved);
+
+  --live_warps_;
+  exit_clock_.join(warp.clock);
+  last_exit_ = warp.actor();
+  for (NamedBarrier& barrier : barriers) barrier.release_if_complete(*this);
+  cluster.barrier.leave(warp);
+  if (live_warps_ > 0) return;
+  for (const auto& [agent, visit] : visits_)
+    if (!exit_clock_.covers(visit.epoch)) report_late_visit(visit.actor);
+}
+
+}  // namespace fmha::sim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory_resource>
+#include <vector>
+
+#include "sim/machine/barriers.hpp"
+#include "sim/machine/grid.hpp"
+#include "sim/machine/mbarrier.hpp"
+#include "sim/machine/shared_memory.hpp"
+#include "sim/machine/warp.hpp"
+#include "sim/machine/warpgroup.hpp"
+
+namespace fmha::sim {
+
+/// A thread block: its warps and what they share.
+class Block {
+ public:
+  Block(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena);
+
+  Mbarrier& init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by);
+  /// Throws KernelFault if no live mbarrier is there.
+  Mbarrier& mbarrier_at(uint32_t offset, const Access& by);
+  void invalidate_mbarrier(uint32_t offset);
+
+  /// Another block's access to this one's shared memory, which must come before this one exits.
+  void note_visit(const Access& access);
+  void on_exit(Warp& warp);
+  uint32_t live_warps() const { return live_warps_; }
+  /// After all the warps that have exited.
+  const VectorClock& exit_clock() const { return exit_clock_; }
+
+  Cluster& cluster;
+  const uint16_t rank;
+  const Dim3 id;
+
+  SharedMemory shared;
+  std::deque<Warp> warps;
+  std::vector<Warpgroup> warpgroups;  ///< the complete ones
+  std::array<NamedBarrier, NamedBarrier::kCount> barriers;
+  uint32_t spare_registers = 0;  ///< for each lane: what `setmaxnreg.dec` gave up, summed over warps
+
+ private:
+  struct Visit {
+    Epoch epoch;
+    Actor actor;
+  };
+
+  void report_late_visit(Actor visitor);
+
+  std::map<uint32_t, Mbarrier> mbarriers_;
+  std::map<Agent, Visit> visits_;
+  uint32_t live_warps_ = 0;
+  VectorClock exit_clock_;
+  Actor last_exit_;
+};
+
+}  // namespace fmha::sim

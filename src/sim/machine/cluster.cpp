@@ -1,0 +1,106 @@
+#include "sim/machine/cluster.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/math.hpp"
+#include "sim/machine/stalls.hpp"
+
+namespace fmha::sim {
+namespace {
+
+constexpr int64_t kLongestTurnLog2 = 11;
+constexpr int64_t kHeaviestWeightLog2 = 6;
+/// Polls that fail this often in a row, with nothing else left to run, are a deadlock.
+constexpr int kMostTimeOuts = 1000;
+constexpr size_t kMostSpans = 1 << 20;
+
+}  // namespace
+
+Cluster::Cluster(const Grid& launch, uint64_t cluster_index, std::pmr::memory_resource* arena)
+    : grid(launch),
+      index(cluster_index),
+      schedule(grid.options.schedule_seed, index),
+      barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)) {
+  for (uint64_t rank = 0; rank < volume(grid.shape.cluster); ++rank)
+    for (Warp& warp : blocks.emplace_back(*this, static_cast<uint16_t>(rank), arena).warps)
+      runners_.push_back({&warp, schedule.magnitude(kHeaviestWeightLog2)});
+}
+
+Agent Cluster::new_agent() {
+  if (agents_ > std::numeric_limits<Agent>::max())
+    throw KernelFault(HazardKind::kUnsupportedInstruction, "the simulator cannot follow this many mbarriers");
+  return static_cast<Agent>(agents_++);
+}
+
+void Cluster::trace(const Span& span) {
+  if (!grid.options.trace_path.empty() && spans.size() < kMostSpans) spans.push_back(span);
+}
+
+std::vector<Hazard> Cluster::run(const std::function<bool()>& cancelled) {
+  try {
+    return run_until_stuck(cancelled);
+  } catch (const KernelFault& fault) {
+    // A kernel that polls only so long, and then traps, has met a deadlock.
+    if (fault.kind() == HazardKind::kTrap && time_outs_ > 0) return stalls_;
+    return {{fault.kind(), fault.what(), running_ != nullptr ? running_->actor() : event_actor_}};
+  }
+}
+
+std::vector<Hazard> Cluster::run_until_stuck(const std::function<bool()>& cancelled) {
+  while (!cancelled()) {
+    if (tally.instructions > grid.options.step_limit) return {describe_hang(*this)};
+    while (schedule.has_event_by(tally.instructions)) run_event();
+
+    running_ = pick_warp();
+    if (running_ != nullptr) {
+      running_->run(schedule.magnitude(kLongestTurnLog2));
+      if (running_->exited()) std::erase_if(runners_, [&](const Runner& runner) { return runner.warp == running_; });
+    } else if (schedule.has_event()) {
+      run_event();
+    } else if (runners_.empty()) {
+      break;
+    } else if (!wake_stuck_warps()) {
+      return stalls_;
+    }
+  }
+  return {};
+}
+
+void Cluster::run_event() {
+  const Schedule::Event event = schedule.take_event();
+  running_ = nullptr;
+  event_actor_ = event.actor;
+  event.run();
+  note_progress();
+}
+
+Warp* Cluster::pick_warp() {
+  Warp* picked = nullptr;
+  int64_t total_weight = 0;
+  for (const Runner& runner : runners_) {
+    if (!runner.warp->paths.select()) continue;
+    total_weight += runner.weight;
+    if (schedule.below(total_weight) < runner.weight) picked = runner.warp;
+  }
+  return picked;
+}
+
+bool Cluster::wake_stuck_warps() {
+  bool woken = false;
+  for (const Runner& runner : runners_) woken |= runner.warp->paths.abandon_joins();
+  if (woken) return true;
+
+  if (time_outs_ == 0) stalls_ = describe_deadlock(*this);
+  if (++time_outs_ > kMostTimeOuts) return false;
+  for (const Runner& runner : runners_) {
+    for (Path& path : runner.warp->paths.all()) {
+      if (path.wait.is_over() || !path.wait.may_time_out) continue;
+      path.wait = {};
+      path.timed_out = woken = true;
+    }
+  }
+  return woken;
+}
+
+}  // namespace fmha::sim

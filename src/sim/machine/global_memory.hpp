@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/machine/address_map.hpp"
+
+namespace fmha::sim {
+
+/// What fresh memory holds: a NaN in every float format.
+inline constexpr std::byte kPoison{0xff};
+
+/// The device's buffers. Kernels may use them from many threads, but only the host allocates.
+class GlobalMemory {
+ public:
+  uint64_t allocate(uint64_t bytes, std::string_view name);
+  void release(uint64_t address) noexcept;
+  uint64_t live_bytes() const { return live_bytes_; }
+
+  /// Throws KernelFault unless the range lies in one buffer.
+  std::byte* locate(uint64_t address, uint64_t bytes) {
+    const uint64_t region = address_map::region_of(address);
+    const uint64_t index = region - address_map::kFirstBufferRegion;
+    const uint64_t offset = address - address_map::base_of(region);
+    if (index >= buffers_.size()) fail(address, bytes);
+    std::vector<std::byte>& data = buffers_[index].data;
+    if (offset > data.size() || bytes > data.size() - offset) fail(address, bytes);
+    return data.data() + offset;
+  }
+
+  /// "'k'+128"
+  std::string name_of(uint64_t address) const;
+
+ private:
+  struct Buffer {
+    std::string name;
+    std::vector<std::byte> data;
+    bool released = false;
+  };
+
+  const Buffer* buffer_near(uint64_t address) const;
+  [[noreturn]] void fail(uint64_t address, uint64_t bytes) const;
+
+  std::vector<Buffer> buffers_;
+  uint64_t live_bytes_ = 0;
+};
+
+}  // namespace fmha::sim

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "sim/hazards/shadow_memory.hpp"
+#include "sim/machine/paths.hpp"
+
+namespace fmha::sim {
+
+/// PTX ISA, "mbarrier". A phase completes when no arrival and no byte is pending.
+class Mbarrier {
+ public:
+  static constexpr uint32_t kBytes = 8;
+
+  Mbarrier(std::string name, Agent agent, HazardLog& log) : name_(std::move(name)), agent_(agent), log_(&log) {}
+
+  void init(uint32_t arrivals, const Access& by);
+  /// Reports a use that is not ordered after `init`.
+  void check_published(const Access& by) const;
+
+  void arrive(uint32_t count, const VectorClock& after, Actor actor);
+  /// `mbarrier.arrive_drop`: later phases expect fewer.
+  void drop(uint32_t count);
+  /// `cp.async.mbarrier.arrive` without `.noinc`: this phase expects more.
+  void add_pending(uint32_t count) { pending_ += count; }
+  void expect_bytes(uint32_t bytes);
+  void complete_bytes(uint32_t bytes, const VectorClock& after, Actor actor);
+
+  /// Since `init`.
+  uint32_t phase() const { return completions_ - completions_at_init_; }
+  /// Of a copy that completes on the current phase.
+  Epoch copy_epoch() const { return {agent_, completions_ + 1}; }
+  /// What a wait that succeeds now comes after.
+  const VectorClock& observe(Actor waiter);
+  /// Until the current phase completes.
+  Wait wait() const;
+
+ private:
+  void complete_phase_if_due();
+  Stall stall() const;
+
+  std::string name_;
+  Agent agent_;
+  HazardLog* log_;
+
+  uint32_t expected_ = 0;
+  uint32_t pending_ = 0;
+  int64_t expected_bytes_ = 0;  ///< in this phase
+  int64_t completed_bytes_ = 0;
+  uint32_t completions_ = 0;
+  uint32_t completions_at_init_ = 0;
+
+  VectorClock arriving_;
+  VectorClock completed_;
+  Epoch init_epoch_;
+  Actor init_actor_;
+  std::optional<Actor> last_arrival_;
+  uint32_t observed_phase_ = 0;
+};
+
+}  // namespace fmha::sim

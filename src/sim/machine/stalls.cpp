@@ -1,0 +1,72 @@
+#include "sim/machine/stalls.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "sim/machine/cluster.hpp"
+
+namespace fmha::sim {
+namespace {
+
+/// Warps of one block that wait at one instruction for the same thing.
+struct Waiters {
+  Stall stall;
+  Actor first;
+  std::vector<int> warps;
+
+  std::string sentence() const {
+    std::string list;
+    for (const int warp : warps) list += fmt::format("{}{}", list.empty() ? "" : ", ", warp);
+    return warps.size() > 1 ? fmt::format("warps {} wait {}", list, stall.what)
+                            : fmt::format("warp {} waits {}", list, stall.what);
+  }
+};
+
+void add_waiter(std::vector<Waiters>& all, Stall stall, Actor actor) {
+  auto same = std::ranges::find_if(all, [&](const Waiters& known) {
+    return known.first.pc == actor.pc && known.first.block_rank == actor.block_rank && known.stall.what == stall.what;
+  });
+  if (same == all.end()) same = all.insert(all.end(), {std::move(stall), actor});
+  if (same->warps.empty() || same->warps.back() != actor.warp) same->warps.push_back(actor.warp);
+}
+
+std::vector<Waiters> waiters_of(const Cluster& cluster) {
+  std::vector<Waiters> all;
+  for (const Block& block : cluster.blocks) {
+    for (const Warp& warp : block.warps) {
+      for (const Path& path : warp.paths.all()) {
+        if (!path.wait.is_over()) {
+          add_waiter(all, path.wait.explain(), {path.wait.pc, block.rank, warp.index});
+        } else if (path.parked == Path::Parked::kAtCollective) {
+          const Stall stall{fmt::format("with lanes {:#010x} for the other threads of the warp", path.lanes)};
+          add_waiter(all, stall, {path.pc, block.rank, warp.index});
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(all, {}, [](const Waiters& waiters) { return waiters.stall.blame; });
+  return all;
+}
+
+}  // namespace
+
+std::vector<Hazard> describe_deadlock(const Cluster& cluster) {
+  std::vector<Hazard> hazards;
+  for (const Waiters& waiters : waiters_of(cluster))
+    hazards.push_back({HazardKind::kDeadlock, waiters.sentence(), waiters.first, waiters.stall.last_arrival});
+  return hazards;
+}
+
+Hazard describe_hang(const Cluster& cluster) {
+  const Warp* busiest = &cluster.blocks.front().warps.front();
+  for (const Block& block : cluster.blocks)
+    for (const Warp& warp : block.warps)
+      if (!warp.exited() && (busiest->exited() || warp.steps > busiest->steps)) busiest = &warp;
+
+  std::string message = fmt::format("warp {} still runs here after its block has executed {} instructions",
+                                    busiest->index, cluster.grid.options.step_limit);
+  for (const Waiters& waiters : waiters_of(cluster)) message += "; " + waiters.sentence();
+  return {HazardKind::kHang, message, busiest->actor()};
+}
+
+}  // namespace fmha::sim

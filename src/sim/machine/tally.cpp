@@ -1,0 +1,36 @@
+#include "sim/machine/tally.hpp"
+
+#include <string>
+#include <utility>
+
+namespace fmha::sim {
+namespace {
+
+constexpr auto kFields = std::to_array<std::pair<const char*, int64_t Tally::*>>({
+    {"instructions", &Tally::instructions},
+    {"mma_flops", &Tally::mma_flops},
+    {"mma_flops_8bit", &Tally::mma_flops_8bit},
+    {"global_read_bytes", &Tally::global_read_bytes},
+    {"global_write_bytes", &Tally::global_write_bytes},
+    {"shared_read_bytes", &Tally::shared_read_bytes},
+    {"shared_write_bytes", &Tally::shared_write_bytes},
+    {"ex2", &Tally::ex2},
+});
+
+}  // namespace
+
+Tally& Tally::operator+=(const Tally& other) {
+  for (const auto& [name, field] : kFields) this->*field += other.*field;
+  for (size_t i = 0; i < pmevents.size(); ++i) pmevents[i] += other.pmevents[i];
+  return *this;
+}
+
+Counters Tally::counters() const {
+  Counters all;
+  for (const auto& [name, field] : kFields) all[name] = this->*field;
+  for (size_t i = 0; i < pmevents.size(); ++i)
+    if (pmevents[i] != 0) all["pmevent_" + std::to_string(i)] = pmevents[i];
+  return all;
+}
+
+}  // namespace fmha::sim

@@ -1,0 +1,143 @@
+#include "sim/machine/warp.hpp"
+
+#include <utility>
+
+#include "sim/machine/cluster.hpp"
+
+namespace fmha::sim {
+namespace {
+
+/// Threads that spin on a flag never sleep, so the others of their warp get a turn this often.
+constexpr int64_t kStepsBetweenYields = 1 << 14;
+
+LaneMask lanes_of_warp(const Grid& grid, int index) {
+  const uint64_t threads = volume(grid.shape.block) - static_cast<uint64_t>(index) * kWarpSize;
+  return threads >= kWarpSize ? kAllLanes : lane_bit(static_cast<int>(threads)) - 1;
+}
+
+}  // namespace
+
+Warp::Warp(Block& owner, uint16_t index_in_block, std::pmr::memory_resource* arena)
+    : cluster(owner.cluster),
+      block(owner),
+      tally(cluster.tally),
+      index(index_in_block),
+      paths(lanes_of_warp(cluster.grid, index)),
+      registers(cluster.grid.program.slots, arena),
+      shadow(cluster.grid.program.slots, cluster.log, arena),
+      local_memory(size_t{cluster.grid.program.local_bytes} * kWarpSize, kPoison, arena),
+      async_copies(cluster.new_agent()),
+      bulk_stores(cluster.new_agent()),
+      register_budget(cluster.grid.program.registers_at_launch),
+      program_(cluster.grid.program),
+      checks_hazards_(cluster.grid.options.check_hazards),
+      epoch_{cluster.new_agent(), 0},
+      actor_{0, owner.rank, index} {
+  tick();
+  fill_constants();
+  if (checks_hazards_)
+    for (const Reg reg : program_.accumulators) shadow.mark(reg, Taint::whole(kAllLanes), kNoPc);
+}
+
+void Warp::fill_constants() {
+  for (const Constant& constant : program_.constants) {
+    registers.fill(constant.reg, constant.value, kAllLanes);
+    if (constant.base == nullptr) continue;
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      registers.set(constant.reg, lane, constant.value + constant.base(*this, lane));
+  }
+}
+
+void Warp::run(int64_t budget) {
+  for (; budget > 0 && paths.select(); --budget) {
+    if (!paths.diverged() || paths.reconverge()) step();
+    if (++steps % kStepsBetweenYields == 0) {
+      paths.abandon_joins();
+      paths.rotate();
+    }
+  }
+}
+
+inline void Warp::step() {
+  const Path& path = paths.current();
+  actor_.pc = path.pc;
+  const Instruction& next = instruction();
+  active_ = next.guard ? path.lanes & registers.lanes_where(*next.guard) : path.lanes;
+
+  if (active_ != 0) {
+    const bool must_gather = next.collective && paths.diverged();
+    if (must_gather && !gather(*next.collective)) return;
+    if (checks_hazards_) shadow.step(next.flow, *this, active_, actor_);
+    const Step outcome = next.operation->execute(*this);
+    if (outcome == Step::kNext) {
+      if (must_gather) pass_waiting_lanes(next.collective->meeting, members_);
+      ++paths.current().pc;
+    } else if (!exited() && !paths.current().wait.is_over()) {
+      return;  // it will be tried again, and counted then
+    }
+  } else {
+    ++paths.current().pc;
+  }
+  ++tally.instructions;
+  ++clock.time;
+}
+
+bool Warp::gather(const Collective& collective) {
+  members_ = collective.members ? 0 : kAllLanes;
+  if (collective.members)
+    for (const int lane : EachLane(active_)) members_ |= registers.words(*collective.members)[lane];
+
+  const LaneMask present = paths.current().lanes | lanes_waiting_at(collective.meeting);
+  if ((members_ & paths.live() & ~present) == 0) return true;
+  paths.current().parked = Path::Parked::kAtCollective;
+  return false;
+}
+
+LaneMask Warp::lanes_waiting_at(Meeting meeting) const {
+  LaneMask lanes = 0;
+  for (const Path& path : paths.all()) {
+    const std::optional<Collective>& theirs = program_.instructions[path.pc].collective;
+    if (path.parked == Path::Parked::kAtCollective && theirs && theirs->meeting == meeting) lanes |= path.lanes;
+  }
+  return meeting == Meeting::kSameInstruction ? 0 : lanes;
+}
+
+void Warp::pass_waiting_lanes(Meeting meeting, LaneMask members) {
+  const LaneMask passing = lanes_waiting_at(meeting) & members;
+  for (Path& path : paths.all()) {
+    if ((path.lanes & passing) == 0) continue;
+    path.parked = Path::Parked::kNo;
+    ++path.pc;
+  }
+}
+
+void Warp::require_all_lanes() const {
+  if (active_ != kAllLanes)
+    throw KernelFault(HazardKind::kBarrierMisuse,
+                      "all 32 threads of a warp must execute this, but only lanes {:#010x} do", active_);
+}
+
+void Warp::tick() {
+  ++epoch_.count;
+  clock.include(epoch_);
+}
+
+void Warp::wait_for(const VectorClock& other) {
+  const uint64_t start = clock.time;
+  clock.join(other);
+  cluster.trace({Span::Kind::kWait, actor_, start, clock.time + 1});
+}
+
+void Warp::sleep(Wait wait) {
+  wait.pc = actor_.pc;
+  paths.current().wait = std::move(wait);
+}
+
+void Warp::sleep_whole(const Wait& wait) {
+  for (Path& path : paths.all()) {
+    path.wait = wait;
+    path.wait.pc = actor_.pc;
+  }
+}
+
+}  // namespace fmha::sim

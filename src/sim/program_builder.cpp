@@ -1,0 +1,211 @@
+#include "sim/program_builder.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/math.hpp"
+#include "core/text.hpp"
+#include "sim/decode/join_points.hpp"
+#include "sim/isa/control.hpp"
+#include "sim/isa/instruction_set.hpp"
+
+namespace fmha::sim {
+namespace {
+
+using Kind = ptx::Operand::Kind;
+
+constexpr size_t kMostStatements = 1 << 20;
+constexpr size_t kDeepestCall = 64;
+constexpr uint64_t kMostGlobalBytes = uint64_t{1} << 30;
+
+class Builder {
+ public:
+  Builder(const ptx::Module& module, const GlobalAddresses& globals, int arch)
+      : module_(module), arch_(arch), storage_(program_, globals) {}
+
+  Program build(const ptx::Function& kernel) && {
+    Frame frame(module_, kernel, storage_);
+    for (const ptx::Variable& parameter : kernel.parameters)
+      frame.bind_parameter(parameter, storage_.place_parameter(parameter));
+    add_function(frame);
+    add_statement({.opcode = "exit"}, frame);
+    storage_.finish();
+    find_join_points(program_.instructions);
+    return std::move(program_);
+  }
+
+ private:
+  uint32_t next_pc() const { return static_cast<uint32_t>(program_.instructions.size()); }
+
+  void add_function(Frame& frame) {
+    call_stack_.push_back(&frame.function);
+    std::vector<uint32_t> pcs;
+    for (const ptx::Statement& statement : frame.function.statements) {
+      pcs.push_back(next_pc());
+      add_statement(statement, frame);
+    }
+    pcs.push_back(next_pc());
+    for (const uint32_t pc : std::span(pcs).first(pcs.size() - 1))
+      for (uint32_t& target : program_.instructions[pc].targets)
+        if (target != kNoPc) target = pcs[target];
+    call_stack_.pop_back();
+  }
+
+  /// Every statement becomes one instruction, and a call is followed by those of its callee.
+  void add_statement(const ptx::Statement& statement, Frame& frame) {
+    if (next_pc() > kMostStatements) throw InputError("the kernel has over {} instructions", kMostStatements);
+    Instruction instruction{
+        .mnemonic = statement.mnemonic(), .ptx_line = statement.ptx_line, .location = statement.location};
+    std::optional<Frame> callee;
+    try {
+      decode(statement, frame, instruction, callee);
+    } catch (const Refusal& refusal) {
+      callee.reset();
+      refuse(statement, frame, instruction, refusal.what());
+    }
+    program_.instructions.push_back(std::move(instruction));
+    if (callee) add_function(*callee);
+  }
+
+  void decode(const ptx::Statement& statement, Frame& frame, Instruction& instruction, std::optional<Frame>& callee) {
+    const Form* form = find_form(statement);
+    const auto modifiers_in_name = form != nullptr ? std::ranges::count(form->name.substr(1), '.') : 0;
+    Decoder decoder(statement, modifiers_in_name, frame, program_, instruction);
+    if (statement.guard) instruction.guard = decoder.predicate(*statement.guard);
+    instruction.flow = {};  // control flow carries no data
+
+    if (const ptx::Function* function = callee_of(statement)) {
+      bind_call(statement, frame, callee.emplace(module_, *function, storage_));
+      return emit_call(statement, decoder);
+    }
+    if (form == nullptr) throw Refusal("it is not modelled");
+    if (arch_ < form->first_arch || arch_ > form->last_arch) throw Refusal("sm_{} does not have it", arch_);
+    form->decode(decoder);
+    decoder.require_all_taken();
+  }
+
+  void refuse(const ptx::Statement& statement, Frame& frame, Instruction& instruction, std::string reason) {
+    instruction.flow = {};
+    instruction.collective.reset();
+    instruction.targets.clear();
+    instruction.falls_through = false;
+    Decoder(statement, 0, frame, program_, instruction).emit([reason = std::move(reason)](Warp& warp) {
+      throw KernelFault(HazardKind::kUnsupportedInstruction, "the simulator cannot execute {}: {}",
+                        warp.instruction().mnemonic, reason);
+    });
+  }
+
+  const ptx::Function* callee_of(const ptx::Statement& statement) const {
+    const auto name = std::ranges::find(statement.operands, Kind::kName, &ptx::Operand::kind);
+    if (statement.opcode != "call" || name == statement.operands.end()) return nullptr;
+    const auto found = module_.functions.find(name->name);
+    return found != module_.functions.end() && !found->second.is_entry ? &found->second : nullptr;
+  }
+
+  /// The callee's parameters are the caller's variables under other names.
+  void bind_call(const ptx::Statement& call, Frame& caller, Frame& callee) const {
+    if (call_stack_.size() > kDeepestCall || std::ranges::count(call_stack_, &callee.function) > 0)
+      throw Refusal("recursion is not modelled");
+    const auto bind = [&](const std::vector<ptx::Variable>& formals, const ptx::Operand& list) {
+      const std::vector<uint64_t> addresses = caller.parameter_addresses(call.scope, list);
+      if (addresses.size() != formals.size())
+        throw Refusal("it does not match the parameters of '{}'", callee.function.name);
+      for (size_t i = 0; i < formals.size(); ++i) callee.bind_parameter(formals[i], addresses[i]);
+    };
+    bind(callee.function.results, call.operands.front());
+    bind(callee.function.parameters, call.operands.back());
+  }
+
+  /// The callee's instructions follow, so a call only takes the threads that skip it past them.
+  static void emit_call(const ptx::Statement& call, Decoder& decoder) {
+    std::optional<Predicate>& guard = decoder.instruction.guard;
+    if (!guard) return decoder.emit_nothing();
+    guard->negated = !guard->negated;
+    emit_branch(decoder, static_cast<uint32_t>(&call - decoder.frame.function.statements.data()) + 1);
+  }
+
+  const ptx::Module& module_;
+  int arch_;
+  Program program_;
+  Storage storage_;
+  std::vector<const ptx::Function*> call_stack_;
+};
+
+std::vector<uint64_t> directive(const ptx::Function& kernel, std::string_view name) {
+  const auto found = kernel.directives.find(name);
+  return found != kernel.directives.end() ? found->second : std::vector<uint64_t>();
+}
+
+/// Saturates far above any limit of a launch.
+uint64_t product(const std::vector<uint64_t>& values) {
+  uint64_t result = 1;
+  for (const uint64_t value : values) result = std::min<uint64_t>(result * value, 1 << 20);
+  return result;
+}
+
+void read_launch_directives(const ptx::Function& kernel, Program& program) {
+  constexpr uint64_t kRegistersInSm = 65536;
+  constexpr uint64_t kMostRegisters = 255;
+  program.required_block = directive(kernel, "reqntid");
+  program.required_cluster = directive(kernel, "reqnctapercluster");
+  const std::vector<uint64_t> bounds =
+      program.required_block.empty() ? directive(kernel, "maxntid") : program.required_block;
+  program.max_threads = bounds.empty() ? 0 : product(bounds);
+
+  // ptxas gives a kernel that uses setmaxnreg all the registers that its launch bounds allow.
+  const uint64_t resident_threads =
+      round_up(program.max_threads, kWarpSize) * product(directive(kernel, "minnctapersm"));
+  const uint64_t allowed = kRegistersInSm / std::max<uint64_t>(resident_threads, 1) / 8 * 8;
+  const std::vector<uint64_t> limit = directive(kernel, "maxnreg");
+  program.registers_at_launch =
+      static_cast<int>(round_up(std::min(limit.empty() ? allowed : limit[0], kMostRegisters), 8));
+}
+
+uint64_t initial_value(const ptx::Operand& operand, const ptx::Variable& variable, const GlobalAddresses& globals) {
+  if (const std::optional<uint64_t> bits = operand.literal_bits(variable.type)) return *bits;
+  // A function has no address here, and a call through a pointer is refused.
+  const auto target = globals.find(operand.name);
+  return target != globals.end() ? target->second + operand.value : 0;
+}
+
+}  // namespace
+
+GlobalAddresses place_globals(const ptx::Module& module, GlobalMemory& memory) {
+  GlobalAddresses globals;
+  uint64_t total_bytes = 0;
+  for (const auto& [key, variable] : module.variables) {
+    if (variable.space != Space::kGlobal && variable.space != Space::kConst) continue;
+    if (variable.range > 0 || (total_bytes += variable.bytes()) > kMostGlobalBytes)
+      throw InputError("the variable '{}' does not fit the simulator's {} for a module", variable.name,
+                       format_bytes(kMostGlobalBytes));
+    globals[variable.name] = memory.allocate(variable.bytes(), variable.name);
+  }
+  for (const auto& [name, address] : globals) {
+    const ptx::Variable& variable = module.variables.find(name)->second;
+    std::byte* data = memory.locate(address, variable.bytes());
+    std::fill_n(data, variable.bytes(), std::byte{0});
+    for (const ptx::Operand& operand : variable.initializer) {
+      const auto bytes = std::bit_cast<std::array<std::byte, 8>>(initial_value(operand, variable, globals));
+      std::copy_n(bytes.begin(), std::min<size_t>(bytes.size(), variable.type.bytes()), data);
+      data += variable.type.bytes();
+    }
+  }
+  return globals;
+}
+
+Program build_program(const ptx::Module& module, std::string_view entry, const GlobalAddresses& globals, int arch) {
+  const auto kernel = module.functions.find(entry);
+  if (kernel == module.functions.end() || !kernel->second.is_entry) {
+    std::vector<std::string> names;
+    for (const auto& [name, function] : module.functions)
+      if (function.is_entry) names.push_back(name);
+    throw InputError("the PTX has no kernel '{}'{}", entry, names.empty() ? "" : ": " + suggest(entry, names));
+  }
+  Program program = Builder(module, globals, arch).build(kernel->second);
+  program.entry = entry;
+  program.sources = module.sources;
+  read_launch_directives(kernel->second, program);
+  return program;
+}
+
+}  // namespace fmha::sim

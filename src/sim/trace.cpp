@@ -1,0 +1,77 @@
+#include "sim/trace.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "core/text.hpp"
+
+namespace fmha::sim {
+namespace {
+
+/// Perfetto slows down on larger files.
+constexpr size_t kMostBytes = 128 << 20;
+constexpr std::array kCategories{"wait", "copy", "mma"};
+constexpr int kTracksInWarp = 1000;
+
+std::string json_string(std::string_view text) {
+  return '"' + replace_all(replace_all(printable(text), "\\", "\\\\"), "\"", "\\\"") + '"';
+}
+
+std::string name_event(std::string_view what, int64_t process, int thread, std::string_view name) {
+  return fmt::format(R"({{"ph":"M","name":"{}","pid":{},"tid":{},"args":{{"name":{}}}}},)"
+                     "\n",
+                     what, process, thread, json_string(name));
+}
+
+/// Slices of one track must not overlap, so spans that do get further tracks. Returns the first that is free.
+int claim_track(std::vector<uint64_t>& busy_until, const Span& span) {
+  auto free = std::ranges::find_if(busy_until, [&](uint64_t end) { return end <= span.start; });
+  if (free == busy_until.end()) free = busy_until.insert(free, 0);
+  *free = span.end;
+  return static_cast<int>(std::min<size_t>(free - busy_until.begin(), kTracksInWarp / kCategories.size() - 1));
+}
+
+}  // namespace
+
+bool Trace::is_full() const { return events_.size() > kMostBytes; }
+
+void Trace::add(const Grid& grid, uint64_t cluster_index, std::span<const Span> spans) {
+  if (is_full()) return;
+  const int64_t first_process = processes_ + 1;
+  for (uint32_t rank = 0; rank < volume(grid.shape.cluster); ++rank) {
+    const Dim3 block = grid.block_at(cluster_index, rank);
+    events_ += name_event("process_name", ++processes_, 0,
+                          fmt::format("{} block ({}, {}, {})", grid.program.entry, block[0], block[1], block[2]));
+  }
+
+  std::map<std::tuple<int, int, Span::Kind>, std::vector<uint64_t>> tracks;
+  std::set<std::pair<int64_t, int>> named;
+  for (const Span& span : spans) {
+    const auto kind = static_cast<int>(span.kind);
+    const int64_t process = first_process + span.actor.block_rank;
+    const int track = claim_track(tracks[{span.actor.block_rank, span.actor.warp, span.kind}], span);
+    const int thread =
+        1 + span.actor.warp * kTracksInWarp + kind * static_cast<int>(kTracksInWarp / kCategories.size()) + track;
+    if (named.emplace(process, thread).second)
+      events_ +=
+          name_event("thread_name", process, thread, fmt::format("warp {:02} {}", span.actor.warp, kCategories[kind]));
+
+    const Instruction& instruction = grid.program.instructions[span.actor.pc];
+    const ptx::SourceLine source = grid.program.sources.kernel_line(instruction.location).value_or(ptx::SourceLine{});
+    events_ += fmt::format(
+        R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{},"dur":{},"args":{{"warp":{},"file":{},"line":{}}}}},)"
+        "\n",
+        kCategories[kind], json_string(instruction.mnemonic), process, thread, span.start, span.end - span.start,
+        span.actor.warp, json_string(source.file), source.line);
+  }
+}
+
+std::string Trace::json() const {
+  return fmt::format(R"({{"otherData":{{"time":"logical ticks","truncated":{}}},"traceEvents":[)"
+                     "\n{}\n]}}\n",
+                     is_full(), std::string_view(events_).substr(0, events_.find_last_of(',')));
+}
+
+}  // namespace fmha::sim
