@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/shared_library.hpp"
+#include "core/text.hpp"
 
 namespace fmha {
 namespace {
@@ -132,6 +133,9 @@ CompiledKernel run_nvrtc(const std::string& name, const std::string& text, const
     throw CompileError("{} does not compile:\n{}", name,
                        kernel.log.empty() ? api.nvrtcGetErrorString(result) : kernel.log.c_str());
   kernel.ptx = without_terminator(api.read(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX));
+  // NVRTC puts the working directory before a relative name, but an embedded source is not there.
+  if (std::error_code error; std::filesystem::path(name).is_relative())
+    kernel.ptx = replace_all(kernel.ptx, '"' + (std::filesystem::current_path(error) / "").string(), "\"");
   kernel.cubin = api.read(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
   return kernel;
 }

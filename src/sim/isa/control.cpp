@@ -86,7 +86,7 @@ void decode_setmaxnreg(Decoder& decoder) {
     uint32_t& spare = warp.block.spare_registers;
     const int more = wanted - warp.register_budget;
     if (more > static_cast<int>(spare)) {
-      warp.sleep({spare, [=, &spare] {
+      warp.sleep({warp.block.register_transfers, [=, &spare] {
                     return Stall{fmt::format("for {} more registers a thread, but the block has {} left for it: the "
                                              "setmaxnreg counts add up to more than it was launched with",
                                              more, spare),
@@ -95,6 +95,7 @@ void decode_setmaxnreg(Decoder& decoder) {
       return Step::kStay;
     }
     spare -= more;
+    ++warp.block.register_transfers;
     warp.register_budget = wanted;
     return Step::kNext;
   });

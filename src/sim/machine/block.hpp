@@ -42,6 +42,7 @@ class Block {
   std::vector<Warpgroup> warpgroups;  ///< the complete ones
   std::array<NamedBarrier, NamedBarrier::kCount> barriers;
   uint32_t spare_registers = 0;  ///< for each lane: what `setmaxnreg.dec` gave up, summed over warps
+  uint32_t register_transfers = 0;
 
  private:
   struct Visit {

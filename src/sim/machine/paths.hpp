@@ -22,7 +22,7 @@ struct Stall {
   std::optional<Actor> last_arrival;
 };
 
-/// A sleep that lasts until a counter changes.
+/// A sleep that lasts until a counter, which only grows, changes.
 struct Wait {
   Wait() = default;
   Wait(const uint32_t& watched, std::function<Stall()> explanation, bool can_time_out = false)

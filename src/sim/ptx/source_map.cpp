@@ -3,8 +3,9 @@
 namespace fmha::sim::ptx {
 namespace {
 
-/// An inlined function with code on no more lines than this is a wrapper.
+/// An inlined function with code on no more lines than this is a wrapper. Headers hold longer ones.
 constexpr size_t kWrapperLines = 4;
+constexpr size_t kWrapperLinesInHeader = 8;
 
 }  // namespace
 
@@ -42,8 +43,8 @@ std::optional<SourceLine> SourceMap::kernel_line(Id id) const {
 
   for (; id != outermost; id = locations_[id].caller) {
     const Location& location = locations_[id];
-    const bool in_wrapper = locations_[location.caller].callee_lines.size() <= kWrapperLines;
-    if (!in_wrapper && location.position.file == locations_[outermost].position.file) break;
+    const bool in_header = location.position.file != locations_[outermost].position.file;
+    if (locations_[location.caller].callee_lines.size() > (in_header ? kWrapperLinesInHeader : kWrapperLines)) break;
   }
   return line_of(id);
 }

@@ -35,7 +35,7 @@ class SourceMap {
 
   /// The instruction's own line, then each call that it was inlined through.
   std::vector<SourceLine> stack(Id id) const;
-  /// The line to show a kernel's author: the innermost one that is in the kernel's file and not in a short wrapper.
+  /// The line to show a kernel's author: the innermost one that is not in a short wrapper.
   std::optional<SourceLine> kernel_line(Id id) const;
 
  private:
