@@ -35,6 +35,7 @@ install_system_packages() {
     want_header gmock/gmock.h libgmock-dev
   fi
   install_wanted
+  [[ -d /usr/share/javascript/chart.js || -x $build/fmha-bench ]] || install_optional libjs-chart.js "HTML reports will have no charts"
 }
 
 install_test_tools() {

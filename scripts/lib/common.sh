@@ -31,9 +31,12 @@ install_wanted() {
   fi
   say "installing with apt: ${wanted[*]}"
   "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying with the package lists at hand"
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${wanted[@]}" >/dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${wanted[@]}" >/dev/null || die "apt could not install: ${wanted[*]}"
   wanted=()
 }
+
+# install_optional PACKAGE CONSEQUENCE
+install_optional() { (wanted=("$1") && install_wanted) || say "going on without $1: $2"; }
 
 make_venv() {
   "$venv/bin/python" -m pip --version &>/dev/null && return

@@ -1,1 +1,12 @@
 fmha_library(report USES results)
+fmha_embed(report embedded_page ${CMAKE_CURRENT_SOURCE_DIR}/page page.css page.js charts.js)
+
+# Chart.js 3 or 4 goes into each HTML report. Without it the page has its tables only.
+find_file(FMHA_CHART_JS NAMES chart.umd.min.js chart.umd.js chart.min.js PATHS /usr/share/javascript/chart.js)
+if(FMHA_CHART_JS)
+  cmake_path(GET FMHA_CHART_JS PARENT_PATH chart_folder)
+  cmake_path(GET FMHA_CHART_JS FILENAME chart_file)
+else()
+  message(STATUS "Chart.js was not found: HTML reports will have no charts")
+endif()
+fmha_embed(report embedded_chart_library "${chart_folder}" ${chart_file})

@@ -14,6 +14,7 @@ const std::vector<Format>& formats() {
       {"markdown", "A summary for a pull request or a CI job", write_markdown},
       {"junit", "JUnit XML, one test for each result", write_junit},
       {"gbench", "Google Benchmark's JSON", write_gbench},
+      {"html", "One self-contained page with charts", write_html},
   };
   return kFormats;
 }

@@ -17,7 +17,7 @@ Report report_from_json(std::string_view text, std::string_view source);
 /// One line each, for a worker's messages and for the journal. The readers throw InputError.
 std::string to_json_line(const Result& result);
 std::string to_json_line(const Survey& survey);
-std::string to_json_line(const Report& report);
+std::string to_json_line(const Report& report, const std::optional<Gate>& gate = std::nullopt);
 Result result_from_json(std::string_view line);
 Survey survey_from_json(std::string_view line);
 

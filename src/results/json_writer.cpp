@@ -76,11 +76,12 @@ Json encode_summary(const Report& report) {
   return json;
 }
 
-Json encode_report(const Report& report) {
+Json encode_report(const Report& report, const std::optional<Gate>& gate) {
   FieldWriter writer;
   writer("schema", kReportSchema);
   writer.object.update(encode(report));
   writer.object["summary"] = encode_summary(report);
+  if (gate) writer("comparison", *gate);
   Json results = encode(report.results);
   const std::vector<std::optional<double>> speedups = speedups_over(kPeerKernel, report.results);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -97,16 +98,16 @@ Json encode_report(const Report& report) {
 }  // namespace
 
 std::string report_to_json(const Report& report, const std::optional<Gate>& gate) {
-  Json json = encode_report(report);
-  if (gate) json["comparison"] = encode(*gate);
   std::string text;
-  print(text, json, 0);
+  print(text, encode_report(report, gate), 0);
   return text += '\n';
 }
 
 std::string to_json_line(const Result& result) { return compact(encode(result)); }
 std::string to_json_line(const Survey& survey) { return compact(encode(survey)); }
-std::string to_json_line(const Report& report) { return compact(encode_report(report)); }
+std::string to_json_line(const Report& report, const std::optional<Gate>& gate) {
+  return compact(encode_report(report, gate));
+}
 
 std::string json_string(std::string_view text) { return compact(std::string(text)); }
 
