@@ -5,11 +5,12 @@
 namespace fmha::abi {
 
 /// A 16-bit matrix in shared memory as TMA writes it and the tensor cores read it: panels of 64 columns, one after
-/// the other, each with rows of 128 bytes under the 128-byte swizzle. It must start on 1024 bytes.
+/// the other, each with rows of 128 bytes under the 128-byte swizzle.
 struct Panels {
   static constexpr int kColumns = 64;
   static constexpr int kRowBytes = kColumns * kElementBytes;
   static constexpr int kSwizzleRows = 8;
+  static constexpr int kAlignmentBytes = kSwizzleRows * kRowBytes;
 
   int rows;
   int columns;

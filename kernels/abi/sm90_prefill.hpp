@@ -7,13 +7,22 @@ namespace fmha::abi {
 /// What sm90-prefill is compiled for. Each slab has a consumer warpgroup.
 struct Sm90PrefillConfig {
   static constexpr int kSlabRows = 64;  ///< wgmma's M
+  static constexpr int kWarpRows = kSlabRows / kWarpgroupWarps;
 
   PrefillLayout layout;
-  int q_steps;       ///< steps of Q K that take Q from registers
-  int late_steps;    ///< steps of P V that are issued after Q K, and run under the start of the softmax
-  int poly_eighths;  ///< of the exponentials, computed by polynomial
+  int q_steps;        ///< steps of Q K that take Q from registers
+  int late_steps;     ///< steps of P V that are issued after Q K, and run under the start of the softmax
+  int staged_panels;  ///< of O, that leave through shared memory and TMA; the rest are stored from registers
+  int poly_eighths;   ///< of the exponentials, computed by polynomial
 
   constexpr int threads() const { return (1 + layout.slabs) * kWarpgroupThreads; }
+  /// Each consumer warp has its own.
+  constexpr Panels staging() const { return {kWarpRows, staged_panels * Panels::kColumns}; }
+  constexpr int staging_offset(int warp) const {
+    return align_up(layout.shared_bytes(), Panels::kAlignmentBytes) + warp * staging().bytes();
+  }
+  constexpr int shared_bytes() const { return staging_offset(layout.slabs * kWarpgroupWarps); }
+
   constexpr int producer_registers() const { return layout.slabs == 2 ? 24 : 32; }
   constexpr int consumer_registers() const { return layout.slabs <= 2 ? 240 : layout.slabs == 3 ? 160 : 112; }
   /// S, P, O and the part of Q that stays in registers.

@@ -20,15 +20,15 @@ FMHA_DEVICE void transpose_in_quad(Words4& words) {
   }
 }
 
-/// Writes one of each thread's rows of an accumulator, times `factor`, straight to global memory. It needs no
-/// shared memory, so the next tile's loads never wait for it. The whole warp calls it, whatever `wanted` is.
-template <Element kElement, int kColumns, int kCount>
+/// Writes some columns of one of each thread's rows of an accumulator, times `factor`, straight to global memory.
+/// The whole warp calls it, whatever `wanted` is.
+template <Element kElement, int kFirstColumn, int kColumns, int kCount>
 FMHA_DEVICE void store_row(u64 address, bool wanted, const Registers<float, kCount>& values, int row, float factor) {
   constexpr int kLaneColumns = 8;  // 16 bytes
   constexpr int kQuadColumns = QuadLayout::kQuadLanes * kLaneColumns;
   const int lane_column = QuadLayout::quad_lane() * kLaneColumns;
 #pragma unroll
-  for (int column = 0; column < kColumns; column += kQuadColumns) {
+  for (int column = kFirstColumn; column < kColumns; column += kQuadColumns) {
     Words4 words;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {

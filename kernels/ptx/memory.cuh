@@ -41,6 +41,9 @@ FMHA_DEVICE void store_shared(SharedAddress to, const Words4& v) {
                : "memory");
 }
 
+/// Makes this thread's writes to shared memory visible to the tensor cores and TMA, once a barrier follows.
+FMHA_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 /// Through the L2 alone, so that it sees what other blocks of this launch wrote.
 FMHA_DEVICE float load_global_float(u64 from) {
   float value;

@@ -23,6 +23,12 @@ FMHA_DEVICE Words4 ldmatrix_transposed(SharedAddress row) {
   return m;
 }
 
+FMHA_DEVICE void stmatrix(SharedAddress row, const Words4& m) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(m[0]), "r"(m[1]),
+               "r"(m[2]), "r"(m[3])
+               : "memory");
+}
+
 /// d[0..3] += A B, for a 16x16 A and a 16x8 B.
 template <Element kElement>
 FMHA_DEVICE void mma_16x8x16(float* d, const Words4& a, u32 b_low, u32 b_high) {

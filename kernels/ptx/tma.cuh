@@ -37,4 +37,16 @@ FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const Box
       : "memory");
 }
 
+/// Elements outside the tensor are skipped.
+FMHA_DEVICE void tma_store(const TensorMap& map, const BoxCorner& at, SharedAddress from) {
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(&map),
+               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(from)
+               : "memory");
+}
+
+FMHA_DEVICE void tma_commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+/// Waits until this thread's stores have read their shared memory.
+FMHA_DEVICE void tma_wait_stores_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+
 }  // namespace fmha

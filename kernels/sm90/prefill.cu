@@ -28,7 +28,9 @@ FMHA_DEVICE void sync_cluster() {
   cluster_wait();
 }
 
-extern "C" __global__ __launch_bounds__(kConfig.threads(), 1) void sm90_prefill(const __grid_constant__ Params params) {
+extern "C" __global__ __launch_bounds__(kConfig.threads(),
+                                        1) void sm90_prefill(const __grid_constant__ Params params,
+                                                             const __grid_constant__ TensorMap o_map) {
   const Shared shared;
   const int warp = warp_index();
   constexpr int kConsumerWarps = kLayout.slabs * kWarpgroupWarps;
@@ -41,7 +43,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads(), 1) void sm90_prefill(
     produce(params, shared, warp);
   } else {
     if constexpr (kMovesRegisters) setmaxnreg_inc<kConfig.consumer_registers()>();
-    Consumer(params, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
+    Consumer(params, o_map, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
   }
   // No block may leave while another can still arrive on its barriers.
   if constexpr (kLayout.cluster > 1) sync_cluster();

@@ -39,14 +39,28 @@ TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayo
   return panel_map(std::move(buffer), problem.dtype, keys, {{{columns, layout.column_stride, box_rows}, heads, batch}});
 }
 
+TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                             int heads, int positions) {
+  return panel_map(std::move(buffer), problem.dtype, columns,
+                   {{{problem.heads, layout.head_stride, heads},
+                     {problem.sq, layout.token_stride, positions},
+                     {problem.batch, layout.batch_stride, 1}}});
+}
+
 }  // namespace
 
 TensorMapRef query_map(const Problem& problem, int heads, int positions) {
-  const TensorLayout q = layout_of(problem).q;
-  return panel_map("q", problem.dtype, problem.hd,
-                   {{{problem.heads, q.head_stride, heads},
-                     {problem.sq, q.token_stride, positions},
-                     {problem.batch, q.batch_stride, 1}}});
+  return packed_rows_map(problem, "q", layout_of(problem).q, problem.hd, heads, positions);
+}
+
+TensorMapRef output_map(const Problem& problem, int heads, int positions) {
+  return packed_rows_map(problem, "o", layout_of(problem).o, problem.hdv, heads, positions);
+}
+
+Argument map_argument(TensorMapRef map) {
+  Argument argument = Argument::of(TensorMapBytes{});
+  argument.patches = {{0, std::move(map)}};
+  return argument;
 }
 
 TensorMapRef key_map(const Problem& problem, int box_rows) {

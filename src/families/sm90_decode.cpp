@@ -17,40 +17,56 @@ using Config = abi::Sm90DecodeConfig;
 constexpr int kMaxTileM = 64;
 constexpr int kMaxThreads = 256;  // so that each may have 255 registers
 constexpr int kMaxWarpKeys = 64;
+constexpr int kPortableCluster = 8;
 
 struct Choice {
   Config config;
   int splits;
 };
 
+/// A cluster merges a microsecond sooner than global memory does. But its blocks must find room in one GPC, which
+/// leaves SMs idle or doubled up once the grid nears the size of the chip.
+int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
+  if (splits <= 2) return splits;
+  if (2 * units * splits > device.sm_count) return 1;
+  return splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster);
+}
+
+int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
+  // One block on each SM is the quickest, as long as nearly all of them get one. Otherwise two fit.
+  const int64_t one_each = device.sm_count / units;
+  const bool fills_chip = 6 * one_each * units >= 5 * int64_t{device.sm_count};
+  const int64_t most = std::clamp<int64_t>(fills_chip ? one_each : 2 * int64_t{device.sm_count} / units, 1, steps);
+  // Up to two steps each, one cluster is quicker than more blocks with a merge through global memory.
+  if (most <= kPortableCluster || steps <= 2 * kPortableCluster)
+    return static_cast<int>(std::min<int64_t>(most, kPortableCluster));
+  return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
+}
+
 Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   Config config{.operands = operands_of(problem)};
-  config.tile_m =
-      tuned(requested, "tile_m",
-            static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(packed_rows(problem), kMaxTileM))));
-  const int most_key_warps = std::min(4, kMaxThreads / abi::kWarpThreads / config.row_warps());
-  config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * tuned(requested, "key_warps", most_key_warps));
-  config.key_warps = tuned(requested, "key_warps", std::gcd(config.tile_n / Config::kMmaSide, most_key_warps));
-
+  const auto rows = static_cast<unsigned>(std::min<int64_t>(packed_rows(problem), kMaxTileM));
+  config.tile_m = tuned(requested, "tile_m", std::bit_ceil(rows));
   const int64_t units = problem.batch * problem.kv_heads * ceil_div(packed_rows(problem), config.tile_m);
-  const int64_t steps = ceil_div(problem.visible_keys(problem.sq - 1), config.tile_n);
-  const int64_t wanted = std::clamp<int64_t>(device.sm_count / units, 1, steps);
-  const int cluster = tuned(requested, "cluster", 0);
-  const int splits = tuned(requested, "splits",
-                           cluster       ? round_up(wanted, cluster)
-                           : wanted <= 8 ? wanted
-                                         : wanted / 8 * 8);
-  config.cluster = cluster ? cluster : splits <= 8 ? splits : std::gcd(splits, 8);
+  const int64_t keys = problem.visible_keys(problem.sq - 1);
 
-  config.stages = static_cast<int>(std::clamp<int64_t>(ceil_div(steps, splits) + 1, 2, 3));
-  while (config.stages > 2 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
+  // Smaller blocks spread a tiny problem over more SMs.
+  const bool tiny = keys <= 256 && units * kPortableCluster <= device.sm_count / 2;
+  const int warps_left = kMaxThreads / abi::kWarpThreads / config.row_warps();
+  const int most_key_warps = std::min(tiny ? 2 : 4, warps_left);
+  config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * tuned(requested, "key_warps", most_key_warps));
+  config.key_warps = tuned(requested, "key_warps", std::gcd(config.tile_n / Config::kMmaSide, std::min(4, warps_left)));
+
+  const int64_t steps = ceil_div(keys, config.tile_n);
+  const int splits =
+      tuned(requested, "splits", round_up(splits_for(units, steps, device), tuned(requested, "cluster", 1)));
+  config.cluster = tuned(requested, "cluster", cluster_for(splits, units, device));
+
+  const auto fits = [&] { return config.shared_bytes() <= device.shared_bytes_per_block; };
+  config.stages = steps > splits ? 3 : 2;
+  if (!fits()) config.stages = 2;
+  if (!fits()) config.cluster = tuned(requested, "cluster", 1);
   config.stages = tuned(requested, "stages", config.stages);
-  if (config.shared_bytes() > device.shared_bytes_per_block && config.row_warps() > 1 &&
-      !requested.contains("tile_m")) {
-    Tuning fewer_rows = requested;
-    fewer_rows["tile_m"] = config.tile_m / 2;
-    return choose(problem, fewer_rows, device);
-  }
   return {config, splits};
 }
 

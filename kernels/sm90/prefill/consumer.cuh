@@ -1,9 +1,7 @@
 #pragma once
 
 #include "attention/mask.cuh"
-#include "attention/softmax.cuh"
-#include "attention/store_rows.cuh"
-#include "sm90/prefill/operands.cuh"
+#include "sm90/prefill/epilogue.cuh"
 
 namespace fmha::prefill {
 
@@ -42,13 +40,14 @@ class Turn {
 /// wait for a prologue or an epilogue.
 class Consumer {
  public:
-  FMHA_DEVICE Consumer(const Params& params, Shared shared, int consumer, int warp)
+  FMHA_DEVICE Consumer(const Params& params, const TensorMap& o_map, Shared shared, int consumer, int warp)
       : params_(params),
         shared_(shared),
         consumer_(consumer),
         warp_(warp),
         turn_(consumer),
         queries_(shared, consumer),
+        epilogue_(params, o_map, shared, consumer, warp),
         k_ring_(shared.k_ring()),
         v_ring_(shared.v_ring()),
         softmax_(params.shape.scale_log2) {}
@@ -71,6 +70,7 @@ class Consumer {
         queries_.skip();
     }
     turn_.finish();
+    Epilogue::await_staging();
   }
 
  private:
@@ -156,7 +156,7 @@ class Consumer {
   FMHA_DEVICE void end_slab_and_score() {
     issue_both<kValueSteps>();
     await_output<1>();
-    store_output();  // under our own Q K
+    epilogue_.store(slab_, output_, softmax_);  // under our own Q K
     await_scores<0>();
   }
 
@@ -169,7 +169,7 @@ class Consumer {
     multiply_values(output_, probs_, shared_, v_ring_, output_started_);
     turn_.pass();
     await_output<0>();
-    store_output();
+    epilogue_.store(slab_, output_, softmax_);
     slab_open_ = false;
   }
 
@@ -185,23 +185,10 @@ class Consumer {
     }
   }
 
-  FMHA_DEVICE u32 row_in_slab(int row) const { return warp_ * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row); }
-  FMHA_DEVICE int position_of(int row) const { return slab_.position_of(row_in_slab(row)); }
+  FMHA_DEVICE int position_of(int row) const { return slab_.position_of(epilogue_.row_in_slab(row)); }
 
   FMHA_DEVICE Mask<QuadLayout> mask() const {
     return {params_.shape.key_end(position_of(0)), params_.shape.key_end(position_of(1))};
-  }
-
-  FMHA_DEVICE void store_output() const {
-#pragma unroll
-    for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const RowTotal total = softmax_.total(row);
-      const bool wanted = position_of(row) < params_.shape.queries;
-      store_row<kElement, kOperands.hdv>(slab_.row_address(params_.outputs.o, row_in_slab(row)), wanted, output_, row,
-                                         total.inverse_sum);
-      if (wanted && QuadLayout::quad_lane() == 0)
-        store_global(slab_.row_address(params_.outputs.lse, row_in_slab(row)), total.log2_sum * kLn2);
-    }
   }
 
   const Params& params_;
@@ -210,6 +197,7 @@ class Consumer {
   int warp_;  ///< in the warpgroup
   Turn turn_;
   Queries queries_;
+  Epilogue epilogue_;
   KvRing k_ring_;
   KvRing v_ring_;
   Softmax<QuadLayout, kElement> softmax_;

@@ -8,8 +8,11 @@
 
 namespace fmha::prefill {
 
-constexpr Sm90PrefillConfig kConfig{
-    .layout = kLayout, .q_steps = FMHA_Q_STEPS, .late_steps = FMHA_LATE_STEPS, .poly_eighths = FMHA_POLY_EIGHTHS};
+constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
+                                    .q_steps = FMHA_Q_STEPS,
+                                    .late_steps = FMHA_LATE_STEPS,
+                                    .staged_panels = FMHA_STAGED_PANELS,
+                                    .poly_eighths = FMHA_POLY_EIGHTHS};
 
 using Scores = Registers<float, kLayout.tile_n / 2>;
 using Probs = Probabilities<kLayout.tile_n / 2>;

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "attention/softmax.cuh"
+#include "attention/store_rows.cuh"
+#include "ptx/tma.cuh"
+#include "sm90/prefill/operands.cuh"
+
+namespace fmha::prefill {
+
+/// Writes one warp's 16 rows of each slab. What fits goes through shared memory, so that TMA waits for the L2 and
+/// the warp does not.
+class Epilogue {
+ public:
+  FMHA_DEVICE Epilogue(const Params& params, const TensorMap& o_map, Shared shared, int consumer, int warp)
+      : params_(params),
+        o_map_(o_map),
+        staging_(shared.base + kConfig.staging_offset(consumer * kWarpgroupWarps + warp)),
+        first_row_(warp * QuadLayout::kWarpRows) {}
+
+  FMHA_DEVICE u32 row_in_slab(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
+
+  FMHA_DEVICE void store(const Slab& slab, const Output& output, const Softmax<QuadLayout, kElement>& softmax) const {
+    const RowTotal totals[] = {softmax.total(0), softmax.total(1)};
+    if constexpr (kStaging.columns > 0) store_staged(slab, output, {totals[0].inverse_sum, totals[1].inverse_sum});
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) {
+      const bool wanted = slab.position_of(row_in_slab(row)) < params_.shape.queries;
+      store_row<kElement, kStaging.columns, kOperands.hdv>(slab.row_address(params_.outputs.o, row_in_slab(row)),
+                                                           wanted, output, row, totals[row].inverse_sum);
+      if (wanted && QuadLayout::quad_lane() == 0)
+        store_global(slab.row_address(params_.outputs.lse, row_in_slab(row)), totals[row].log2_sum * kLn2);
+    }
+  }
+
+  /// Before the staging is written again, and before the block ends.
+  FMHA_DEVICE static void await_staging() {
+    if constexpr (kStaging.columns > 0) {
+      tma_wait_stores_read();
+      __syncwarp();
+    }
+  }
+
+ private:
+  static constexpr Panels kStaging = kConfig.staging();
+
+  FMHA_DEVICE void store_staged(const Slab& slab, const Output& output, const PerRow<QuadLayout>& factors) const {
+    await_staging();
+#pragma unroll
+    for (int column = 0; column < kStaging.columns; column += 16) {
+      Words4 square;
+#pragma unroll
+      for (int word = 0; word < 4; ++word) {
+        const int index = column / 2 + 2 * word;
+        const float factor = factors[QuadLayout::row_of(index)];
+        square[word] = pack_pair<kElement>(output[index] * factor, output[index + 1] * factor);
+      }
+      stmatrix(staging_ + kStaging.offset(lane_index() % 16, column + lane_index() / 16 * 8), square);
+    }
+    fence_proxy_async();
+    __syncwarp();
+    if (elect_one()) {
+      const int head = slab.head + first_row_ % kLayout.pack;
+#pragma unroll
+      for (int panel = 0; panel < kStaging.count(); ++panel)
+        tma_store(o_map_, {panel * Panels::kColumns, head, slab.position_of(first_row_), slab.batch},
+                  staging_ + panel * kStaging.panel_bytes());
+      tma_commit_stores();
+    }
+  }
+
+  const Params& params_;
+  const TensorMap& o_map_;
+  SharedAddress staging_;
+  u32 first_row_;  ///< in the slab
+};
+
+}  // namespace fmha::prefill

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "abi/sm90_prefill.hpp"
+#include "plan/device.hpp"
+#include "problem/problem.hpp"
+
+namespace fmha {
+
+/// The registers that a consumer needs: its matrices, and what ptxas takes besides.
+int registers_needed(const abi::Sm90PrefillConfig& config);
+
+/// What tile_n must be a multiple of.
+int tile_n_multiple(const abi::Operands& operands);
+
+/// The requested axes, with the rest chosen for speed. The caller checks that a request fits.
+abi::Sm90PrefillConfig choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device);
+
+}  // namespace fmha
