@@ -24,30 +24,9 @@ struct Choice {
   int splits;
 };
 
-/// A cluster merges a microsecond sooner than global memory does. But its blocks must find room in one GPC, which
-/// leaves SMs idle or doubled up once the grid nears the size of the chip.
-int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
-  if (splits <= 2) return splits;
-  if (2 * units * splits > device.sm_count) return 1;
-  return splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster);
-}
-
-int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
-  // One block on each SM is the quickest, as long as nearly all of them get one. Otherwise two fit.
-  const int64_t one_each = device.sm_count / units;
-  const bool fills_chip = 6 * one_each * units >= 5 * int64_t{device.sm_count};
-  const int64_t most = std::clamp<int64_t>(fills_chip ? one_each : 2 * int64_t{device.sm_count} / units, 1, steps);
-  // Up to two steps each, one cluster is quicker than more blocks with a merge through global memory.
-  if (most <= kPortableCluster || steps <= 2 * kPortableCluster)
-    return static_cast<int>(std::min<int64_t>(most, kPortableCluster));
-  return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
-}
-
 Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   Config config{.operands = operands_of(problem)};
-  const auto rows = static_cast<unsigned>(std::min<int64_t>(packed_rows(problem), kMaxTileM));
-  config.tile_m = tuned(requested, "tile_m", std::bit_ceil(rows));
-  const int64_t units = problem.batch * problem.kv_heads * ceil_div(packed_rows(problem), config.tile_m);
+  config.tile_m = decode_tile_m(problem, requested);
   const int64_t keys = problem.visible_keys(problem.sq - 1);
 
   // Smaller blocks spread a tiny problem over more SMs.
