@@ -1,5 +1,9 @@
 #include "families/decode_plan.hpp"
 
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
 
@@ -9,6 +13,30 @@ namespace {
 using Params = abi::DecodeParams;
 
 constexpr int kMaxGridSide = 65535;
+constexpr int kMaxTileM = 64;
+constexpr int kPortableCluster = 8;
+
+/// The query rows of one KV head.
+int64_t packed_rows(const Problem& problem) { return problem.sq * problem.group(); }
+
+/// A cluster merges a microsecond sooner than global memory does. But its blocks must find room in one GPC, which
+/// leaves SMs idle or doubled up once the grid nears the size of the chip.
+int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
+  if (splits <= 2) return splits;
+  if (2 * units * splits > device.sm_count) return 1;
+  return splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster);
+}
+
+int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
+  // One block on each SM is the quickest, as long as nearly all of them get one. Otherwise two fit.
+  const int64_t one_each = device.sm_count / units;
+  const bool fills_chip = 6 * one_each * units >= 5 * int64_t{device.sm_count};
+  const int64_t most = std::clamp<int64_t>(fills_chip ? one_each : 2 * int64_t{device.sm_count} / units, 1, steps);
+  // Up to two steps each, one cluster is quicker than more blocks with a merge through global memory.
+  if (most <= kPortableCluster || steps <= 2 * kPortableCluster)
+    return static_cast<int>(std::min<int64_t>(most, kPortableCluster));
+  return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
+}
 
 Argument argument_of(const Problem& problem, const DecodeKernel& kernel) {
   const DeviceLayout layout = layout_of(problem);
@@ -42,6 +70,30 @@ void add_workspaces(Plan& plan, const abi::MergeLayout& merge) {
 }
 
 }  // namespace
+
+std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own) {
+  own.insert(own.end(), {{"tile_m", "packed query rows in a block", 1, kMaxTileM},
+                         {"splits", "blocks that share out a sequence's keys", 1, 1024},
+                         {"cluster", "splits that merge through distributed shared memory", 1, 16}});
+  return own;
+}
+
+int decode_suitability(const Problem& problem, const DeviceSpec& /*device*/) {
+  return packed_rows(problem) <= kMaxTileM ? 2 : 0;
+}
+
+int decode_tile_m(const Problem& problem, const Tuning& requested) {
+  const auto rows = static_cast<unsigned>(std::min<int64_t>(packed_rows(problem), kMaxTileM));
+  return tuned(requested, "tile_m", std::bit_ceil(rows));
+}
+
+KeySplit choose_split(const Problem& problem, int tile_m, int64_t steps, const Tuning& requested,
+                      const DeviceSpec& device) {
+  const int64_t units = problem.batch * problem.kv_heads * ceil_div(packed_rows(problem), tile_m);
+  const int splits =
+      tuned(requested, "splits", round_up(splits_for(units, steps, device), tuned(requested, "cluster", 1)));
+  return {splits, tuned(requested, "cluster", cluster_for(splits, units, device))};
+}
 
 OrUnsupported<Plan> plan_decode(const Problem& problem, const abi::MergeLayout& merge, const DecodeKernel& kernel) {
   if (problem.batch > kMaxGridSide || problem.kv_heads > kMaxGridSide)

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "abi/decode.hpp"
 #include "families/family.hpp"
@@ -10,8 +11,22 @@
 
 namespace fmha {
 
-/// The query rows of one KV head.
-inline int64_t packed_rows(const Problem& problem) { return problem.sq * problem.group(); }
+/// `own`, then the axes that `decode_tile_m` and `choose_split` read.
+std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own);
+
+/// Above any prefill kernel's where the query rows of a KV head fit one block.
+int decode_suitability(const Problem& problem, const DeviceSpec& device);
+
+int decode_tile_m(const Problem& problem, const Tuning& requested);
+
+struct KeySplit {
+  int splits;
+  int cluster;
+};
+
+/// For a kernel that needs `steps` stages for all the keys.
+KeySplit choose_split(const Problem& problem, int tile_m, int64_t steps, const Tuning& requested,
+                      const DeviceSpec& device);
 
 struct DecodeKernel {
   std::string path;

@@ -1,7 +1,6 @@
 #include "families/sm90_decode.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "abi/sm90_decode.hpp"
@@ -14,10 +13,8 @@ namespace {
 
 using Config = abi::Sm90DecodeConfig;
 
-constexpr int kMaxTileM = 64;
 constexpr int kMaxThreads = 256;  // so that each may have 255 registers
 constexpr int kMaxWarpKeys = 64;
-constexpr int kPortableCluster = 8;
 
 struct Choice {
   Config config;
@@ -30,16 +27,15 @@ Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec&
   const int64_t keys = problem.visible_keys(problem.sq - 1);
 
   // Smaller blocks spread a tiny problem over more SMs.
-  const bool tiny = keys <= 256 && units * kPortableCluster <= device.sm_count / 2;
+  const bool tiny = keys <= 256 && problem.batch * problem.kv_heads <= device.sm_count / 16;
   const int warps_left = kMaxThreads / abi::kWarpThreads / config.row_warps();
   const int most_key_warps = std::min(tiny ? 2 : 4, warps_left);
   config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * tuned(requested, "key_warps", most_key_warps));
   config.key_warps = tuned(requested, "key_warps", std::gcd(config.tile_n / Config::kMmaSide, std::min(4, warps_left)));
 
   const int64_t steps = ceil_div(keys, config.tile_n);
-  const int splits =
-      tuned(requested, "splits", round_up(splits_for(units, steps, device), tuned(requested, "cluster", 1)));
-  config.cluster = tuned(requested, "cluster", cluster_for(splits, units, device));
+  const auto [splits, cluster] = choose_split(problem, config.tile_m, steps, requested, device);
+  config.cluster = cluster;
 
   const auto fits = [&] { return config.shared_bytes() <= device.shared_bytes_per_block; };
   config.stages = steps > splits ? 3 : 2;
@@ -68,10 +64,6 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                  {"cluster", config.cluster}}});
 }
 
-int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
-  return packed_rows(problem) <= kMaxTileM ? 2 : 0;
-}
-
 }  // namespace
 
 Family sm90_decode() {
@@ -79,14 +71,11 @@ Family sm90_decode() {
           .summary = "for few query rows: packed heads, keys split over the chip, one launch",
           .archs = {90},
           .ran_on_hardware = true,
-          .axes = {{"tile_m", "packed query rows in a block", 1, kMaxTileM},
-                   {"tile_n", "keys in a stage", 16, 256, Config::kMmaSide},
-                   {"stages", "buffers for K and V", 2, 16},
-                   {"key_warps", "warps that share out a stage's keys", 1, 8},
-                   {"splits", "blocks that share out a sequence's keys", 1, 1024},
-                   {"cluster", "splits that merge through distributed shared memory", 1, 16}},
+          .axes = decode_axes({{"tile_n", "keys in a stage", 16, 256, Config::kMmaSide},
+                               {"stages", "buffers for K and V", 2, 16},
+                               {"key_warps", "warps that share out a stage's keys", 1, 8}}),
           .plan = plan,
-          .suitability = suitability};
+          .suitability = decode_suitability};
 }
 
 }  // namespace fmha
