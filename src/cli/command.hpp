@@ -61,6 +61,7 @@ Command run_command();
 Command compare_command();
 Command report_command();
 Command launch_command();
+Command selftest_command();
 Command list_command();
 Command completion_command();
 

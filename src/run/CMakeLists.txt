@@ -1,1 +1,1 @@
-fmha_library(run USES check compile config cuda families peers results sim)
+fmha_library(run USES check compile config conformance cuda families peers results sim)

@@ -61,18 +61,6 @@ class LaunchBuffers {
   std::vector<DeviceBuffer> buffers_;
 };
 
-void record(Outcome outcome, Result& result) {
-  result.counters.merge(outcome.counters);
-  result.findings = std::move(outcome.findings);
-  if (outcome.status != Outcome::Status::kCompleted) {
-    result.status = outcome.status == Outcome::Status::kHang ? Status::kHang : Status::kFault;
-    result.reason = outcome.reason;
-  } else if (!result.findings.empty()) {
-    result.status = Status::kFail;
-    result.reason = fmt::format("{}: {}", result.findings.front().kind, result.findings.front().message);
-  }
-}
-
 Result launch(Result result, const Plan& plan, const RunOptions& options, Device& device, const JobEvents& events) {
   const Candidate candidate = candidate_for(plan, device);
   LaunchBuffers buffers(device, options.load_path, plan.workspaces);
@@ -90,7 +78,7 @@ Result launch(Result result, const Plan& plan, const RunOptions& options, Device
     events.running(std::nullopt);
     const bool is_readable = device.spec().simulated || outcome.status == Outcome::Status::kCompleted;
     if (is_readable) buffers.inspect_guards(outcome.findings);
-    record(std::move(outcome), result);
+    record_outcome(std::move(outcome), result);
     if (is_readable && !options.dump_path.empty() && (run == 0 || result.status != Status::kPass))
       buffers.dump(options.dump_path);
   }
@@ -98,6 +86,18 @@ Result launch(Result result, const Plan& plan, const RunOptions& options, Device
 }
 
 }  // namespace
+
+void record_outcome(Outcome outcome, Result& result) {
+  result.counters.merge(outcome.counters);
+  result.findings = std::move(outcome.findings);
+  if (outcome.status != Outcome::Status::kCompleted) {
+    result.status = outcome.status == Outcome::Status::kHang ? Status::kHang : Status::kFault;
+    result.reason = outcome.reason;
+  } else if (!result.findings.empty()) {
+    result.status = Status::kFail;
+    result.reason = fmt::format("{}: {}", result.findings.front().kind, result.findings.front().message);
+  }
+}
 
 BatchRunner launch_runner(std::shared_ptr<Device> device, const Plan& plan, const RunOptions& options) {
   return [device = std::move(device), plan, options](const Batch& batch, const JobEvents& events) {

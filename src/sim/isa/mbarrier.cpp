@@ -91,13 +91,14 @@ void decode_tx(Decoder& decoder) {
 }
 
 struct TestWait {
+  bool only_peeks;
   Reg done;
   Address address;
   Reg phase;  ///< a parity, or the state that an arrive returned
 };
 
-/// A wait that fails mostly sleeps until the phase changes, which spares the kernel's polling loop and lets the
-/// scheduler see a deadlock. Sometimes it returns false at once, for kernels that only peek.
+/// A wait that fails sleeps until the phase changes, or until nothing else can run. That lets the scheduler see a
+/// deadlock, and keeps polling out of the instruction count. Only `test_wait` sometimes returns false at once.
 Step execute(const TestWait& op, Warp& warp) {
   constexpr int64_t kOneInThisManyFails = 8;
   LaneMask done = 0;
@@ -114,7 +115,7 @@ Step execute(const TestWait& op, Warp& warp) {
   });
 
   const bool timed_out = std::exchange(warp.paths.current().timed_out, false);
-  if (done == 0 && !timed_out && warp.cluster.schedule.below(kOneInThisManyFails) != 0) {
+  if (done == 0 && !timed_out && !(op.only_peeks && warp.cluster.schedule.below(kOneInThisManyFails) == 0)) {
     warp.sleep(awaited->wait());
     return Step::kStay;
   }
@@ -122,9 +123,10 @@ Step execute(const TestWait& op, Warp& warp) {
   return Step::kNext;
 }
 
+template <bool kOnlyPeeks>
 void decode_wait(Decoder& decoder) {
   const bool by_parity = decoder.take("parity");
-  decoder.emit_op(TestWait{decoder.destination(kPred), decoder.address(take_modifiers(decoder)),
+  decoder.emit_op(TestWait{kOnlyPeeks, decoder.destination(kPred), decoder.address(take_modifiers(decoder)),
                            decoder.source(by_parity ? kB32 : kB64)});
   if (decoder.has_operand()) decoder.source(kB32);  // how long it may sleep
 }
@@ -136,8 +138,8 @@ constexpr auto kForms = std::to_array<Form>({
     {"mbarrier.arrive_drop", decode_arrive<true>},
     {"mbarrier.expect_tx", decode_tx<false>, 90},
     {"mbarrier.complete_tx", decode_tx<true>, 90},
-    {"mbarrier.test_wait", decode_wait},
-    {"mbarrier.try_wait", decode_wait, 90},
+    {"mbarrier.test_wait", decode_wait<true>},
+    {"mbarrier.try_wait", decode_wait<false>, 90},
 });
 
 }  // namespace
