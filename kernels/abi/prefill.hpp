@@ -17,6 +17,7 @@ struct PrefillLayout {
   int stages;     ///< of K, and of V
   int cluster;    ///< blocks that share each load of K and V
   int pack;       ///< query heads of one KV head that share a slab
+  bool cuts;      ///< some tiles come in parts
 
   constexpr int slab_positions() const { return slab_rows / pack; }
   /// A tile is the work of a whole cluster.
@@ -47,7 +48,11 @@ struct PrefillParams {
   AttentionOutputs outputs;
   AttentionShape shape;
   TileOrder order;
+  TileCuts cuts;
   u64 tile_counter;  ///< a u32 that is zero between calls
+  // Used only where tiles are cut:
+  u64 partials;  ///< [part][consumer warp of the cluster]
+  u64 arrivals;  ///< a u32 for each [cut tile][consumer warp of the cluster]; zero between calls
 };
 
 }  // namespace fmha::abi

@@ -23,6 +23,11 @@ struct Sm90PrefillConfig {
   }
   constexpr int shared_bytes() const { return staging_offset(layout.slabs * kWarpgroupWarps); }
 
+  constexpr int cluster_warps() const { return layout.cluster * layout.slabs * kWarpgroupWarps; }
+  /// A warp's result for a part: each thread's accumulators, four to a vector, and a vector with its rows' log-sums.
+  constexpr int partial_vectors() const { return layout.operands.o_columns() / 8 + 1; }
+  constexpr int partial_bytes() const { return partial_vectors() * kWarpThreads * 16; }
+
   constexpr int producer_registers() const { return layout.slabs == 2 ? 24 : 32; }
   constexpr int consumer_registers() const { return layout.slabs <= 2 ? 240 : layout.slabs == 3 ? 160 : 112; }
   /// S, P, O and the part of Q that stays in registers.

@@ -4,14 +4,18 @@
 
 namespace fmha::abi {
 
-/// A run of query positions of one head, or of several heads packed together.
+/// A run of query positions of one head, or of several heads packed together, with all or a part of its keys.
 struct alignas(16) Tile {
   i32 batch;  ///< negative once the tiles have run out
   i32 head;   ///< the first, if packed
   i32 position;
-  i32 key_blocks;  ///< that any of its rows needs; at least one
+  i32 block_end;    ///< its key blocks end here, and there is at least one
+  i32 block_begin;  ///< 0 for a whole tile
+  i32 part;         ///< among all the parts of all cut tiles; -1 for a whole tile
 
   constexpr bool valid() const { return batch >= 0; }
+  constexpr bool is_part() const { return part >= 0; }
+  constexpr i32 blocks() const { return block_end - block_begin; }
 };
 
 /// The order in which a persistent kernel takes its tiles.
@@ -53,6 +57,31 @@ struct TileOrder {
     const i32 plane = first_plane + planes.remainder(index);
     return {planes_per_batch.quotient(plane), planes_per_batch.remainder(plane),
             tiles_per_plane - 1 - planes.quotient(index)};
+  }
+};
+
+/// The last tiles, which alone would leave SMs idle, are each cut into parts along their keys.
+struct TileCuts {
+  i32 whole_tiles;
+  i32 items;      ///< whole tiles, then parts
+  Divisor parts;  ///< of one cut tile
+
+  static constexpr TileCuts of(i32 tiles, i32 workers, i32 parts) {
+    const i32 cut = parts > 1 ? tiles % workers : 0;
+    return {tiles - cut, tiles - cut + cut * parts, Divisor::of(parts)};
+  }
+
+  constexpr i32 part_of(i32 item) const { return greatest(item - whole_tiles, -1); }
+  constexpr i32 tile_of(i32 item) const {
+    return item < whole_tiles ? item : whole_tiles + parts.quotient(part_of(item));
+  }
+
+  /// Narrows a tile to one part's keys. A part with none gets the block past the end, which the mask hides.
+  constexpr void narrow(Tile& tile) const {
+    const i32 index = parts.remainder(tile.part);
+    const i32 each = parts.quotient(tile.block_end), longer = parts.remainder(tile.block_end);
+    tile.block_begin = index * each + least(index, longer);
+    tile.block_end = tile.block_begin + greatest(each + (index < longer), 1);
   }
 };
 

@@ -20,15 +20,15 @@ FMHA_DEVICE void transpose_in_quad(Words4& words) {
   }
 }
 
-/// Writes some columns of one of each thread's rows of an accumulator, times `factor`, straight to global memory.
-/// The whole warp calls it, whatever `wanted` is.
-template <Element kElement, int kFirstColumn, int kColumns, int kCount>
-FMHA_DEVICE void store_row(u64 address, bool wanted, const Registers<float, kCount>& values, int row, float factor) {
+/// Writes the columns [kFirstColumn, columns) of one of each thread's rows of an accumulator, times `factor`, straight
+/// to global memory. The whole warp calls it, also where `columns` is 0.
+template <Element kElement, int kFirstColumn = 0, int kCount>
+FMHA_DEVICE void store_row(u64 address, int columns, const Registers<float, kCount>& values, int row, float factor) {
   constexpr int kLaneColumns = 8;  // 16 bytes
   constexpr int kQuadColumns = QuadLayout::kQuadLanes * kLaneColumns;
   const int lane_column = QuadLayout::quad_lane() * kLaneColumns;
 #pragma unroll
-  for (int column = kFirstColumn; column < kColumns; column += kQuadColumns) {
+  for (int column = kFirstColumn; column < 2 * kCount; column += kQuadColumns) {
     Words4 words;
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
@@ -36,7 +36,7 @@ FMHA_DEVICE void store_row(u64 address, bool wanted, const Registers<float, kCou
       words[word] = pack_pair<kElement>(values[index] * factor, values[index + 1] * factor);
     }
     transpose_in_quad(words);
-    if (wanted && (column + kQuadColumns <= kColumns || column + lane_column < kColumns))
+    if (column + lane_column < columns)
       store_global(address + lane_column * kElementBytes + column * kElementBytes, words);
   }
 }

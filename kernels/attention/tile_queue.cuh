@@ -7,7 +7,7 @@
 namespace fmha {
 
 /// Carries tiles from the scheduler, one thread of the cluster's first block, to the warps of all its blocks.
-template <int kSlots, int kCluster>
+template <int kSlots, int kCluster, bool kCuts>
 class TileQueue {
  public:
   FMHA_DEVICE TileQueue(SharedAddress slots, SharedAddress barriers) : slots_(slots), ring_(barriers) {}
@@ -15,17 +15,20 @@ class TileQueue {
   FMHA_DEVICE void init(int reading_warps_per_block) { ring_.init(kCluster * reading_warps_per_block); }
 
   FMHA_DEVICE void push(const Tile& tile) {
-    const Words4 words{u32(tile.batch), u32(tile.head), u32(tile.position), u32(tile.key_blocks)};
+    const Words4 vectors[] = {{u32(tile.batch), u32(tile.head), u32(tile.position), u32(tile.block_end)},
+                              {u32(tile.block_begin), u32(tile.part)}};
     ring_.wait_empty();
     if constexpr (kCluster == 1) {
-      store_shared(slot(), words);
+#pragma unroll
+      for (int i = 0; i < kVectors; ++i) store_shared(slot(i), vectors[i]);
       ring_.full().arrive();
     } else {
 #pragma unroll
       for (int rank = 0; rank < kCluster; ++rank) {
         const RemoteMbarrier full(ring_.full(), rank);
-        full.arrive_expecting(sizeof(Tile));
-        store_async(in_block(slot(), rank), words, full);
+        full.arrive_expecting(kVectors * sizeof(Words4));
+#pragma unroll
+        for (int i = 0; i < kVectors; ++i) store_async(in_block(slot(i), rank), vectors[i], full);
       }
     }
     ring_.advance();
@@ -34,8 +37,13 @@ class TileQueue {
   /// For a whole warp.
   FMHA_DEVICE Tile pop() {
     ring_.wait_full();
-    const Words4 words = load_shared_words(slot());
-    const Tile tile{uniform(words[0]), uniform(words[1]), uniform(words[2]), uniform(words[3])};
+    const Words4 words = load_shared_words(slot(0));
+    Tile tile{uniform(words[0]), uniform(words[1]), uniform(words[2]), uniform(words[3]), 0, -1};
+    if constexpr (kCuts) {
+      const Words4 more = load_shared_words(slot(1));
+      tile.block_begin = uniform(more[0]);
+      tile.part = uniform(more[1]);
+    }
     __syncwarp();
     if (lane_index() == 0) {
       if constexpr (kCluster == 1)
@@ -48,7 +56,11 @@ class TileQueue {
   }
 
  private:
-  FMHA_DEVICE SharedAddress slot() const { return slots_ + ring_.stage() * u32{sizeof(Tile)}; }
+  static constexpr int kVectors = kCuts ? 2 : 1;
+
+  FMHA_DEVICE SharedAddress slot(u32 vector) const {
+    return slots_ + ring_.stage() * u32{sizeof(Tile)} + vector * u32{sizeof(Words4)};
+  }
 
   SharedAddress slots_;
   Ring<kSlots> ring_;

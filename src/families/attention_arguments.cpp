@@ -65,6 +65,11 @@ void patch_outputs(Argument& argument, size_t offset_bytes) {
   argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::AttentionOutputs, lse.address), "lse"));
 }
 
+void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace) {
+  argument.patches.push_back(address_patch(offset_bytes, workspace.name));
+  plan.workspaces.push_back(std::move(workspace));
+}
+
 std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers) {
   std::map<std::string, std::string> defines{
       {"FMHA_ELEMENT", problem.dtype == DType::kBf16 ? "kBf16" : "kFp16"},

@@ -33,6 +33,10 @@ Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
 /// The same, for the two addresses of an AttentionOutputs.
 void patch_outputs(Argument& argument, size_t offset_bytes);
 
+/// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.
+void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace);
+constexpr int64_t kCounterBytes = sizeof(abi::u32);
+
 /// The defines that every kernel's config reads from the problem, and FMHA_TILE_N and the like for `numbers`.
 std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers);
 

@@ -60,13 +60,12 @@ void add_workspaces(Plan& plan, const abi::MergeLayout& merge) {
   Launch& launch = plan.launches.front();
   const int64_t blocks = int64_t{launch.shape.grid[0]} * launch.shape.grid[1] * launch.shape.grid[2];
   const int64_t pieces = blocks * merge.pieces_per_block();
-  const auto add = [&](size_t offset_bytes, Workspace workspace) {
-    launch.arguments.front().patches.push_back(address_patch(offset_bytes, workspace.name));
-    plan.workspaces.push_back(std::move(workspace));
-  };
-  add(offsetof(Params, partial_values), {"partial_values", pieces * abi::kPieceValueBytes});
-  add(offsetof(Params, partial_log_sums), {"partial_log_sums", pieces * int64_t{sizeof(float)}});
-  add(offsetof(Params, arrivals), {"arrivals", blocks * int64_t{sizeof(abi::u32)}, Workspace::Start::kZero});
+  Argument& argument = launch.arguments.front();
+  add_workspace(plan, argument, offsetof(Params, partial_values), {"partial_values", pieces * abi::kPieceValueBytes});
+  add_workspace(plan, argument, offsetof(Params, partial_log_sums),
+                {"partial_log_sums", pieces * int64_t{sizeof(float)}});
+  add_workspace(plan, argument, offsetof(Params, arrivals),
+                {"arrivals", blocks * kCounterBytes, Workspace::Start::kZero});
 }
 
 }  // namespace

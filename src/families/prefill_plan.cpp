@@ -21,18 +21,22 @@ abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layo
                             static_cast<int>(kv_heads * problem.group() / layout.pack));
 }
 
-Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order) {
-  Argument argument =
-      Argument::of(Params{.outputs = outputs_of(layout_of(problem)), .shape = shape_of(problem), .order = order});
+Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
+                     const abi::TileCuts& cuts) {
+  Argument argument = Argument::of(
+      Params{.outputs = outputs_of(layout_of(problem)), .shape = shape_of(problem), .order = order, .cuts = cuts});
   argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
                       {offsetof(Params, k), key_map(problem, layout.k().rows / layout.cluster)},
-                      {offsetof(Params, v), value_map(problem, layout.v().rows / layout.cluster)},
-                      address_patch(offsetof(Params, tile_counter), "tile_counter")};
+                      {offsetof(Params, v), value_map(problem, layout.v().rows / layout.cluster)}};
   patch_outputs(argument, offsetof(Params, outputs));
   return argument;
 }
 
 }  // namespace
+
+int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, const DeviceSpec& device) {
+  return std::max(1, std::min(tuned(requested, "sms", device.sm_count), device.sm_count) / layout.cluster);
+}
 
 std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {
   own.insert(own.end(), {{"stages", "buffers for K, and for V", 1, 8},
@@ -48,8 +52,8 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
     return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
   const int section_mib = tuned(requested, "section_mib", problem.mask == Mask::kNone ? 0 : 16);
   const abi::TileOrder order = tile_order(problem, layout, section_mib);
-  const int sms = std::min(tuned(requested, "sms", device.sm_count), device.sm_count);
-  const int clusters = std::clamp(sms / layout.cluster, 1, order.tiles);
+  const int workers = prefill_workers(layout, requested, device);
+  const abi::TileCuts cuts = abi::TileCuts::of(order.tiles, workers, kernel.splits);
 
   Tuning compiled = kernel.tuning, reported = kernel.tuning;
   compiled.insert({{"slab_rows", layout.slab_rows},
@@ -57,19 +61,28 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
                    {"cluster", layout.cluster},
-                   {"pack", layout.pack}});
+                   {"pack", layout.pack},
+                   {"cuts", layout.cuts}});
   reported.insert({{"tile_m", layout.slabs * layout.slab_rows},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
                    {"pack", layout.pack},
                    {"section_mib", section_mib},
-                   {"sms", sms}});
-  Launch launch{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
-                .shape = line_shape(clusters * layout.cluster, kernel.threads, layout.cluster, kernel.shared_bytes),
-                .arguments = {argument_of(problem, layout, order)}};
-  return Plan{.launches = {std::move(launch)},
-              .workspaces = {{.name = "tile_counter", .bytes = sizeof(abi::u32), .start = Workspace::Start::kZero}},
-              .tuning = std::move(reported)};
+                   {"sms", workers * layout.cluster}});
+  Argument argument = argument_of(problem, layout, order, cuts);
+  Plan plan{.tuning = std::move(reported)};
+  add_workspace(plan, argument, offsetof(Params, tile_counter),
+                {"tile_counter", kCounterBytes, Workspace::Start::kZero});
+  if (const int64_t results = int64_t{cuts.items - cuts.whole_tiles} * kernel.cluster_warps; results > 0) {
+    add_workspace(plan, argument, offsetof(Params, partials), {"partials", results * kernel.partial_bytes});
+    add_workspace(plan, argument, offsetof(Params, arrivals),
+                  {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
+  }
+  const int blocks = std::min(workers, cuts.items) * layout.cluster;
+  plan.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
+                    .shape = line_shape(blocks, kernel.threads, layout.cluster, kernel.shared_bytes),
+                    .arguments = {std::move(argument)}}};
+  return plan;
 }
 
 }  // namespace fmha

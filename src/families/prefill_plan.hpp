@@ -16,8 +16,14 @@ struct PrefillKernel {
   std::string entry;
   int threads;
   int shared_bytes;
-  Tuning tuning;  ///< the family's own axes; each becomes a define
+  int splits = 1;         ///< the parts that each tile of the last wave is cut into
+  int cluster_warps = 0;  ///< that hand in a result for each part
+  int partial_bytes = 0;  ///< of one such result
+  Tuning tuning;          ///< the family's own axes; each becomes a define
 };
+
+/// The clusters that run at once.
+int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, const DeviceSpec& device);
 
 /// `own`, then the axes that `plan_prefill` reads or reports.
 std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);

@@ -14,7 +14,7 @@ using Config = abi::Sm90PrefillConfig;
 constexpr int kMinStages = 2;  // a consumer holds one block's V while it waits for the next
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const Config config = choose_sm90_prefill(problem, requested, device);
+  const auto [config, splits] = choose_sm90_prefill(problem, requested, device);
   const abi::PrefillLayout& layout = config.layout;
   if (layout.stages < kMinStages) return unsupported("sm90-prefill needs at least {} stages", kMinStages);
   if (layout.tile_n % tile_n_multiple(layout.operands) != 0)
@@ -29,12 +29,16 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                              .entry = "sm90_prefill",
                                              .threads = config.threads(),
                                              .shared_bytes = config.shared_bytes(),
+                                             .splits = splits,
+                                             .cluster_warps = config.cluster_warps(),
+                                             .partial_bytes = config.partial_bytes(),
                                              .tuning = {{"cluster", layout.cluster},
                                                         {"q_steps", config.q_steps},
                                                         {"late_steps", config.late_steps},
                                                         {"staged_panels", config.staged_panels},
                                                         {"poly_eighths", config.poly_eighths}}});
   if (!result) return result;
+  result->tuning["splits"] = splits;
   const int box_heads = std::min(layout.pack, Config::kWarpRows);
   result->launches[0].arguments.push_back(map_argument(output_map(problem, box_heads, Config::kWarpRows / box_heads)));
   return result;
@@ -47,13 +51,15 @@ Family sm90_prefill() {
           .summary = "TMA and wgmma; persistent and warp-specialised",
           .archs = {90},
           .ran_on_hardware = true,
-          .axes = prefill_axes({{"tile_m", "query rows in a block, 64 to a warpgroup", 64, 256, Config::kSlabRows},
-                                {"tile_n", "keys in a step", 32, 256, abi::Operands::kStepDepth},
-                                {"cluster", "blocks that share K and V by multicast", 1, 2},
-                                {"q_steps", "steps of 16 columns of Q that stay in registers", 0, 16},
-                                {"late_steps", "steps of 16 keys of P V that run under the softmax", 0, 15},
-                                {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
-                                {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),
+          .axes = prefill_axes(
+              {{"tile_m", "query rows in a block, 64 to a warpgroup", 64, 256, Config::kSlabRows},
+               {"tile_n", "keys in a step", 32, 256, abi::Operands::kStepDepth},
+               {"splits", "parts that each tile of the last wave is cut into, along its keys", 1, kMostPrefillSplits},
+               {"cluster", "blocks that share K and V by multicast", 1, 2},
+               {"q_steps", "steps of 16 columns of Q that stay in registers", 0, 16},
+               {"late_steps", "steps of 16 keys of P V that run under the softmax", 0, 15},
+               {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
+               {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 1; }};
 }

@@ -6,6 +6,7 @@
 
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
+#include "families/prefill_plan.hpp"
 
 namespace fmha {
 namespace {
@@ -54,31 +55,53 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
   return config;
 }
 
-/// In units of one slab on one key. All configs that keep the tensor cores busy run at nearly the same rate, so what
-/// tells them apart is waste: rows past the end, keys past the diagonal, too few slabs, and idle SMs in the last wave.
-double estimated_cost(const Problem& problem, const abi::PrefillLayout& layout, const DeviceSpec& device) {
-  constexpr int64_t kSampledTiles = 64;
-  constexpr double kKeysLostPerTile = 100;
-  const double slabs_to_saturate = problem.hd + problem.hdv <= 128 ? 3 : problem.hd + problem.hdv <= 384 ? 2 : 1.5;
-
-  const int64_t tiles_per_plane = ceil_div(problem.sq, layout.tile_positions());
-  const int64_t sampled = std::min(tiles_per_plane, kSampledTiles);
-  double total = 0, longest = 0;
-  for (int64_t i = 1; i <= sampled; ++i) {
-    const int64_t first = (i * tiles_per_plane / sampled - 1) * layout.tile_positions();
-    const int64_t positions = std::min<int64_t>(layout.tile_positions(), problem.sq - first);
-    const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
-    const auto keys = static_cast<double>(round_up(problem.visible_keys(first + positions - 1), layout.tile_n));
-    const double cost = std::max(slabs, slabs_to_saturate) * (keys + kKeysLostPerTile);
-    total += cost;
-    longest = std::max(longest, cost);
+/// What a config's tiles cost, in units of one slab on one key. All configs that keep the tensor cores busy run at
+/// nearly the same rate, so what tells them apart is waste: rows past the end, keys past the diagonal, too few slabs,
+/// and idle SMs in the last wave.
+class CostModel {
+ public:
+  CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers) : workers_(workers) {
+    constexpr int64_t kSampledTiles = 64;
+    const int64_t width = problem.hd + problem.hdv;
+    const double slabs_to_saturate = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
+    const int64_t tiles_per_plane = ceil_div(problem.sq, layout.tile_positions());
+    const int64_t sampled = std::min(tiles_per_plane, kSampledTiles);
+    for (int64_t i = 1; i <= sampled; ++i) {
+      const int64_t first = (i * tiles_per_plane / sampled - 1) * layout.tile_positions();
+      const int64_t positions = std::min<int64_t>(layout.tile_positions(), problem.sq - first);
+      const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
+      const auto keys = static_cast<double>(round_up(problem.visible_keys(first + positions - 1), layout.tile_n));
+      const double cost = std::max(slabs, slabs_to_saturate) * (keys + kKeysLostPerTile);
+      mean_ += cost / static_cast<double>(sampled);
+      longest_ = std::max(longest_, cost);
+    }
+    tiles_ = tiles_per_plane * problem.batch * (problem.heads / layout.pack);
+    per_key_ = std::max<double>(layout.slabs, slabs_to_saturate);
   }
-  const int64_t tiles = tiles_per_plane * problem.batch * (problem.heads / layout.pack);
-  const double waves = static_cast<double>(tiles * layout.cluster) / device.sm_count;
-  const double mean = total / static_cast<double>(sampled);
-  // Tiles of one length run in whole waves; tiles of many lengths even out.
-  return std::max(longest, mean * (mean > 0.8 * longest ? std::ceil(waves) : waves));
-}
+
+  double time(int splits) const {
+    const int64_t full_waves = tiles_ / workers_, rest = tiles_ % workers_;
+    // Tiles of many lengths even out by themselves, and the last of them are too short to cut.
+    if (full_waves > 0 && mean_ < 0.8 * longest_)
+      return std::max(longest_, mean_ * static_cast<double>(tiles_) / workers_);
+    const double whole = mean_ * static_cast<double>(full_waves);
+    if (rest == 0) return whole;
+    if (splits == 1) return whole + longest_;
+    const double part = longest_ / splits + per_key_ * kKeysLostPerPart;
+    return whole + part * static_cast<double>(ceil_div(rest * splits, workers_)) + per_key_ * kKeysPerMerge * splits;
+  }
+
+ private:
+  static constexpr double kKeysLostPerTile = 100;
+  static constexpr double kKeysLostPerPart = 400;
+  static constexpr double kKeysPerMerge = 80;
+
+  int workers_;
+  int64_t tiles_ = 0;
+  double mean_ = 0;
+  double longest_ = 0;
+  double per_key_ = 0;
+};
 
 }  // namespace
 
@@ -88,16 +111,20 @@ int tile_n_multiple(const abi::Operands& operands) {
   return operands.v_transposed ? abi::Panels::kColumns : abi::Operands::kStepDepth;
 }
 
-Config choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const auto with_slabs = [&](int slabs) { return fill_config(problem, requested, device, slabs); };
-  Config best = with_slabs(tuned(requested, "tile_m", 2 * Config::kSlabRows) / Config::kSlabRows);
-  if (requested.contains("tile_m")) return best;
-  for (int slabs = 1; slabs <= kMostSlabs; ++slabs) {
-    const Config config = with_slabs(slabs);
-    if (fits(config, device) && (!fits(best, device) || estimated_cost(problem, config.layout, device) <
-                                                            estimated_cost(problem, best.layout, device)))
-      best = config;
+Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const int asked_slabs = tuned(requested, "tile_m", 0) / Config::kSlabRows;
+  Sm90PrefillChoice best{};
+  std::pair best_rank(true, HUGE_VAL);  // what fits comes first
+  for (int slabs = std::max(asked_slabs, 1); slabs <= (asked_slabs ? asked_slabs : kMostSlabs); ++slabs) {
+    const Config config = fill_config(problem, requested, device, slabs);
+    const CostModel model(problem, config.layout, prefill_workers(config.layout, requested, device));
+    for (int splits = tuned(requested, "splits", 1); splits <= tuned(requested, "splits", kMostPrefillSplits); ++splits)
+      if (const std::pair rank(!fits(config, device), model.time(splits)); rank < best_rank) {
+        best = {config, splits};
+        best_rank = rank;
+      }
   }
+  best.config.layout.cuts = best.splits > 1;
   return best;
 }
 

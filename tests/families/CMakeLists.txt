@@ -1,1 +1,1 @@
-fmha_tests(families USES families compile)
+fmha_tests(families USES run)

@@ -37,6 +37,24 @@ TEST(TileOrder, VisitsEachTileOnceAndEndsOnTheShortest) {
   }
 }
 
+TEST(TileCuts, PartsCoverEachBlockOnceAndNoneIsEmpty) {
+  for (int blocks = 1; blocks < 20; ++blocks)
+    for (int parts = 2; parts < 9; ++parts) {
+      const TileCuts cuts = TileCuts::of(/*tiles=*/7, /*workers=*/5, parts);
+      ASSERT_EQ(cuts.items, 5 + 2 * parts);
+      ASSERT_EQ(cuts.part_of(4), -1);
+      std::multiset<int> covered;
+      for (int item = 5 + parts; item < cuts.items; ++item) {
+        ASSERT_EQ(cuts.tile_of(item), 6);
+        Tile tile{.block_end = blocks, .part = cuts.part_of(item)};
+        cuts.narrow(tile);
+        ASSERT_GT(tile.blocks(), 0);
+        for (int block = tile.block_begin; block < tile.block_end; ++block) covered.insert(block);
+      }
+      for (int block = 0; block < blocks; ++block) ASSERT_EQ(covered.count(block), 1);
+    }
+}
+
 TEST(Panels, SwizzleChunksByRow) {
   constexpr Panels kTile{.rows = 16, .columns = 128};
   EXPECT_EQ(kTile.offset(0, 8), 16);

@@ -31,7 +31,7 @@ TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
 TEST(Families, RefusalsNameTheCause) {
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 100}, {}), HasSubstr("multiples of 8 up to 256, not 100"));
   EXPECT_THAT(refusal("sm90-prefill", {}, {}, {.id = "cuda:1", .arch = 80}), HasSubstr("cuda:1 is sm_80"));
-  EXPECT_THAT(refusal("sm90-prefill", {}, {{"splits", 2}}), HasSubstr("no tuning 'splits'"));
+  EXPECT_THAT(refusal("sm90-prefill", {}, {{"key_warps", 2}}), HasSubstr("no tuning 'key_warps'"));
   EXPECT_THAT(refusal("sm90-prefill", {}, {{"tile_n", 100}}), HasSubstr("in steps of 16, not 100"));
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 256, .hdv = 256}, {{"tile_n", 128}}), HasSubstr("registers"));
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 128}, {{"tile_n", 128}, {"stages", 8}}), HasSubstr("shared memory"));

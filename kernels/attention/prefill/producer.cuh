@@ -5,21 +5,28 @@
 
 namespace fmha::prefill {
 
+FMHA_DEVICE Tile tile_at(const Params& params, int item) {
+  const TileOrder::Place place = params.order.place_of(kLayout.cuts ? params.cuts.tile_of(item) : item);
+  const int position = place.tile * kLayout.tile_positions();
+  Tile tile{.batch = place.batch,
+            .head = place.plane * kLayout.pack,
+            .position = position,
+            .block_end = key_blocks_before(params.shape, position + kLayout.tile_positions()),
+            .part = kLayout.cuts ? params.cuts.part_of(item) : -1};
+  if (tile.is_part()) params.cuts.narrow(tile);
+  return tile;
+}
+
 /// One thread of the cluster. It claims a tile only when the last is nearly loaded, so that a block that runs late
 /// takes fewer.
 FMHA_DEVICE void schedule_tiles(const Params& params, Shared shared) {
   Tiles tiles = shared.tiles();
   const int clusters = gridDim.x / kLayout.cluster;
   u32 parity = 0;
-  for (int index = blockIdx.x / kLayout.cluster; index < params.order.tiles; parity ^= 1) {
-    const TileOrder::Place place = params.order.place_of(index);
-    const int position = place.tile * kLayout.tile_positions();
-    tiles.push({.batch = place.batch,
-                .head = place.plane * kLayout.pack,
-                .position = position,
-                .key_blocks = key_blocks_before(params.shape, position + kLayout.tile_positions())});
+  for (int item = blockIdx.x / kLayout.cluster; item < params.cuts.items; parity ^= 1) {
+    tiles.push(tile_at(params, item));
     shared.tile_wanted().wait(parity);
-    index = clusters + draw_ticket(params.tile_counter, params.order.tiles - 1);
+    item = clusters + draw_ticket(params.tile_counter, params.cuts.items - 1);
   }
   tiles.push({.batch = -1});
 }
@@ -87,9 +94,9 @@ FMHA_DEVICE void load_keys_and_values(const Params& params, Shared shared) {
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
     if (!issuer) continue;
     const int kv_head = params.shape.group.quotient(tile.head);
-    const int claim_at = least(tile.key_blocks, kBlocksLeftAtClaim) - 1;
+    const int claim_at = tile.block_begin + least(tile.blocks(), kBlocksLeftAtClaim) - 1;
 #pragma unroll 1
-    for (int block = tile.key_blocks - 1; block >= 0; --block) {
+    for (int block = tile.block_end - 1; block >= tile.block_begin; --block) {
       if (block == claim_at && block_rank() == 0) shared.tile_wanted().arrive();
       const int key = block * kLayout.tile_n;
       const BoxCorner by_rows{0, key, kv_head, tile.batch};

@@ -14,10 +14,11 @@ constexpr PrefillLayout kLayout{.operands = kOperands,
                                 .tile_n = FMHA_TILE_N,
                                 .stages = FMHA_STAGES,
                                 .cluster = FMHA_CLUSTER,
-                                .pack = FMHA_PACK};
+                                .pack = FMHA_PACK,
+                                .cuts = FMHA_CUTS};
 
 using KvRing = Ring<kLayout.stages>;
-using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster>;
+using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.cuts>;
 
 /// The block's shared memory.
 struct Shared {

@@ -2,6 +2,7 @@
 
 #include "attention/mask.cuh"
 #include "sm90/prefill/epilogue.cuh"
+#include "sm90/prefill/parts.cuh"
 
 namespace fmha::prefill {
 
@@ -57,17 +58,19 @@ class Consumer {
     for (Tile tile = tiles.pop();; tile = tiles.pop()) {
       const Slab slab{tile.batch, tile.head, slab_position(tile, consumer_)};
       const bool has_rows = tile.valid() && slab.position < params_.shape.queries;
-      const int blocks = has_rows ? key_blocks_before(params_.shape, slab.position + kLayout.slab_positions()) : 0;
+      const int needed = key_blocks_before(params_.shape, slab.position + kLayout.slab_positions());
+      const int block_end = has_rows ? least(greatest(needed, tile.block_begin + 1), tile.block_end) : tile.block_begin;
 
-      if (!tile.valid() || blocks < tile.key_blocks) {
+      if (!tile.valid() || block_end < tile.block_end) {
         end_slab_alone();
         if (!tile.valid()) break;
-        skip_blocks(tile.key_blocks - blocks);
+        skip_blocks(tile.block_end - block_end);
       }
       if (has_rows)
-        attend(slab, blocks);
+        attend(slab, tile.block_begin, block_end);
       else
         queries_.skip();
+      if (tile.is_part()) end_part(tile.part);
     }
     turn_.finish();
     Epilogue::await_staging();
@@ -78,15 +81,16 @@ class Consumer {
   static constexpr int kEarlySteps = kValueSteps - kConfig.late_steps;
 
   /// Leaves the last block's P V, and the slab's output, to the next turn.
-  FMHA_DEVICE void attend(const Slab& slab, int blocks) {
-    int key = (blocks - 1) * kLayout.tile_n;
+  FMHA_DEVICE void attend(const Slab& slab, int block_begin, int block_end) {
+    const int first_key = block_begin * kLayout.tile_n;
+    int key = (block_end - 1) * kLayout.tile_n;
     queries_.acquire(warp_);
     if (slab_open_)
       end_slab_and_score();
     else
       score_alone();
     queries_.after_first_product();
-    if (key == 0) queries_.after_last_product();
+    if (key == first_key) queries_.after_last_product();
 
     slab_ = slab;
     slab_open_ = true;
@@ -98,13 +102,13 @@ class Consumer {
     softmax_.add<kPoly>(scores_, probs_);
 
 #pragma unroll 1
-    while (key > 0) {
+    while (key > first_key) {
       key -= kLayout.tile_n;
       issue_both<kEarlySteps>();
       output_started_ = true;
       if constexpr (kConfig.late_steps == 0) await_output<1>();
       await_scores<kConfig.late_steps == 0 ? 0 : 1>();
-      if (key == 0) queries_.after_last_product();
+      if (key == first_key) queries_.after_last_product();
 
       if (key > unmasked_keys) mask().apply(scores_, key);
       const auto before_step = [&](int step) {
@@ -156,22 +160,40 @@ class Consumer {
   FMHA_DEVICE void end_slab_and_score() {
     issue_both<kValueSteps>();
     await_output<1>();
-    epilogue_.store(slab_, output_, softmax_);  // under our own Q K
+    epilogue_.store(slab_, output_, totals());  // under our own Q K
     await_scores<0>();
   }
 
-  /// A turn with no Q K in it.
-  FMHA_DEVICE void end_slab_alone() {
-    if (!slab_open_) return turn_.forgo();
+  /// A turn with no Q K in it. False if there was no slab to finish either.
+  FMHA_DEVICE bool finish_output() {
+    if (!slab_open_) {
+      turn_.forgo();
+      return false;
+    }
     v_ring_.wait_full();
     turn_.wait();
     wgmma_fence();
     multiply_values(output_, probs_, shared_, v_ring_, output_started_);
     turn_.pass();
     await_output<0>();
-    epilogue_.store(slab_, output_, softmax_);
     slab_open_ = false;
+    return true;
   }
+
+  FMHA_DEVICE void end_slab_alone() {
+    if (finish_output()) epilogue_.store(slab_, output_, totals());
+  }
+
+  /// In a turn of its own, as the merge needs the registers of S and P.
+  FMHA_DEVICE void end_part(int part) {
+    if (!finish_output()) return;
+    PartMerger(params_, part, consumer_, warp_).merge(slab_, output_, totals());
+    // The compiler cannot tell that the old values are dead.
+    scores_ = {};
+    probs_ = {};
+  }
+
+  FMHA_DEVICE Totals totals() const { return {softmax_.total(0), softmax_.total(1)}; }
 
   /// Lets go of blocks that only other slabs see. The first one's turn has been taken.
   FMHA_DEVICE void skip_blocks(int count) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "attention/softmax.cuh"
 #include "attention/store_rows.cuh"
 #include "ptx/tma.cuh"
 #include "sm90/prefill/operands.cuh"
@@ -19,14 +18,13 @@ class Epilogue {
 
   FMHA_DEVICE u32 row_in_slab(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
 
-  FMHA_DEVICE void store(const Slab& slab, const Output& output, const Softmax<QuadLayout, kElement>& softmax) const {
-    const RowTotal totals[] = {softmax.total(0), softmax.total(1)};
+  FMHA_DEVICE void store(const Slab& slab, const Output& output, const Totals& totals) const {
     if constexpr (kStaging.columns > 0) store_staged(slab, output, {totals[0].inverse_sum, totals[1].inverse_sum});
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
       const bool wanted = slab.position_of(row_in_slab(row)) < params_.shape.queries;
-      store_row<kElement, kStaging.columns, kOperands.hdv>(slab.row_address(params_.outputs.o, row_in_slab(row)),
-                                                           wanted, output, row, totals[row].inverse_sum);
+      store_row<kElement, kStaging.columns>(slab.row_address(params_.outputs.o, row_in_slab(row)),
+                                            wanted ? kOperands.hdv : 0, output, row, totals[row].inverse_sum);
       if (wanted && QuadLayout::quad_lane() == 0)
         store_global(slab.row_address(params_.outputs.lse, row_in_slab(row)), totals[row].log2_sum * kLn2);
     }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "abi/sm90_prefill.hpp"
-#include "attention/fragment.cuh"
 #include "attention/prefill/shared.cuh"
+#include "attention/softmax.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/wgmma.cuh"
 
@@ -17,6 +17,7 @@ constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
 using Scores = Registers<float, kLayout.tile_n / 2>;
 using Probs = Probabilities<kLayout.tile_n / 2>;
 using Output = Registers<float, kOperands.o_columns() / 2>;
+using Totals = PerRow<QuadLayout, RowTotal>;
 
 /// A consumer's slab of Q. Its first `q_steps` steps move to registers, which spares shared-memory bandwidth.
 class Queries {

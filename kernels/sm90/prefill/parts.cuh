@@ -1,0 +1,100 @@
+#pragma once
+
+#include "attention/store_rows.cuh"
+#include "sm90/prefill/operands.cuh"
+
+namespace fmha::prefill {
+
+/// Merges one warp's rows over the parts of a cut tile, through global memory. The warp that finishes last does it,
+/// so none waits for another.
+class PartMerger {
+ public:
+  FMHA_DEVICE PartMerger(const Params& params, int part, int consumer, int warp)
+      : params_(params), part_(part), warp_((block_rank() * kLayout.slabs + consumer) * kWarpgroupWarps + warp) {}
+
+  FMHA_DEVICE void merge(const Slab& slab, const Output& output, const Totals& totals) const {
+    hand_in(output, totals);
+    if (!arrive()) return;
+#pragma unroll 1
+    for (int column = 0; column < kOperands.hdv; column += kChunkColumns) merge_columns(slab, column);
+  }
+
+ private:
+  static constexpr int kLogSums = kConfig.partial_vectors() - 1;
+  static constexpr int kChunkColumns = Panels::kColumns;
+  using Chunk = Registers<float, kChunkColumns / 2>;
+
+  FMHA_DEVICE u64 address(int part, int vector) const {
+    return params_.partials + i64{part * kConfig.cluster_warps() + warp_} * kConfig.partial_bytes() +
+           lane_index() * sizeof(Floats4) + vector * kWarpThreads * sizeof(Floats4);
+  }
+
+  FMHA_DEVICE void hand_in(const Output& output, const Totals& totals) const {
+#pragma unroll
+    for (int vector = 0; vector < kLogSums; ++vector) {
+      Floats4 values;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) values[i] = output[4 * vector + i] * totals[QuadLayout::row_of(i)].inverse_sum;
+      store_global(address(part_, vector), values);
+    }
+    store_global(address(part_, kLogSums), Floats4{totals[0].log2_sum, totals[1].log2_sum});
+  }
+
+  FMHA_DEVICE bool arrive() const {
+    const u32 last = params_.cuts.parts.value - 1;
+    const int counter = params_.cuts.parts.quotient(part_) * kConfig.cluster_warps() + warp_;
+    __syncwarp();
+    const bool is_last =
+        lane_index() == 0 && draw_ticket_ordered(params_.arrivals + counter * sizeof(u32), last) == last;
+    __syncwarp();
+    return any_lane(is_last);
+  }
+
+  FMHA_DEVICE void merge_columns(const Slab& slab, int column) const {
+    PerRow<QuadLayout> reference{kNoKeyYet, kNoKeyYet}, sum{};
+    Chunk chunk{};
+    const int first = part_ - params_.cuts.parts.remainder(part_);
+#pragma unroll 1
+    for (int part = first; part < first + params_.cuts.parts.value; ++part) add(part, column, chunk, reference, sum);
+
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) {
+      const RowTotal total = RowTotal::of(sum[row], reference[row]);
+      const u32 in_slab = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
+      const bool wanted = slab.position_of(in_slab) < params_.shape.queries;
+      store_row<kElement>(slab.row_address(params_.outputs.o, in_slab) + column * kElementBytes,
+                          wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
+      if (wanted && column == 0 && QuadLayout::quad_lane() == 0)
+        store_global(slab.row_address(params_.outputs.lse, in_slab), total.log2_sum * kLn2);
+    }
+  }
+
+  FMHA_DEVICE void add(int part, int column, Chunk& chunk, PerRow<QuadLayout>& reference,
+                       PerRow<QuadLayout>& sum) const {
+    const Floats4 log_sums = load_global_floats(address(part, kLogSums));
+    PerRow<QuadLayout> correction, weight;
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) {
+      const float raised = fmaxf(reference[row], log_sums[row]);
+      correction[row] = ex2(reference[row] - raised);
+      weight[row] = ex2(log_sums[row] - raised);
+      reference[row] = raised;
+      sum[row] = fmaf(sum[row], correction[row], weight[row]);
+    }
+#pragma unroll
+    for (int vector = 0; vector < kChunkColumns / 8; ++vector) {
+      const Floats4 values = load_global_floats(address(part, column / 8 + vector));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int row = QuadLayout::row_of(i);
+        chunk[4 * vector + i] = fmaf(values[i], weight[row], chunk[4 * vector + i] * correction[row]);
+      }
+    }
+  }
+
+  const Params& params_;
+  int part_;
+  int warp_;  ///< among the cluster's consumers
+};
+
+}  // namespace fmha::prefill
