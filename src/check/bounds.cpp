@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "check/matrix.hpp"
 #include "core/number_format.hpp"
 #include "core/vectorised.hpp"
 
@@ -15,13 +16,6 @@ constexpr double kSafety = 1.5;
 constexpr double kDeviations = 4;      // that a sum of independent errors may reach
 constexpr double kFlushed = 1e-30;     // anything smaller may become zero
 constexpr double kLseSteps = 0x1p-21;  // a few roundings of an fp32 LSE
-
-FMHA_VECTORISED double sum_of_squares(const double* values, size_t count) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (size_t i = 0; i < count; ++i) sum += values[i] * values[i];
-  return sum;
-}
 
 /// `kept` is the least that the kernel's sum of weights may be.
 FMHA_VECTORISED void bound_columns(const RowSums sums, double kept, bool tight, Precision output, RowAnswer& answer) {
@@ -51,7 +45,7 @@ std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_
   return query;
 }
 
-double norm_of(std::span<const double> values) { return std::sqrt(sum_of_squares(values.data(), values.size())); }
+double norm_of(std::span<const double> values) { return std::sqrt(dot(values, values.data())); }
 
 WeightError::WeightError(const Problem& problem)
     : roundoff_(precision_of(problem.dtype).unit_roundoff),

@@ -20,13 +20,6 @@ RowId row_of_kv_head(const Problem& problem, int64_t kv_head_index, int64_t inde
           .head = kv_head_index % problem.kv_heads * problem.group() + index % problem.group()};
 }
 
-std::vector<RowId> all_rows(const Problem& problem) {
-  const int64_t per_head = problem.sq * problem.group();
-  std::vector<RowId> rows(row_count(problem));
-  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = row_of_kv_head(problem, i / per_head, i % per_head);
-  return rows;
-}
-
 /// `count` of the numbers below `limit`: the `chosen` ones that are in range, and random others.
 std::set<int64_t> sample(int64_t count, int64_t limit, const std::vector<int64_t>& chosen, Random& random) {
   std::set<int64_t> picks;
@@ -63,16 +56,16 @@ std::vector<RowId> sampled_rows(const Problem& problem, double budget, Random ra
 
 }  // namespace
 
-std::string_view name_of(Method method) {
+std::string_view name_of(ComparisonMethod method) {
   switch (method) {
-    case Method::kFull: return "full";
-    case Method::kRepeatedRows: return "repeated-rows";
-    case Method::kSampledRows: break;
+    case ComparisonMethod::kFull: return "full";
+    case ComparisonMethod::kRepeatedRows: return "repeated-rows";
+    case ComparisonMethod::kSampledRows: break;
   }
   return "sampled-rows";
 }
 
-Expectation::Expectation(const Problem& problem, Method method, int64_t answers)
+Expectation::Expectation(const Problem& problem, ComparisonMethod method, int64_t answers)
     : problem_(problem),
       method_(method),
       columns_(answers * 2 * problem.hdv * int64_t{sizeof(float)}),
@@ -102,6 +95,13 @@ std::span<float> Expectation::signs(int64_t batch, int64_t kv_head) {
   return std::span(signs_).subspan((batch * problem_.kv_heads + kv_head) * problem_.hdv, problem_.hdv);
 }
 
+std::vector<RowId> all_rows(const Problem& problem) {
+  const int64_t per_head = problem.sq * problem.group();
+  std::vector<RowId> rows(row_count(problem));
+  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = row_of_kv_head(problem, i / per_head, i % per_head);
+  return rows;
+}
+
 double full_reference_cost(const Problem& problem) {
   const auto keys = static_cast<double>(std::midpoint(problem.visible_keys(0), first_unseen_key(problem)));
   const double rows = static_cast<double>(problem.sq) * static_cast<double>(problem.group());
@@ -113,7 +113,8 @@ Expectation expect_within(double budget, const Problem& problem, const Inputs& i
                           uint64_t seed) {
   const std::vector<RowId> rows =
       full_reference_cost(problem) <= budget ? all_rows(problem) : sampled_rows(problem, budget, Random(seed));
-  const Method method = std::ssize(rows) == row_count(problem) ? Method::kFull : Method::kSampledRows;
+  const ComparisonMethod method =
+      std::ssize(rows) == row_count(problem) ? ComparisonMethod::kFull : ComparisonMethod::kSampledRows;
   Expectation expectation(problem, method, std::ssize(rows));
   compute_reference(problem, inputs, rows, options, [&](size_t index, const RowAnswer& answer) {
     expectation.set_answer(static_cast<int64_t>(index), answer);

@@ -11,13 +11,13 @@
 
 namespace fmha {
 
-enum class Method : uint8_t {
+enum class ComparisonMethod : uint8_t {
   kFull,          ///< every row has its own answer
   kRepeatedRows,  ///< the inputs repeat in disguise, so a few answers cover every row
   kSampledRows,   ///< the other rows need only be finite
 };
 
-std::string_view name_of(Method method);
+std::string_view name_of(ComparisonMethod method);
 
 /// What one row of the output should be: `o` times `signs`, column by column.
 struct ExpectedRow {
@@ -32,9 +32,9 @@ struct ExpectedRow {
 class Expectation {
  public:
   /// No row has an answer yet, and all signs are positive.
-  Expectation(const Problem& problem, Method method, int64_t answers);
+  Expectation(const Problem& problem, ComparisonMethod method, int64_t answers);
 
-  Method method() const { return method_; }
+  ComparisonMethod method() const { return method_; }
   /// How many of the rows have rounding errors of their own.
   int64_t answer_count() const { return std::ssize(lse_); }
   bool covers(int64_t row_index) const { return answer_of_row_[row_index] != kNoAnswer; }
@@ -55,12 +55,15 @@ class Expectation {
   };
 
   Problem problem_;
-  Method method_;
+  ComparisonMethod method_;
   HostBuffer columns_;  ///< each answer's O, then its bounds; fp32 is 2^13 times finer than any of them
   std::vector<Lse> lse_;
   std::vector<int64_t> answer_of_row_;
   std::vector<float> signs_;
 };
+
+/// In the order that is quickest for the reference.
+std::vector<RowId> all_rows(const Problem& problem);
 
 /// The work of a reference for every row, in the units of `reference_cost`.
 double full_reference_cost(const Problem& problem);

@@ -18,7 +18,7 @@ int64_t pitch_for(int64_t columns) {
 
 /// One tile of C, `kVectors` wide, summed in registers.
 template <int kVectors>
-[[gnu::always_inline]] inline void multiply_tile(const Product& product, int64_t row, int64_t column) {
+[[gnu::always_inline]] inline void multiply_tile(const MatrixProduct& product, int64_t row, int64_t column) {
   Vector sums[kMatrixTile][kVectors] = {};
   const double* a = product.a + row * product.a_row_stride;
   const double* b = product.b + column;
@@ -38,12 +38,24 @@ template <int kVectors>
   }
 }
 
-FMHA_VECTORISED void multiply_tiles(const Product product) {
+FMHA_VECTORISED void multiply_tiles(const MatrixProduct product) {
   int64_t column = 0;
   for (; column + kMatrixTile < product.columns; column += 2 * kMatrixTile)
     for (int64_t row = 0; row < product.rows; row += kMatrixTile) multiply_tile<2>(product, row, column);
   if (column < product.columns)
     for (int64_t row = 0; row < product.rows; row += kMatrixTile) multiply_tile<1>(product, row, column);
+}
+
+FMHA_VECTORISED double sum_products(const double* a, const double* b, size_t count) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (size_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+FMHA_VECTORISED void add_products(double factor, const double* x, double* y, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) y[i] += factor * x[i];
 }
 
 }  // namespace
@@ -53,6 +65,10 @@ Matrix::Matrix(int64_t rows, int64_t columns)
   std::ranges::fill(buffer_.as<double>(), 0);
 }
 
-void multiply_add(const Product& product) { multiply_tiles(product); }
+void multiply_add(const MatrixProduct& product) { multiply_tiles(product); }
+
+double dot(std::span<const double> a, const double* b) { return sum_products(a.data(), b, a.size()); }
+
+void add_scaled(double factor, std::span<const double> x, double* y) { add_products(factor, x.data(), y, x.size()); }
 
 }  // namespace fmha

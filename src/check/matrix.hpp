@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "core/host_buffer.hpp"
 
@@ -24,7 +25,7 @@ class Matrix {
 };
 
 /// C[rows][columns] += A[rows][depth] B[depth][columns]. A may have any strides, so a transpose is free.
-struct Product {
+struct MatrixProduct {
   int64_t rows;
   int64_t columns;
   int64_t depth;
@@ -37,6 +38,10 @@ struct Product {
   int64_t c_pitch;
 };
 
-void multiply_add(const Product& product);
+void multiply_add(const MatrixProduct& product);
+
+double dot(std::span<const double> a, const double* b);
+/// y += factor x
+void add_scaled(double factor, std::span<const double> x, double* y);
 
 }  // namespace fmha

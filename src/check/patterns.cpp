@@ -12,12 +12,27 @@
 namespace fmha {
 namespace {
 
-constexpr auto kNames =
-    std::to_array<std::string_view>({"gauss", "rising", "falling", "offset", "needles", "comb", "classic"});
+struct Description {
+  std::string_view name;
+  std::string_view summary;
+};
+
+constexpr auto kDescriptions = std::to_array<Description>({
+    {"gauss", "N(0,1): layouts, and a bias in rounding"},
+    {"rising", "logits that grow by 16 from the first key to the last: rescaling, and merging splits"},
+    {"falling", "the same backwards, for a kernel that starts at the last tile"},
+    {"offset", "every logit near -121: no maximum, an unmasked tail, a wrong scale"},
+    {"needles", "each row looks at the keys on both sides of its mask's edge and of a tile's"},
+    {"comb", "each block of 64 keys shows in its own column of O: any one tile, from every row"},
+    {"cliff", "logits that jump by 121: the rescale of a kernel that seldom needs one"},
+    {"classic", "the flat inputs of older tests, from srand(42); they hide most faults"},
+});
 
 constexpr double kQuietDeviation = 0.25;  // of the noise around needles and teeth
 constexpr double kRampQuery = 4;          // times the keys' -2 to 2: the logits move by 16
 constexpr double kOffset = 11;
+constexpr int64_t kCliffKeys = 16;  // so that the high keys share a tile of any size
+constexpr int64_t kFewestKeysForPeak = 384;
 constexpr int64_t kTileEdgeKeys = 64;
 constexpr int64_t kToothStep = 37;  // moves the tooth about from block to block
 constexpr int64_t kRowsPerChunk = 1 << 14;
@@ -48,8 +63,21 @@ void set_column(Tensor& tensor, int64_t column, double value) {
 
 void place_ramp(const Problem& problem, Tensor& k) {
   const double unit = unit_of(problem);
+  const auto seen = static_cast<double>(first_unseen_key(problem));
   for_each_row(k, [&](int64_t key, TensorRow row) {
-    row.set(0, unit * (4 * static_cast<double>(key) / static_cast<double>(problem.sk) - 2));
+    row.set(0, unit * (4 * std::min(static_cast<double>(key) / seen, 1.0) - 2));
+  });
+}
+
+void place_cliffs(const Problem& problem, Tensor& k) {
+  const double height = kOffset * unit_of(problem);
+  const int64_t seen = first_unseen_key(problem);
+  const int64_t last_run = (seen - 1) / kCliffKeys;
+  // Where there is a middle tile, a peak in it is a climb from either end, even for a single query.
+  const int64_t peak_run = seen >= kFewestKeysForPeak ? last_run / 2 : -1;
+  for_each_row(k, [&](int64_t key, TensorRow row) {
+    const int64_t run = key / kCliffKeys;
+    row.set(0, run == peak_run ? 2 * height : run == last_run ? height : run == 0 ? -height : 0);
   });
 }
 
@@ -84,21 +112,26 @@ void place_comb(const Problem& problem, Inputs& inputs) {
 
 }  // namespace
 
-std::string_view name_of(Pattern pattern) { return kNames.at(static_cast<size_t>(pattern)); }
+std::string_view name_of(Pattern pattern) { return kDescriptions.at(static_cast<size_t>(pattern)).name; }
 
-std::vector<std::string> pattern_names() { return {kNames.begin(), kNames.end()}; }
+std::string_view summary_of(Pattern pattern) { return kDescriptions.at(static_cast<size_t>(pattern)).summary; }
+
+std::vector<std::string> pattern_names() {
+  std::vector<std::string> names(kDescriptions.size());
+  std::ranges::transform(kDescriptions, names.begin(), &Description::name);
+  return names;
+}
 
 std::vector<Pattern> patterns_named(const std::vector<std::string>& names) {
-  if (names.empty())
-    return {Pattern::kGauss, Pattern::kRising, Pattern::kFalling, Pattern::kOffset, Pattern::kNeedles, Pattern::kComb};
   std::vector<Pattern> patterns;
-  for (const std::string& name : names) {
-    const auto* found = std::ranges::find(kNames, name);
-    if (found == kNames.end())
+  for (const std::string& name : names.empty() ? pattern_names() : names) {
+    const auto* found = std::ranges::find(kDescriptions, name, &Description::name);
+    if (found == kDescriptions.end())
       throw InputError("there is no input pattern '{}': {}", printable(name), suggest(name, pattern_names()));
-    const auto pattern = static_cast<Pattern>(found - kNames.begin());
+    const auto pattern = static_cast<Pattern>(found - kDescriptions.begin());
     if (std::ranges::count(patterns, pattern) == 0) patterns.push_back(pattern);
   }
+  if (names.empty()) std::erase(patterns, Pattern::kClassic);
   return patterns;
 }
 
@@ -111,6 +144,11 @@ void fill_queries(Pattern pattern, const Problem& problem, const Random& random,
     case Pattern::kFalling: set_column(q, 0, -kRampQuery * unit); break;
     case Pattern::kOffset: set_column(q, problem.hd - 1, kOffset * unit); break;
     case Pattern::kComb: set_column(q, 0, peak); break;
+    case Pattern::kCliff:  // the last query climbs, the one before it descends, and so on
+      for_each_row(q, [&](int64_t token, TensorRow row) {
+        row.set(0, ((q.shape()[1] - token) % 2 == 1 ? kOffset : -kOffset) * unit);
+      });
+      break;
     case Pattern::kNeedles:
       for_each_row(q, [&](int64_t token, TensorRow row) { row.set(token % problem.hd, peak); });
       break;
@@ -129,6 +167,7 @@ void fill_keys(Pattern pattern, const Problem& problem, const Random& random, st
     case Pattern::kOffset: set_column(inputs.k, problem.hd - 1, -kOffset * unit_of(problem)); break;
     case Pattern::kNeedles: place_needles(problem, random.fork('n'), seekers, inputs.k); break;
     case Pattern::kComb: place_comb(problem, inputs); break;
+    case Pattern::kCliff: place_cliffs(problem, inputs.k); break;
     case Pattern::kGauss:
     case Pattern::kClassic: break;
   }

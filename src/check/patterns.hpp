@@ -12,20 +12,14 @@
 namespace fmha {
 
 /// Inputs that are aimed at a kind of fault. All but the classic ones start from N(0,1).
-enum class Pattern : uint8_t {
-  kGauss,    ///< layouts, and a bias in rounding
-  kRising,   ///< the maximum grows from tile to tile: rescaling, and merging splits
-  kFalling,  ///< the same, for a kernel that walks the keys backwards
-  kOffset,   ///< every logit is near -121: no maximum, an unmasked tail, a wrong scale
-  kNeedles,  ///< a row looks at the keys on either side of its mask's edges
-  kComb,     ///< every row looks at one key in each block, and each block has its own column of O
-  kClassic,  ///< the flat inputs of older tests, from srand(42)
-};
+enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic };
 
 /// The keys in a block of the comb. Block b shows in column b % hdv.
 inline constexpr int64_t kCombBlockKeys = 64;
 
 std::string_view name_of(Pattern pattern);
+/// One line: what the data is, and what it finds.
+std::string_view summary_of(Pattern pattern);
 std::vector<std::string> pattern_names();
 /// No names give all but the classic inputs. Throws InputError for an unknown one.
 std::vector<Pattern> patterns_named(const std::vector<std::string>& names);

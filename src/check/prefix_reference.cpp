@@ -5,17 +5,11 @@
 #include <limits>
 
 #include "check/exponential.hpp"
+#include "check/matrix.hpp"
 #include "core/vectorised.hpp"
 
 namespace fmha {
 namespace {
-
-FMHA_VECTORISED double dot(const double* a, const double* b, int64_t count) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t d = 0; d < count; ++d) sum += a[d] * b[d];
-  return sum;
-}
 
 FMHA_VECTORISED void accumulate(const double* v, int64_t count, double weight, double error, double* values,
                                 double* absolute_errors, double* signed_errors, double* squared_errors) {
@@ -67,7 +61,7 @@ void PrefixReference::find_logits(int64_t keys) {
   const double query_norm = norm_of(query_);
   while (std::ssize(keys_) < keys) {
     inputs_.k.read_row(std::ssize(keys_), widened_.data());
-    const double logit = dot(query_.data(), widened_.data(), problem_.hd);
+    const double logit = dot(query_, widened_.data());
     keys_.push_back({logit, query_norm * norm_of(std::span(widened_).first(problem_.hd))});
     lowest_ = std::min(lowest_, logit);
     highest_ = std::max(highest_, logit);

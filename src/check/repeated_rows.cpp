@@ -101,7 +101,7 @@ void RepeatedRows::fill(Inputs& inputs) const {
 
 Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
   const int64_t variants = head_variants(problem_);
-  Expectation expectation(problem_, Method::kRepeatedRows,
+  Expectation expectation(problem_, ComparisonMethod::kRepeatedRows,
                           answers_depend_on_token(problem_) ? problem_.sq * variants : kDistinctRows);
   parallel_for(kDistinctRows, [&](int64_t row) {
     PrefixReference reference(problem_, base_, row, options);

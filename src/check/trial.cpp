@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "check/diagnosis/diagnose.hpp"
+
 namespace fmha {
 
 Trial::Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget,
@@ -57,6 +59,15 @@ const Expectation& Trial::expectation(bool prescaled_q) {
 
 Comparison Trial::judge(const Outputs& outputs, bool prescaled_q) {
   return compare(problem_, expectation(prescaled_q), outputs, criteria_);
+}
+
+void Trial::judge_into(Verdict& verdict, const Outputs& outputs, bool prescaled_q,
+                       const std::map<std::string, int64_t>& tuning) {
+  Comparison comparison = judge(outputs, prescaled_q);
+  if (!comparison.passed)
+    improve_diagnosis(verdict.diagnosis, {problem_, *inputs_, expectation(prescaled_q), outputs, prescaled_q},
+                      comparison, tuning);
+  add_comparison(verdict, std::move(comparison));
 }
 
 }  // namespace fmha

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -31,15 +32,19 @@ class Trial {
   /// For inputs that are already filled, with anything.
   static Trial of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs);
 
+  /// Data of unknown make is held to no cosine unless this asks for one: right answers near zero can have any.
+  void require_cosine(double least) { criteria_.min_cosine = least; }
+
   const std::string& name() const { return criteria_.inputs; }
-  const Problem& problem() const { return problem_; }
-  const Inputs& inputs() const { return *inputs_; }
   /// Whether keys that no query sees should be NaN, for a kernel that bears it. N(0,1) and given data stay as they are.
   bool poisons_unseen_keys() const;
 
   /// Computed once for each kind of kernel, when first asked for.
   const Expectation& expectation(bool prescaled_q);
   Comparison judge(const Outputs& outputs, bool prescaled_q);
+  /// Adds the comparison to `verdict`, and a diagnosis if it failed. The tuning gives that its clues.
+  void judge_into(Verdict& verdict, const Outputs& outputs, bool prescaled_q,
+                  const std::map<std::string, int64_t>& tuning = {});
 
  private:
   Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget, uint64_t seed);

@@ -60,8 +60,9 @@ struct Command {
 Command run_command();
 Command compare_command();
 Command report_command();
-Command launch_command();
+Command check_command();
 Command selftest_command();
+Command launch_command();
 Command list_command();
 Command completion_command();
 

@@ -49,7 +49,10 @@ void list_configs() {
   print(render(grid));
 }
 
-void list_inputs() { print(join(pattern_names(), "\n") + '\n'); }
+void list_inputs() {
+  for (const Pattern pattern : patterns_named(pattern_names()))
+    print(fmt::format("{:<10}{}\n", name_of(pattern), summary_of(pattern)));
+}
 
 struct Listing {
   const char* name;

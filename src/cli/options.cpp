@@ -1,6 +1,7 @@
 #include "cli/options.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 #include <limits>
 
@@ -76,6 +77,27 @@ Settings settings_of(const Arguments& arguments) {
   Settings settings;
   for (const auto& [name, setting] : arguments.flags)
     if (const Key* key = find_key(name)) settings.add(*key, setting);
+  return settings;
+}
+
+Config config_of(const Arguments& arguments) {
+  if (arguments.operands.empty()) return {};
+  const std::string& word = arguments.operands.front();
+  std::vector<std::string> names;
+  for (const BuiltinConfig& config : builtin_configs()) names.push_back(config.name);
+  const bool is_bare_word = word.find_first_of("./") == std::string::npos && !std::filesystem::exists(word);
+  if (!is_bare_word || std::ranges::find(names, word) != names.end()) return read_config(word);
+  if (std::isdigit(static_cast<unsigned char>(word[0])) != 0)
+    throw InputError("unexpected argument '{}': a list has commas and no spaces, such as 64,128", word);
+  std::ranges::copy(command_names(), std::back_inserter(names));
+  throw InputError("'{}' is not a command, a built-in config or a file; {}", word, suggest(word, names));
+}
+
+Settings settings_in(const SafetensorsFile& file) {
+  Settings settings;
+  for (const char* name : {"mask", "scale"})
+    if (const auto found = file.metadata().find(name); found != file.metadata().end())
+      settings.add(*find_key(name), {fmt::format("{}: the metadata's {}", file.path(), name), {found->second}});
   return settings;
 }
 

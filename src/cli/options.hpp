@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "cli/command.hpp"
+#include "config/config_file.hpp"
 #include "config/settings.hpp"
+#include "core/safetensors.hpp"
 #include "results/compare.hpp"
 #include "run/job.hpp"
 #include "run/session.hpp"
@@ -18,6 +20,10 @@ namespace fmha {
 /// The flags that are config keys too: all of them, or those named.
 Flags key_flags(std::initializer_list<std::string_view> names = {});
 Settings settings_of(const Arguments& arguments);
+/// The file or built-in config that the first operand names, or an empty one.
+Config config_of(const Arguments& arguments);
+/// What a tensor file recorded of its problem, beyond the shapes.
+Settings settings_in(const SafetensorsFile& file);
 
 /// --dump, which only the command line may give: a config writes no file.
 RunOptions run_options(const Settings& settings, const Arguments& arguments);

@@ -87,13 +87,12 @@ std::string Destinations::report_file() const {
 }
 
 void Destinations::publish(const Report& report, const std::optional<Gate>& gate) const {
-  const bool is_piped = destinations_.empty() && !is_terminal(stdout);
-  std::FILE* const stream = is_piped || takes_stdout() ? stderr : stdout;
+  std::FILE* const stream = table_stream();
   const TerminalStyle style{wants_colour(stream), std::bind_front(source_line, report.method)};
   // The table first, and never at the files' expense: either may be all that survives a full disk.
   std::fputs((render(report, style) + (gate ? '\n' + render(*gate, style) : "")).c_str(), stream);
   std::fflush(stream);
-  if (is_piped) print(report_to_json(report, gate));
+  if (is_piped()) print(report_to_json(report, gate));
   write(report, gate);
 }
 
@@ -102,6 +101,10 @@ void Destinations::publish_comparison(const Report& report, const Gate& gate) co
   std::FILE* const stream = takes_stdout() ? stderr : stdout;
   print(render(gate, {.colour = wants_colour(stream)}), stream);
 }
+
+std::FILE* Destinations::table_stream() const { return is_piped() || takes_stdout() ? stderr : stdout; }
+
+bool Destinations::is_piped() const { return destinations_.empty() && !is_terminal(stdout); }
 
 bool Destinations::takes_stdout() const { return std::ranges::any_of(destinations_, is_stdout, &Destination::path); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ class Destinations {
   void publish(const Report& report, const std::optional<Gate>& gate = std::nullopt) const;
   /// The files, and the table of the comparison alone.
   void publish_comparison(const Report& report, const Gate& gate) const;
+  /// Where `publish` puts what is meant for people.
+  std::FILE* table_stream() const;
 
  private:
   struct Destination {
@@ -31,6 +34,7 @@ class Destinations {
     std::string path;  ///< "-" for standard output
   };
 
+  bool is_piped() const;
   bool takes_stdout() const;
   void write(const Report& report, const std::optional<Gate>& gate) const;
 

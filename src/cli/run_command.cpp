@@ -6,6 +6,7 @@
 #include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
+#include "cli/shrinking.hpp"
 #include "cli/sweep.hpp"
 #include "compile/compiler.hpp"
 #include "config/config_file.hpp"
@@ -39,28 +40,6 @@ struct SweepRequest {
   GateOptions gate;
 };
 
-Config config_of(const Arguments& arguments) {
-  if (arguments.operands.empty()) return {};
-  const std::string& word = arguments.operands.front();
-  std::vector<std::string> names;
-  for (const BuiltinConfig& config : builtin_configs()) names.push_back(config.name);
-  const bool is_bare_word = word.find_first_of("./") == std::string::npos && !std::filesystem::exists(word);
-  if (!is_bare_word || std::ranges::find(names, word) != names.end()) return read_config(word);
-  if (std::isdigit(static_cast<unsigned char>(word[0])) != 0)
-    throw InputError("unexpected argument '{}': a list has commas and no spaces, such as 64,128", word);
-  std::ranges::copy(command_names(), std::back_inserter(names));
-  throw InputError("'{}' is not a command, a built-in config or a file; {}", word, suggest(word, names));
-}
-
-/// What a dump recorded of its problem, beyond the shapes.
-Settings settings_in(const SafetensorsFile& file) {
-  Settings settings;
-  for (const char* name : {"mask", "scale"})
-    if (const auto found = file.metadata().find(name); found != file.metadata().end())
-      settings.add(*find_key(name), {fmt::format("{}: the metadata's {}", file.path(), name), {found->second}});
-  return settings;
-}
-
 void read_shard(const Setting& shard, SweepRequest& request) {
   const std::vector<std::string> parts = split(shard.only(), '/');
   if (parts.size() != 2 || trim(parts[0]) == "0") shard.fail("expected I/N with I from 1 to N, such as 1/4");
@@ -92,6 +71,7 @@ SweepRequest read_request(const Arguments& arguments) {
   std::vector<Settings> sources = config.products(flags);
   std::optional<Problem> loaded;
   if (!request.run.load_path.empty()) {
+    if (arguments.is_on("shrink")) throw InputError("--shrink changes the shapes, which --load fixes: keep one");
     const SafetensorsFile file(request.run.load_path);
     loaded = problem_in(file);
     const Settings recorded = settings_in(file);
@@ -195,8 +175,10 @@ Exit run(const Arguments& arguments) {
   if (!sources.empty()) report.environment.nvrtc_version = nvrtc_version();
   precompile(sources, session.device().arch, request.sources);
 
-  if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file()))
+  if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file())) {
+    if (arguments.is_on("shrink")) shrink_failures(report, request.run, request.session, request.sources);
     return conclude(report, request, destinations);
+  }
   destinations.publish(report);
   note(destinations.report_file().empty() ? "interrupted" : "interrupted: add --resume to go on");
   return Exit::kInterrupted;
@@ -209,6 +191,7 @@ Command run_command() {
   const Flags own{
       {"kernel-dir", "DIR", "Compile the built-in kernels from an edited copy of kernels/", "Kernels"},
       {"dump", "FILE", "Write the inputs and outputs as safetensors", "Check"},
+      {"shrink", "", "Reduce a failure to the smallest case that still fails, and print its command", "Check"},
       {"dry-run", "", "List what would run", group},
       {"filter", "LIST", "Run only the ids that hold one of these texts or globs", group},
       {"shard", "I/N", "Run the I-th of N parts, counting from 1; 'report' merges them", group},

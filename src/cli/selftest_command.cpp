@@ -2,6 +2,8 @@
 #include <filesystem>
 
 #include "cli/command.hpp"
+#include "cli/console.hpp"
+#include "cli/fault_reach.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "cli/sweep.hpp"
@@ -28,12 +30,21 @@ void make_record_folder(const std::string& folder) {
   if (failure) throw InputError("--record: cannot make the folder '{}': {}", folder, failure.message());
 }
 
+/// Whether the operand is a sweep's config, and not a suite.
+bool names_config(const std::vector<std::string>& operands) {
+  if (operands.size() != 1 || std::ranges::count(chosen_suites({}), operands[0]) > 0) return false;
+  return operands[0].find_first_of("./") != std::string::npos ||
+         std::ranges::count(builtin_configs(), operands[0], &BuiltinConfig::name) > 0;
+}
+
 Exit selftest(const Arguments& arguments) {
-  const std::vector<std::string> names = chosen_suites(arguments.operands);
+  const bool has_sweep = arguments.operands.empty() || names_config(arguments.operands);
+  const std::vector<std::string> names = chosen_suites(has_sweep ? std::vector<std::string>() : arguments.operands);
   const SessionOptions where = session_options(settings_of(arguments), arguments);
   const Destinations destinations(arguments);
   const std::string folder = arguments.text("record");
   make_record_folder(folder);
+  const std::string fault_reach = has_sweep ? '\n' + report_fault_reach(arguments) : "";
 
   Session session(where, [&](std::shared_ptr<Device> device) { return selftest_runner(std::move(device), folder); });
   announce(session, where);
@@ -52,6 +63,7 @@ Exit selftest(const Arguments& arguments) {
   }
   const bool finished = run_sweep(session, std::move(batches), {}, report, "");
   destinations.publish(report);
+  print(fault_reach, destinations.table_stream());
   return finished ? exit_for(report) : Exit::kInterrupted;
 }
 
@@ -60,13 +72,14 @@ Exit selftest(const Arguments& arguments) {
 Command selftest_command() {
   const Flags record{{"record", "FOLDER", "Write each suite's recording and its whole outputs there", "Output"}};
   return {.name = "selftest",
-          .summary = "Compare the simulator with a card, instruction by instruction",
-          .operands = "[SUITE...]",
+          .summary = "Compare the simulator with a card, and list the faults that a sweep would let pass",
+          .operands = "[SUITE... | CONFIG]",
           .most_operands = conformance::suites().size(),
-          .flags = key_flags({"device", "timeout"}) + record + Destinations::flags(),
+          .flags = sweep_flags() + key_flags({"device", "timeout"}) + record + Destinations::flags(),
           .examples =
               "  fmha-bench selftest                      # this card against the simulator\n"
-              "  fmha-bench selftest --device sim:sm90    # the simulator against an H100's recorded outputs",
+              "  fmha-bench selftest --device sim:sm90    # the simulator against an H100's recorded outputs\n"
+              "  fmha-bench selftest --hd 128 --sk 512    # and which known faults these shapes would catch",
           .run = selftest};
 }
 

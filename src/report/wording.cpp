@@ -8,6 +8,7 @@
 
 #include "core/enum_names.hpp"
 #include "core/text.hpp"
+#include "report/error_map.hpp"
 
 namespace fmha {
 namespace {
@@ -62,6 +63,7 @@ void add_finding(std::vector<std::string>& lines, const Finding& finding, const 
 void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) {
   if (!diagnosis.where.empty()) lines.push_back("wrong: " + diagnosis.where);
   lines.push_back(diagnosis.explanation.empty() ? "cause: unknown" : "consistent with " + diagnosis.explanation);
+  std::ranges::move(error_map_lines(diagnosis.map), std::back_inserter(lines));
 }
 
 }  // namespace
@@ -146,6 +148,7 @@ std::vector<std::string> explain(const Result& result, const SourceLookup& sourc
   for (const Finding& finding : result.findings) add_finding(lines, finding, source);
   if (result.check && result.check->diagnosis) add_diagnosis(lines, *result.check->diagnosis);
   if (!result.repro.empty()) lines.push_back("repro: " + result.repro);
+  if (!result.shrunk.empty()) lines.push_back("smallest: " + result.shrunk);
   return lines;
 }
 

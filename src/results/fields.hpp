@@ -134,6 +134,7 @@ void fields(Result& result, auto& field) {
   field("status", result.status, kRequired);
   field("reason", result.reason);
   field("repro", result.repro);
+  field("shrunk", result.shrunk);
   field("check", result.check);
   field("findings", result.findings);
   field("work", result.work);

@@ -56,6 +56,7 @@ struct Result {
   Status status = Status::kError;
   std::string reason;  ///< empty for a pass
   std::string repro;
+  std::string shrunk;  ///< with --shrink, the command of the smallest case that fails alike
   std::optional<Verdict> check;
   std::vector<Finding> findings;
   std::optional<Work> work;

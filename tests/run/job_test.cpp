@@ -121,7 +121,7 @@ TEST_F(JobTest, ARightKernelPassesEveryPatternAndIsTimedOnRotatingBuffers) {
   ASSERT_EQ(result.status, Status::kPass) << result.reason;
   std::vector<std::string> names;
   for (const Comparison& comparison : result.check->comparisons) names.push_back(comparison.inputs);
-  EXPECT_THAT(names, ElementsAre("gauss", "rising", "falling", "offset", "needles", "comb", "timed"));
+  EXPECT_THAT(names, ElementsAre("gauss", "rising", "falling", "offset", "needles", "comb", "cliff", "timed"));
   EXPECT_EQ(result.check->repeatable, true);
   EXPECT_GT(result.timing->input_sets, 1);
   EXPECT_EQ(key_buffers.size(), result.timing->input_sets);
@@ -137,7 +137,7 @@ TEST_F(JobTest, AWrongAnswerFailsAndNamesItsElement) {
   const Result result = result_of(kernel(spoil_o));
   EXPECT_EQ(result.status, Status::kFail);
   EXPECT_THAT(result.reason, HasSubstr("batch 0, head 0, row 0, column 0"));
-  EXPECT_EQ(result.check->comparisons.size(), 6);
+  EXPECT_EQ(result.check->comparisons.size(), 7);
 }
 
 TEST_F(JobTest, AKernelThatWritesNothingCannotLiveOffTheOneBefore) {

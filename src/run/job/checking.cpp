@@ -118,14 +118,17 @@ void run_trial(Bench& bench, Trial& trial, bool is_first, std::span<Contestant* 
 }
 
 void judge_outputs(Bench& bench, Trial& trial, Contestant& contestant) {
-  Comparison comparison = trial.judge(bench.outputs, contestant.candidate().declares.prescales_q);
-  const std::optional<Verdict>& earlier = contestant.result.check;
-  const bool first_failure =
-      !comparison.passed && (!earlier || std::ranges::all_of(earlier->comparisons, &Comparison::passed));
-  if (!bench.options.dump_path.empty() && (!earlier || first_failure))
-    write_tensors(dump_path_for(bench.options, contestant.result), bench.problem, bench.inputs, bench.outputs,
-                  {{"inputs", trial.name()}, {"kernel", contestant.result.kernel}});
-  contestant.record(std::move(comparison));
+  Result& result = contestant.result;
+  Verdict& verdict = result.check ? *result.check : result.check.emplace();
+  const bool was_right = !verdict.diagnosis;
+  trial.judge_into(verdict, bench.outputs, contestant.candidate().declares.prescales_q, result.tuning);
+  const Comparison& latest = verdict.comparisons.back();
+  if (!latest.passed) contestant.stop(Status::kFail, fmt::format("on {} inputs, {}", latest.inputs, latest.reason));
+
+  const bool worth_dumping = verdict.comparisons.size() == 1 || (was_right && !latest.passed);
+  if (worth_dumping && !bench.options.dump_path.empty())
+    write_tensors(dump_path_for(bench.options, result), bench.problem, bench.inputs, bench.outputs,
+                  {{"inputs", trial.name()}, {"kernel", result.kernel}});
 }
 
 }  // namespace fmha

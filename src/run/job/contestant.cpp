@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "check/compare.hpp"
-
 namespace fmha {
 
 void Contestant::choose(size_t alternative) {
@@ -18,12 +16,6 @@ void Contestant::stop(Status status, std::string reason) {
   result.status = status;
   result.reason = std::move(reason);
   result.timing.reset();
-}
-
-void Contestant::record(Comparison comparison) {
-  if (!comparison.passed) stop(Status::kFail, fmt::format("on {} inputs, {}", comparison.inputs, comparison.reason));
-  if (!result.check) result.check.emplace();
-  add_comparison(*result.check, std::move(comparison));
 }
 
 void Contestant::record(std::vector<Finding> findings) {

@@ -27,7 +27,6 @@ struct Contestant {
   void choose(size_t alternative);
   /// A result keeps the reason of its first failure, unless a later one is worse than a wrong answer.
   void stop(Status status, std::string reason);
-  void record(Comparison comparison);
   void record(std::vector<Finding> findings);
 };
 

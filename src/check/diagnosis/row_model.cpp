@@ -1,0 +1,95 @@
+#include "check/diagnosis/row_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "check/bounds.hpp"
+#include "check/matrix.hpp"
+#include "check/patterns.hpp"
+
+namespace fmha {
+
+void Partial::scale(double factor) {
+  weight *= factor;
+  for (double& value : values) value *= factor;
+}
+
+void Partial::add(const Partial& other) {
+  if (other.weight == 0) return;
+  const double factor = std::exp(other.maximum - maximum);
+  weight += factor * other.weight;
+  add_scaled(factor, other.values, values.data());
+}
+
+Partial Partial::merged_with(const Partial& other) const {
+  Partial merged = maximum >= other.maximum ? *this : other;
+  merged.add(maximum >= other.maximum ? other : *this);
+  return merged;
+}
+
+Guess Partial::finish() const {
+  Guess guess{values, maximum + std::log(weight)};
+  for (double& value : guess.o) value = weight == 0 ? 0 : value / weight;
+  return guess;
+}
+
+RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q)
+    : problem_(problem),
+      inputs_(inputs),
+      row_(row),
+      query_(scaled_query(problem, inputs.q, index_of(row, problem), prescaled_q)),
+      logits_(logits_of(source(), 0, problem.hd)) {}
+
+double RowModel::value(int64_t key, int64_t column) const {
+  if (key >= problem_.sk || column >= problem_.hdv) return 0;
+  return inputs_.v.at(inputs_.v.row_index(row_.batch, key, source().kv_head), column);
+}
+
+void RowModel::read_value(const Source& from, int64_t key, double* row) const {
+  if (key >= 0 && key < problem_.sk)
+    inputs_.v.read_row(inputs_.v.row_index(from.batch, key, from.kv_head), row);
+  else
+    std::fill_n(row, problem_.hdv, 0);
+}
+
+std::vector<double> RowModel::logits_of(const Source& from, int64_t first_column, int64_t end_column) const {
+  std::vector<double> logits(problem_.sk);
+  std::vector<double> key_row(problem_.hd);
+  const auto query = std::span(query_).subspan(first_column, end_column - first_column);
+  for (int64_t key = 0; key < problem_.sk; ++key) {
+    inputs_.k.read_row(inputs_.k.row_index(from.batch, key, from.kv_head), key_row.data());
+    logits[key] = dot(query, &key_row[first_column]);
+  }
+  return logits;
+}
+
+Partial RowModel::sum(int64_t begin, int64_t end, const LogitOf& logit_of, const ValueOf& value_of) const {
+  const auto logit_at = [&](int64_t key) { return logit_of ? logit_of(key) : logit(key); };
+  Partial partial(problem_.hdv);
+  for (int64_t key = begin; key < end; ++key) partial.maximum = std::max(partial.maximum, logit_at(key));
+  std::vector<double> value_row(problem_.hdv);
+  const Source own = source();
+  for (int64_t key = begin; key < end; ++key) {
+    if (value_of)
+      value_of(key, value_row.data());
+    else
+      read_value(own, key, value_row.data());
+    const double weight = std::exp(logit_at(key) - partial.maximum);
+    partial.weight += weight;
+    add_scaled(weight, value_row, partial.values.data());
+  }
+  return partial;
+}
+
+Guess RowModel::attend(const LogitOf& logit_of, const ValueOf& value_of) const {
+  return sum(0, visible_keys(), logit_of, value_of).finish();
+}
+
+std::vector<Partial> RowModel::tiles(int64_t tile_keys) const {
+  std::vector<Partial> partials;
+  for (int64_t begin = 0; begin < first_unseen_key(problem_); begin += tile_keys)
+    partials.push_back(sum(begin, std::min(begin + tile_keys, visible_keys())));
+  return partials;
+}
+
+}  // namespace fmha

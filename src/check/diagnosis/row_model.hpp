@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <vector>
+
+#include "check/tensors.hpp"
+
+namespace fmha {
+
+inline constexpr double kNoClaim = std::numeric_limits<double>::quiet_NaN();
+
+/// A row of O and its LSE, as some kernel would compute them with no rounding.
+struct Guess {
+  std::vector<double> o;
+  double lse;  ///< or kNoClaim
+};
+
+/// A softmax over some of the keys, not yet divided by its sum.
+struct Partial {
+  explicit Partial(int64_t columns) : values(columns) {}
+
+  /// Multiplies the weight and the values.
+  void scale(double factor);
+  /// Takes in another, whose maximum must not be far above this one's.
+  void add(const Partial& other);
+  Partial merged_with(const Partial& other) const;
+  Guess finish() const;
+
+  double maximum = -std::numeric_limits<double>::infinity();
+  double weight = 0;
+  std::vector<double> values;
+};
+
+/// One query's attention in pieces, to be put together wrongly.
+class RowModel {
+ public:
+  using LogitOf = std::function<double(int64_t key)>;
+  using ValueOf = std::function<void(int64_t key, double* row)>;
+
+  /// Where keys and values come from.
+  struct Source {
+    int64_t batch;
+    int64_t kv_head;
+  };
+
+  RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q);
+
+  const Problem& problem() const { return problem_; }
+  const RowId& row() const { return row_; }
+  Source source() const { return {row_.batch, row_.head / problem_.group()}; }
+  int64_t visible_keys() const { return problem_.visible_keys(row_.token); }
+  int64_t last_tile_start(int64_t tile_keys) const {
+    return std::max<int64_t>(visible_keys() - 1, 0) / tile_keys * tile_keys;
+  }
+
+  // Keys outside the tensor are zero, as a tensor map reads them.
+  double logit(int64_t key) const { return key >= 0 && key < problem_.sk ? logits_[key] : 0; }
+  double value(int64_t key, int64_t column) const;
+  void read_value(const Source& from, int64_t key, double* row) const;
+  /// The logits of another head's keys, or from only the columns [first_column, end_column).
+  std::vector<double> logits_of(const Source& from, int64_t first_column, int64_t end_column) const;
+
+  /// Over the keys [begin, end). The right logits and values stand in for a function that is left out.
+  Partial sum(int64_t begin, int64_t end, const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
+  /// The same, over the visible keys.
+  Guess attend(const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
+  /// The right sums, for each tile that the problem has. A tile that the row does not see is empty.
+  std::vector<Partial> tiles(int64_t tile_keys) const;
+
+ private:
+  const Problem& problem_;
+  const Inputs& inputs_;
+  RowId row_;
+  std::vector<double> query_;
+  std::vector<double> logits_;
+};
+
+}  // namespace fmha

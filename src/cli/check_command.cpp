@@ -1,0 +1,100 @@
+#include <filesystem>
+
+#include "check/tensor_file.hpp"
+#include "check/trial.hpp"
+#include "cli/command.hpp"
+#include "cli/options.hpp"
+#include "cli/outputs.hpp"
+#include "config/expand.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+/// Many frameworks keep heads before tokens. Such a file may have valid shapes, and show only as a wrong answer.
+std::string layout_hint(const Problem& problem, const Verdict& verdict) {
+  constexpr double kUnrelatedCosine = 0.9;
+  if (verdict.cosine > kUnrelatedCosine || problem.sq % problem.sk != 0 || problem.heads < problem.sq) return "";
+  return fmt::format(
+      "\nThe file was read as [batch, tokens, heads, hd], with {} tokens and {} heads. If it is [batch, heads, "
+      "tokens, hd], save x.transpose(1, 2).contiguous().",
+      problem.sq, problem.heads);
+}
+
+Method method_of_check(const Settings& settings, const Arguments& arguments) {
+  Method method;
+  for (const char* name : {"mask", "scale", "min-cosine", "seed"})
+    if (const Setting* setting = settings.find(name)) method[name] = setting->only();
+  if (arguments.is_on("prescaled-q")) method["prescaled-q"] = "true";
+  return method;
+}
+
+std::string repro_of(const std::string& path, const Method& method) {
+  std::vector<std::string> words = {"fmha-bench", "check", shell_quote(path)};
+  for (const auto& [name, value] : method)
+    words.push_back(name == "prescaled-q" ? "--" + name : fmt::format("--{} {}", name, shell_quote(value)));
+  return join(words, " ");
+}
+
+Verdict judge_file(const SafetensorsFile& file, const Problem& problem, const Settings& settings,
+                   const Arguments& arguments) {
+  const RunOptions options = run_options(settings, arguments);
+  const Outputs outputs = read_outputs(file, problem);
+  Inputs inputs(problem);
+  read_inputs(file, problem, inputs);
+  Trial trial = Trial::of_file(problem, {.seed = options.seed}, inputs);
+  if (settings.find("min-cosine") != nullptr) trial.require_cosine(options.min_cosine);
+  Verdict verdict;
+  trial.judge_into(verdict, outputs, arguments.is_on("prescaled-q"));
+  return verdict;
+}
+
+Exit check(const Arguments& arguments) {
+  const std::string& path = arguments.operands.front();
+  const SafetensorsFile file(path);
+  const Settings settings = settings_in(file).overridden_by(settings_of(arguments));
+  const std::vector<Problem> problems = expand({settings}, problem_in(file)).front().problems;
+  if (problems.size() != 1) throw InputError("a file holds one output: give --mask and --scale one value each");
+  const Destinations destinations(arguments, {path});
+
+  const Problem& problem = problems.front();
+  const std::string name = std::filesystem::path(path).stem();
+  const Verdict verdict = judge_file(file, problem, settings, arguments);
+  const Comparison& comparison = verdict.comparisons.front();
+  Report report{.environment = host_environment(),
+                .method = method_of_check(settings, arguments),
+                .coverage = {.total = 1, .planned = 1}};
+  report.results.push_back({.id = result_id(problem, "file", {}),
+                            .problem = problem,
+                            .kernel = name,
+                            .request = {.kernel = name},
+                            .device = "file",
+                            .status = comparison.passed ? Status::kPass : Status::kFail,
+                            .reason = comparison.passed ? "" : comparison.reason + layout_hint(problem, verdict),
+                            .repro = repro_of(path, report.method),
+                            .check = verdict,
+                            .work = work_of(problem)});
+  destinations.publish(report);
+  return exit_for(report);
+}
+
+}  // namespace
+
+Command check_command() {
+  const Flags own{{"min-cosine", "X", "Also require this cosine with the reference [none]", "Check"},
+                  {"prescaled-q", "", "The kernel rounds Q times scale times log2(e) to the input type", "Check"}};
+  return {.name = "check",
+          .summary = "Judge and diagnose an output that was computed elsewhere",
+          .operands = "FILE.safetensors",
+          .fewest_operands = 1,
+          .most_operands = 1,
+          .flags = key_flags({"mask", "causal", "scale", "seed"}) + own + Destinations::flags(),
+          .examples =
+              "  fmha-bench check out.safetensors --mask causal\n\n"
+              "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"
+              "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).",
+          .run = check};
+}
+
+}  // namespace fmha

@@ -1,0 +1,96 @@
+#include "run/shrink.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace fmha {
+namespace {
+
+/// Faults start where a tile does, so these come in pairs: a power of two, and one more.
+std::vector<int64_t> sizes_below(int64_t size) {
+  std::vector<int64_t> sizes = {1, 2};
+  for (int64_t power = 16; power < size; power *= 2) sizes.insert(sizes.end(), {power, power + 1});
+  std::erase_if(sizes, [&](int64_t smaller) { return smaller >= size; });
+  return sizes;
+}
+
+class Shrinker {
+ public:
+  Shrinker(Case failing, const std::function<bool(const Case&)>& fails) : best_(std::move(failing)), fails_(fails) {}
+
+  Case run() {
+    for (std::optional<Case> before; before != best_;) {
+      before = best_;
+      shrink_sizes();
+      drop_features();
+    }
+    return best_;
+  }
+
+ private:
+  /// Keeps the change if the case still fails.
+  bool attempt(const std::function<void(Case&)>& change) {
+    Case changed = best_;
+    change(changed);
+    if (changed == best_) return true;
+    if (std::ranges::count(passing_, changed) > 0) return false;
+    if (!fails_(changed)) {
+      passing_.push_back(std::move(changed));
+      return false;
+    }
+    best_ = std::move(changed);
+    return true;
+  }
+
+  /// Climbs to the first likely size that fails, then bisects down to the one before.
+  void minimise(int64_t size, const std::function<void(Problem&, int64_t)>& set) {
+    int64_t passes = 0;
+    const auto try_size = [&](int64_t smaller) {
+      (attempt([&](Case& changed) { set(changed.problem, smaller); }) ? size : passes) = smaller;
+    };
+    for (const int64_t smaller : sizes_below(size))
+      if (smaller < size) try_size(smaller);
+    while (size - passes > 1) try_size(std::midpoint(passes, size));
+  }
+
+  void shrink_sizes() {
+    const Problem& now = best_.problem;
+    minimise(now.batch, [](Problem& problem, int64_t size) { problem.batch = size; });
+    minimise(now.kv_heads, [](Problem& problem, int64_t size) {
+      problem.heads = size * problem.group();
+      problem.kv_heads = size;
+    });
+    minimise(now.group(), [](Problem& problem, int64_t size) { problem.heads = size * problem.kv_heads; });
+    if (now.sq == now.sk) minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = problem.sk = size; });
+    minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = size; });
+    minimise(now.sk, [](Problem& problem, int64_t size) { problem.sk = size; });
+  }
+
+  void drop_features() {
+    const Problem plain;
+    attempt([&](Case& changed) { changed.problem.mask = plain.mask; });
+    attempt([&](Case& changed) { changed.problem.scale = plain.scale; });
+    attempt([&](Case& changed) { changed.problem.v_layout = plain.v_layout; });
+    attempt([&](Case& changed) { changed.problem.dtype = plain.dtype; });
+    for (const auto& axis : Tuning(best_.tuning)) attempt([&](Case& changed) { changed.tuning.erase(axis.first); });
+    // Each head dim is another kernel to compile, so only the usual ones are tried.
+    for (const int64_t dim : {plain.hd, 2 * plain.hd, std::min(best_.problem.hd, best_.problem.hdv)})
+      if (dim <= std::min(best_.problem.hd, best_.problem.hdv))
+        attempt([&](Case& changed) { changed.problem.hd = changed.problem.hdv = dim; });
+  }
+
+  Case best_;
+  const std::function<bool(const Case&)>& fails_;
+  std::vector<Case> passing_;
+};
+
+}  // namespace
+
+Case shrink(Case failing, const std::function<bool(const Case&)>& fails) {
+  return Shrinker(std::move(failing), fails).run();
+}
+
+}  // namespace fmha

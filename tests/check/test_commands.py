@@ -1,0 +1,113 @@
+"""`check` on files that the safetensors library wrote, and the planted faults of `selftest`."""
+
+import json
+import shlex
+import subprocess
+
+import numpy as np
+import pytest
+from numpy_attention import attention, random_inputs
+from planted_faults import PROGRAM
+from safetensors.numpy import load_file, save_file
+
+
+def fmha_bench(*words):
+    return subprocess.run([PROGRAM, *map(str, words)], capture_output=True, text=True, check=False)
+
+
+def tensors_for(mask="none", scale=None, **shape):
+    tensors = random_inputs(**{"batch": 2, "heads": 4, "kv_heads": 2, "sq": 40, "sk": 300, "hdv": 32, **shape})
+    o, lse = attention(tensors, mask, scale)
+    return {**tensors, "o": o.astype(tensors["q"].dtype), "lse": lse.astype(np.float32)}
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(tensors, *flags, metadata=None):
+        path = tmp_path / "my output.safetensors"
+        save_file({name: np.ascontiguousarray(x) for name, x in tensors.items()}, path, metadata or {"format": "pt"})
+        return fmha_bench("check", path, *flags)
+
+    return run
+
+
+def result_of(done):
+    return json.loads(done.stdout)["results"][0]
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_a_right_output_passes_with_or_without_its_lse(check, dtype):
+    tensors = tensors_for("causal", 0.2, dtype=dtype)
+    assert check(tensors, "--mask", "causal", "--scale", 0.2).returncode == 0
+    del tensors["lse"]
+    tensors["o"] = tensors["o"].astype(np.float32)
+    assert check(tensors, metadata={"mask": "causal", "scale": "0.2"}).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("computed", "flags", "cause"),
+    [
+        ({"mask": "causal-top-left"}, ["--causal"], "mask-misaligned"),
+        ({"mask": "causal"}, [], "mask-unwanted"),
+        ({"scale": 1.0}, [], "wrong-scale"),
+    ],
+)
+def test_a_wrong_output_is_diagnosed_and_its_repro_works(check, computed, flags, cause):
+    done = check(tensors_for(**computed), *flags)
+    result = result_of(done)
+    assert (done.returncode, result["check"]["diagnosis"]["cause"]) == (1, cause)
+    assert "consistent with" in done.stderr
+    assert "in cells of 4 by 1" in done.stderr
+    assert result_of(fmha_bench(*shlex.split(result["repro"])[1:]))["check"] == result["check"]
+
+
+def test_a_cosine_is_required_only_when_asked_for(check):
+    assert "the cosine is" in result_of(check(tensors_for(), "--min-cosine", 0.99999999))["reason"]
+
+
+def heads_first(tensors):
+    return {name: x.swapaxes(1, 2) for name, x in tensors.items() if name != "lse"}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda t: {**t, "q": t["q"][0]}, "'q' is [40, 4, 64], of rank 3"),
+        (lambda t: {**t, "q": t["q"].astype(np.float32)}, "'q' has dtype F32"),
+        (lambda t: {**t, "v": t["v"].astype(np.float16)}, "'v' has dtype F16 and must have BF16"),
+        (lambda t: {**t, "v": t["v"].transpose(0, 2, 3, 1)}, "transpose it"),
+        (lambda t: {**t, "o": t["o"].swapaxes(1, 2)}, "transpose it"),
+        (lambda t: {**t, "lse": t["lse"].swapaxes(1, 2)}, "[batch, heads, sq] = [2, 4, 40]"),
+        (lambda t: {**t, "k": t["k"][:, :0]}, "'k' is empty"),
+        (lambda t: {**t, "k": np.full_like(t["k"], np.nan)}, "k[0, 0, 0, 0] is nan"),
+        (lambda t: {("out" if name == "o" else name): x for name, x in t.items()}, "no tensor 'o'"),
+        (heads_first, "x.transpose(1, 2)"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(check, spoil, words):
+    done = check(spoil(tensors_for()))
+    assert done.returncode == 2
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize("kv_heads", [4, 2])
+def test_heads_before_tokens_is_named_even_where_the_shapes_are_valid(check, kv_heads):
+    done = check(heads_first(tensors_for(sq=64, sk=64, kv_heads=kv_heads)))
+    assert done.returncode == 1
+    assert "x.transpose(1, 2)" in result_of(done)["reason"]
+
+
+def test_a_dump_is_read_by_the_library_and_by_check(tmp_path):
+    path = tmp_path / "dump.safetensors"
+    flags = ["--sq", 5, "--sk", 70, "--causal", "--v-layout", "transposed", "--device", "sim:sm90", "--dump", path]
+    assert fmha_bench(*flags).returncode == 0
+    tensors = load_file(path)
+    np.testing.assert_allclose(tensors["o"].astype(float), attention(tensors, "causal")[0], atol=0.01)
+    assert fmha_bench("check", path).returncode == 0
+
+
+def test_selftest_says_what_the_shapes_cannot_reach():
+    words = "no ragged sk without a mask: an unmasked tail would pass"
+    output = fmha_bench("selftest", "--sk", 512, "--batch", 2, "--device", "sim:sm90").stderr
+    assert words in output
+    assert "the wrong batch entry would pass" not in output

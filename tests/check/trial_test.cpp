@@ -1,0 +1,194 @@
+#include "check/trial.hpp"
+
+#include <gmock/gmock.h>
+
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "check/diagnosis/row_model.hpp"
+#include "core/number_format.hpp"
+#include "support/plain_attention.hpp"
+
+namespace fmha {
+namespace {
+
+using testing::HasSubstr;
+
+Problem random_problem(Random& random) {
+  const int64_t kv_heads = 1 + random.below(2);
+  return {.batch = 1 + random.below(2),
+          .heads = kv_heads * (random.below(5) == 0 ? 17 : 1 + random.below(3)),
+          .kv_heads = kv_heads,
+          .sq = 1 + random.below(random.below(2) == 0 ? 3 : 50),
+          .sk = 1 + random.below(150),
+          .hd = 1 + random.below(24),
+          .hdv = 1 + random.below(24),
+          .dtype = random.below(2) == 0 ? DType::kBf16 : DType::kFp16,
+          .mask = static_cast<Mask>(random.below(3))};
+}
+
+/// The expectation itself, rounded: a right output at any size. Rows with no answer are zero.
+Outputs outputs_from(const Problem& problem, const Expectation& expectation) {
+  Outputs outputs(problem);
+  std::ranges::fill(outputs.o.bytes(), std::byte{0});
+  std::ranges::fill(outputs.lse->bytes(), std::byte{0});
+  for (int64_t index = 0; index < row_count(problem); ++index) {
+    if (!expectation.covers(index)) continue;
+    const ExpectedRow expected = expectation.row(index);
+    const TensorRow row = outputs.o.row(index);
+    for (int64_t d = 0; d < problem.hdv; ++d) row.set(d, expected.o[d] * expected.signs[d]);
+    outputs.set_lse(row_at(index, problem), expected.lse);
+  }
+  return outputs;
+}
+
+TEST(Trial, PlainAttentionPassesOnRandomProblems) {
+  Random random(1);
+  for (int i = 0; i < 48; ++i) {
+    const Problem problem = random_problem(random);
+    Inputs inputs(problem);
+    Trial trial = Trial::of_pattern(static_cast<Pattern>(i % 8), problem, {}, inputs);
+    poison_unseen_keys(problem, inputs);
+    const Comparison comparison = trial.judge(plain_attention(problem, inputs), false);
+    EXPECT_TRUE(comparison.passed) << id_of(problem) << ": " << comparison.reason;
+    EXPECT_EQ(comparison.compared_elements, comparison.total_elements);
+  }
+}
+
+TEST(RepeatedRows, GiveTheAnswersAndBoundsOfTheFullReference) {
+  Random random(2);
+  for (int i = 0; i < 70; ++i) {
+    const Problem problem = random_problem(random);
+    const ReferenceOptions options{.bounds = Bounds::kTight, .prescaled_q = i % 2 == 0};
+    Inputs inputs(problem);
+    const RepeatedRows repeated(static_cast<Pattern>(i % 7), problem, random.fork(i));
+    repeated.fill(inputs);
+    const Expectation cheap = repeated.expect(options);
+    const Expectation full = expect_within(kPatternBudget, problem, inputs, options, 1);
+    for (int64_t index = 0; index < row_count(problem); ++index) {
+      const ExpectedRow a = cheap.row(index), b = full.row(index);
+      ASSERT_TRUE(a.lse == b.lse || std::abs(a.lse - b.lse) < 1e-10) << id_of(problem);
+      const int64_t d = index % problem.hdv;
+      ASSERT_NEAR(a.o[d] * a.signs[d], b.o[d], 1e-6) << id_of(problem);
+      ASSERT_NEAR(a.o_bound[d] / b.o_bound[d], 1, 0.01) << id_of(problem);  // its drift allows for all sk keys
+    }
+  }
+}
+
+TEST(RepeatedRows, NoTwoHeadsHoldTheSameData) {
+  const Problem problem{.batch = 2, .heads = 8, .kv_heads = 2, .sq = 1, .sk = 1};
+  Inputs inputs(problem);
+  RepeatedRows(Pattern::kGauss, problem, Random(1)).fill(inputs);
+  for (const Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v})
+    for (int64_t a = 0; a < tensor->rows(); ++a)
+      for (int64_t b = 0; b < a; ++b) EXPECT_FALSE(std::ranges::equal(tensor->row_bytes(a), tensor->row_bytes(b)));
+}
+
+TEST(Trial, OneTileDroppedFromOneRowOf16kBy16kIsCaughtAndNamed) {
+  for (const Mask mask : {Mask::kNone, Mask::kCausal}) {
+    const Problem problem{.heads = 2, .kv_heads = 2, .sq = 16384, .sk = 16384, .hd = 128, .hdv = 128, .mask = mask};
+    Inputs inputs(problem);
+    Trial trial = Trial::of_pattern(Pattern::kComb, problem, {}, inputs);
+    Outputs outputs = outputs_from(problem, trial.expectation(false));
+    ASSERT_TRUE(trial.judge(outputs, false).passed);
+
+    const RowId row{.token = 12345, .head = 1};
+    const RowModel model(problem, inputs, row, false);
+    const Guess broken = model.sum(0, 77 * 128).merged_with(model.sum(78 * 128, model.visible_keys())).finish();
+    store_row(problem, row, {broken.o, broken.lse}, outputs);
+    Verdict verdict;
+    trial.judge_into(verdict, outputs, false);
+    EXPECT_EQ(verdict.comparisons[0].method, "repeated-rows");
+    EXPECT_GT(verdict.cosine, 0.9999);
+    EXPECT_GT(verdict.worst_ratio, 10);
+    EXPECT_THAT(verdict.diagnosis->where, HasSubstr("head 1, row 12345"));
+    EXPECT_THAT(verdict.diagnosis->explanation, HasSubstr("tile 77 (keys 9856-9983) being dropped"));
+  }
+}
+
+TEST(Trial, TimedDataIsSampledAtItsEdgesAndScannedForNan) {
+  const Problem problem{.heads = 3, .kv_heads = 3, .sq = 8000, .sk = 4000, .hd = 16, .hdv = 64, .mask = Mask::kCausal};
+  Inputs inputs(problem);
+  Trial trial = Trial::for_timing(problem, {}, inputs);
+  const Expectation& expectation = trial.expectation(false);
+  for (const int64_t token : {0, 127, 128, 3999, 4000, 7936, 7999})
+    EXPECT_TRUE(expectation.covers(index_of({0, token, 2}, problem))) << token;
+
+  Outputs outputs = outputs_from(problem, expectation);
+  for (int64_t index = 0; index < 4000 * 3; ++index) outputs.set_lse(row_at(index, problem), -INFINITY);
+  const Comparison right = trial.judge(outputs, false);
+  EXPECT_TRUE(right.passed) << right.reason;
+  EXPECT_EQ(right.method, "sampled-rows");
+  int64_t unsampled = 5000 * 3;
+  while (expectation.covers(unsampled)) ++unsampled;
+  outputs.o.row(unsampled).set(7, NAN);
+  Verdict verdict;
+  trial.judge_into(verdict, outputs, false);
+  EXPECT_EQ(verdict.comparisons[0].nan_count, 1);
+  EXPECT_THAT(verdict.comparisons[0].reason, HasSubstr("O is nan"));
+  EXPECT_EQ(verdict.diagnosis->cause, "not-finite");
+}
+
+class SmallTrial : public testing::Test {
+ protected:
+  Problem problem{.sq = 80, .sk = 70, .mask = Mask::kCausal};
+  Inputs inputs{problem};
+  Trial trial = Trial::of_pattern(Pattern::kGauss, problem, {}, inputs);
+  Outputs outputs = plain_attention(problem, inputs);
+};
+
+TEST_F(SmallTrial, NoNonFiniteValuePasses) {
+  for (const float bad : {NAN, INFINITY, -INFINITY}) {
+    Outputs in_o = plain_attention(problem, inputs), in_lse = plain_attention(problem, inputs);
+    in_o.o.row(40).set(63, bad);
+    in_lse.set_lse({.token = 40}, bad);
+    EXPECT_EQ(trial.judge(in_o, false).worst_ratio, INFINITY);
+    EXPECT_EQ(trial.judge(in_lse, false).lse_worst_ratio, INFINITY);
+  }
+}
+
+TEST_F(SmallTrial, ARowWithNoKeyNeedsZerosAndAnInfiniteLse) {
+  outputs.set_lse({}, INFINITY);
+  EXPECT_TRUE(trial.judge(outputs, false).passed);
+  outputs.set_lse({}, -1e30);
+  EXPECT_FALSE(trial.judge(outputs, false).passed);
+  outputs.set_lse({}, -INFINITY);
+  outputs.o.row(0).set(0, 1e-20);
+  EXPECT_FALSE(trial.judge(outputs, false).passed);
+}
+
+TEST_F(SmallTrial, TheGainTestFindsAnOutputThatIsCutOffAndNotRounded) {
+  for (int64_t token = 0; token < problem.sq; ++token) {
+    PlainRow row = plain_attention(problem, inputs, {.token = token});
+    for (double& value : row.o) value = decode(std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16, DType::kBf16);
+    store_row(problem, {.token = token}, row, outputs);
+  }
+  Verdict verdict;
+  trial.judge_into(verdict, outputs, false);
+  EXPECT_LT(verdict.worst_ratio, 1);
+  EXPECT_THAT(verdict.comparisons[0].reason, HasSubstr("too small on average"));
+  EXPECT_EQ(verdict.diagnosis->cause, "rounding-bias");
+}
+
+TEST_F(SmallTrial, TheCosineIsRequiredToo) {
+  trial.require_cosine(0.99999999);
+  EXPECT_THAT(trial.judge(outputs, false).reason, HasSubstr("the cosine is 0.99999"));
+}
+
+TEST(Trial, APrescaledQPassesOnlyIfDeclared) {
+  const Problem problem{.sq = 16, .sk = 200};
+  Inputs inputs(problem), rounded(problem);
+  Trial trial = Trial::of_pattern(Pattern::kOffset, problem, {}, inputs);
+  Trial::of_pattern(Pattern::kOffset, problem, {}, rounded);
+  const auto factor = static_cast<float>(problem.softmax_scale() * std::numbers::log2e);
+  for (int64_t i = 0; i < 16 * 64; ++i) rounded.q.row(i / 64).set(i % 64, inputs.q.at(i / 64, i % 64) * factor);
+  Problem in_base_2 = problem;
+  in_base_2.scale = std::numbers::ln2;
+  const Outputs outputs = plain_attention(in_base_2, rounded);
+  EXPECT_FALSE(trial.judge(outputs, false).passed);
+  EXPECT_TRUE(trial.judge(outputs, true).passed);
+}
+
+}  // namespace
+}  // namespace fmha

@@ -1,0 +1,47 @@
+#include "run/shrink.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace fmha {
+namespace {
+
+const Case kLarge{{.batch = 4,
+                   .heads = 32,
+                   .kv_heads = 8,
+                   .sq = 4096,
+                   .sk = 4096,
+                   .hd = 256,
+                   .hdv = 256,
+                   .dtype = DType::kFp16,
+                   .mask = Mask::kCausal,
+                   .v_layout = VLayout::kTransposed,
+                   .scale = 0.1},
+                  {{"stages", 3}, {"tile_n", 64}}};
+
+TEST(Shrink, AFaultThatIsEverywhereEndsAtTheDefaults) {
+  EXPECT_EQ(shrink(kLarge, [](const Case&) { return true; }), Case{});
+}
+
+TEST(Shrink, KeepsWhatTheFaultNeedsAndAsksNothingTwice) {
+  std::vector<Case> asked;
+  const Case smallest = shrink(kLarge, [&](const Case& tried) {
+    EXPECT_EQ(std::ranges::count(asked, tried), 0);
+    asked.push_back(tried);
+    const Problem& problem = tried.problem;
+    return problem.sk > 200 && problem.sq > 16 && problem.group() > 1 && problem.hd > 64 &&
+           problem.mask == Mask::kCausal && tried.tuning.contains("stages");
+  });
+  const Case expected{{.heads = 2, .sq = 17, .sk = 201, .hd = 128, .hdv = 128, .mask = Mask::kCausal}, {{"stages", 3}}};
+  EXPECT_EQ(smallest, expected);
+  EXPECT_LT(asked.size(), 100);
+}
+
+TEST(Shrink, ACaseThatIsTheOnlyOneToFailStays) {
+  EXPECT_EQ(shrink(kLarge, [](const Case& tried) { return tried == kLarge; }), kLarge);
+}
+
+}  // namespace
+}  // namespace fmha
