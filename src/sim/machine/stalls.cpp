@@ -38,7 +38,11 @@ std::vector<Waiters> waiters_of(const Cluster& cluster) {
         if (!path.wait.is_over()) {
           add_waiter(all, path.wait.explain(), {path.wait.pc, block.rank, warp.index});
         } else if (path.parked == Path::Parked::kAtCollective) {
-          const Stall stall{fmt::format("with lanes {:#010x} for the other threads of the warp", path.lanes)};
+          // Threads at a barrier are where they should be: the others left them.
+          const bool at_barrier =
+              cluster.grid.program.instructions[path.pc].collective->meeting != Meeting::kSameInstruction;
+          const Stall stall{fmt::format("with lanes {:#010x} for the other threads of the warp", path.lanes),
+                            at_barrier ? Stall::Blame::kBystander : Stall::Blame::kPartlyArrived};
           add_waiter(all, stall, {path.pc, block.rank, warp.index});
         }
       }

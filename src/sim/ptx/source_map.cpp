@@ -6,6 +6,8 @@ namespace {
 /// An inlined function with code on no more lines than this is a wrapper. Headers hold longer ones.
 constexpr size_t kWrapperLines = 4;
 constexpr size_t kWrapperLinesInHeader = 8;
+/// But a function that calls others from this many lines is a routine of the kernel, however short.
+constexpr size_t kCallsInRoutine = 3;
 
 }  // namespace
 
@@ -14,6 +16,7 @@ SourceMap::Id SourceMap::intern(const Position& position, Id caller) {
   if (is_new) {
     locations_.push_back({position, caller});
     locations_[caller].callee_lines.insert(position.line);
+    locations_[locations_[caller].caller].callee_calls.insert(locations_[caller].position.line);
   }
   return latest_[position] = entry->second;
 }
@@ -36,16 +39,20 @@ std::vector<SourceLine> SourceMap::stack(Id id) const {
   return lines;
 }
 
+bool SourceMap::is_in_wrapper(Id id, bool is_call, bool in_header) const {
+  const Location& call = locations_[locations_[id].caller];
+  if (is_call && call.callee_calls.size() >= kCallsInRoutine) return false;
+  return call.callee_lines.size() <= (in_header ? kWrapperLinesInHeader : kWrapperLines);
+}
+
 std::optional<SourceLine> SourceMap::kernel_line(Id id) const {
   if (id == kNowhere) return std::nullopt;
   Id outermost = id;
   while (locations_[outermost].caller != kNowhere) outermost = locations_[outermost].caller;
 
-  for (; id != outermost; id = locations_[id].caller) {
-    const Location& location = locations_[id];
-    const bool in_header = location.position.file != locations_[outermost].position.file;
-    if (locations_[location.caller].callee_lines.size() > (in_header ? kWrapperLinesInHeader : kWrapperLines)) break;
-  }
+  const auto in_header = [&] { return locations_[id].position.file != locations_[outermost].position.file; };
+  for (bool is_call = false; id != outermost && is_in_wrapper(id, is_call, in_header()); is_call = true)
+    id = locations_[id].caller;
   return line_of(id);
 }
 

@@ -43,10 +43,12 @@ class SourceMap {
     Position position;
     Id caller = kNowhere;
     std::set<int> callee_lines;  ///< of the function inlined here
+    std::set<int> callee_calls;  ///< those of its lines that inline a further function
   };
 
   Id intern(const Position& position, Id caller);
   SourceLine line_of(Id id) const;
+  bool is_in_wrapper(Id id, bool is_call, bool in_header) const;
 
   std::map<uint64_t, std::string> files_;
   std::vector<Location> locations_{1};

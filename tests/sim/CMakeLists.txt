@@ -1,0 +1,6 @@
+fmha_tests(sim USES sim compile)
+fmha_python_tests(sim)
+
+# Timed by scripts/benchmark_simulator.py.
+add_executable(sim_benchmark benchmark/main.cpp)
+target_link_libraries(sim_benchmark PRIVATE fmha_sim fmha_compile fmha_families)
