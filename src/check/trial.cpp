@@ -1,10 +1,20 @@
 #include "check/trial.hpp"
 
+#include <cmath>
 #include <utility>
 
 #include "check/diagnosis/diagnose.hpp"
 
 namespace fmha {
+namespace {
+
+/// Under a tiny scale all weights are nearly 1 and round the same way, so even a right kernel has a gain.
+bool weights_round_at_random(const Problem& problem) {
+  constexpr double kLeastLogitDeviation = 0.1;
+  return std::abs(problem.softmax_scale()) * std::sqrt(problem.hd) >= kLeastLogitDeviation;
+}
+
+}  // namespace
 
 Trial::Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget,
              uint64_t seed)
@@ -18,7 +28,7 @@ Trial::Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bo
 Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
   const bool classic = pattern == Pattern::kClassic;
   const bool gauss = pattern == Pattern::kGauss;
-  Criteria criteria{.inputs = std::string(name_of(pattern)), .gain_test = gauss};
+  Criteria criteria{.inputs = std::string(name_of(pattern)), .gain_test = gauss && weights_round_at_random(problem)};
   if (gauss || classic) criteria.min_cosine = settings.min_cosine;
   Trial trial(problem, inputs, std::move(criteria), classic ? Bounds::kHard : Bounds::kTight, kPatternBudget,
               settings.seed);
@@ -34,7 +44,7 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
 
 Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
   fill_pattern(Pattern::kGauss, problem, Random(settings.seed).fork('t'), inputs);
-  Criteria criteria{.inputs = "timed", .min_cosine = settings.min_cosine, .gain_test = true};
+  Criteria criteria{.inputs = "timed", .min_cosine = settings.min_cosine, .gain_test = weights_round_at_random(problem)};
   return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
 }
 

@@ -22,19 +22,18 @@ std::string layout_hint(const Problem& problem, const Verdict& verdict) {
       problem.sq, problem.heads);
 }
 
-Method method_of_check(const Settings& settings, const Arguments& arguments) {
+/// The flags that decide the verdict, as they were given or recorded.
+Method method_of_check(const Settings& settings) {
   Method method;
-  for (const char* name : {"mask", "scale", "min-cosine", "seed"})
-    if (const Setting* setting = settings.find(name)) method[name] = setting->only();
-  if (arguments.is_on("prescaled-q")) method["prescaled-q"] = "true";
+  for (const char* name : {"mask", "scale", "min-cosine", "seed", "declare"})
+    if (const Setting* setting = settings.find(name)) method[name] = join(setting->words(), ",");
   return method;
 }
 
 std::string repro_of(const std::string& path, const Method& method) {
-  std::vector<std::string> words = {"fmha-bench", "check", shell_quote(path)};
-  for (const auto& [name, value] : method)
-    words.push_back(name == "prescaled-q" ? "--" + name : fmt::format("--{} {}", name, shell_quote(value)));
-  return join(words, " ");
+  std::string command = "fmha-bench check " + shell_quote(path);
+  for (const auto& [name, value] : method) command += fmt::format(" --{} {}", name, shell_quote(value));
+  return command;
 }
 
 Verdict judge_file(const SafetensorsFile& file, const Problem& problem, const Settings& settings,
@@ -46,7 +45,7 @@ Verdict judge_file(const SafetensorsFile& file, const Problem& problem, const Se
   Trial trial = Trial::of_file(problem, {.seed = options.seed}, inputs);
   if (settings.find("min-cosine") != nullptr) trial.require_cosine(options.min_cosine);
   Verdict verdict;
-  trial.judge_into(verdict, outputs, arguments.is_on("prescaled-q"));
+  trial.judge_into(verdict, outputs, options.declares.prescales_q);
   return verdict;
 }
 
@@ -62,9 +61,8 @@ Exit check(const Arguments& arguments) {
   const std::string name = std::filesystem::path(path).stem();
   const Verdict verdict = judge_file(file, problem, settings, arguments);
   const Comparison& comparison = verdict.comparisons.front();
-  Report report{.environment = host_environment(),
-                .method = method_of_check(settings, arguments),
-                .coverage = {.total = 1, .planned = 1}};
+  Report report{
+      .environment = host_environment(), .method = method_of_check(settings), .coverage = {.total = 1, .planned = 1}};
   report.results.push_back({.id = result_id(problem, "file", {}),
                             .problem = problem,
                             .kernel = name,
@@ -83,7 +81,7 @@ Exit check(const Arguments& arguments) {
 
 Command check_command() {
   const Flags own{{"min-cosine", "X", "Also require this cosine with the reference [none]", "Check"},
-                  {"prescaled-q", "", "The kernel rounds Q times scale times log2(e) to the input type", "Check"}};
+                  {"declare", "LIST", "prescaled-q: the kernel rounds Q scale log2(e) to the input type", "Check"}};
   return {.name = "check",
           .summary = "Judge and diagnose an output that was computed elsewhere",
           .operands = "FILE.safetensors",

@@ -1,6 +1,7 @@
 #include "cli/options.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <filesystem>
 #include <limits>
@@ -63,6 +64,34 @@ std::vector<std::string> pattern_list(const Setting& inputs) {
   return names;
 }
 
+/// A word of --declare, and the declaration that it turns from its default.
+struct DeclarationWord {
+  const char* word;
+  bool Declarations::* field;
+};
+
+constexpr std::array kDeclarationWords{DeclarationWord{"prescaled-q", &Declarations::prescales_q},
+                                       DeclarationWord{"nondeterministic", &Declarations::deterministic},
+                                       DeclarationWord{"reads-unseen-keys", &Declarations::bears_unseen_nan}};
+
+Declarations declarations_of(const Setting& list) {
+  std::vector<std::string> known(kDeclarationWords.size());
+  std::ranges::transform(kDeclarationWords, known.begin(), &DeclarationWord::word);
+  Declarations declares;
+  for (const std::string& word : list.words()) {
+    const auto field = kDeclarationWords.at(list.parse_choice(word, known)).field;
+    declares.*field = !(Declarations{}.*field);
+  }
+  return declares;
+}
+
+std::string words_of(const Declarations& declares) {
+  std::vector<std::string> words;
+  for (const auto& [word, field] : kDeclarationWords)
+    if (declares.*field != Declarations{}.*field) words.emplace_back(word);
+  return join(words, ",");
+}
+
 }  // namespace
 
 Flags key_flags(std::initializer_list<std::string_view> names) {
@@ -106,6 +135,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
   if (const Setting* inputs = settings.find("inputs")) options.inputs = pattern_list(*inputs);
   if (const Setting* seed = settings.find("seed")) options.seed = seed->integer(0, kMaxSeed);
   if (const Setting* cosine = settings.find("min-cosine")) options.min_cosine = cosine->number(-1, 1);
+  if (const Setting* list = settings.find("declare")) options.declares = declarations_of(*list);
   if (const Setting* schedules = settings.find("schedules")) options.schedules = schedules->integer(1);
   if (const Setting* seed = settings.find("schedule-seed")) options.schedule_seed = seed->integer(0, kMaxSeed);
   if (const Setting* load = settings.find("load")) {
@@ -124,6 +154,7 @@ Method method_of(const RunOptions& options, bool is_simulated) {
   Method method{{"inputs", options.inputs.empty() ? "default" : join(options.inputs, ",")},
                 {"seed", std::to_string(options.seed)},
                 {"min-cosine", fmt::format("{}", options.min_cosine)}};
+  if (const std::string words = words_of(options.declares); !words.empty()) method["declare"] = words;
   if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
   if (is_simulated) {
     method["schedules"] = std::to_string(options.schedules);

@@ -35,6 +35,7 @@ const std::vector<Key>& keys() {
       {"inputs", kCheck, "LIST", "Input patterns ('list inputs'), or all [all but classic]"},
       {"seed", kCheck, "N", "Seed of the inputs [1]"},
       {"min-cosine", kCheck, "X", "Least cosine with the reference [0.999]"},
+      {"declare", kCheck, "LIST", "What an edited kernel may do: prescaled-q, nondeterministic, reads-unseen-keys"},
       {"schedules", kCheck, "N", "Orders of execution to try on the simulator [1]"},
       {"schedule-seed", kCheck, "N", "Seed of the first of those [0]"},
       {"load", kCheck, "FILE", "Take the inputs from a safetensors file; 'burst' or 'sustained' sets --duty"},

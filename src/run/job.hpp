@@ -26,15 +26,23 @@ struct Job {
   std::vector<Entrant> entrants;
 };
 
+/// What a kernel says of itself. It is held to this, and to no more.
+struct Declarations {
+  bool deterministic = true;     ///< two launches agree bit for bit
+  bool bears_unseen_nan = true;  ///< keys that no query sees may hold NaN
+  bool prescales_q = false;      ///< it rounds Q scale log2(e) to the input type
+};
+
 struct RunOptions {
   std::vector<std::string> inputs;  ///< pattern names; the default set if empty
   uint64_t seed = 1;
   double min_cosine = 0.999;
+  Declarations declares;                ///< for the built-in families, whose source may be an edited copy
   std::string load_path;                ///< a tensor file, in place of the patterns
   std::string dump_path;                ///< where to write inputs and outputs
   bool dump_per_result = false;         ///< the dump's name gains the result's id
   uint64_t schedule_seed = 0;           ///< the simulator's first schedule
-  int64_t schedules = 1;                ///< each input runs under this many, one seed after another
+  int64_t schedules = 1;                ///< the first inputs run under this many; every launch takes the next seed
   std::optional<TimingOptions> timing;  ///< absent: check only
 };
 

@@ -66,13 +66,15 @@ std::vector<Request> requests_of(const Product& product) {
   return requests;
 }
 
-OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const Entrant& entrant, const Problem& problem,
-                                            Device& device) {
+OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const Declarations& declares,
+                                            const Entrant& entrant, const Problem& problem, Device& device) {
   const Family* family = find_family(entrant.kernel);
   if (family == nullptr) return make_candidates(entrant, problem, device);
   OrUnsupported<Plan> plan = make_plan(*family, problem, entrant.tuning, device.spec());
   if (!plan) return plan.why();
-  return Alternatives{candidate_for(std::move(*plan), device, sources)};
+  Candidate candidate = candidate_for(std::move(*plan), device, sources);
+  candidate.declares = declares;
+  return Alternatives{std::move(candidate)};
 }
 
 }  // namespace
@@ -171,8 +173,8 @@ SourceFiles sources_from(const std::string& folder) {
 
 BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
   JobTools tools;
-  tools.make = [&sources](const Entrant& entrant, const Problem& problem, Device& on) {
-    return candidates_from(sources, entrant, problem, on);
+  tools.make = [&sources, declares = options.declares](const Entrant& entrant, const Problem& problem, Device& on) {
+    return candidates_from(sources, declares, entrant, problem, on);
   };
   return [device = std::move(device), options, tools](const Batch& batch, const JobEvents& events) {
     return run_job(job_of(batch), options, *device, events, tools);

@@ -54,6 +54,21 @@ void wrong_scale(const RowModel& row, const KernelTraits& kernel, const GuessSin
        row.attend([&](int64_t key) { return row.logit(key) * factor; }));
 }
 
+/// In the accumulator of mma and wgmma, four threads share a row: each holds two of every eight columns.
+void sum_not_reduced(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  constexpr int64_t kThreads = 4;
+  const auto thread_of = [](int64_t column) { return column / 2 % kThreads; };
+  if (first_unseen_key(row.problem()) < 2 * kThreads) return;
+  const Partial right = row.sum(0, row.visible_keys());
+  std::array<double, kThreads> sums{};
+  for (int64_t key = 0; key < row.visible_keys(); ++key)
+    sums[thread_of(key)] += std::exp(row.logit(key) - right.maximum);
+  Guess guess{right.values, kNoClaim};
+  for (int64_t d = 0; d < row.problem().hdv; ++d)
+    guess.o[d] = sums[thread_of(d)] == 0 ? 0 : guess.o[d] / sums[thread_of(d)];
+  sink("a row's sum that is not added up across the four threads that share the row", guess);
+}
+
 void head_dim_cut(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   constexpr int64_t kStep = 16;
   const int64_t hd = row.problem().hd;
@@ -208,6 +223,7 @@ constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"scores-stored", "storing Q K^T as O", "", scores_stored},
     {"mean-of-v", "ignoring Q", kOneKey, mean_of_v},
     {"not-normalised", "never dividing by the sum", kOneKey, faults::not_normalised},
+    {"sum-not-reduced", "a sum of one thread's columns only", "no row with 8 keys", sum_not_reduced},
     {"no-rescale", "never rescaling O", kOneTile, faults::no_rescale},
     {"no-rescale-of-sum", "never rescaling the sum", kOneTile, faults::no_rescale_of_sum},
     {"mask-off-by-one", "a mask off by one", kNoMask, mask_off_by_one},

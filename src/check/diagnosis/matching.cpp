@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -13,7 +14,7 @@ namespace fmha {
 namespace {
 
 constexpr double kUnexplained = kUnexplainedShare * kUnexplainedShare;  // all distances here are squared
-constexpr double kClearlyBetter = 0.5;
+constexpr double kClearlyBetter = 0.8;
 
 struct Distance {
   double o = 0;
@@ -36,18 +37,22 @@ struct Trace {
   Distance residual;
 };
 
+/// Every variant of every fault, in the same order for each row of a head.
 std::vector<Trace> trace_faults(const Evidence& evidence, const RowEvidence& row, const KernelTraits& kernel) {
   const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
-  const bool o_is_wrong = row.o_is_wrong();
-  std::vector<Trace> traces;
-  for (const KnownFault& fault : known_faults())
+  // A guess that makes no claim about the LSE is not held to it, and cannot explain an error there.
+  const double unclaimed_lse = row.o_is_wrong() ? row.got_lse : row.expected_lse;
+  std::vector<std::vector<Trace>> by_fault(known_faults().size());
+  parallel_for(std::ssize(by_fault), [&](int64_t i) {
+    const KnownFault& fault = known_faults()[i];
     fault.model(model, kernel, [&](std::string words, const Guess& guess) {
-      const double guessed_lse = std::isnan(guess.lse) ? row.expected_lse : guess.lse;
-      // A guess that makes no claim about the LSE explains none of its error, and is not held to it.
-      const bool held = evidence.outputs.lse && (!std::isnan(guess.lse) || !o_is_wrong);
-      const double lse = held ? lse_distance(row.got_lse, guessed_lse) : 0;
-      traces.push_back({{std::string(fault.cause), std::move(words)}, {squared_distance(row.got, guess.o), lse}});
+      const double lse =
+          evidence.outputs.lse ? lse_distance(row.got_lse, std::isnan(guess.lse) ? unclaimed_lse : guess.lse) : 0;
+      by_fault[i].push_back({{std::string(fault.cause), std::move(words)}, {squared_distance(row.got, guess.o), lse}});
     });
+  });
+  std::vector<Trace> traces;
+  for (std::vector<Trace>& variants : by_fault) std::ranges::move(variants, std::back_inserter(traces));
   return traces;
 }
 
@@ -102,7 +107,7 @@ Matches best_of(const std::vector<std::vector<Trace>>& traces, std::span<const R
 Matches match_known_faults(const Evidence& evidence, const std::vector<RowEvidence>& rows, KernelTraits kernel) {
   kernel.scale_factor = fit_scale_factor(evidence, rows.front());
   std::vector<std::vector<Trace>> traces(rows.size());
-  parallel_for(std::ssize(rows), [&](int64_t r) { traces[r] = trace_faults(evidence, rows[r], kernel); });
+  for (size_t r = 0; r < rows.size(); ++r) traces[r] = trace_faults(evidence, rows[r], kernel);
   const Matches all = best_of(traces, rows);
   // Rows may differ in the tile that was struck, so one row alone is worth a try.
   return all.whole || all.o_only ? all : best_of(traces, std::span(rows).first(1));

@@ -11,13 +11,6 @@
 
 namespace fmha {
 
-/// What a kernel says of itself. It is held to this, and to no more.
-struct Declarations {
-  bool deterministic = true;     ///< two launches agree bit for bit
-  bool bears_unseen_nan = true;  ///< keys that no query sees may hold NaN
-  bool prescales_q = false;      ///< it rounds Q scale log2(e) to the input type
-};
-
 /// Enqueues one call. It may be captured in a graph.
 using Call = std::function<void()>;
 

@@ -67,7 +67,9 @@ class Round {
     if (!launch(contestant)) return;
     if (!contestant.candidate().declares.deterministic) {
       bench_.tensors.download(bench_.outputs);
-      judge_outputs(bench_, trial_, contestant);
+      const bool prescaled_q = contestant.candidate().declares.prescales_q;
+      if (contestant.passing() && !trial_.judge(bench_.outputs, prescaled_q).passed)
+        judge_outputs(bench_, trial_, contestant);
       return;
     }
     std::optional<Finding> finding = bench_.tensors.inspect_repeat(bench_.outputs);
