@@ -44,7 +44,8 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
 
 Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
   fill_pattern(Pattern::kGauss, problem, Random(settings.seed).fork('t'), inputs);
-  Criteria criteria{.inputs = "timed", .min_cosine = settings.min_cosine, .gain_test = weights_round_at_random(problem)};
+  Criteria criteria{
+      .inputs = "timed", .min_cosine = settings.min_cosine, .gain_test = weights_round_at_random(problem)};
   return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
 }
 

@@ -1,1 +1,2 @@
+fmha_tests(report USES report)
 fmha_python_tests(report)
