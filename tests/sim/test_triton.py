@@ -1,6 +1,7 @@
 """Kernels that Triton compiled give right results on the simulator, with no false finding."""
 
 import inspect
+import itertools
 import json
 import re
 
@@ -59,7 +60,9 @@ def test_matmul(tmp_path, dtype, tile, transposed, options, instruction):
     np.testing.assert_array_equal(run.tensors["c"], expected)
 
 
-@pytest.mark.parametrize(("tile", "specialize"), [((128, 64, 64), False), ((64, 64, 16), False), ((128, 128, 64), True)])
+@pytest.mark.parametrize(
+    ("tile", "specialize"), [((128, 64, 64), False), ((64, 64, 16), False), ((128, 128, 64), True)]
+)
 def test_matmul_through_tensor_maps(tmp_path, tile, specialize):
     run, expected = tma_matmul(tmp_path, tile, specialize)
     assert "cp.async.bulk.tensor" in run.ptx
@@ -108,4 +111,4 @@ def test_a_trace_shows_waits_copies_and_mmas_in_causal_order(tmp_path):
 
     for track in {s["tid"] for s in slices}:
         spans = sorted((s["ts"], s["ts"] + s["dur"]) for s in slices if s["tid"] == track)
-        assert all(end <= start for (_, end), (start, _) in zip(spans, spans[1:], strict=False))
+        assert all(end <= start for (_, end), (start, _) in itertools.pairwise(spans))

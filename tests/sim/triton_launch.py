@@ -6,15 +6,14 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import safetensors.numpy
 import triton
+from paths import BUILD
 from triton.backends.compiler import GPUTarget
 
-BUILD = Path(os.environ.get("FMHA_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
 os.environ.setdefault("TRITON_CACHE_DIR", str(BUILD / "cache/triton"))
 
 TYPE_NAMES = {np.float32: "fp32", np.float16: "fp16", ml_dtypes.bfloat16: "bf16", ml_dtypes.float8_e4m3fn: "fp8e4nv"}
@@ -71,7 +70,10 @@ def launch(folder, kernel, grid, arguments, constants, *, arch=90, edit=lambda p
     safetensors.numpy.save_file({name: array.view(np.uint8) for name, array in arrays.items()}, folder / "in.st")
     command = ["launch", "kernel.json", "--load", "in.st", "--dump", "out.st", "--json", "-", "--schedules", "3"]
     process = subprocess.run(
-        [BUILD / "fmha-bench", *command, "--device", f"sim:sm{arch}", *flags], cwd=folder, capture_output=True, text=True
+        [BUILD / "fmha-bench", *command, "--device", f"sim:sm{arch}", *flags],
+        cwd=folder,
+        capture_output=True,
+        text=True,
     )
     assert process.returncode in (0, 1), process.stderr
     dumped = safetensors.numpy.load_file(folder / "out.st")

@@ -169,10 +169,11 @@ void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSign
 void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<BulkReduction> reduction) {
   std::erase_if(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; });
   const Access access{&warp.clock, warp.bulk_stores.next_epoch(), warp.actor(), Route::kAsyncProxy};
-  for (const BulkChunk& chunk : chunks) {
-    global_part(warp.cluster, chunk);
+  for (BulkChunk& chunk : chunks) {
     const Undefined undefined = warp.block.shared.shadow.read(chunk.shared_offset, chunk.bytes, access);
     check_output(warp.cluster, warp.actor(), undefined, chunk.global_address);
+    chunk.bytes = kChunkBytes;  // an H100 stores all of a chunk, even where the tensor's row ends inside it
+    global_part(warp.cluster, chunk);
   }
   const int64_t bytes = global_bytes(chunks);
   warp.tally.shared_read_bytes += bytes;

@@ -13,7 +13,7 @@ namespace fmha::sim {
 
 struct BulkChunk {
   uint32_t shared_offset = 0;
-  uint32_t bytes = ShadowMemory::kChunkBytes;  ///< that exist in global memory; a load fills the rest
+  uint32_t bytes = ShadowMemory::kChunkBytes;  ///< that lie inside the tensor; a load fills the rest
   uint64_t global_address = 0;
 };
 

@@ -61,7 +61,8 @@ uint64_t convert_one(const Convert& op, uint64_t bits) {
   if (op.to.format != nullptr) return op.to.format->encode(static_cast<double>(value), op.rounding, op.satfinite);
   if (op.to == kF64) return std::bit_cast<uint64_t>(static_cast<double>(value));
   const auto single = static_cast<float>(value);
-  return std::isnan(single) ? kCanonicalNan : std::bit_cast<uint32_t>(op.ftz ? flush_subnormal(single) : single);
+  return std::isnan(single) && op.from != kF64 ? kCanonicalNan
+                                               : std::bit_cast<uint32_t>(op.ftz ? flush_subnormal(single) : single);
 }
 
 void execute(const Convert& op, Warp& warp) {

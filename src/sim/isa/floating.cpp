@@ -124,7 +124,19 @@ void decode_extreme(Decoder& decoder, const Type& type) {
   emit_float(decoder, type, arity, [](auto a, auto b, auto c) { return extreme<kIsMax>(extreme<kIsMax>(a, b), c); });
 }
 
+/// For 16-bit operands, whose product is exact. A sum that is not gets an odd last bit, so that it never looks like a
+/// tie to the rounding that follows.
+double fma_rounded_to_odd(double a, double b, double c) {
+  const double product = a * b;
+  const double sum = product + c;
+  const double error = std::abs(product) >= std::abs(c) ? c - (sum - product) : product - (sum - c);
+  if (!std::isfinite(sum) || error == 0 || std::bit_cast<uint64_t>(sum) % 2 != 0) return sum;
+  return std::nextafter(sum, error * std::numeric_limits<double>::infinity());
+}
+
 void decode_fma(Decoder& decoder, const Type& type) {
+  if (type.format != nullptr && decoder.take("rn"))
+    return emit_on_doubles(decoder, decode_operands(decoder, type, 3), fma_rounded_to_odd);
   emit_float(decoder, type, 3, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
 }
 

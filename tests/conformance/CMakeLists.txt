@@ -1,0 +1,1 @@
+fmha_tests(conformance USES conformance)

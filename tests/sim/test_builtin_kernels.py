@@ -1,0 +1,41 @@
+"""The sm_90 attention kernels run clean on the simulator, under several schedules."""
+
+import json
+import subprocess
+
+import pytest
+from paths import BUILD
+
+
+def run(*flags):
+    command = [BUILD / "fmha-bench", "--device", "sim:sm90", "--json", "-", *flags]
+    process = subprocess.run(command, capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    return json.loads(process.stdout)["results"]
+
+
+def test_the_first_run():
+    [result] = run("--hd", "128", "--sk", "512")
+    assert (result["status"], result["findings"], result["timing"]) == ("pass", [], None)
+    assert result["counters"]["global_read_bytes"] >= 2 * 512 * 128 * 2
+    assert result["counters"]["model_floor_ns"] > 0
+
+
+@pytest.mark.parametrize("kernel", ["sm90-prefill", "sm90-decode"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "--hd 128 --sq 1,131 --sk 1,257 --heads 3",
+        "--hd 64 --sq 7 --sk 1031 --batch 2 --heads 6 --kv-heads 2 --dtype fp16 --v-layout transposed",
+        "--hd 256 --sq 193 --sk 129",
+    ],
+)
+def test_odd_shapes_and_all_masks(kernel, shape):
+    results = run("--kernel", kernel, *shape.split(), "--mask", "none,causal,causal-top-left", "--schedules", "3")
+    assert len(results) >= 3
+    assert [(result["status"], result["findings"]) for result in results] == [("pass", [])] * len(results)
+
+
+def test_counters_do_not_depend_on_the_schedule():
+    flags = ["--kernel", "sm90-prefill", "--hd", "128", "--sq", "300", "--sk", "300", "--mask", "causal"]
+    assert run(*flags)[0]["counters"] == run(*flags, "--schedule-seed", "5")[0]["counters"]
