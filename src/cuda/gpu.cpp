@@ -42,6 +42,17 @@ DeviceSpec spec_of(int index) {
           .memory_bytes = static_cast<int64_t>(memory_bytes)};
 }
 
+/// From the PTX, where there is any. The driver tells the count only by failing, which compute-sanitizer reports.
+size_t parameter_count(const CompiledKernel& kernel) {
+  const std::string_view ptx = kernel.ptx;
+  const size_t begin = ptx.find(fmt::format(".entry {}(", kernel.entry));
+  if (begin == std::string_view::npos) return SIZE_MAX;
+  const std::string_view list = ptx.substr(begin, ptx.find('{', begin) - begin);
+  size_t count = 0;
+  for (size_t at = list.find(".param"); at != std::string_view::npos; at = list.find(".param", at + 1)) ++count;
+  return count;
+}
+
 struct LoadedKernel {
   std::string entry;
   CUfunction function = nullptr;
@@ -143,8 +154,9 @@ class DriverGpu final : public Gpu {
       throw InputError("there is no kernel named '{}'; declare it extern \"C\"", kernel.entry);
     check_cuda(found, "load " + kernel.entry);
     lift_limits(loaded.function);
-    for (size_t offset = 0, bytes = 0;
-         api_.cuFuncGetParamInfo(loaded.function, loaded.parameter_bytes.size(), &offset, &bytes) == CUDA_SUCCESS;)
+    const size_t most = parameter_count(kernel);
+    for (size_t i = 0, offset = 0, bytes = 0;
+         i < most && api_.cuFuncGetParamInfo(loaded.function, i, &offset, &bytes) == CUDA_SUCCESS; ++i)
       loaded.parameter_bytes.push_back(bytes);
     kernels_.push_back(std::move(loaded));
     return static_cast<KernelHandle>(kernels_.size() - 1);

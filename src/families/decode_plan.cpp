@@ -28,10 +28,8 @@ int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
 }
 
 int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
-  // One block on each SM is the quickest, as long as nearly all of them get one. Otherwise two fit.
-  const int64_t one_each = device.sm_count / units;
-  const bool fills_chip = 6 * one_each * units >= 5 * int64_t{device.sm_count};
-  const int64_t most = std::clamp<int64_t>(fills_chip ? one_each : 2 * int64_t{device.sm_count} / units, 1, steps);
+  // Half the SMs can draw the whole bandwidth, while an SM with two blocks would take twice as long as the rest.
+  const int64_t most = std::clamp<int64_t>(device.sm_count / units, 1, steps);
   // Up to two steps each, one cluster is quicker than more blocks with a merge through global memory.
   if (most <= kPortableCluster || steps <= 2 * kPortableCluster)
     return static_cast<int>(std::min<int64_t>(most, kPortableCluster));

@@ -26,10 +26,12 @@ Choice choose(const Problem& problem, const Tuning& requested, const DeviceSpec&
   config.tile_m = decode_tile_m(problem, requested);
   const int64_t keys = problem.visible_keys(problem.sq - 1);
 
-  // Smaller blocks spread a tiny problem over more SMs.
-  const bool tiny = keys <= 256 && problem.batch * problem.kv_heads <= device.sm_count / 16;
+  // Smaller blocks spread a tiny problem over more SMs, and even out a grid that is a little larger than the chip.
+  const int64_t units = problem.batch * problem.kv_heads;
+  const bool small_blocks =
+      (keys <= 256 && units <= device.sm_count / 16) || (units > device.sm_count && 4 * units < 7 * device.sm_count);
   const int warps_left = kMaxThreads / abi::kWarpThreads / config.row_warps();
-  const int most_key_warps = std::min(tiny ? 2 : 4, warps_left);
+  const int most_key_warps = std::min(small_blocks ? 2 : 4, warps_left);
   config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * tuned(requested, "key_warps", most_key_warps));
   config.key_warps = tuned(requested, "key_warps", std::gcd(config.tile_n / Config::kMmaSide, std::min(4, warps_left)));
 

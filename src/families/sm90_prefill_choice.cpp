@@ -27,6 +27,13 @@ void grow(Config& config, int& value, int least, int most, int step, int request
   if (requested >= 0) value = requested;
 }
 
+/// Multicast pays where a block has few rows for the bytes of K and V that it reads, unless pairs of blocks waste much
+/// at the end of a sequence or on the diagonal.
+bool wants_cluster(const Problem& problem, int slabs) {
+  constexpr int64_t kLeastRows = 2048;
+  return slabs == 2 && problem.hd + problem.hdv > 256 && problem.sq * problem.group() >= kLeastRows;
+}
+
 /// The best config with this many slabs. What is scarce goes to the axes in the order of their worth.
 Config fill_config(const Problem& problem, const Tuning& requested, const DeviceSpec& device, int slabs) {
   const auto asked = [&](const char* axis) { return tuned(requested, axis, -1); };
@@ -35,7 +42,7 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
                            .slab_rows = Config::kSlabRows,
                            .slabs = slabs,
                            .stages = tuned(requested, "stages", 2),
-                           .cluster = tuned(requested, "cluster", 1),
+                           .cluster = tuned(requested, "cluster", wants_cluster(problem, slabs) ? 2 : 1),
                            .pack = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows}))},
                 .q_steps = std::min(tuned(requested, "q_steps", 0), operands.qk_steps()),
                 .poly_eighths = tuned(requested, "poly_eighths", 0)};
@@ -49,9 +56,10 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
   if (layout.tile_n < 128 && slabs <= 2)
     grow(config, config.q_steps, 0, operands.qk_steps() / 2, 1, std::min(asked("q_steps"), operands.qk_steps()),
          device);
-  // Three consumers hide each other's softmax. Two must also start it under their own MMAs.
+  // Three consumers hide each other's softmax. Two must start a long one under their own MMAs.
   const int value_steps = layout.tile_n / abi::Operands::kStepDepth;
-  config.late_steps = std::min(tuned(requested, "late_steps", slabs <= 2 ? value_steps - 2 : 0), value_steps - 1);
+  config.late_steps = std::min(tuned(requested, "late_steps", slabs <= 2 && layout.tile_n >= 128 ? value_steps - 2 : 0),
+                               value_steps - 1);
   return config;
 }
 
@@ -64,6 +72,7 @@ class CostModel {
     constexpr int64_t kSampledTiles = 64;
     const int64_t width = problem.hd + problem.hdv;
     const double slabs_to_saturate = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
+    const double rate = layout.slabs == 3 ? 0.985 : 1;
     const int64_t tiles_per_plane = ceil_div(problem.sq, layout.tile_positions());
     const int64_t sampled = std::min(tiles_per_plane, kSampledTiles);
     for (int64_t i = 1; i <= sampled; ++i) {
@@ -71,7 +80,7 @@ class CostModel {
       const int64_t positions = std::min<int64_t>(layout.tile_positions(), problem.sq - first);
       const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
       const auto keys = static_cast<double>(round_up(problem.visible_keys(first + positions - 1), layout.tile_n));
-      const double cost = std::max(slabs, slabs_to_saturate) * (keys + kKeysLostPerTile);
+      const double cost = std::max(slabs, slabs_to_saturate) * rate * (keys + kKeysLostPerTile);
       mean_ += cost / static_cast<double>(sampled);
       longest_ = std::max(longest_, cost);
     }
@@ -86,7 +95,9 @@ class CostModel {
       return std::max(longest_, mean_ * static_cast<double>(tiles_) / workers_);
     const double whole = mean_ * static_cast<double>(full_waves);
     if (rest == 0) return whole;
-    if (splits == 1) return whole + longest_;
+    // Under the power limit, the SMs of a part-filled wave gain some of the clock that the idle ones leave.
+    if (splits == 1)
+      return whole + longest_ * (full_waves > 0 ? 0.85 + 0.15 * static_cast<double>(rest) / workers_ : 1);
     const double part = longest_ / splits + per_key_ * kKeysLostPerPart;
     return whole + part * static_cast<double>(ceil_div(rest * splits, workers_)) + per_key_ * kKeysPerMerge * splits;
   }
