@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(fmha-bench VERSION 0.1.0 LANGUAGES CXX)
+project(fmha-bench VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Run, check and time fused attention GPU kernels")
 
 option(FMHA_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)
 option(FMHA_WERROR "Treat compiler warnings as errors" OFF)
@@ -20,6 +21,7 @@ include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/targets.cmake)
 
 fmha_add_folders(src)
+include(scripts/cmake/package.cmake)
 if(FMHA_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)

@@ -35,6 +35,7 @@ install_system_packages() {
     want_header gmock/gmock.h libgmock-dev
   fi
   install_wanted
+  [[ $with_tests == OFF ]] || command -v chromium google-chrome >/dev/null || install_optional chromium "the test of the HTML report in a browser will skip"
   [[ -d /usr/share/javascript/chart.js || -x $build/fmha-bench ]] || install_optional libjs-chart.js "HTML reports will have no charts"
 }
 

@@ -21,22 +21,26 @@ want_header() {
   printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | c++ -E -x c++ - &>/dev/null || wanted+=("$2")
 }
 
-install_wanted() {
-  ((${#wanted[@]} > 0)) || return 0
+apt_install() {
   local as_root=()
-  command -v apt-get >/dev/null || die "install your distribution's equivalents of these, then run this again: ${wanted[*]}"
+  command -v apt-get >/dev/null || die "install your distribution's equivalents of these: $*"
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "ask an administrator to run: apt-get install ${wanted[*]}"
+    command -v sudo >/dev/null || die "ask an administrator to run: apt-get install $*"
     as_root=(sudo)
   fi
-  say "installing with apt: ${wanted[*]}"
+  say "installing with apt: $*"
   "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying with the package lists at hand"
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${wanted[@]}" >/dev/null || die "apt could not install: ${wanted[*]}"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null ||
+    die "apt could not install: $*"
+}
+
+install_wanted() {
+  ((${#wanted[@]} == 0)) || apt_install "${wanted[@]}"
   wanted=()
 }
 
 # install_optional PACKAGE CONSEQUENCE
-install_optional() { (wanted=("$1") && install_wanted) || say "going on without $1: $2"; }
+install_optional() { (apt_install "$1") || say "going on without $1: $2"; }
 
 make_venv() {
   "$venv/bin/python" -m pip --version &>/dev/null && return

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # Finds NVRTC, the CUDA headers and cuDNN, or unpacks NVIDIA's own wheels of them into .deps/. Needs common.sh.
 
-cuda_13_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
+cuda_13_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85
+  nvidia-nvtx==13.0.85)
 cudnn_wheel=nvidia-cudnn-cu13==9.19.0.56
 cudnn_frontend_wheel=nvidia-cudnn-frontend==1.18.0
 oldest_cuda=12080
@@ -21,7 +22,7 @@ unpack_wheels() {
 }
 
 is_toolkit() {
-  [[ -f $1/include/cuda.h && -f $1/include/nvrtc.h ]] || return 1
+  [[ -f $1/include/cuda.h && -f $1/include/nvrtc.h && -d $1/include/nvtx3 ]] || return 1
   (($(awk '$1 == "#define" && $2 == "CUDA_VERSION" { print $3 }' "$1/include/cuda.h") >= oldest_cuda))
 }
 

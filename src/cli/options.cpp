@@ -147,6 +147,11 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
     require_output_path(*dump, {options.load_path});
     options.dump_path = dump->only();
   }
+  if (arguments.is_on("profile")) {
+    options.profile = true;
+    options.timing.reset();
+    if (options.inputs.empty()) options.inputs.emplace_back(name_of(Pattern::kGauss));
+  }
   return options;
 }
 
@@ -198,6 +203,7 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   SessionOptions options{.in_process = arguments.is_on("in-process")};
   if (const Setting* device = settings.find("device"))
     options.device = DeviceChoice::parse(device->only(), device->origin);
+  if (arguments.is_on("profile")) options.timeout_s = kMaxSeconds;  // a profiler replays a launch many times
   if (const Setting* timeout = settings.find("timeout")) options.timeout_s = timeout->number(1e-3, kMaxSeconds);
   if (const Setting* jobs = settings.find("jobs")) options.jobs = jobs->integer(1, kMaxJobs);
   if (const Setting* trace = arguments.find("trace")) {

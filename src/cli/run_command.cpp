@@ -130,6 +130,10 @@ void print_plan(const std::vector<Batch>& batches, const Report& report) {
 void resume(std::vector<Batch>& batches, Report& report, const std::string& report_file) {
   if (report_file.empty()) throw InputError("--resume needs --json FILE, the report to go on with");
   const std::vector<Result> finished = read_finished(report_file, report);
+  if (const Result* stranger = first_stranger(finished, batches))
+    throw InputError(
+        "--resume: {} holds {}, which is not part of this sweep and would be lost: choose another --json file",
+        report_file, stranger->id);
   report.results = take_finished(batches, finished);
   note(fmt::format("resuming with {} of {} results", report.results.size(), report.coverage.planned));
 }
@@ -175,6 +179,7 @@ Exit run(const Arguments& arguments) {
   if (!sources.empty()) report.environment.nvrtc_version = nvrtc_version();
   precompile(sources, session.device().arch, request.sources);
 
+  if (!arguments.is_on("resume")) set_journal_aside(destinations.report_file());
   if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file())) {
     if (arguments.is_on("shrink")) shrink_failures(report, request.run, request.session, request.sources);
     return conclude(report, request, destinations);
@@ -192,6 +197,7 @@ Command run_command() {
       {"kernel-dir", "DIR", "Compile the built-in kernels from an edited copy of kernels/", "Kernels"},
       {"dump", "FILE", "Write the inputs and outputs as safetensors", "Check"},
       {"shrink", "", "Reduce a failure to the smallest case that still fails, and print its command", "Check"},
+      {"profile", "", "Launch once, inside the NVTX range 'fmha-bench', for Nsight", group},
       {"dry-run", "", "List what would run", group},
       {"filter", "LIST", "Run only the ids that hold one of these texts or globs", group},
       {"shard", "I/N", "Run the I-th of N parts, counting from 1; 'report' merges them", group},

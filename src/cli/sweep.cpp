@@ -78,6 +78,14 @@ bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& o
   return !interrupt.has_fired();
 }
 
+void set_journal_aside(const std::string& report_file) {
+  const std::string journal = Journal::path_for(report_file);
+  if (report_file.empty() || !exists(journal)) return;
+  std::filesystem::rename(journal, journal + ".old");
+  note(fmt::format("an unfinished run's results are now in {0}.old; to go on with them, rename it {0} and add --resume",
+                   journal));
+}
+
 void discard_journal(const std::string& report_file) {
   std::error_code ignored;
   if (!report_file.empty()) std::filesystem::remove(Journal::path_for(report_file), ignored);

@@ -23,6 +23,9 @@ std::vector<Result> read_finished(const std::string& report_file, const Report& 
 bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report,
                const std::string& report_file);
 
+/// For a run that starts afresh: an unfinished run's journal is renamed, in case --resume was forgotten.
+void set_journal_aside(const std::string& report_file);
+
 /// Once the report file itself is whole.
 void discard_journal(const std::string& report_file);
 

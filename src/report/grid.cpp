@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "core/text.hpp"
@@ -93,7 +94,9 @@ Grid grid_of(const Gate& gate) {
   const auto add = [&](const char* title, bool is_numeric, const std::function<std::string(const CaseChange&)>& cell) {
     grid.columns.push_back(column_of(cases, title, is_numeric, cell));
   };
-  const auto value = [](const std::optional<double>& number) { return number ? significant(*number, 4) : ""; };
+  const auto value = [](const std::optional<double>& number) {
+    return number ? significant(*number, *number == std::trunc(*number) ? 1 : 4) : "";
+  };
   add("id", kText, &CaseChange::id);
   add("status", kText, [](const CaseChange& one) { return std::string(name_of(one.change)); });
   add("baseline", kNumeric, [&](const CaseChange& one) { return value(one.before); });

@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/embedded.hpp"
 #include "core/text.hpp"
+#include "report/error_map.hpp"
 #include "report/formats.hpp"
 #include "report/grid.hpp"
 #include "report/wording.hpp"
@@ -55,16 +57,24 @@ std::string gate_section(const Gate& gate) {
          (grid.rows() == 0 ? "" : table_of(grid, grid.columns.front().cells)) + "</section>\n";
 }
 
+/// A heat map takes the place of the map in characters.
+std::string explanation_of(Result result) {
+  const bool has_map = result.check && result.check->diagnosis;
+  const std::string heat_map = has_map ? error_map_html(std::exchange(result.check->diagnosis->map, {})) : "";
+  std::string text;
+  for (const std::string& line : explain(result)) text += escape_markup(line) + '\n';
+  return fmt::format("<pre>{}</pre>{}", text, heat_map);
+}
+
 std::string failure_section(const std::vector<Result>& results) {
   std::string out;
   size_t failures = 0;
   for (const Result& result : results) {
     if (!is_failure(result.status) || ++failures > kMaxFailures) continue;
-    out += fmt::format("<details{}><summary>{} {}</summary><pre>", failures <= 3 ? " open" : "",
+    out += fmt::format("<details{}><summary>{} {}</summary>", failures <= 3 ? " open" : "",
                        element("span", name_of(result.status), fmt::format("status {}", name_of(result.status))),
                        escape_markup(result.id));
-    for (const std::string& line : explain(result)) out += escape_markup(line) + '\n';
-    out += "</pre></details>\n";
+    out += explanation_of(result) + "</details>\n";
   }
   if (failures > kMaxFailures)
     out += element("p", fmt::format("... and {} more, which the JSON report explains.", failures - kMaxFailures));

@@ -79,8 +79,7 @@ std::string render(const Report& report, const TerminalStyle& style) {
   add_paragraph(out, unsupported_notes(report.results));
   add_failures(out, report.results, style);
 
-  Summary summary = summarize(report.results);
-  std::ranges::stable_sort(summary.speedups, std::greater(), &MeanSpeedup::geometric_mean);
+  const Summary summary = summarize(report.results);
   std::vector<std::string> means;
   for (const MeanSpeedup& speedup : summary.speedups) means.push_back(describe(speedup));
   add_paragraph(out, means);

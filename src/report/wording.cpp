@@ -97,7 +97,7 @@ std::string percent_change(const CaseChange& change) {
 }
 
 std::string heading_of(const Report& report) {
-  if (report.environment.devices.empty()) return "No device";
+  if (report.environment.devices.empty()) return "Computed elsewhere, checked on the CPU";
   std::vector<std::string> ids;
   for (const DeviceSpec& device : report.environment.devices) ids.push_back(device.id);
   std::string heading = fmt::format("{} ({})", report.device_name(), join(ids, ", "));

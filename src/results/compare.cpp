@@ -65,19 +65,20 @@ std::optional<CaseChange> change_of_status(const Pair& pair) {
   return change;
 }
 
-/// Every counter is a cost. The one that grew most decides, or else the one that fell most.
+/// Every counter but a model's estimate is a cost. The one that grew most decides, or else the one that fell most.
 CaseChange change_of_counters(const Result& before, const Result& after, double threshold) {
   CaseChange change{after.id};
   double worst = 1;
   std::vector<std::string> notes;
   for (const auto& [name, old_count] : before.counters) {
     const auto found = after.counters.find(name);
-    if (found == after.counters.end()) continue;
+    if (found == after.counters.end() || name.starts_with("model_")) continue;
     const auto old_value = static_cast<double>(old_count);
     const auto new_value = static_cast<double>(found->second);
     const double ratio = old_count == found->second ? 1 : new_value / old_value;
     if (ratio != 1) notes.push_back(fmt::format("{} {} -> {}", name, old_count, found->second));
-    if (change.measure.empty() || (ratio > 1 ? ratio > worst : worst <= 1 && ratio < worst)) {
+    const bool is_stand_in = worst == 1 && (change.measure.empty() || name == "instructions");
+    if (is_stand_in || (ratio > 1 ? ratio > worst : worst <= 1 && ratio < worst)) {
       worst = ratio;
       change = {.id = after.id, .measure = name, .before = old_value, .after = new_value};
     }

@@ -88,6 +88,7 @@ Summary summarize(const std::vector<Result>& results) {
       by_entrant[name_with(result.request.kernel, result.request.tuning)].push_back(*speedups[i]);
   }
   for (const auto& [entrant, values] : by_entrant) summary.speedups.push_back(mean_of(entrant, values));
+  std::ranges::stable_sort(summary.speedups, std::greater(), &MeanSpeedup::geometric_mean);
   return summary;
 }
 

@@ -91,7 +91,7 @@ struct MeanSpeedup {
 
 struct Summary {
   std::map<Status, int64_t> counts;
-  std::vector<MeanSpeedup> speedups;  ///< over the peer: for each entrant, and for "auto" as a whole
+  std::vector<MeanSpeedup> speedups;  ///< over the peer, best first: for each entrant, and for "auto" as a whole
 
   int64_t count(Status status) const { return counts.contains(status) ? counts.at(status) : 0; }
   int64_t failures() const;

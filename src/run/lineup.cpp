@@ -13,6 +13,7 @@
 #include "families/family.hpp"
 #include "run/estimate.hpp"
 #include "run/job/tools.hpp"
+#include "run/profile.hpp"
 
 namespace fmha {
 namespace {
@@ -173,8 +174,11 @@ SourceFiles sources_from(const std::string& folder) {
 
 BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
   JobTools tools;
-  tools.make = [&sources, declares = options.declares](const Entrant& entrant, const Problem& problem, Device& on) {
-    return candidates_from(sources, declares, entrant, problem, on);
+  tools.make = [&sources, options](const Entrant& entrant, const Problem& problem, Device& on) {
+    OrUnsupported<Alternatives> alternatives = candidates_from(sources, options.declares, entrant, problem, on);
+    if (alternatives && options.profile)
+      for (Candidate& candidate : *alternatives) mark_for_profiler(candidate, entrant.result_id);
+    return alternatives;
   };
   return [device = std::move(device), options, tools](const Batch& batch, const JobEvents& events) {
     return run_job(job_of(batch), options, *device, events, tools);

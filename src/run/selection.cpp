@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "compile/disk_cache.hpp"
 
@@ -40,6 +41,14 @@ Coverage take_shard(std::vector<Batch>& batches, int64_t shard, int64_t shards) 
   drop_empty(batches);
   coverage.sweep = digest.hex();
   return coverage;
+}
+
+const Result* first_stranger(const std::vector<Result>& results, const std::vector<Batch>& batches) {
+  std::set<std::string_view> ids;
+  for (const Batch& batch : batches)
+    for (const Result& blank : batch) ids.insert(blank.id);
+  const auto found = std::ranges::find_if(results, [&](const Result& result) { return !ids.contains(result.id); });
+  return found == results.end() ? nullptr : &*found;
 }
 
 std::vector<Result> take_finished(std::vector<Batch>& batches, const std::vector<Result>& earlier) {

@@ -16,6 +16,9 @@ void filter(std::vector<Batch>& batches, const std::vector<std::string>& pattern
 /// divided, so that a kernel and its peer are timed on one card.
 Coverage take_shard(std::vector<Batch>& batches, int64_t shard, int64_t shards);
 
+/// The first of these results that no batch has. Null if there is none.
+const Result* first_stranger(const std::vector<Result>& results, const std::vector<Batch>& batches);
+
 /// Takes the entrants that `earlier` has out of the batches, and returns those results. Where a timed batch is only
 /// partly there, its passes run again: entrants are compared with each other, so they are timed together.
 std::vector<Result> take_finished(std::vector<Batch>& batches, const std::vector<Result>& earlier);

@@ -3,7 +3,8 @@
 
 const PEER = "cudnn";
 const MAX_LENGTH_CHARTS = 6;
-const MAX_SERIES = 8;
+const MAX_ENTRANTS = 4;
+const MAX_LABEL = 40;
 const MAX_ROWS = 24;
 const MAX_POINTS = 2000;
 /** Below this many FLOPs a byte, bandwidth is the speed worth showing. */
@@ -45,15 +46,19 @@ const axis = (text, options = {}) => ({ title: { display: true, text }, ...optio
 const guide = (label, data) => ({ label, data, showLine: true, pointRadius: 0, borderColor: GREY, backgroundColor: GREY, borderWidth: 1, borderDash: [5, 4] });
 
 function logAxis(text) {
-  const keepPowersOfTen = (scale) => {
-    const powers = scale.ticks.filter((tick) => Math.abs(Math.log10(tick.value) % 1) < 1e-9);
-    if (powers.length > 1) scale.ticks = powers;
+  const thin = (scale) => {
+    const leads = scale.max / scale.min > 100 ? ["1"] : ["1", "2", "5"];
+    const round = scale.ticks.filter((tick) => leads.includes(tick.value.toExponential().split("e")[0]));
+    if (round.length > 1) scale.ticks = round;
   };
-  return axis(text, { type: "logarithmic", afterBuildTicks: keepPowersOfTen, ticks: { callback: (value) => +value.toPrecision(3) } });
+  return axis(text, { type: "logarithmic", afterBuildTicks: thin, ticks: { callback: (value) => +value.toPrecision(3) } });
 }
 
+/** One series for each kernel and tuning, or for each kernel where that would be too many to tell apart. */
 function seriesOf(results, pointOf) {
-  return [...groupBy(results, entrantOf)].slice(0, MAX_SERIES).map(([label, own]) => ({
+  const byEntrant = groupBy(results, entrantOf);
+  const groups = byEntrant.size <= MAX_ENTRANTS ? byEntrant : groupBy(results, (result) => result.kernel);
+  return [...groups].map(([label, own]) => ({
     label,
     data: own.map((result) => ({ ...pointOf(result), id: result.id })).sort((a, b) => a.x - b.x),
     borderColor: colourOf(label),
@@ -70,9 +75,15 @@ function scatter(caption, datasets, scales, { legend = true, height } = {}) {
 
 /** Row labels less the parts that all share, so that they stay short. */
 function shortLabels(results) {
-  const parts = results.map((result) => [...result.id.split(".")[0].split("-"), entrantOf(result)]);
+  const partsOf = (result) => {
+    const { heads, kv_heads: kvHeads, sq, sk } = result.problem;
+    const name = result.id.split(".")[0].replace(/-sq\d+-sk\d+/, `-${sq === sk ? "" : `${lengthText(sq)}\u00d7`}${lengthText(sk)}`);
+    return [...name.split("-").filter((part) => heads !== kvHeads || part !== `kv${heads}`), ...entrantOf(result).split(" ")];
+  };
+  const parts = results.map(partsOf);
   const isShared = (part) => parts.length > 1 && parts.every((others) => others.includes(part));
-  return parts.map((own) => own.filter((part) => !isShared(part)).join(" "));
+  const labels = parts.map((own) => own.filter((part) => !isShared(part)).join(" "));
+  return labels.map((label) => (label.length > MAX_LABEL ? `${label.slice(0, MAX_LABEL - 1)}\u2026` : label));
 }
 
 const rowsHeight = (rows) => Math.max(230, 70 + 17 * rows);
@@ -102,7 +113,11 @@ function lengthFigure([caption, results]) {
     afterBuildTicks: (scale) => (scale.ticks = evenly(lengths, 8).map((value) => ({ value }))),
     ticks: { callback: lengthText },
   });
-  return scatter(caption, datasets.map((series) => ({ ...series, showLine: true })), { x, y: axis(unit, { beginAtZero: true }) });
+  const pick = results[0].timing ? Math.max : Math.min;
+  const bestOf = (points) => points.reduce((best, point) => (pick(best.y, point.y) === best.y ? best : point));
+  const lines = datasets.map((series) => ({ ...series, data: [...groupBy(series.data, (point) => point.x).values()].map(bestOf), showLine: true }));
+  const note = lines.some((line, i) => line.data.length < datasets[i].data.length) ? "; best tuning" : "";
+  return scatter(caption + note, lines, { x, y: axis(unit, { beginAtZero: true }) });
 }
 
 function lengthGroups(results) {
@@ -122,11 +137,12 @@ function peerFigure(timed) {
   if (rows.length === 0) return null;
   const left = rows.splice(MAX_ROWS / 2, Math.max(0, rows.length - MAX_ROWS));
   const bars = { data: rows.map(ratioOf), base: 1, backgroundColor: rows.map((row) => cssColour(ratioOf(row) < 1 ? "--bad" : "--good")) };
-  const scales = { x: axis("times cuDNN's speed", { beginAtZero: false }), y: { grid: { display: false }, ticks: { autoSkip: false } } };
+  const scales = { x: axis("times cuDNN's speed", { beginAtZero: false, suggestedMin: 1, suggestedMax: 1 }), y: { grid: { display: false }, ticks: { autoSkip: false } } };
+  const plugins = { legend: { display: false }, tooltip: { callbacks: { title: ([item]) => rows[item.dataIndex].id } } };
   return {
     caption: `Ratio to cuDNN${left.length > 0 ? `: the best and the worst, with ${left.length} between` : ""}`,
     height: rowsHeight(rows.length),
-    config: { type: "bar", data: { labels: shortLabels(rows), datasets: [bars] }, options: { indexAxis: "y", scales, plugins: { legend: { display: false } } } },
+    config: { type: "bar", data: { labels: shortLabels(rows), datasets: [bars] }, options: { indexAxis: "y", scales, plugins } },
   };
 }
 
@@ -150,7 +166,7 @@ function sampleFigure(timed) {
   const datasets = rows.map((result, row) => ({
     label: result.id,
     data: result.timing.samples_us.map((us) => ({ x: 100 * (us / result.timing.median_us - 1), y: row })),
-    backgroundColor: `${colourOf(entrantOf(result))}80`,
+    backgroundColor: `${colourOf(result.kernel)}80`,
     borderWidth: 0,
   }));
   const y = {

@@ -59,6 +59,7 @@ class Round {
     bench_.tensors.download(bench_.outputs);
     judge_outputs(bench_, trial_, contestant);
     if (!is_first_) return;
+    if (bench_.options.profile) return;
     const int64_t launches = std::max<int64_t>(2, bench_.device.spec().simulated ? bench_.options.schedules : 1);
     for (int64_t i = 1; i < launches && contestant.worth_running(); ++i) repeat(contestant);
   }

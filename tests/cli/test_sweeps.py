@@ -1,0 +1,95 @@
+import os
+import re
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support.program import QUICK, ROOT, read_report
+
+SWEEP = (*QUICK, "--sk", 2048, "--batch", "1:12")
+JOURNAL = Path("report.json.partial")
+
+
+def outcomes(results):
+    """All of each result but the model's estimates."""
+    exact = [{name: count for name, count in r["counters"].items() if not name.startswith("model_")} for r in results]
+    return [result | {"counters": counters} for result, counters in zip(results, exact, strict=True)]
+
+
+def start_sweep(bench):
+    """Returns once two results are in the journal."""
+    process = subprocess.Popen([bench.path, *map(str, SWEEP), "--json", "report.json"], stdout=subprocess.DEVNULL)
+    while not JOURNAL.exists() or JOURNAL.read_text().count("\n") < 4:
+        assert process.poll() is None
+        time.sleep(0.005)
+    return process
+
+
+def worker_of(process):
+    (pid,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return int(pid)
+
+
+def test_a_sweep_that_is_stopped_or_divided_has_the_results_of_an_unbroken_one(bench):
+    unbroken = outcomes(bench.results(*SWEEP, "--jobs", 2))
+
+    for stop, status in [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)]:
+        process = start_sweep(bench)
+        process.send_signal(stop)
+        assert process.wait() == status
+        kept = len(bench.results("report", JOURNAL, status=1))
+        assert 2 <= kept < 12
+        assert f"resuming with {kept} of 12" in bench(*SWEEP, "--json", "report.json", "--resume").stderr
+        assert outcomes(read_report("report.json")["results"]) == unbroken
+        assert not JOURNAL.exists()
+
+    for shard in (1, 2, 3):
+        bench(*SWEEP, "--shard", f"{shard}/3", "--json", f"{shard}.json")
+    assert outcomes(bench.results("report", "3.json", "1.json", "2.json")) == unbroken
+    assert "gap: no report for shard 2/3" in bench("report", "1.json", "3.json", status=1).stderr
+
+
+def test_a_killed_worker_costs_one_case(bench):
+    process = start_sweep(bench)
+    os.kill(worker_of(process), signal.SIGKILL)
+    assert process.wait() == 1
+    summary = read_report("report.json")["summary"]
+    assert (summary["pass"], summary["error"]) == (11, 1)
+
+
+def test_a_full_disk_keeps_the_old_report_and_the_finished_cases(bench):
+    small = (*QUICK, "--sk", "1:12", "--json", "report.json")
+    bench(*small)
+    old = Path("report.json").read_text()
+    run = bench(*small, status=3, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000)))
+    assert "--resume" in run.stderr
+    assert Path("report.json").read_text() == old
+    assert re.search(r"resuming with [1-9] of 12", bench(*small, "--resume").stderr)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [(("--sk", 9, "--seed", 2), "--seed"), (("--sk", 10), "not part of this sweep")]
+)
+def test_resuming_another_sweep_is_refused(bench, change, message):
+    bench(*QUICK, "--sk", 9, "--json", "report.json")
+    assert message in bench(*QUICK, *change, "--json", "report.json", "--resume", status=2).stderr
+
+
+def test_with_no_gpu_the_gate_fails_a_kernel_that_issues_an_extra_mma(bench):
+    extra_mma = """
+      asm volatile("{ .reg .b32 a; .reg .f32 d<4>; mov.b32 a, 0; mov.f32 d0, 0f00000000;"
+                   "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+                   "{d0,d1,d2,d3}, {a,a,a,a}, {a,a}, {d0,d0,d0,d0}; }");"""
+    source = (ROOT / "kernels/sm90/decode.cu").read_text()
+    Path("edited/sm90").mkdir(parents=True)
+    Path("edited/sm90/decode.cu").write_text(re.sub(r"__global__[^{]*\{", lambda start: start[0] + extra_mma, source))
+
+    suite = (*QUICK, "--kernel", "sm90-decode", "--sk", "100,300")
+    bench(*suite, "--json", "base.json")
+    assert "2 same" in bench(*suite, "--baseline", "base.json", "--json", "same.json").stdout
+    heavier = bench(*suite, "--kernel-dir", "edited", "--baseline", "base.json", "--json", "new.json", status=4)
+    assert "2 slower" in heavier.stdout and "mma_flops" in heavier.stdout
+    bench("compare", "new.json", "base.json")

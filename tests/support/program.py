@@ -1,0 +1,36 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import jsonschema
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("FMHA_BUILD_DIR", ROOT / "build"))
+FIXTURES = ROOT / "tests/cli/fixtures"
+# The least that still runs a kernel through the whole tool.
+QUICK = ("--device", "sim:sm90", "--inputs", "gauss")
+
+
+def schema(name):
+    return json.loads((ROOT / f"configs/schema/{name}.schema.json").read_text())
+
+
+def read_report(path):
+    report = json.loads(Path(path).read_text())
+    jsonschema.validate(report, schema("report"))
+    return report
+
+
+class Program:
+    def __init__(self, path=BUILD / "fmha-bench"):
+        self.path = path
+
+    def __call__(self, *words, status=0, **options):
+        run = subprocess.run([self.path, *map(str, words)], capture_output=True, text=True, timeout=600, **options)
+        assert run.returncode == status, run.stdout[-2000:] + run.stderr
+        return run
+
+    def results(self, *words, status=0):
+        self(*words, "--json", "last.json", status=status)
+        return read_report("last.json")["results"]
