@@ -196,6 +196,8 @@ std::string repro_command(const Result& result, const Method& method) {
 Flags session_flags() {
   const std::string group = heading_of(Key::Group::kExecution);
   return {{"trace", "FILE", "Write the simulator's last launch as a Perfetto trace", group},
+          {"step-limit", "N",
+           fmt::format("Steps after which the simulator calls a block hung [{}]", SimOptions().step_limit), group},
           {"in-process", "", "Use no worker process, for a debugger; a hang is then not caught", group}};
 }
 
@@ -206,6 +208,8 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   if (arguments.is_on("profile")) options.timeout_s = kMaxSeconds;  // a profiler replays a launch many times
   if (const Setting* timeout = settings.find("timeout")) options.timeout_s = timeout->number(1e-3, kMaxSeconds);
   if (const Setting* jobs = settings.find("jobs")) options.jobs = jobs->integer(1, kMaxJobs);
+  if (const Setting* limit = arguments.find("step-limit"))
+    options.simulator.step_limit = limit->integer(1, std::numeric_limits<int32_t>::max());
   if (const Setting* trace = arguments.find("trace")) {
     require_output_path(*trace, arguments.operands);
     options.simulator.trace_path = trace->only();

@@ -145,9 +145,11 @@ std::vector<std::byte> pack_parameters(const Program& program, std::span<const s
 }
 
 void run_grid(const Grid& grid, LaunchLog& log) {
+  grid.memory.take_touched_bytes();
   GridRun run(grid, log);
   const auto workers = static_cast<int64_t>(std::min<uint64_t>(usable_cores(), volume(grid.clusters())));
   parallel_for(workers, [&](int64_t) { run.work(); });
+  log.footprint_bytes += grid.memory.take_touched_bytes();
 }
 
 }  // namespace fmha::sim

@@ -21,6 +21,7 @@ std::vector<std::byte> pack_parameters(const Program& program, std::span<const s
 struct LaunchLog {
   Outcome outcome;
   Tally tally;
+  int64_t footprint_bytes = 0;  ///< of the buffers that each launch used
   Trace trace;
 };
 

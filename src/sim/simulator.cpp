@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 #include <deque>
+#include <map>
 #include <utility>
 
 #include "core/file.hpp"
@@ -55,9 +56,11 @@ class Simulator final : public Device {
   KernelHandle load(const CompiledKernel& kernel) override {
     if (kernel.ptx.empty())
       throw InputError("the simulator runs PTX: give '{}' as a .cu or .ptx file, not a cubin", kernel.entry);
+    std::pair key(kernel.entry, kernel.ptx);
+    if (const auto known = handles_.find(key); known != handles_.end()) return known->second;
     const ptx::Module module = ptx::parse(kernel.ptx);
     programs_.push_back(build_program(module, kernel.entry, place_globals(module, memory_), spec_.arch));
-    return static_cast<KernelHandle>(programs_.size() - 1);
+    return handles_[std::move(key)] = static_cast<KernelHandle>(programs_.size() - 1);
   }
 
   void enqueue(KernelHandle kernel, const LaunchShape& shape,
@@ -74,7 +77,7 @@ class Simulator final : public Device {
       write_file_atomically(options_.trace_path, log.trace.json());
     log.outcome.counters = log.tally.counters();
     log.outcome.counters["model_floor_ns"] =
-        std::llround(model_of(spec_.arch).roofline_floor_ns(log.tally, live_bytes()));
+        std::llround(model_of(spec_.arch).roofline_floor_ns(log.tally, log.footprint_bytes));
     return std::move(log.outcome);
   }
 
@@ -87,6 +90,7 @@ class Simulator final : public Device {
   DeviceSpec spec_;
   GlobalMemory memory_;
   std::deque<Program> programs_;
+  std::map<std::pair<std::string, std::string>, KernelHandle> handles_;  ///< a sweep loads a kernel for every case
   LaunchLog log_;
 };
 

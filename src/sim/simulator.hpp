@@ -18,7 +18,7 @@ struct SimOptions {
   uint64_t schedule_seed = 0;
   /// Where `finish` writes a Perfetto trace of the launches since the last one; empty for none.
   std::string trace_path;
-  /// A block or cluster whose warps execute this many instructions in all is a `hang`.
+  /// A block or cluster that takes this many steps is a `hang`. An instruction is one, and large copies and MMAs more.
   int64_t step_limit = 100'000'000;
   /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
   bool check_hazards = true;

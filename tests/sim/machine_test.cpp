@@ -175,6 +175,33 @@ TEST(Calls, FunctionsAndModuleVariablesWork) {
   EXPECT_THAT(bench.output(4), ElementsAre(4001, 4000, 4300, 8000));
 }
 
+TEST(Calls, AStructIsPassedByValue) {
+  SimBench bench;
+  bench.run_cuda(
+      "out[threadIdx.x] = pick({{1, 2, 3, 4, 5}}, threadIdx.x);", {.block = {5, 1, 1}},
+      "struct Five { int values[5]; };"
+      "__device__ __noinline__ int pick(Five five, int i) { five.values[i / 2] += 10; return five.values[i]; }");
+  EXPECT_THAT(bench.output(5), ElementsAre(11, 2, 3, 4, 5));
+}
+
+TEST(Instructions, ThoseWithNoRecordingFollowTheManual) {
+  SimBench bench;
+  bench.run_ptx(R"(sad.s32 %r0, -3, 4, 100; szext.wrap.s32 %r1, 0x1f8, 40; szext.clamp.u32 %r2, -1, 0;
+                   match.all.sync.b32 %r3|%p0, %r0, -1; st.global.v4.u32 [%out], {%r0, %r1, %r2, %r3};
+                   match.all.sync.b32 %r0|%p1, %laneid, -1; selp.u32 %r1, 7, 8, %p1; st.global.v2.u32 [%out + 16], {%r0, %r1};)");
+  EXPECT_THAT(bench.output<int32_t>(6), ElementsAre(107, -8, 0, -1, 0, 8));
+}
+
+TEST(Hang, ALoopThatNeverWaitsForItsCopiesEndsAtTheLimit) {
+  const std::vector<std::byte> input(16);
+  const Outcome outcome = SimBench({.step_limit = 200'000}, input)
+                              .run_ptx(
+                                  ".shared .align 16 .b8 s[16]; AGAIN: cp.async.cg.shared.global [s], [%in], 16; "
+                                  "cp.async.commit_group; bra AGAIN;");
+  EXPECT_EQ(outcome.status, Outcome::Status::kHang);
+  EXPECT_EQ(kinds_of(outcome), "hang");
+}
+
 TEST(Refusal, NamesTheInstructionItsLineAndTheReason) {
   const auto reason = [](const std::string& text, int arch = 90) {
     return SimBench({.arch = arch}).run_ptx(text).reason;

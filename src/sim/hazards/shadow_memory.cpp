@@ -17,6 +17,21 @@ bool is_async(Route route) { return route == Route::kAsyncCopy || route == Route
 
 }  // namespace
 
+void WritesSeen::add(Epoch epoch, bool needs_proxy_fence) {
+  for (Write& write : writes_) {
+    if (write.epoch.agent != epoch.agent) continue;
+    write.epoch.count = std::max(write.epoch.count, epoch.count);
+    return;
+  }
+  writes_.push_back({epoch, needs_proxy_fence});
+}
+
+bool WritesSeen::are_all_before(const VectorClock& clock) const {
+  return std::ranges::all_of(writes_, [&](const Write& write) {
+    return write.needs_proxy_fence ? clock.covers_through_proxy_fence(write.epoch) : clock.covers(write.epoch);
+  });
+}
+
 ShadowMemory::ShadowMemory(uint32_t bytes, HazardLog& log, Namer namer, std::pmr::memory_resource* arena)
     : chunks_(arena), log_(log), namer_(std::move(namer)) {
   const uint32_t count = ceil_div(bytes, kChunkBytes);
@@ -81,10 +96,11 @@ void ShadowMemory::write(uint32_t offset, uint32_t bytes, const Access& access, 
 }
 
 inline void ShadowMemory::check_read(const Record& write, uint32_t offset, const Access& access) {
+  const bool needs_proxy_fence = access.route == Route::kAsyncProxy && !is_async(write.route);
+  if (access.writes_seen != nullptr) access.writes_seen->add(write.epoch(), needs_proxy_fence);
   if (!access.after->covers(write.epoch())) [[unlikely]] {
     if (!both_strong(write.route, access.route)) report_race(write, offset, access, false);
-  } else if (access.route == Route::kAsyncProxy && !is_async(write.route) &&
-             !access.after->covers_through_proxy_fence(write.epoch())) [[unlikely]] {
+  } else if (needs_proxy_fence && !access.after->covers_through_proxy_fence(write.epoch())) [[unlikely]] {
     log_.report(HazardKind::kMissingProxyFence, access.actor, write.actor, [&] {
       return fmt::format(
           "this reads {} through the async proxy, with no fence.proxy.async since a thread stored there. "

@@ -19,11 +19,28 @@ enum class Route : uint8_t {
   kAsyncProxy,  ///< TMA and the tensor cores, which see a thread's stores only through a proxy fence
 };
 
+/// The writes that some reads saw, so that the same reads by another warp can be checked without looking again.
+class WritesSeen {
+ public:
+  void add(Epoch epoch, bool needs_proxy_fence);
+  void clear() { writes_.clear(); }
+  bool are_all_before(const VectorClock& clock) const;
+
+ private:
+  struct Write {
+    Epoch epoch;
+    bool needs_proxy_fence;
+  };
+
+  std::vector<Write> writes_;
+};
+
 struct Access {
   const VectorClock* after;  ///< what happens before it
   Epoch epoch;               ///< what must be waited for to come after it
   Actor actor;
   Route route = Route::kPlain;
+  WritesSeen* writes_seen = nullptr;
 };
 
 /// Which bytes of an access hold data that nothing wrote, and the instruction that first read that data.

@@ -107,6 +107,15 @@ void decode_bmsk(Decoder& decoder) {
   });
 }
 
+void decode_szext(Decoder& decoder) {
+  const bool clamp = decoder.require_one_of({"clamp", "wrap"}) == 0;
+  const bool is_signed = decoder.require_one_of({"s32", "u32"}) == 0;
+  emit_lanewise<Word, Word, Word>(decoder, [=](Word a, Word count) {
+    const uint64_t mask = low_bits(clamp_or_wrap(count, clamp));
+    return is_signed && (a & (mask + 1) / 2) != 0 ? a | ~mask : a & mask;
+  });
+}
+
 void decode_bfe(Decoder& decoder) {
   with_integer(decoder.take_type(), [&]<class T>(T) {
     emit_lanewise<T, T, Word, Word>(decoder, [](T a, uint8_t start, uint8_t length) -> uint64_t {
@@ -188,6 +197,7 @@ constexpr auto kForms = std::to_array<Form>({
     {"shr", decode_shr},
     {"shf", decode_shf},
     {"bmsk", decode_bmsk},
+    {"szext", decode_szext},
     {"bfe", decode_bfe},
     {"bfi", decode_bfi},
     {"bfind", decode_bfind},

@@ -143,6 +143,13 @@ void decode_mul24(Decoder& decoder) {
       decoder, [=](uint32_t a, uint32_t b) { return extend(a, operand) * extend(b, operand) >> shift; });
 }
 
+void decode_sad(Decoder& decoder) {
+  with_integer(decoder.take_type(), [&]<class T>(T) {
+    emit_lanewise<T, T, T, T>(decoder,
+                              [](T a, T b, T c) { return static_cast<uint64_t>(std::max(a, b)) - std::min(a, b) + c; });
+  });
+}
+
 void decode_dp4a(Decoder& decoder) {
   Type byte_a = decoder.take_type();
   Type byte_b = decoder.take_type();
@@ -168,6 +175,7 @@ constexpr auto kForms = std::to_array<Form>({
     {"subc", decode_carry_in<Arithmetic::kSub>},
     {"madc", decode_carry_in<Arithmetic::kMad>},
     {"mul24", decode_mul24},
+    {"sad", decode_sad},
     {"dp4a", decode_dp4a},
 });
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "sim/isa/mma_operand.hpp"
+#include "sim/isa/mma_loads.hpp"
 
 namespace fmha::sim {
 

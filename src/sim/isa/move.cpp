@@ -95,8 +95,8 @@ void decode_cvta(Decoder& decoder) {
   decoder.require("u64");
   const bool is_shared = space == Space::kShared || space == Space::kSharedCluster;
   const uint64_t base = is_shared ? kSharedBase : space == Space::kLocal ? kLocalBase : 0;
-  emit_lanewise<uint64_t, uint64_t>(
-      decoder, [delta = from_generic ? -base : base](uint64_t address) { return address + delta; });
+  emit_lanewise<uint64_t, uint64_t>(decoder,
+                                    [=](uint64_t address) { return from_generic ? address - base : address | base; });
 }
 
 void decode_isspacep(Decoder& decoder) {

@@ -107,14 +107,34 @@ void decode_vote(Decoder& decoder) {
   decoder.instruction.flow.rule = [](const Warp&, size_t) { return Taint{}; };
 }
 
+LaneMask lanes_equal_to(const Warp& warp, Reg value, LaneMask group, int lane) {
+  LaneMask equal = 0;
+  for (const int other : EachLane(group))
+    equal |= warp.registers.get(value, other) == warp.registers.get(value, lane) ? lane_bit(other) : 0;
+  return equal;
+}
+
 void decode_match_any(Decoder& decoder) {
   const Reg result = decoder.destination(kB32);
   const Reg value = decoder.source(decoder.take_type());
   emit_for_groups(decoder, result, [value](const Warp& warp, LaneMask group, int lane) {
-    LaneMask equal = 0;
-    for (const int other : EachLane(group))
-      equal |= warp.registers.get(value, other) == warp.registers.get(value, lane) ? lane_bit(other) : 0;
-    return equal;
+    return lanes_equal_to(warp, value, group, lane);
+  });
+}
+
+void decode_match_all(Decoder& decoder) {
+  const auto results = decoder.destination_pair(kB32);
+  const Reg value = decoder.source(decoder.take_type());
+  const Reg members = decode_members(decoder);
+  decoder.emit([=](Warp& warp) {
+    Lanes<uint32_t> matches{};
+    for (const int lane : EachLane(warp.active())) {
+      const LaneMask group = group_of(warp, members, lane);
+      matches[lane] = lanes_equal_to(warp, value, group, lane) == group ? group : 0;
+    }
+    warp.write(results.first, matches);
+    if (results.second)
+      warp.write(*results.second, map_lanes<uint32_t>([](LaneMask match) { return match != 0; }, matches));
   });
 }
 
@@ -163,6 +183,7 @@ constexpr auto kForms = std::to_array<Form>({
     {"shfl.sync", decode_shfl},
     {"vote.sync", decode_vote},
     {"match.any.sync", decode_match_any},
+    {"match.all.sync", decode_match_all},
     {"redux.sync", decode_redux},
     {"elect.sync", decode_elect, 90},
     {"activemask", decode_activemask},

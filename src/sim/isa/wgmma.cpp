@@ -1,5 +1,6 @@
 // `wgmma`. A warp computes its 16 rows as it issues; the race checks then hold its operands until the wait.
 #include <charconv>
+#include <tuple>
 
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/mma_product.hpp"
@@ -51,6 +52,21 @@ void check_fenced(const Wgmma& op, Warp& warp, const Warpgroup& group) {
     });
 }
 
+/// A write since another warp read B has been reported as a race already, so only that warp's checks are repeated.
+const MmaOperand& load_b(const Wgmma& op, Warp& warp, Warpgroup& group, Access access) {
+  const SharedMatrix matrix = matrix_of(warp, op.b_descriptor, op.transposes_b);
+  Warpgroup::CommonOperand& b = group.common_operand(access.epoch.count);
+  const auto key = std::tuple(access.epoch.count, access.actor.pc, warp.uniform(op.b_descriptor));
+  if (std::tie(b.sequence, b.pc, b.descriptor) == key && b.writes_seen.are_all_before(warp.clock)) return b.values;
+
+  std::tie(b.sequence, b.pc, b.descriptor) = key;
+  b.writes_seen.clear();
+  b.values.reset(op.columns, op.depth);
+  access.writes_seen = &b.writes_seen;
+  load_shared_matrix(warp.block, matrix, op.type_b, 0, access, b.values);
+  return b.values;
+}
+
 void execute(const Wgmma& op, Warp& warp) {
   Warpgroup& group = warpgroup_of(warp);
   const int64_t flops = int64_t{2} * Accumulator::kRows * op.columns * op.depth;
@@ -58,13 +74,12 @@ void execute(const Wgmma& op, Warp& warp) {
   const int warp_in_group = warp.index % Warpgroup::kWarps;
 
   MmaOperand a(Accumulator::kRows, op.depth);
-  MmaOperand b(op.columns, op.depth);
   if (op.a_registers.empty())
     load_shared_matrix(warp.block, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, warp_in_group * a.rows,
                        access, a);
   else
     load_fragments(warp, op.a_registers, op.type_a, a);
-  load_shared_matrix(warp.block, matrix_of(warp, op.b_descriptor, op.transposes_b), op.type_b, 0, access, b);
+  const MmaOperand& b = load_b(op, warp, group, access);
   if (op.negates) a.negate();
 
   const Accumulator d{op.d, op.is_half};

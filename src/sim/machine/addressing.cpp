@@ -74,6 +74,8 @@ std::byte* locate_global(Cluster& cluster, uint64_t address, uint64_t bytes, uin
 }
 
 Place locate(Warp& warp, Space space, uint64_t address, int lane, uint32_t bytes, uint32_t alignment) {
+  // The address of a function's parameter is generic, and compilers use it as a local one.
+  if (space == Space::kLocal && region_of(address) == kLocalRegion) space = Space::kGeneric;
   if (space == Space::kLocal) return locate_local(warp, address, lane, bytes, alignment);
 
   const uint64_t region = space == Space::kGeneric || space == Space::kParam ? region_of(address) : kFirstBufferRegion;

@@ -4,13 +4,25 @@
 #include <utility>
 
 namespace fmha::sim {
+namespace {
+
+/// Beyond this the oldest work is carried out, so that a loop that never waits does not run out of memory.
+constexpr size_t kLongestQueue = 4096;
+
+}  // namespace
 
 void AsyncQueue::push(Actor actor, uint64_t done_time, std::function<void()> work) {
   work_.push_back({actor, done_time, std::move(work)});
   ++pushed_;
+  if (work_.size() <= kLongestQueue) return;
+  work_.front().run();
+  work_.pop_front();
 }
 
-void AsyncQueue::commit(LaneMask lanes) { groups_.push_back({pushed_, lanes}); }
+void AsyncQueue::commit(LaneMask lanes) {
+  groups_.push_back({pushed_, lanes});
+  if (groups_.size() > kLongestQueue) groups_.pop_front();
+}
 
 void AsyncQueue::complete(Epoch epoch, VectorClock& clock) {
   while (pushed_ - work_.size() < epoch.count) {

@@ -49,7 +49,7 @@ std::vector<Hazard> Cluster::run(const std::function<bool()>& cancelled) {
 
 std::vector<Hazard> Cluster::run_until_stuck(const std::function<bool()>& cancelled) {
   while (!cancelled()) {
-    if (tally.instructions > grid.options.step_limit) return {describe_hang(*this)};
+    if (tally.steps() > grid.options.step_limit) return {describe_hang(*this)};
     while (schedule.has_event_by(tally.instructions)) run_event();
 
     running_ = pick_warp();

@@ -1,5 +1,7 @@
 #include "sim/machine/global_memory.hpp"
 
+#include <utility>
+
 #include "sim/hazards/hazard.hpp"
 
 namespace fmha::sim {
@@ -18,6 +20,12 @@ void GlobalMemory::release(uint64_t address) noexcept {
   live_bytes_ -= buffer.data.size();
   buffer.data = std::vector<std::byte>();
   buffer.released = true;
+}
+
+int64_t GlobalMemory::take_touched_bytes() {
+  int64_t bytes = 0;
+  for (Buffer& buffer : buffers_) bytes += std::exchange(buffer.touched, false) ? std::ssize(buffer.data) : 0;
+  return bytes;
 }
 
 const GlobalMemory::Buffer* GlobalMemory::buffer_near(uint64_t address) const {

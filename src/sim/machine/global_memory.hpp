@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -26,10 +27,15 @@ class GlobalMemory {
     const uint64_t index = region - address_map::kFirstBufferRegion;
     const uint64_t offset = address - address_map::base_of(region);
     if (index >= buffers_.size()) fail(address, bytes);
+    if (const std::atomic_ref touched(buffers_[index].touched); !touched.load(std::memory_order_relaxed))
+      touched = true;
     std::vector<std::byte>& data = buffers_[index].data;
     if (offset > data.size() || bytes > data.size() - offset) fail(address, bytes);
     return data.data() + offset;
   }
+
+  /// The size of all buffers that were located since the last call.
+  int64_t take_touched_bytes();
 
   /// "'k'+128"
   std::string name_of(uint64_t address) const;
@@ -39,6 +45,7 @@ class GlobalMemory {
     std::string name;
     std::vector<std::byte> data;
     bool released = false;
+    bool touched = false;
   };
 
   const Buffer* buffer_near(uint64_t address) const;

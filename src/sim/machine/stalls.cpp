@@ -67,8 +67,9 @@ Hazard describe_hang(const Cluster& cluster) {
     for (const Warp& warp : block.warps)
       if (!warp.exited() && (busiest->exited() || warp.steps > busiest->steps)) busiest = &warp;
 
-  std::string message = fmt::format("warp {} still runs here after its block has executed {} instructions",
-                                    busiest->index, cluster.grid.options.step_limit);
+  std::string message =
+      fmt::format("warp {} still runs here after {} steps of its block, the limit that --step-limit sets",
+                  busiest->index, cluster.grid.options.step_limit);
   for (const Waiters& waiters : waiters_of(cluster)) message += "; " + waiters.sentence();
   return {HazardKind::kHang, message, busiest->actor()};
 }

@@ -23,6 +23,8 @@ struct Tally {
     mma_flops += flops;
     if (operand_bits == 8) mma_flops_8bit += flops;
   }
+  /// What the step limit counts: instructions, with more for those that move or multiply much.
+  int64_t steps() const { return instructions + mma_flops / 2048 + (shared_read_bytes + shared_write_bytes) / 128; }
   Tally& operator+=(const Tally& other);
   Counters counters() const;
 };

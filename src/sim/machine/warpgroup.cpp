@@ -5,6 +5,12 @@
 #include "sim/machine/cluster.hpp"
 
 namespace fmha::sim {
+namespace {
+
+/// Older groups are forgotten, so that a loop that never waits ends at the step limit and not out of memory.
+constexpr size_t kMostGroups = 4096;
+
+}  // namespace
 
 Epoch Warpgroup::issue(Warp& warp, uint64_t ticks) {
   Member& member = members_[warp.index % kWarps];
@@ -17,13 +23,14 @@ Epoch Warpgroup::issue(Warp& warp, uint64_t ticks) {
 void Warpgroup::commit(Warp& warp) {
   Member& member = members_[warp.index % kWarps];
   member.groups.push_back(member.issued);
+  if (member.groups.size() > kMostGroups) member.groups.pop_front();
+  if (group_clocks_.size() > kMostGroups) group_clocks_.erase(group_clocks_.begin());
   if (member.committed == member.issued) return;
 
   member.committed = member.issued;
   member.fenced = false;
   VectorClock& clock = group_clocks_[member.issued];
   clock.join(warp.clock);
-  clock.include({agent_, member.issued});
   clock.time = std::max(clock.time, member.done_time);
   warp.tick();
   ++commits_;
@@ -44,6 +51,7 @@ bool Warpgroup::try_wait(Warp& warp, uint64_t pending) {
   }
 
   if (last > member.retired) {
+    group_clocks_[last].include({agent_, last});
     warp.wait_for(group_clocks_[last]);
     warp.shadow.retire(member.retired = last);
     const uint32_t retired_by_all = std::ranges::min_element(members_, {}, &Member::retired)->retired;
@@ -51,6 +59,12 @@ bool Warpgroup::try_wait(Warp& warp, uint64_t pending) {
   }
   member.groups.erase(member.groups.begin(), member.groups.end() - static_cast<ptrdiff_t>(pending));
   return true;
+}
+
+Warpgroup::CommonOperand& Warpgroup::common_operand(uint32_t sequence) {
+  std::unique_ptr<CommonOperand>& slot = common_operands_[sequence % common_operands_.size()];
+  if (slot == nullptr) slot = std::make_unique_for_overwrite<CommonOperand>();
+  return *slot;
 }
 
 void Warpgroup::fence(const Warp& warp) { members_[warp.index % kWarps].fenced = true; }

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 
-#include "sim/hazards/vector_clock.hpp"
+#include "sim/hazards/shadow_memory.hpp"
+#include "sim/numerics/mma_operand.hpp"
 
 namespace fmha::sim {
 
@@ -17,6 +19,15 @@ class Warpgroup {
  public:
   static constexpr int kWarps = 4;
 
+  /// The B of one `wgmma`, which the first warp to issue it reads for all four.
+  struct CommonOperand {
+    uint32_t sequence = 0;
+    uint32_t pc = 0;
+    uint64_t descriptor = 0;
+    WritesSeen writes_seen;
+    MmaOperand values{0, 0};
+  };
+
   explicit Warpgroup(Agent agent) : agent_(agent) {}
 
   /// Counts the warp's next `wgmma`, which takes `ticks` of logical time.
@@ -24,6 +35,9 @@ class Warpgroup {
   void commit(Warp& warp);
   /// `wgmma.wait_group`. False if the warp must sleep until the others have issued their share.
   bool try_wait(Warp& warp, uint64_t pending);
+
+  /// It may hold that of another operation.
+  CommonOperand& common_operand(uint32_t sequence);
 
   void fence(const Warp& warp);
   bool fenced_since_commit(const Warp& warp) const;
@@ -42,6 +56,7 @@ class Warpgroup {
   std::array<Member, kWarps> members_;
   std::map<uint32_t, VectorClock> group_clocks_;  ///< by last operation
   uint32_t commits_ = 0;
+  std::array<std::unique_ptr<CommonOperand>, 32> common_operands_;
 };
 
 }  // namespace fmha::sim

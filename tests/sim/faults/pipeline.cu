@@ -61,7 +61,7 @@ FMHA_DEVICE void produce(Shared& shared, const TensorMap& map) {
     empty.wait(parity);            // site: producer_waits_first
     full.arrive_expecting(bytes);  // other: too_many_bytes too_few_bytes
     // site: tile_misaligned box_misaligned wrong_rank map_on_stack
-    // other: early_release no_full_wait stale_phase
+    // other: early_release no_full_wait stale_phase one_warp_skips_wait
     load_tile(to, map, column, full);
   }
 }
@@ -73,12 +73,14 @@ FMHA_DEVICE void consume(Shared& shared, float (&d)[4]) {
     const u32 a = address_of(shared.stages[tile % kStages]);
     const u32 parity = PLANTED(stale_phase) ? 0 : tile / kStages % 2;
     const bool is_last = tile == kTiles - 1;
+    const bool skips_wait = is_last && (PLANTED(no_full_wait) || (PLANTED(one_warp_skips_wait) && threadIdx.x >= 96));
 
     // site: too_many_bytes too_few_bytes producer_counted init_not_published
-    if (!(PLANTED(no_full_wait) && is_last)) full.wait(parity);
+    if (!skips_wait) full.wait(parity);
     if (!PLANTED(no_wgmma_fence)) asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     for (int k = 0; k < kRowBytes; k += 32) {
       // site: early_release no_full_wait stale_phase no_wgmma_fence stride_too_large blackwell_descriptor
+      // site: one_warp_skips_wait
       // other: no_wgmma_wait
       multiply(d, a + k, a + 64 * kRowBytes + k);
     }

@@ -1,4 +1,4 @@
-#include "sim/isa/mma_operand.hpp"
+#include "sim/isa/mma_loads.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -64,10 +64,6 @@ void check_chunks(Block& block, const SharedMatrix& matrix, uint32_t element_byt
 }
 
 }  // namespace
-
-void MmaOperand::negate() {
-  for (float& value : std::span(values).first(static_cast<size_t>(rows) * depth)) value = -value;
-}
 
 Type take_mma_type(Decoder& decoder) {
   const Type type = decoder.take_type();

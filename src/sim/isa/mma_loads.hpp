@@ -1,35 +1,14 @@
 #pragma once
 
-#include <array>
-#include <bitset>
-#include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "sim/decode/decoder.hpp"
 #include "sim/machine/block.hpp"
+#include "sim/numerics/mma_operand.hpp"
 
-/// The A and B of one tensor-core instruction, widened to floats.
+/// Where the A and B of a tensor-core instruction come from.
 namespace fmha::sim {
-
-/// Every dense instruction sums over at most this many bytes of each row.
-inline constexpr int kDepthBytes = 32;
-
-/// A row is an index along M for A, and along N for B.
-struct MmaOperand {
-  static constexpr int kMostRows = 256;
-
-  MmaOperand(int row_count, int depth_count) : rows(row_count), depth(depth_count) {}
-
-  float& at(int k, int row) { return values[k * rows + row]; }
-  void negate();
-
-  int rows;
-  int depth;
-  std::bitset<kMostRows> undefined_rows;
-  uint32_t origin_pc = 0;
-  alignas(32) std::array<float, kMostRows * kDepthBytes> values;  ///< left unset, as it is large
-};
 
 /// Takes the type of A or B. Throws Refusal unless it is modelled.
 Type take_mma_type(Decoder& decoder);
