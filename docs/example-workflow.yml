@@ -12,7 +12,7 @@ jobs:
         include:
           - {runner: ubuntu-24.04, suite: smoke, device: "sim:sm90"}
           # A runner of your own, with a GPU. Do not let pull requests from forks use it.
-          - {runner: gpu, suite: ci-gate, device: cuda}
+          - {runner: self-hosted, suite: ci-gate, device: cuda}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 30
     env:
