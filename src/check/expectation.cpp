@@ -6,6 +6,7 @@
 
 #include "check/patterns.hpp"
 #include "check/reference.hpp"
+#include "core/parallel.hpp"
 #include "core/random.hpp"
 
 namespace fmha {
@@ -107,6 +108,11 @@ double full_reference_cost(const Problem& problem) {
   const double rows = static_cast<double>(problem.sq) * static_cast<double>(problem.group());
   return static_cast<double>(problem.batch) * static_cast<double>(problem.kv_heads) *
          reference_cost(problem, rows, keys);
+}
+
+double reference_seconds(double cost) {
+  constexpr double kCostPerCoreSecond = 1.5e10;
+  return cost / kCostPerCoreSecond / usable_cores();
 }
 
 Expectation expect_within(double budget, const Problem& problem, const Inputs& inputs, const ReferenceOptions& options,

@@ -68,6 +68,9 @@ std::vector<RowId> all_rows(const Problem& problem);
 /// The work of a reference for every row, in the units of `reference_cost`.
 double full_reference_cost(const Problem& problem);
 
+/// Roughly how long this much of that work takes on all cores.
+double reference_seconds(double cost);
+
 /// Every row if that costs no more than `budget`. Otherwise as many as do: the first and the last head, the rows at
 /// the edges of tiles and of the mask, and random ones.
 Expectation expect_within(double budget, const Problem& problem, const Inputs& inputs, const ReferenceOptions& options,

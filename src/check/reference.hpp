@@ -18,7 +18,6 @@ void compute_reference(const Problem& problem, const Inputs& inputs, std::span<c
                        const ReferenceOptions& options, const AnswerSink& sink);
 
 /// The work of `rows` rows of one KV head that see `keys` keys each, bounds included, in multiply-adds.
-/// A core does about 1e10 a second.
 double reference_cost(const Problem& problem, double rows, double keys);
 
 }  // namespace fmha

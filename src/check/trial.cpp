@@ -49,8 +49,8 @@ Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, I
   return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
 }
 
-Trial Trial::of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs) {
-  return {problem, inputs, {.inputs = "file"}, Bounds::kHard, kFileBudget, settings.seed};
+Trial Trial::of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs, double budget) {
+  return {problem, inputs, {.inputs = "file"}, Bounds::kHard, budget, settings.seed};
 }
 
 bool Trial::poisons_unseen_keys() const {

@@ -30,7 +30,8 @@ class Trial {
   /// Independent N(0,1) values at any size, because a card's power, and so its speed, depends on the data.
   static Trial for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs);
   /// For inputs that are already filled, with anything.
-  static Trial of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs);
+  static Trial of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs,
+                       double budget = kFileBudget);
 
   /// Data of unknown make is held to no cosine unless this asks for one: right answers near zero can have any.
   void require_cosine(double least) { criteria_.min_cosine = least; }

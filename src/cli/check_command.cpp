@@ -3,6 +3,7 @@
 #include "check/tensor_file.hpp"
 #include "check/trial.hpp"
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "config/expand.hpp"
@@ -36,13 +37,23 @@ std::string repro_of(const std::string& path, const Method& method) {
   return command;
 }
 
+/// Every row is compared, however long that takes, unless a sample was asked for.
+double budget_for(const Problem& problem, const Arguments& arguments) {
+  constexpr double kLongSeconds = 5;
+  if (arguments.is_on("sample")) return kPatternBudget;
+  const double cost = full_reference_cost(problem);
+  if (const double seconds = reference_seconds(cost); seconds > kLongSeconds)
+    note(fmt::format("comparing every row takes about {:.0f} s; --sample compares only some", seconds));
+  return cost;
+}
+
 Verdict judge_file(const SafetensorsFile& file, const Problem& problem, const Settings& settings,
                    const Arguments& arguments) {
   const RunOptions options = run_options(settings, arguments);
   const Outputs outputs = read_outputs(file, problem);
   Inputs inputs(problem);
   read_inputs(file, problem, inputs);
-  Trial trial = Trial::of_file(problem, {.seed = options.seed}, inputs);
+  Trial trial = Trial::of_file(problem, {.seed = options.seed}, inputs, budget_for(problem, arguments));
   if (settings.find("min-cosine") != nullptr) trial.require_cosine(options.min_cosine);
   Verdict verdict;
   trial.judge_into(verdict, outputs, options.declares.prescales_q);
@@ -70,7 +81,7 @@ Exit check(const Arguments& arguments) {
                             .device = "file",
                             .status = comparison.passed ? Status::kPass : Status::kFail,
                             .reason = comparison.passed ? "" : comparison.reason + layout_hint(problem, verdict),
-                            .repro = repro_of(path, report.method),
+                            .repro = repro_of(path, report.method) + (arguments.is_on("sample") ? " --sample" : ""),
                             .check = verdict,
                             .work = work_of(problem)});
   destinations.publish(report);
@@ -81,6 +92,7 @@ Exit check(const Arguments& arguments) {
 
 Command check_command() {
   const Flags own{{"min-cosine", "X", "Also require this cosine with the reference [none]", "Check"},
+                  {"sample", "", "In a large file, compare some rows and require the rest to be finite", "Check"},
                   {"declare", "LIST", "prescaled-q: the kernel rounds Q scale log2(e) to the input type", "Check"}};
   return {.name = "check",
           .summary = "Judge and diagnose an output that was computed elsewhere",

@@ -10,7 +10,6 @@ namespace fmha {
 namespace {
 
 // Round figures, a little on the slow side.
-constexpr double kReferenceCostPerCoreSecond = 8e9;
 constexpr double kHostBytesPerCoreSecond = 1e9;
 constexpr double kBusBytesPerSecond = 8e9;
 constexpr double kGpuFlopsPerSecond = 3e14;
@@ -59,7 +58,7 @@ JobEstimate estimate_job(const Job& job, const RunOptions& options, const Device
 
   const double reference = std::min(full_reference_cost(job.problem), loaded ? kFileBudget : kPatternBudget);
   const double shared_seconds =
-      trials * ((reference / kReferenceCostPerCoreSecond + bytes.inputs / kHostBytesPerCoreSecond) / cores +
+      trials * (reference_seconds(reference) + bytes.inputs / kHostBytesPerCoreSecond / cores +
                 bytes.inputs / kBusBytesPerSecond);
   const double launches =
       trials + static_cast<double>(std::max<int64_t>(1, options.schedules - 1)) + (timed ? kTimedCalls : 0);

@@ -65,6 +65,13 @@ def test_a_cosine_is_required_only_when_asked_for(check):
     assert "the cosine is" in result_of(check(tensors_for(), "--min-cosine", 0.99999999))["reason"]
 
 
+def test_a_large_file_is_compared_in_full_unless_a_sample_is_asked_for(check):
+    tensors = tensors_for(batch=1, heads=1, kv_heads=1, sq=3000, sk=3000, hd=128, hdv=128)
+    for flags, method in (([], "full"), (["--sample"], "sampled-rows")):
+        (comparison,) = result_of(check(tensors, *flags))["check"]["comparisons"]
+        assert (comparison["passed"], comparison["method"]) == (True, method)
+
+
 def heads_first(tensors):
     return {name: x.swapaxes(1, 2) for name, x in tensors.items() if name != "lse"}
 

@@ -10,8 +10,11 @@
 namespace fmha {
 namespace {
 
-/// A third head or batch entry reaches no fault that two do not.
-Problem with_few_heads(Problem problem) {
+/// A third head or batch entry reaches no fault that two do not, and nor do thousands more tiles.
+Problem cut_down(Problem problem) {
+  constexpr int64_t kLongest = 1 << 17;
+  constexpr int64_t kKeptRemainder = 1 << 10;
+  for (int64_t* length : {&problem.sq, &problem.sk}) *length = std::min(*length, kLongest + *length % kKeptRemainder);
   const int64_t group = std::min<int64_t>(problem.group(), 2);
   problem.batch = std::min<int64_t>(problem.batch, 2);
   problem.kv_heads = std::min<int64_t>(problem.kv_heads, 2);
@@ -56,7 +59,7 @@ std::set<RowId> rows_to_try(const Problem& problem, const Expectation& expectati
 
 void plant_in(const Problem& original, const std::vector<Pattern>& patterns, uint64_t seed,
               std::vector<FaultReach*> open) {
-  const Problem problem = with_few_heads(original);
+  const Problem problem = cut_down(original);
   std::erase_if(open, [&](const FaultReach* reach) { return !reaches(problem, *reach->fault); });
   if (open.empty()) return;
   Inputs inputs(problem);
