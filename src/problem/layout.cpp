@@ -16,6 +16,13 @@ TensorLayout token_major(const Problem& problem, int64_t tokens, int64_t heads, 
           .elements = problem.batch * tokens * heads * columns};
 }
 
+TensorLayout keys_major(const Problem& problem, int64_t columns) {
+  if (!problem.is_paged()) return token_major(problem, problem.sk, problem.kv_heads, columns);
+  TensorLayout pool = token_major(problem, problem.page_size, problem.kv_heads, columns);
+  pool.elements = pool_pages(problem) * pool.batch_stride;
+  return pool;
+}
+
 TensorLayout tokens_innermost(DType dtype, int64_t batch, int64_t heads, int64_t columns, int64_t pitch) {
   return {.dtype = dtype,
           .batch_stride = heads * columns * pitch,
@@ -30,12 +37,16 @@ TensorLayout tokens_innermost(DType dtype, int64_t batch, int64_t heads, int64_t
 DeviceLayout layout_of(const Problem& problem) {
   const int64_t padded_sk = round_up(problem.sk, kTmaRowAlignmentBytes / element_bytes(problem.dtype));
   return {.q = token_major(problem, problem.sq, problem.heads, problem.hd),
-          .k = token_major(problem, problem.sk, problem.kv_heads, problem.hd),
+          .k = keys_major(problem, problem.hd),
           .v = problem.v_layout == VLayout::kRow
-                   ? token_major(problem, problem.sk, problem.kv_heads, problem.hdv)
+                   ? keys_major(problem, problem.hdv)
                    : tokens_innermost(problem.dtype, problem.batch, problem.kv_heads, problem.hdv, padded_sk),
           .o = token_major(problem, problem.sq, problem.heads, problem.hdv),
           .lse = tokens_innermost(DType::kFp32, problem.batch, problem.heads, 1, problem.sq)};
 }
+
+int64_t pages_per_sequence(const Problem& problem) { return ceil_div(problem.sk, problem.page_size); }
+
+int64_t pool_pages(const Problem& problem) { return problem.batch * pages_per_sequence(problem) + 1; }
 
 }  // namespace fmha

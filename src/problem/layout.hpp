@@ -31,4 +31,12 @@ struct DeviceLayout {
 
 DeviceLayout layout_of(const Problem& problem);
 
+// Paged K and V are pools, [pages][page_size][kv_heads][columns], whose `batch_stride` is that of a page. The buffer
+// "page_table" is i32 [batch][pages_per_sequence]; its entries past a sequence's length name a page of NaN.
+// The buffer "sinks" is fp32 [heads].
+
+int64_t pages_per_sequence(const Problem& problem);
+/// With one to spare.
+int64_t pool_pages(const Problem& problem);
+
 }  // namespace fmha

@@ -4,17 +4,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace fmha {
 namespace {
 
-/// The pairs of one head that the mask leaves: a trapezium of growing rows, then full rows.
-int64_t visible_pairs(const Problem& problem) {
-  const int64_t first_growing = std::clamp<int64_t>(-problem.diagonal(), 0, problem.sq);
-  const int64_t first_full = std::clamp<int64_t>(problem.sk - 1 - problem.diagonal(), first_growing, problem.sq);
-  const int64_t growing = first_full - first_growing;
-  return growing * problem.visible_keys(first_growing) + growing * (growing - 1) / 2 +
-         (problem.sq - first_full) * problem.sk;
+/// The sum of visible_keys over the rows before `end_row`: a triangle of growing rows, then full rows.
+int64_t pairs_before(const Sequence& sequence, int64_t end_row) {
+  const int64_t reach = std::max<int64_t>(end_row + sequence.diagonal, 0);
+  const int64_t growing = std::min(reach, sequence.sk);
+  return growing * (growing + 1) / 2 + (reach - growing) * sequence.sk;
+}
+
+/// Short whatever the batch, and the same on every machine (FNV-1a).
+std::string digest_of_lengths(const Problem& problem) {
+  uint32_t hash = 2166136261;
+  for (int64_t b = 0; b < problem.batch; ++b)
+    for (const char c : fmt::format("{}x{},", problem.q_lens[b], problem.kv_lens[b]))
+      hash = (hash ^ static_cast<uint32_t>(c)) * 16777619;
+  return fmt::format("{:08x}", hash);
 }
 
 }  // namespace
@@ -38,16 +46,27 @@ std::string_view name_of(VLayout layout) {
 
 double Problem::softmax_scale() const { return scale.value_or(1 / std::sqrt(static_cast<double>(hd))); }
 
-int64_t Problem::diagonal() const {
-  switch (mask) {
-    case Mask::kCausal: return sk - sq;
-    case Mask::kCausalTopLeft: return 0;
-    case Mask::kNone: break;
-  }
-  return sk;
+int64_t Sequence::visible_pairs() const {
+  const auto pairs_from = [&](int64_t row) { return pairs_before(*this, row + sq) - pairs_before(*this, row); };
+  return pairs_from(0) - (window ? pairs_from(-*window) : 0);
 }
 
-int64_t Problem::visible_keys(int64_t row) const { return std::clamp<int64_t>(row + diagonal() + 1, 0, sk); }
+Sequence Problem::sequence_of(int64_t queries, int64_t keys) const {
+  switch (mask) {
+    case Mask::kCausal: return {queries, keys, keys - queries, window};
+    case Mask::kCausalTopLeft: return {queries, keys, 0, window};
+    case Mask::kNone: break;
+  }
+  return {queries, keys, keys, std::nullopt};
+}
+
+void set_lengths(Problem& problem, std::vector<int64_t> q_lens, std::vector<int64_t> kv_lens) {
+  problem.batch = std::ssize(kv_lens);
+  problem.sq = std::max<int64_t>(1, std::ranges::max(q_lens));
+  problem.sk = std::max<int64_t>(1, std::ranges::max(kv_lens));
+  problem.q_lens = std::move(q_lens);
+  problem.kv_lens = std::move(kv_lens);
+}
 
 std::string id_of(const Problem& problem) {
   std::string id = fmt::format("b{}-h{}-kv{}-sq{}-sk{}-hd{}", problem.batch, problem.heads, problem.kv_heads,
@@ -57,15 +76,27 @@ std::string id_of(const Problem& problem) {
   if (problem.mask != Mask::kNone) id += fmt::format("-{}", name_of(problem.mask));
   if (problem.v_layout == VLayout::kTransposed) id += "-vt";
   if (problem.scale) id += fmt::format("-scale{}", *problem.scale);
+  if (problem.window) id += fmt::format("-window{}", *problem.window);
+  if (problem.softcap) id += fmt::format("-softcap{}", *problem.softcap);
+  if (problem.sinks) id += "-sinks";
+  if (problem.is_ragged()) id += "-ragged" + digest_of_lengths(problem);
+  if (problem.is_paged()) id += fmt::format("-page{}", problem.page_size);
   return id;
 }
 
 Work work_of(const Problem& problem) {
   const int64_t width = problem.hd + problem.hdv;
-  const int64_t rows = problem.batch * problem.heads * problem.sq;
-  const int64_t keys = problem.batch * problem.kv_heads * problem.visible_keys(problem.sq - 1);
-  return {.flops = 2 * width * problem.batch * problem.heads * visible_pairs(problem),
-          .bytes = (rows + keys) * width * element_bytes(problem.dtype) + rows * element_bytes(DType::kFp32)};
+  const int64_t distinct = problem.is_ragged() ? problem.batch : 1;
+  const int64_t copies = problem.batch / distinct;
+  Work work{.bytes = problem.sinks ? problem.heads * element_bytes(DType::kFp32) : 0};
+  for (int64_t b = 0; b < distinct; ++b) {
+    const Sequence sequence = problem.sequence(b);
+    const int64_t rows = copies * problem.heads * sequence.sq;
+    const int64_t keys = copies * problem.kv_heads * sequence.seen_keys().size();
+    work.flops += 2 * width * copies * problem.heads * sequence.visible_pairs();
+    work.bytes += (rows + keys) * width * element_bytes(problem.dtype) + rows * element_bytes(DType::kFp32);
+  }
+  return work;
 }
 
 }  // namespace fmha

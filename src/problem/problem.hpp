@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/dtype.hpp"
 
@@ -20,6 +22,33 @@ enum class VLayout : uint8_t { kRow, kTransposed };
 std::string_view name_of(Mask mask);
 std::string_view name_of(VLayout layout);
 
+/// The keys [begin, end).
+struct KeyRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  bool operator==(const KeyRange&) const = default;
+  int64_t size() const { return end - begin; }
+  bool contains(int64_t key) const { return key >= begin && key < end; }
+};
+
+/// One batch entry: its lengths, either of which may be 0, and its mask.
+struct Sequence {
+  int64_t sq;
+  int64_t sk;
+  int64_t diagonal;  ///< query i sees the keys up to i + diagonal; with no mask it lies past the last key
+  std::optional<int64_t> window;
+
+  /// Query `row` sees the keys [first_visible_key(row), visible_keys(row)).
+  int64_t visible_keys(int64_t row) const { return std::clamp<int64_t>(row + diagonal + 1, 0, sk); }
+  int64_t first_visible_key(int64_t row) const { return window ? visible_keys(row - *window) : 0; }
+  KeyRange keys_of(int64_t row) const { return {first_visible_key(row), visible_keys(row)}; }
+  /// Those that some query sees. The others may hold NaN.
+  KeyRange seen_keys() const { return sq == 0 ? KeyRange{} : KeyRange{first_visible_key(0), visible_keys(sq - 1)}; }
+  /// The (query, key) pairs that the mask leaves.
+  int64_t visible_pairs() const;
+};
+
 /// What to compute. It knows no kernel.
 struct Problem {
   int64_t batch = 1;
@@ -32,18 +61,36 @@ struct Problem {
   DType dtype = DType::kBf16;
   Mask mask = Mask::kNone;
   VLayout v_layout = VLayout::kRow;
-  std::optional<double> scale;  ///< 1/sqrt(hd) if absent
+  std::optional<double> scale;    ///< 1/sqrt(hd) if absent
+  std::optional<int64_t> window;  ///< with a causal mask: the last so many keys, the query's own included
+  std::optional<double> softcap;  ///< a logit is softcap tanh(scale q.k / softcap)
+  bool sinks = false;  ///< each head has one more logit, neither scaled nor capped, that joins the sum and the LSE
+  /// A ragged batch has a length for each entry, and `sq` and `sk` are the longest, or 1. Its tensors stay padded.
+  std::vector<int64_t> q_lens;
+  std::vector<int64_t> kv_lens;
+  int64_t page_size = 0;  ///< the keys in a page of K and V, or 0 if they are contiguous
 
   bool operator==(const Problem&) const = default;
 
   double softmax_scale() const;
   /// Query heads for each KV head.
   int64_t group() const { return heads / kv_heads; }
-  /// Query i sees the keys up to i + diagonal(). With no mask it lies past the last key.
-  int64_t diagonal() const;
-  /// Query `row` sees the keys [0, visible_keys(row)).
-  int64_t visible_keys(int64_t row) const;
+  bool is_ragged() const { return !kv_lens.empty(); }
+  bool is_paged() const { return page_size > 0; }
+
+  Sequence sequence(int64_t batch_index) const {
+    return is_ragged() ? sequence_of(q_lens[batch_index], kv_lens[batch_index]) : sequence_of(sq, sk);
+  }
+  Sequence sequence_of(int64_t queries, int64_t keys) const;
+
+  // Those of a sequence of `sq` by `sk`, as every entry of an even batch is.
+  int64_t diagonal() const { return sequence_of(sq, sk).diagonal; }
+  int64_t visible_keys(int64_t row) const { return sequence_of(sq, sk).visible_keys(row); }
+  int64_t first_visible_key(int64_t row) const { return sequence_of(sq, sk).first_visible_key(row); }
 };
+
+/// Makes the problem a ragged batch of these lengths, which are as many.
+void set_lengths(Problem& problem, std::vector<int64_t> q_lens, std::vector<int64_t> kv_lens);
 
 /// A stable name, safe in a file name: "b1-h32-kv8-sq1-sk512-hd128-bf16", then whatever is not the default.
 std::string id_of(const Problem& problem);

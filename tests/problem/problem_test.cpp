@@ -29,7 +29,34 @@ TEST(Problem, MasksAndFlopsAgreeWithCountingPairs) {
   }
 }
 
+TEST(Problem, WindowsAndRaggedBatchesAgreeWithCountingPairs) {
+  std::mt19937 random(2);
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+  for (int trial = 0; trial < 500; ++trial) {
+    Problem problem{.mask = Mask(1 + trial % 2), .window = 1 + below(12)};
+    set_lengths(problem, {below(12), below(12)}, {below(12), below(12)});
+    int64_t pairs = 0;
+    for (int64_t b = 0; b < 2; ++b) {
+      const Sequence sequence = problem.sequence(b);
+      const int64_t shift = problem.mask == Mask::kCausal ? sequence.sk - sequence.sq : 0;
+      for (int64_t key = 0; key < sequence.sk; ++key) {
+        const int64_t before = pairs;
+        for (int64_t query = 0; query < sequence.sq; ++query) {
+          const bool seen = key <= query + shift && key > query + shift - *problem.window;
+          ASSERT_EQ(sequence.keys_of(query).contains(key), seen);
+          pairs += seen;
+        }
+        ASSERT_EQ(sequence.seen_keys().contains(key), pairs > before);
+      }
+    }
+    ASSERT_EQ(work_of(problem).flops, pairs * 256);
+  }
+}
+
 TEST(Problem, WorkOfKnownCases) {
+  Problem ragged;
+  set_lengths(ragged, {1, 1}, {1, 1024});
+  EXPECT_EQ(work_of(ragged).flops, 262400);
   EXPECT_EQ(work_of({.sk = 512, .hd = 128, .hdv = 128}), (Work{262144, 262660}));
   EXPECT_EQ(work_of({.sq = 128, .sk = 8192, .mask = Mask::kCausal}).flops, 1040448 * 256);
   EXPECT_EQ(work_of({.sq = 2, .sk = 1000, .mask = Mask::kCausalTopLeft}).bytes, work_of({.sq = 2, .sk = 2}).bytes);
