@@ -94,7 +94,7 @@ void decode(const Json& json, T& value) {
   } else if constexpr (Mapping<T>) {
     expect(json.is_object(), json, "an object");
     for (auto item = json.begin(); item != json.end(); ++item) decode_at(*item, value[item.key()], item.key());
-  } else if constexpr (Sequence<T>) {
+  } else if constexpr (ListLike<T>) {
     expect(json.is_array(), json, "a list");
     if constexpr (requires { value.resize(0); }) value.resize(json.size());
     expect(value.size() == json.size(), json, "a list of another length");

@@ -17,6 +17,6 @@ template <class T>
 concept Mapping = requires { typename T::mapped_type; };
 
 template <class T>
-concept Sequence = std::ranges::range<T> && !Mapping<T> && !std::same_as<T, std::string>;
+concept ListLike = std::ranges::range<T> && !Mapping<T> && !std::same_as<T, std::string>;
 
 }  // namespace fmha

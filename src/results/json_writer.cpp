@@ -40,7 +40,7 @@ Json encode(const T& value) {
     Json object = Json::object();
     for (const auto& [key, item] : value) object[key] = encode(item);
     return object;
-  } else if constexpr (Sequence<T>) {
+  } else if constexpr (ListLike<T>) {
     Json array = Json::array();
     for (const auto& item : value) array.push_back(encode(item));
     return array;
