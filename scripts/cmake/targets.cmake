@@ -2,6 +2,9 @@
 add_library(fmha_common INTERFACE)
 target_include_directories(fmha_common INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/kernels)
 target_include_directories(fmha_common SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  target_compile_definitions(fmha_common INTERFACE FMT_DEPRECATED_HEAVY_CORE)  # keeps fmt::format in fmt/core.h
+endif()
 target_compile_options(fmha_common INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${FMHA_WERROR}>:-Werror>
   # GCC 12 reports false overlaps inside std::string.

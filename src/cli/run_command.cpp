@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <exception>
 #include <filesystem>
 
 #include "check/tensor_file.hpp"
@@ -140,14 +141,15 @@ void resume(std::vector<Batch>& batches, Report& report, const std::string& repo
 
 Exit conclude(const Report& report, const SweepRequest& request, const Destinations& destinations) {
   std::optional<Gate> gate;
+  std::exception_ptr refusal;
   try {
     if (request.baseline) gate = compare(*request.baseline, report, request.gate);
   } catch (const InputError&) {
-    destinations.publish(report);  // the run itself is still good
-    throw;
+    refusal = std::current_exception();  // the run itself is still worth keeping
   }
   destinations.publish(report, gate);
   discard_journal(destinations.report_file());
+  if (refusal) std::rethrow_exception(refusal);
   return exit_for(report, gate);
 }
 

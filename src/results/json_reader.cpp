@@ -42,7 +42,7 @@ struct FieldReader {
   const Json& object;
 
   template <class T>
-  void operator()(std::string_view name, T& value, bool required = false) const {
+  void operator()(const char* name, T& value, bool required = false) const {
     const auto found = object.find(name);
     if (required && (found == object.end() || found->is_null())) throw BadValue{fmt::format("'{}' is missing", name)};
     if (found != object.end()) decode_at(*found, value, name);

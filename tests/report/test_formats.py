@@ -117,6 +117,29 @@ def test_the_page_draws_every_chart_and_runs_no_name(nasty):
     assert all(chart in captions for chart in ("Change of each case", "sq 1", "Ratio to cuDNN", "Roofline", "Samples"))
 
 
+def test_the_page_filters_and_sorts(bench):
+    write_made_up_report("new.json", 12)
+    bench("report", "new.json", "--html", "out.html", status=1)
+    actions = """<script>
+      window.setTimeout = (action) => action();
+      const box = document.getElementById("filter");
+      box.value = "SK1 ours";
+      box.oninput();
+      const title = [...document.querySelectorAll("th")].find((cell) => cell.textContent === "sk");
+      title.click();
+      title.click();
+    </script>"""
+    Path("used.html").write_text(Path("out.html").read_text().replace("</body>", actions + "</body>"))
+    assert re.findall(r'<tr title="sk(\d+).ours"', browse("used.html")) == [
+        "1536",
+        "1408",
+        "1280",
+        "1152",
+        "1024",
+        "128",
+    ]
+
+
 def test_ten_thousand_results_take_seconds_and_the_page_shows_a_hundred(bench):
     write_made_up_report("base.json", 5000)
     write_made_up_report("new.json", 5000, slowdown=1.2)

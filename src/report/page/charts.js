@@ -88,7 +88,7 @@ function shortLabels(results) {
 
 const rowsHeight = (rows) => Math.max(230, 70 + 17 * rows);
 
-/** All of a problem but its length. Suites often shrink the batch as the length grows, so that is left out too. */
+/** All of a problem but its length and its batch. */
 function shapeOf({ problem: p }) {
   const words = [`hd ${p.hd}${p.hdv === p.hd ? "" : `/${p.hdv}`}`, `heads ${p.heads}${p.kv_heads === p.heads ? "" : `/${p.kv_heads}`}`];
   words.push(p.sq === p.sk ? "sq = sk" : `sq ${p.sq}`, p.dtype);
@@ -122,9 +122,11 @@ function lengthFigure([caption, results]) {
 
 function lengthGroups(results) {
   const distinct = (items, keyOf) => new Set(items.map(keyOf)).size;
+  // Suites often shrink the batch as the length grows: one line may join those, and says so.
+  const tokensOf = (result) => result.problem.batch * result.problem.sk;
   const splitByBatch = ([shape, own]) =>
-    distinct(own, (result) => `${entrantOf(result)} ${result.problem.sk}`) === own.length
-      ? [[shape, own]]
+    distinct(own, tokensOf) === 1
+      ? [[`${shape}, ${lengthText(tokensOf(own[0]))} keys a batch`, own]]
       : [...groupBy(own, (result) => `${shape}, batch ${result.problem.batch}`)];
   return [...groupBy(results.filter((result) => result.timing || result.counters.instructions), shapeOf)]
     .flatMap(splitByBatch)
@@ -193,7 +195,7 @@ function baselineFigure(cases, threshold) {
   const befores = measured.map((one) => one.before);
   const line = guide("threshold", [smallest(befores) / 1.2, largest(befores) * 1.2].map((x) => ({ x, y: 100 * threshold })));
   const unit = measured.every((one) => one.measure === measured[0].measure) ? measured[0].measure : "count";
-  return scatter("Change of each case; up is worse", [...datasets, line], { x: logAxis(`baseline (${unit})`), y: axis("%", { grace: "10%" }) });
+  return scatter("Change of each case; up is worse", [...datasets, line], { x: logAxis(`baseline (${unit})`), y: axis("%", { grace: "10%", beginAtZero: true }) });
 }
 
 function addElement(parent, tag, properties = {}) {
