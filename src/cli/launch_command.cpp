@@ -40,7 +40,7 @@ Exit launch(const Arguments& arguments) {
   const std::string& manifest = arguments.operands.front();
   const Settings settings = settings_of(arguments);
   const RunOptions options = run_options(settings, arguments);
-  const SessionOptions where = session_options(settings, arguments);
+  const SessionOptions where = session_options(settings, arguments, false);
   if (!options.dump_path.empty() && options.load_path.empty())
     throw InputError("--dump writes the tensors of --load: give both");
   const Plan plan = parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));

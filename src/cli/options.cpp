@@ -196,18 +196,23 @@ std::string repro_command(const Result& result, const Method& method) {
 Flags session_flags() {
   const std::string group = heading_of(Key::Group::kExecution);
   return {{"trace", "FILE", "Write the simulator's last launch as a Perfetto trace", group},
+          {"hazards", "strict|lenient",
+           "Ask for every fence of the PTX ISA, or accept what compilers emit [strict for built-in kernels]", group},
           {"step-limit", "N",
            fmt::format("Steps after which the simulator calls a block hung [{}]", SimOptions().step_limit), group},
           {"in-process", "", "Use no worker process, for a debugger; a hang is then not caught", group}};
 }
 
-SessionOptions session_options(const Settings& settings, const Arguments& arguments) {
+SessionOptions session_options(const Settings& settings, const Arguments& arguments, bool runs_builtin_kernels) {
   SessionOptions options{.in_process = arguments.is_on("in-process")};
   if (const Setting* device = settings.find("device"))
     options.device = DeviceChoice::parse(device->only(), device->origin);
   if (arguments.is_on("profile")) options.timeout_s = kMaxSeconds;  // a profiler replays a launch many times
   if (const Setting* timeout = settings.find("timeout")) options.timeout_s = timeout->number(1e-3, kMaxSeconds);
   if (const Setting* jobs = settings.find("jobs")) options.jobs = jobs->integer(1, kMaxJobs);
+  const Setting* hazards = arguments.find("hazards");
+  options.simulator.strict =
+      hazards == nullptr ? runs_builtin_kernels : hazards->parse_choice(hazards->only(), {"strict", "lenient"}) == 0;
   if (const Setting* limit = arguments.find("step-limit"))
     options.simulator.step_limit = limit->integer(1, std::numeric_limits<int32_t>::max());
   if (const Setting* trace = arguments.find("trace")) {

@@ -34,9 +34,9 @@ std::string command_line(std::vector<std::string> words, const Method& method);
 /// Runs this one result again.
 std::string repro_command(const Result& result, const Method& method);
 
-/// --trace and --in-process.
+/// --trace, --hazards, --step-limit and --in-process.
 Flags session_flags();
-SessionOptions session_options(const Settings& settings, const Arguments& arguments);
+SessionOptions session_options(const Settings& settings, const Arguments& arguments, bool runs_builtin_kernels = true);
 /// Says so if "auto" found no GPU, and refuses a flag that only the simulator obeys where there is one.
 void announce(const Session& session, const SessionOptions& options);
 

@@ -17,7 +17,7 @@
 namespace fmha {
 namespace {
 
-constexpr std::array kSimulatedArchs{80, 90};
+constexpr std::array kSimulatedArchs{80, 90, 100};
 
 std::string cpu_name() {
   std::ifstream info("/proc/cpuinfo");

@@ -15,6 +15,7 @@ constexpr double kEx2PerClock = 16;
 constexpr auto kModels = std::to_array<Model>({
     {80, "A100", 108, 166912, 40 << 20, 1.41, 2048, 2039},
     {90, "H100", 132, 232448, 50 << 20, 1.98, 4096, 3350},
+    {100, "B200", 148, 232448, 126 << 20, 1.86, 8192, 7700},
 });
 
 }  // namespace

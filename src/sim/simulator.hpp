@@ -22,6 +22,8 @@ struct SimOptions {
   int64_t step_limit = 100'000'000;
   /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
   bool check_hazards = true;
+  /// Whether every wait and fence that the PTX ISA asks for must be there, also those that compilers leave out.
+  bool strict = false;
   /// Takes what kernels `printf`, block by block.
   std::function<void(std::string_view)> print = print_to_standard_error;
 };

@@ -269,6 +269,8 @@ TEST(Counters, AreExact) {
                                 {"global_write_bytes", 32'000},
                                 {"shared_read_bytes", 64'000},
                                 {"shared_write_bytes", 256'000},
+                                {"tmem_read_bytes", 0},
+                                {"tmem_write_bytes", 0},
                                 {"pmevent_3", 1000},
                                 {"model_floor_ns", 10}}));
 }

@@ -13,6 +13,7 @@ std::string_view name_of(HazardKind kind) {
     case HazardKind::kUninitialized: return "uninitialized";
     case HazardKind::kBadDescriptor: return "bad-descriptor";
     case HazardKind::kBarrierMisuse: return "barrier-misuse";
+    case HazardKind::kTmemMisuse: return "tmem-misuse";
     case HazardKind::kUnsupportedInstruction: return "unsupported-instruction";
     case HazardKind::kTrap: return "trap";
   }

@@ -21,6 +21,7 @@ enum class HazardKind : uint8_t {
   kUninitialized,
   kBadDescriptor,
   kBarrierMisuse,
+  kTmemMisuse,
   kUnsupportedInstruction,
   kTrap,
 };

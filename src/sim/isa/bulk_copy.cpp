@@ -137,19 +137,21 @@ std::span<const Form> bulk_copy_forms() { return kForms; }
 
 BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
   decoder.require("mbarrier::complete_tx::bytes");
-  decoder.take("cta_group::1");
-  BulkSignal signal{decoder.address(space)};
+  const bool may_signal_peer = decoder.take_one_of({"cta_group::1", "cta_group::2"}) == 1;
+  BulkSignal signal{decoder.address(may_signal_peer ? Space::kSharedCluster : space), may_signal_peer};
   if (decoder.take("multicast::cluster")) signal.multicast = decoder.source(kB16);
   return signal;
 }
 
 /// A multicast writes to the same offset, and signals the barrier at the same offset, in each block of its mask.
+/// With `.cta_group::2` the barrier is in that block of each pair whose parity the barrier's address has.
 void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
                      std::vector<BulkChunk> chunks, uint16_t fill) {
   const uint64_t barrier_address = signal.barrier.of(warp, lane);
   const SharedPlace barrier =
       locate_shared(warp, signal.barrier.space, barrier_address, Mbarrier::kBytes, Mbarrier::kBytes);
-  if (!signal.multicast) require_same_block(to, {barrier});
+  const bool is_in_peer = signal.may_signal_peer && barrier.block->rank == (to.block->rank ^ 1);
+  if (!signal.multicast && !is_in_peer) require_same_block(to, {barrier});
   const uint32_t ranks =
       signal.multicast ? warp.registers.words(*signal.multicast)[lane] & 0xffff : 1U << to.block->rank;
 
@@ -158,9 +160,11 @@ void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSign
   const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
   for (const int rank : EachLane(ranks)) {
     Block& block = block_of_rank(warp.cluster, rank);
+    Block& signalled =
+        signal.may_signal_peer ? block_of_rank(warp.cluster, (rank & ~1) | (barrier.block->rank & 1)) : block;
     warp.tally.shared_write_bytes += bytes;
-    start_counted_copy(warp, {{&block, barrier.offset}, &block.mbarrier_at(barrier.offset, warp.access())}, bytes,
-                       Route::kAsyncProxy,
+    start_counted_copy(warp, {{&signalled, barrier.offset}, &signalled.mbarrier_at(barrier.offset, warp.access())},
+                       bytes, Route::kAsyncProxy,
                        [&block, list, fill](const Access& access) { load_chunks(block, *list, fill, access); });
   }
 }

@@ -20,6 +20,7 @@ struct BulkChunk {
 /// The operands of a load after its source.
 struct BulkSignal {
   Address barrier;
+  bool may_signal_peer = false;  ///< `.cta_group::2`
   std::optional<Reg> multicast;  ///< a mask of cluster ranks
 };
 BulkSignal decode_bulk_signal(Decoder& decoder, Space space);

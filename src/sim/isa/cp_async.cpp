@@ -29,7 +29,9 @@ void execute(const AsyncCopy& op, Warp& warp) {
     uint32_t bytes_read;
   };
   check_defined(warp, op.from);
-  const Access access{&warp.clock, warp.async_copies.next_epoch(), warp.actor(), Route::kAsyncCopy};
+  // By the manual it writes as a thread does, so tensor cores need a proxy fence to see it. Triton leaves that out.
+  const Route route = warp.cluster.grid.options.strict ? Route::kPlain : Route::kAsyncCopy;
+  const Access access{&warp.clock, warp.async_copies.next_epoch(), warp.actor(), route};
   std::vector<Piece> pieces;
   pieces.reserve(kWarpSize);
   for (const int lane : EachLane(warp.active())) {

@@ -5,41 +5,13 @@
 
 #include "sim/machine/cluster.hpp"
 #include "sim/numerics/vector_code.hpp"
+#include "sim/numerics/widen.hpp"
 
 namespace fmha::sim {
 namespace {
 
 constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
 constexpr uint32_t kAtomRows = 8;
-
-template <const FloatFormat* kFormat>
-const std::array<float, 256> kByteValues = [] {
-  std::array<float, 256> values{};
-  for (uint32_t bits = 0; bits < values.size(); ++bits) values[bits] = kFormat->decode(bits);
-  return values;
-}();
-
-/// Calls `body` with a function that widens one element; its parameter has the element's size.
-template <class Body>
-void with_widener(const Type& type, const Body& body) {
-  if (type.format == &kBfloat) return body(uint16_t{}, [](uint16_t bits) { return bfloat_to_float(bits); });
-  if (type.format == &kHalf) return body(uint16_t{}, [](uint16_t bits) { return half_to_float(bits); });
-  if (type.format == &kTensorFloat)
-    return body(uint32_t{}, [](uint32_t bits) {
-      return std::bit_cast<float>(bits >> kTensorFloat.padding_bits << kTensorFloat.padding_bits);
-    });
-  const auto& table = type.format == &kE4m3 ? kByteValues<&kE4m3> : kByteValues<&kE5m2>;
-  body(uint8_t{}, [&table](uint8_t bits) { return table[bits]; });
-}
-
-template <class Element, size_t kCount, class Widen>
-std::array<float, kCount> widened(const void* data, const Widen& widen) {
-  std::array<Element, kCount> elements;
-  std::memcpy(elements.data(), data, sizeof elements);
-  std::array<float, kCount> values;
-  for (size_t i = 0; i < kCount; ++i) values[i] = widen(elements[i]);
-  return values;
-}
 
 /// The address of every chunk, and the race checks. Chunks are listed along the rows, then along the depth.
 void check_chunks(Block& block, const SharedMatrix& matrix, uint32_t element_bytes, int first_row, const Access& access,
@@ -74,7 +46,7 @@ Type take_mma_type(Decoder& decoder) {
 void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, MmaOperand& operand) {
   constexpr int kQuad = 4;
   const int row_groups = operand.rows / static_cast<int>(kAtomRows);
-  with_widener(type, [&]<class Element>(Element, const auto& widen) {
+  with_widener(type.format, [&]<class Element>(Element, const auto& widen) {
     constexpr int kRun = sizeof(uint32_t) / sizeof(Element);
     for (int i = 0; i < static_cast<int>(registers.size()); ++i) {
       const int first_row = i % row_groups * static_cast<int>(kAtomRows);
@@ -90,23 +62,10 @@ void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type
   });
 }
 
-SharedMatrix SharedMatrix::from_wgmma(uint64_t descriptor, bool mn_major) {
-  constexpr uint64_t kOffsetMask = 0x3fff;
-  constexpr int kLeadingShift = 16;
-  constexpr int kStrideShift = 32;
-  constexpr int kSwizzleShift = 62;
-  constexpr uint64_t kModelledBits =
-      kOffsetMask | kOffsetMask << kLeadingShift | kOffsetMask << kStrideShift | uint64_t{3} << kSwizzleShift;
-  if ((descriptor & ~kModelledBits) != 0)
-    throw KernelFault(HazardKind::kBadDescriptor,
-                      "the matrix descriptor {:#018x} sets bits {:#x}, which are reserved or a base offset: align the "
-                      "tile to 1024 bytes",
-                      descriptor, descriptor & ~kModelledBits);
-  const auto bytes_at = [&](int shift) {
-    return static_cast<uint32_t>(descriptor >> shift & kOffsetMask) * kChunkBytes;
-  };
-  constexpr std::array<uint32_t, 4> kSwizzles{16, 128, 64, 32};
-  return {bytes_at(0), bytes_at(kLeadingShift), bytes_at(kStrideShift), kSwizzles[descriptor >> kSwizzleShift],
+SharedMatrix SharedMatrix::of(const MatrixDescriptor& descriptor, bool mn_major) {
+  if (const std::optional<std::string> fault = descriptor.fault())
+    throw KernelFault(HazardKind::kBadDescriptor, "the matrix descriptor {:#018x}: {}", descriptor.bits, *fault);
+  return {descriptor.start(), descriptor.leading_bytes(), descriptor.stride_bytes(), descriptor.swizzle_bytes(),
           mn_major};
 }
 
@@ -132,7 +91,7 @@ void load_shared_matrix(Block& block, const SharedMatrix& matrix, const Type& ty
 
   const int rows = operand.rows;
   const int depth = operand.depth;
-  with_widener(type, [&]<class Element>(Element, const auto& widen) {
+  with_widener(type.format, [&]<class Element>(Element, const auto& widen) {
     run_vectorised([&] {
       constexpr int kRun = kChunkBytes / sizeof(Element);
       const uint32_t* address = addresses.data();

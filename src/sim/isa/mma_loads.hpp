@@ -4,6 +4,7 @@
 #include <span>
 
 #include "sim/decode/decoder.hpp"
+#include "sim/descriptors.hpp"
 #include "sim/machine/block.hpp"
 #include "sim/numerics/mma_operand.hpp"
 
@@ -25,7 +26,7 @@ struct SharedMatrix {
   bool mn_major = false;
 
   /// Throws KernelFault for bits that no descriptor has.
-  static SharedMatrix from_wgmma(uint64_t descriptor, bool mn_major);
+  static SharedMatrix of(const MatrixDescriptor& descriptor, bool mn_major);
 
   /// Of the 16 bytes that start at this element, which run along the major dimension.
   uint32_t chunk_address(uint32_t row, uint32_t k, uint32_t element_bytes) const;

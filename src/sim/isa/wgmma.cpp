@@ -40,7 +40,7 @@ SharedMatrix matrix_of(const Warp& warp, Reg descriptor, bool mn_major) {
   for (const uint64_t other : warp.read<uint64_t>(descriptor))
     if (other != bits)
       throw KernelFault(HazardKind::kBadDescriptor, "the threads of a warp give different matrix descriptors");
-  return SharedMatrix::from_wgmma(bits, mn_major);
+  return SharedMatrix::of({bits, DescriptorFormat::kWgmma}, mn_major);
 }
 
 /// Compilers may sink a register's last write below the fence, so only a batch with no fence at all is reported.

@@ -18,6 +18,7 @@ Block::Block(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource
       rank(rank_in_cluster),
       id(owner.grid.block_at(owner.index, rank)),
       shared(owner.grid, owner.log, arena),
+      tensor_memory(owner.grid, owner.log, arena),
       live_warps_(static_cast<uint32_t>(ceil_div(volume(owner.grid.shape.block), kWarpSize))) {
   for (uint32_t i = 0; i < live_warps_; ++i) warps.emplace_back(*this, static_cast<uint16_t>(i), arena);
   for (uint32_t i = 0; i < live_warps_ / Warpgroup::kWarps; ++i) warpgroups.emplace_back(cluster.new_agent());
@@ -86,6 +87,7 @@ void Block::on_exit(Warp& warp) {
   for (NamedBarrier& barrier : barriers) barrier.release_if_complete(*this);
   cluster.barrier.leave(warp);
   if (live_warps_ > 0) return;
+  tensor_memory.report_leaks();
   for (const auto& [agent, visit] : visits_)
     if (!exit_clock_.covers(visit.epoch)) report_late_visit(visit.actor);
 }

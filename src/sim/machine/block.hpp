@@ -11,6 +11,7 @@
 #include "sim/machine/grid.hpp"
 #include "sim/machine/mbarrier.hpp"
 #include "sim/machine/shared_memory.hpp"
+#include "sim/machine/tensor_memory.hpp"
 #include "sim/machine/warp.hpp"
 #include "sim/machine/warpgroup.hpp"
 
@@ -38,6 +39,7 @@ class Block {
   const Dim3 id;
 
   SharedMemory shared;
+  TensorMemory tensor_memory;
   std::deque<Warp> warps;
   std::vector<Warpgroup> warpgroups;  ///< the complete ones
   std::array<NamedBarrier, NamedBarrier::kCount> barriers;

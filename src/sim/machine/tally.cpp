@@ -14,6 +14,8 @@ constexpr auto kFields = std::to_array<std::pair<const char*, int64_t Tally::*>>
     {"global_write_bytes", &Tally::global_write_bytes},
     {"shared_read_bytes", &Tally::shared_read_bytes},
     {"shared_write_bytes", &Tally::shared_write_bytes},
+    {"tmem_read_bytes", &Tally::tmem_read_bytes},
+    {"tmem_write_bytes", &Tally::tmem_write_bytes},
     {"ex2", &Tally::ex2},
 });
 

@@ -16,6 +16,8 @@ struct Tally {
   int64_t global_write_bytes = 0;
   int64_t shared_read_bytes = 0;
   int64_t shared_write_bytes = 0;
+  int64_t tmem_read_bytes = 0;  ///< by `tcgen05.ld`
+  int64_t tmem_write_bytes = 0;
   int64_t ex2 = 0;                     ///< values
   std::array<int64_t, 16> pmevents{};  ///< a kernel's own counters
 

@@ -13,6 +13,7 @@
 #include "sim/machine/program.hpp"
 #include "sim/machine/register_file.hpp"
 #include "sim/machine/tally.hpp"
+#include "sim/machine/tcgen05_order.hpp"
 
 namespace fmha::sim {
 
@@ -57,6 +58,9 @@ class Warp {
   void sleep(Wait wait);
   void sleep_whole(const Wait& wait);
 
+  /// Made on first use, as its agents lengthen every clock.
+  Tcgen05Order& tcgen05() { return tcgen05_ ? *tcgen05_ : tcgen05_.emplace(*this); }
+
   Cluster& cluster;
   Block& block;
   Tally& tally;
@@ -83,6 +87,7 @@ class Warp {
 
   const Program& program_;
   const bool checks_hazards_;
+  std::optional<Tcgen05Order> tcgen05_;
   Epoch epoch_;
   Actor actor_;
   LaneMask active_ = 0;

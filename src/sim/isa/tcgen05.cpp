@@ -1,0 +1,145 @@
+// The tcgen05 instructions that move no data: allocation, commits, waits and fences.
+#include "sim/isa/tcgen05.hpp"
+
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/memory_access.hpp"
+
+namespace fmha::sim {
+namespace {
+
+/// `body(Warp&, TensorMemory&)` runs once for a whole warp. In a pair, each block does its own half.
+template <class Body>
+void emit_for_warp(Decoder& decoder, Body body) {
+  decoder.ignore({"sync", "aligned", "b32"});
+  decoder.instruction.collective = Collective{};
+  decoder.emit([cta_group = take_cta_group(decoder), body](Warp& warp) {
+    if (warp.active() != kAllLanes)
+      throw KernelFault(HazardKind::kTmemMisuse, "a whole warp must execute this, but only lanes {:#010x} do",
+                        warp.active());
+    blocks_of_group(warp, cta_group);
+    return body(warp, warp.block.tensor_memory);
+  });
+}
+
+void decode_alloc(Decoder& decoder) {
+  const Address slot = decoder.address(decoder.take_space());
+  const Reg count = decoder.source(kB32);
+  emit_for_warp(decoder, [=](Warp& warp, TensorMemory& memory) {
+    const auto columns = static_cast<uint32_t>(warp.uniform(count));
+    const std::optional<uint32_t> address = memory.allocate(columns, warp.actor());
+    if (!address) {
+      warp.sleep({memory.frees, [columns, &memory] {
+                    return Stall{fmt::format("for {} columns of tensor memory, of which {} are free", columns,
+                                             memory.free_columns()),
+                                 Stall::Blame::kWrongCount};
+                  }});
+      return Step::kStay;
+    }
+    const SharedPlace place = locate_shared(warp, slot.space, slot.of(warp, 0), sizeof *address, sizeof *address);
+    place.block->shared.store(place.offset, &*address, sizeof *address, warp.access());
+    return Step::kNext;
+  });
+}
+
+/// Freeing counts as a write of every cell, which all accesses must come before.
+void decode_dealloc(Decoder& decoder) {
+  const Reg address = decoder.source(kB32);
+  const Reg count = decoder.source(kB32);
+  emit_for_warp(decoder, [=](Warp& warp, TensorMemory& memory) {
+    VectorClock after = warp.tcgen05().view({});
+    after.join(warp.clock);
+    Access access = warp.access();
+    access.after = &after;
+    memory.free(static_cast<uint32_t>(warp.uniform(address)), static_cast<uint32_t>(warp.uniform(count)), access);
+    warp.tcgen05().fence_after_sync();
+  });
+}
+
+void decode_relinquish(Decoder& decoder) {
+  emit_for_warp(decoder, [](Warp&, TensorMemory& memory) { memory.relinquish(); });
+}
+
+struct Commit {
+  int cta_group = 1;
+  Address barrier;
+  std::optional<Reg> multicast;  ///< a mask of cluster ranks
+};
+
+void execute(const Commit& op, Warp& warp) {
+  blocks_of_group(warp, op.cta_group);
+  for (const int lane : EachLane(warp.active())) {
+    // Triton gives a shared address where a generic one is due; the low word is the same.
+    const SharedPlace own =
+        locate_shared(warp, Space::kSharedCluster, op.barrier.of(warp, lane), Mbarrier::kBytes, Mbarrier::kBytes);
+    std::vector<BarrierPlace> signals;
+    for (const int rank :
+         EachLane(op.multicast ? warp.registers.words(*op.multicast)[lane] & 0xffff : 1U << own.block->rank)) {
+      Block& block = block_of_rank(warp.cluster, rank);
+      signals.push_back({{&block, own.offset}, &block.mbarrier_at(own.offset, warp.access())});
+    }
+    warp.tcgen05().commit(
+        [signals = std::move(signals), actor = warp.actor()](const VectorClock& done, Epoch last_mma) {
+          for (const BarrierPlace& signal : signals) {
+            signal.place.block->note_visit({&done, last_mma, actor});
+            signal.barrier->arrive(1, done, actor);
+          }
+        });
+  }
+}
+
+void decode_commit(Decoder& decoder) {
+  decoder.require("mbarrier::arrive::one");
+  decoder.take("b64");
+  Commit op{take_cta_group(decoder), decoder.address(decoder.take_space())};
+  if (decoder.take("multicast::cluster")) op.multicast = decoder.source(kB16);
+  decoder.emit_op(op);
+}
+
+template <Tcgen05Order::Stream kStream>
+void decode_wait(Decoder& decoder) {
+  decoder.ignore({"sync", "aligned"});
+  decoder.instruction.collective = Collective{};
+  decoder.emit([](Warp& warp) { warp.tcgen05().wait(kStream); });
+}
+
+template <void (Tcgen05Order::*kFence)()>
+void decode_fence(Decoder& decoder) {
+  decoder.emit([](Warp& warp) { (warp.tcgen05().*kFence)(); });
+}
+
+constexpr Form form(std::string_view name, void (*decode)(Decoder&)) {
+  return {name, decode, kFirstTcgen05Arch, kLastTcgen05Arch};
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    form("tcgen05.alloc", decode_alloc),
+    form("tcgen05.dealloc", decode_dealloc),
+    form("tcgen05.relinquish_alloc_permit", decode_relinquish),
+    form("tcgen05.commit", decode_commit),
+    form("tcgen05.wait::ld", decode_wait<Tcgen05Order::kLoads>),
+    form("tcgen05.wait::st", decode_wait<Tcgen05Order::kStores>),
+    form("tcgen05.fence::before_thread_sync", decode_fence<&Tcgen05Order::fence_before_sync>),
+    form("tcgen05.fence::after_thread_sync", decode_fence<&Tcgen05Order::fence_after_sync>),
+});
+
+}  // namespace
+
+std::span<const Form> tcgen05_forms() { return kForms; }
+
+int take_cta_group(Decoder& decoder) {
+  return 1 + static_cast<int>(decoder.require_one_of({"cta_group::1", "cta_group::2"}));
+}
+
+std::vector<Block*> blocks_of_group(Warp& warp, int cta_group) {
+  warp.block.tensor_memory.require_cta_group(cta_group);
+  if (cta_group == 1) return {&warp.block};
+  std::deque<Block>& blocks = warp.cluster.blocks;
+  if (blocks.size() % 2 != 0)
+    throw KernelFault(HazardKind::kTmemMisuse, "cta_group::2 needs pairs of blocks, but the cluster has {}",
+                      blocks.size());
+  return {&blocks[warp.block.rank & ~1], &blocks[warp.block.rank | 1]};
+}
+
+Address take_tmem_address(Decoder& decoder) { return decoder.address(Space::kRegister); }
+
+}  // namespace fmha::sim

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sim/decode/decoder.hpp"
+#include "sim/machine/cluster.hpp"
+
+/// What the tcgen05 families share.
+namespace fmha::sim {
+
+/// The architectures that have tensor memory.
+inline constexpr int kFirstTcgen05Arch = 100;
+inline constexpr int kLastTcgen05Arch = 110;
+
+/// `.cta_group::1` or `::2`
+int take_cta_group(Decoder& decoder);
+
+/// The blocks that an instruction of this group size works on: the warp's own, or its pair, the even rank first.
+std::vector<Block*> blocks_of_group(Warp& warp, int cta_group);
+
+/// `[taddr]`, which is in no state space.
+Address take_tmem_address(Decoder& decoder);
+
+}  // namespace fmha::sim

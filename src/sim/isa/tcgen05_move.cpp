@@ -1,0 +1,239 @@
+// `tcgen05.ld`, `tcgen05.st` and `tcgen05.cp`.
+#include <algorithm>
+#include <cstring>
+
+#include "sim/isa/instruction_set.hpp"
+#include "sim/isa/mma_loads.hpp"
+#include "sim/isa/tcgen05.hpp"
+#include "sim/machine/addressing.hpp"
+
+namespace fmha::sim {
+namespace {
+
+constexpr uint32_t kBandLanes = TensorMemory::kBandLanes;
+
+enum class Shape : uint8_t { k32x32b, k16x64b, k16x128b, k16x256b, k16x32bx2 };
+
+struct TmemTransfer {
+  Shape shape;
+  bool packs = false;  ///< a register's halves are the low halves of two columns
+  Address address;
+  uint32_t second_half_column = 0;  ///< of `.16x32bx2`
+  std::vector<Reg> values;
+
+  uint32_t lanes() const { return shape == Shape::k32x32b ? kWarpSize : kBandLanes; }
+  uint32_t cell_width() const { return packs ? 2 : 1; }
+  /// In each run of columns, of which `.16x32bx2` has two.
+  uint32_t columns() const {
+    const bool one_each = shape == Shape::k32x32b || shape == Shape::k16x32bx2;
+    return static_cast<uint32_t>(values.size()) * (one_each ? 1 : 2) * cell_width();
+  }
+
+  /// Where register j of thread t lies, from the address.
+  TmemAddress offset_of(uint32_t t, uint32_t j) const {
+    switch (shape) {
+      case Shape::k32x32b: return {t, j * cell_width()};
+      case Shape::k16x64b: return {t / 4 + 8 * (t % 2), (2 * j + t / 2 % 2) * cell_width()};
+      case Shape::k16x128b: return {t / 4 + 8 * (j % 2), (4 * (j / 2) + t % 4) * cell_width()};
+      case Shape::k16x256b: return {t / 4 + 8 * (j / 2 % 2), (8 * (j / 4) + 2 * (t % 4) + j % 2) * cell_width()};
+      case Shape::k16x32bx2: return {t % 16, j * cell_width() + t / 16 * second_half_column};
+    }
+    return {};
+  }
+};
+struct TmemLoad : TmemTransfer {};
+struct TmemStore : TmemTransfer {};
+
+/// Checks the warp's lanes, the allocation and races, and returns the address.
+TmemAddress begin_transfer(const TmemTransfer& op, Warp& warp, Tcgen05Order::Stream stream) {
+  warp.require_all_lanes();
+  check_defined(warp, op.address);
+  const TmemAddress corner = TmemAddress::of(static_cast<uint32_t>(op.address.of(warp, 0)));
+  for (int lane = 1; lane < kWarpSize; ++lane)
+    if (op.address.of(warp, lane) != op.address.of(warp, 0))
+      throw KernelFault(HazardKind::kTmemMisuse,
+                        "the threads of a warp give different addresses; all must give that of the warp's first lane");
+  const uint32_t own = warp.index % 4 * kWarpSize;
+  if (corner.lane < own || corner.lane + op.lanes() > own + kWarpSize || corner.lane % kBandLanes != 0)
+    throw KernelFault(HazardKind::kTmemMisuse,
+                      "this uses lanes {} to {} of tensor memory, but warp {} has only lanes {} to {}", corner.lane,
+                      corner.lane + op.lanes() - 1, warp.index, own, own + kWarpSize - 1);
+
+  const VectorClock after = warp.tcgen05().view({Tcgen05Order::kLoads, Tcgen05Order::kStores});
+  const Access access{&after, warp.tcgen05().issue(stream), warp.actor(), Route::kAsyncCopy};
+  const auto check = stream == Tcgen05Order::kLoads ? &TensorMemory::read : &TensorMemory::write;
+  for (uint32_t lane = corner.lane; lane < corner.lane + op.lanes(); lane += kBandLanes) {
+    (warp.block.tensor_memory.*check)({lane, corner.column}, op.columns(), access);
+    if (op.second_half_column != 0)
+      (warp.block.tensor_memory.*check)({lane, corner.column + op.second_half_column}, op.columns(), access);
+  }
+  return corner;
+}
+
+void execute(const TmemLoad& op, Warp& warp) {
+  const TmemAddress corner = begin_transfer(op, warp, Tcgen05Order::kLoads);
+  TensorMemory& memory = warp.block.tensor_memory;
+  const uint32_t quarter = corner.lane / kWarpSize;
+  for (uint32_t j = 0; j < op.values.size(); ++j) {
+    Lanes<uint32_t>& words = warp.registers.words(op.values[j]);
+    if (op.shape == Shape::k32x32b && !op.packs) {
+      const TensorMemory::Column& column = memory.column(corner.column + j);
+      std::memcpy(words.data(), &column.cells[corner.lane], sizeof words);
+      warp.shadow.mark(op.values[j], column.taints[quarter], column.origin_pc(quarter, warp.actor().pc));
+      continue;
+    }
+    for (uint32_t t = 0; t < kWarpSize; ++t) {
+      const TmemAddress at = op.offset_of(t, j);
+      const uint32_t lane = corner.lane + at.lane;
+      const TensorMemory::Column& low = memory.column(corner.column + at.column);
+      const TensorMemory::Column& high = memory.column(corner.column + at.column + op.cell_width() - 1);
+      words[t] = op.packs ? (low.cells[lane] & 0xffff) | high.cells[lane] << 16 : low.cells[lane];
+      const auto moved = [&](LaneMask lanes) { return (lanes >> lane % kWarpSize & 1) << t; };
+      const Taint taint{moved(low.taints[quarter].low),
+                        moved(op.packs ? high.taints[quarter].low : low.taints[quarter].high)};
+      if (taint.any() != 0) warp.shadow.mark(op.values[j], taint, low.origin_pc(quarter, warp.actor().pc));
+    }
+  }
+  warp.tally.tmem_read_bytes += std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>));
+}
+
+void execute(const TmemStore& op, Warp& warp) {
+  const TmemAddress corner = begin_transfer(op, warp, Tcgen05Order::kStores);
+  TensorMemory& memory = warp.block.tensor_memory;
+  const uint32_t quarter = corner.lane / kWarpSize;
+  for (uint32_t j = 0; j < op.values.size(); ++j) {
+    const Lanes<uint32_t>& words = warp.registers.words(op.values[j]);
+    const Taint taint = warp.shadow.taint(op.values[j]);
+    const uint32_t origin_pc = warp.shadow.origin_pc(op.values[j]);
+    if (op.shape == Shape::k32x32b && !op.packs) {
+      TensorMemory::Column& column = memory.column(corner.column + j);
+      std::memcpy(&column.cells[corner.lane], words.data(), sizeof words);
+      column.set_taint(quarter, kAllLanes, taint, origin_pc);
+      continue;
+    }
+    for (uint32_t t = 0; t < kWarpSize; ++t) {
+      const TmemAddress at = op.offset_of(t, j);
+      const uint32_t lane = corner.lane + at.lane;
+      const auto spread = [&](LaneMask lanes) { return has_lane(lanes, static_cast<int>(t)) ? kAllLanes : 0; };
+      const auto put = [&](uint32_t index, uint32_t cell, Taint cell_taint) {
+        TensorMemory::Column& column = memory.column(corner.column + at.column + index);
+        column.cells[lane] = cell;
+        column.set_taint(quarter, LaneMask{1} << lane % kWarpSize, cell_taint, origin_pc);
+      };
+      // The manual does not say what `.unpack::16b` leaves in the upper halves.
+      put(0, op.packs ? words[t] & 0xffff : words[t], {spread(taint.low), op.packs ? kAllLanes : spread(taint.high)});
+      if (op.packs) put(1, words[t] >> 16, {spread(taint.high), kAllLanes});
+    }
+  }
+  warp.tally.tmem_write_bytes += std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>));
+}
+
+/// The shape, and how many registers move.
+std::pair<Shape, size_t> take_shape(Decoder& decoder) {
+  constexpr size_t kMostRegisters = 128;
+  decoder.ignore({"sync", "aligned", "b32"});
+  decoder.instruction.collective = Collective{};
+  const auto shape = static_cast<Shape>(decoder.require_one_of({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"}));
+  const size_t each = shape == Shape::k16x256b ? 4 : shape == Shape::k16x128b ? 2 : 1;
+  const size_t count = each << decoder.require_one_of({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"});
+  if (count > kMostRegisters) throw Refusal("it moves at most {} registers", kMostRegisters);
+  return {shape, count};
+}
+
+void take_addresses(Decoder& decoder, TmemTransfer& op) {
+  op.address = take_tmem_address(decoder);
+  if (op.shape == Shape::k16x32bx2) op.second_half_column = static_cast<uint16_t>(decoder.immediate());
+}
+
+void decode_ld(Decoder& decoder) {
+  const auto [shape, count] = take_shape(decoder);
+  TmemLoad op{{.shape = shape, .packs = decoder.take("pack::16b"), .values = decoder.destinations(kB32, count)}};
+  take_addresses(decoder, op);
+  decoder.emit_op(std::move(op));
+}
+
+void decode_st(Decoder& decoder) {
+  const auto [shape, count] = take_shape(decoder);
+  TmemStore op{{.shape = shape, .packs = decoder.take("unpack::16b")}};
+  take_addresses(decoder, op);
+  op.values = decoder.sources(kB32, count);
+  decoder.emit_op(std::move(op));
+}
+
+struct TmemCopy {
+  int cta_group = 1;
+  uint32_t rows = 0;
+  uint32_t row_bytes = 0;
+  bool pairs_neighbours = false;  ///< `.warpx2::01_23`
+  Address to;
+  Reg descriptor;
+
+  uint32_t row_of(uint32_t lane) const {
+    return pairs_neighbours ? lane / 64 * kWarpSize + lane % kWarpSize : lane % rows;
+  }
+};
+
+void copy_rows(const TmemCopy& op, Block& block, const SharedMatrix& matrix, uint32_t first_column,
+               const Access& access) {
+  constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
+  for (uint32_t lane = 0; lane < TensorMemory::kLanes; ++lane) {
+    for (uint32_t byte = 0; byte < op.row_bytes; byte += kChunkBytes) {
+      std::array<uint32_t, kChunkBytes / 4> words;
+      const uint32_t address = matrix.chunk_address(op.row_of(lane), byte, 1);
+      block.shared.require(address, kChunkBytes, kChunkBytes);
+      const Undefined undefined = block.shared.load(address, words.data(), kChunkBytes, access);
+      for (uint32_t i = 0; i < words.size(); ++i) {
+        TensorMemory::Column& column = block.tensor_memory.column(first_column + byte / 4 + i);
+        column.cells[lane] = words[i];
+        const auto lanes_if = [&](uint32_t half) {
+          return (undefined.bytes >> (4 * i + 2 * half) & 3) != 0 ? kAllLanes : 0;
+        };
+        column.set_taint(lane / kWarpSize, LaneMask{1} << lane % kWarpSize, {lanes_if(0), lanes_if(1)},
+                         undefined.origin_pc);
+      }
+    }
+  }
+}
+
+void execute(const TmemCopy& op, Warp& warp) {
+  for (const int lane : EachLane(warp.active())) {
+    const TmemAddress corner = TmemAddress::of(static_cast<uint32_t>(op.to.of(warp, lane)));
+    if (corner.lane != 0)
+      throw KernelFault(HazardKind::kTmemMisuse, "a copy fills all lanes, so its address needs lane 0, not {}",
+                        corner.lane);
+    const SharedMatrix matrix =
+        SharedMatrix::of({warp.registers.get(op.descriptor, lane), DescriptorFormat::kTcgen05}, false);
+    const VectorClock after = warp.tcgen05().view({Tcgen05Order::kMmas, Tcgen05Order::kCopies});
+    const Epoch epoch = warp.tcgen05().issue(Tcgen05Order::kCopies);
+    for (Block* block : blocks_of_group(warp, op.cta_group)) {
+      for (uint32_t band = 0; band < TensorMemory::kLanes; band += kBandLanes)
+        block->tensor_memory.write({band, corner.column}, op.row_bytes / 4,
+                                   {&after, epoch, warp.actor(), Route::kAsyncCopy});
+      copy_rows(op, *block, matrix, corner.column, {&warp.clock, epoch, warp.actor(), Route::kAsyncProxy});
+      warp.tally.shared_read_bytes += int64_t{op.rows} * op.row_bytes;
+    }
+    warp.tcgen05().occupy(op.row_bytes);
+  }
+}
+
+void decode_cp(Decoder& decoder) {
+  const size_t shape = decoder.require_one_of({"128x256b", "128x128b", "64x128b", "32x128b"});
+  TmemCopy op{take_cta_group(decoder), std::array<uint32_t, 4>{128, 128, 64, 32}[shape], shape == 0 ? 32U : 16U};
+  if (op.rows == 64) op.pairs_neighbours = decoder.require_one_of({"warpx2::02_13", "warpx2::01_23"}) == 1;
+  if (op.rows == 32) decoder.require("warpx4");
+  op.to = take_tmem_address(decoder);
+  op.descriptor = decoder.source(kB64);
+  decoder.emit_op(op);
+}
+
+constexpr auto kForms = std::to_array<Form>({
+    {"tcgen05.ld", decode_ld, kFirstTcgen05Arch, kLastTcgen05Arch},
+    {"tcgen05.st", decode_st, kFirstTcgen05Arch, kLastTcgen05Arch},
+    {"tcgen05.cp", decode_cp, kFirstTcgen05Arch, kLastTcgen05Arch},
+});
+
+}  // namespace
+
+std::span<const Form> tcgen05_move_forms() { return kForms; }
+
+}  // namespace fmha::sim

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sim/machine/tensor_memory.hpp"
+#include "sim/numerics/mma_operand.hpp"
+#include "sim/ptx/types.hpp"
+
+namespace fmha::sim {
+
+/// Some rows of an operand.
+struct OperandRows {
+  const MmaOperand& operand;
+  int first;
+  int count;
+};
+
+/// How a `tcgen05.mma` treats what D held.
+struct Accumulation {
+  bool adds_d = false;
+  float scale = 1;
+  bool is_half = false;
+  uint32_t kept_lanes = 0;  ///< of the band: they are not written
+  uint32_t pc = 0;
+};
+
+/// D = A B + D on the band of tensor memory at `corner`: a lane for each of A's 16 rows, and a column for each of B's.
+void multiply_into_band(TensorMemory& memory, TmemAddress corner, OperandRows a, OperandRows b,
+                        const Accumulation& how);
+
+/// Reads the 16 rows of an A that is packed in the band at `corner`, the lowest k in the lowest bits.
+void load_band(TensorMemory& memory, TmemAddress corner, const Type& type, uint32_t pc, MmaOperand& a);
+
+}  // namespace fmha::sim
