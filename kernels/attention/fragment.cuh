@@ -31,6 +31,17 @@ struct QuadLayout {
   }
 };
 
+/// How a load from tensor memory spreads 32 rows over a warp: a thread has one whole row.
+struct RowLayout {
+  static constexpr int kRows = 1;
+
+  static constexpr int row_of(int /*index*/) { return 0; }
+  static constexpr int column_of(int index) { return index; }
+  static constexpr int first_column() { return 0; }
+  static constexpr float max_over_row(float value) { return value; }
+  static constexpr float sum_over_row(float value) { return value; }
+};
+
 /// One value for each of a thread's rows.
 template <class Layout, class T = float>
 using PerRow = Registers<T, Layout::kRows>;

@@ -34,14 +34,16 @@ class Softmax {
     }
   }
 
-  /// Raises each reference to its row's maximum. Returns the factors by which O must be multiplied.
-  template <int kCount>
+  /// Raises each reference to its row's maximum, where that is more than `kSlackLog2` above it. Returns the factors by
+  /// which O must be multiplied: exactly 1 for a reference that stays.
+  template <int kSlackLog2 = 0, int kCount>
   FMHA_DEVICE PerRow<Layout> rebase(const Registers<float, kCount>& scores) {
     const PerRow<Layout> maximum = row_maxima(scores);
     PerRow<Layout> correction;
 #pragma unroll
     for (int row = 0; row < Layout::kRows; ++row) {
-      const float raised = fmaxf(reference_[row], Layout::max_over_row(maximum[row]) * scale_log2_);
+      const float peak = Layout::max_over_row(maximum[row]) * scale_log2_;
+      const float raised = peak > reference_[row] + kSlackLog2 ? peak : reference_[row];
       correction[row] = ex2(reference_[row] - raised);
       reference_[row] = raised;
       sum_[row] *= correction[row];

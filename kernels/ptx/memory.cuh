@@ -10,6 +10,8 @@ FMHA_DEVICE float load_shared_float(SharedAddress from) {
   return value;
 }
 
+FMHA_DEVICE u32 load_shared_word(SharedAddress from) { return __float_as_uint(load_shared_float(from)); }
+
 FMHA_DEVICE Floats4 load_shared_floats(SharedAddress from) {
   Floats4 v;
   asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"

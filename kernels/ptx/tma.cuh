@@ -1,5 +1,6 @@
 #pragma once
 
+#include "abi/panels.hpp"
 #include "ptx/mbarrier.cuh"
 
 namespace fmha {
@@ -25,6 +26,14 @@ FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorne
       "[%6];" ::"r"(to),
       "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier.address)
       : "memory");
+}
+
+/// A whole matrix, a box for each panel, and the one arrival that its barrier needs.
+FMHA_DEVICE void load_panels(SharedAddress to, Panels matrix, const TensorMap& map, BoxCorner at, Mbarrier barrier) {
+  barrier.arrive_expecting(matrix.bytes());
+#pragma unroll
+  for (int panel = 0; panel < matrix.count(); ++panel, at[0] += Panels::kColumns)
+    tma_load(to + panel * matrix.panel_bytes(), map, at, barrier);
 }
 
 /// Writes the same place, and signals the same barrier, in each block whose bit is set in `ranks`.

@@ -1,0 +1,76 @@
+// sm100-decode: the six-warp pipeline for few query rows. The query heads of a KV head are packed into the rows of
+// one block, the keys are split over blocks, and the splits merge within the launch.
+
+#include "attention/decode/combine.cuh"
+#include "sm100/pipeline.cuh"
+
+namespace fmha::sm100 {
+
+using decode::Share;
+
+constexpr MergeLayout kMerge = kLayout.merge(FMHA_TILE_M, FMHA_CLUSTER);
+constexpr int kSoftmaxThreads = PipelineLayout::kSoftmaxWarps * kWarpThreads;
+static_assert(kMerge.part_offset(1, 0) <= kLayout.k_barriers_offset(), "the results would overwrite the barriers");
+
+/// For the softmax warps. A tensor map's box could pack only groups that divide the tile.
+FMHA_DEVICE void copy_queries(const DecodeParams& params, const Share& share, const Pipeline& pipeline) {
+  constexpr int kChunkColumns = 8;
+  constexpr int kChunksPerRow = kOperands.qk_steps() * Operands::kStepDepth / kChunkColumns;
+  for (int chunk = threadIdx.x; chunk < kUmmaRows * kChunksPerRow; chunk += kSoftmaxThreads) {
+    const int row = chunk / kChunksPerRow;
+    const int column = chunk % kChunksPerRow * kChunkColumns;
+    cp_async_16(pipeline.queries() + kQ.offset(row, column),
+                share.row_address(params.q, params.shape, row) + column * kElementBytes,
+                row < share.rows && column < kOperands.hd ? kChunkColumns * kElementBytes : 0);
+  }
+  cp_async_commit();
+  cp_async_wait<0>();
+  fence_proxy_async();
+  pipeline.queries_full().arrive();
+}
+
+/// For a softmax warp that has rows. It leaves them where the merge looks.
+FMHA_DEVICE void attend(const DecodeParams& params, const Share& share, const KeyRange& range, Pipeline& pipeline,
+                        int warp) {
+  const int row = threadIdx.x;
+  const int key_end = least(params.shape.key_end(share.position_of(params.shape, row)), share.key_end);
+  const RowTotal total = pipeline.softmax_blocks(warp, range, key_end, params.shape.scale_log2);
+
+  const TmemAddress output = pipeline.take_output(warp);
+  const SharedAddress result = dynamic_shared_memory() + kMerge.part_offset(0, row);
+  drain_output(output, total.inverse_sum, [&](int column, const float* values) {
+#pragma unroll
+    for (int i = 0; i < 8; i += 2)
+      if (row < share.rows) store_shared(result + (column + i) * u32{sizeof(float)}, values[i], values[i + 1]);
+  });
+  if (row < share.rows) store_shared(result + kMerge.log_sum_offset(), total.log2_sum);
+}
+
+extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_decode(
+    const __grid_constant__ DecodeParams params, const __grid_constant__ TensorMap k,
+    const __grid_constant__ TensorMap v) {
+  const Share share(params, kMerge.tile_m);
+  // A split past the last key gets one block, fully masked.
+  const KeyRange range{share.batch, share.kv_head, share.key_begin,
+                       divide_up(greatest(share.key_end - share.key_begin, 1), kUmmaKeys)};
+  const decode::Combiner<kMerge> combiner(params, share, dynamic_shared_memory());
+
+  Pipeline pipeline(/*query_arrivals=*/kSoftmaxThreads);
+  const int warp = warp_index();
+  if (warp == PipelineLayout::kTmaWarp) {
+    if (elect_one()) pipeline.load_blocks(k, v, range);
+  } else if (warp == PipelineLayout::kMmaWarp) {
+    if (elect_one()) pipeline.multiply_blocks(range.blocks);
+  } else {
+    copy_queries(params, share, pipeline);
+    if (warp * kWarpThreads < share.rows)
+      attend(params, share, range, pipeline, warp);
+    else
+      pipeline.idle_through(warp, range.blocks);
+  }
+  __syncwarp();
+  pipeline.close();
+  combiner.run();
+}
+
+}  // namespace fmha::sm100

@@ -1,0 +1,165 @@
+#pragma once
+
+#include "attention/mask.cuh"
+#include "attention/ring.cuh"
+#include "attention/softmax.cuh"
+#include "ptx/tma.cuh"
+#include "sm100/handover.cuh"
+#include "sm100/stages.cuh"
+
+// The plainest Blackwell schedule: six warps take 128 rows through one block of 128 keys at a time.
+//
+// Barrier       Arrivals                     Says                               Waited for by
+// queries_full  whoever loads Q              Q has landed                       MMA
+// k, v full     TMA warp, and the bytes      the stage has landed               MMA
+// k, v empty    MMA's commit                 its MMA has read the stage         TMA
+// scores_full   MMA's commit                 S is ready, and the last P V done  softmax
+// probs_full    each of 128 softmax threads  S is read, P written, O rescaled   MMA
+// output_full   MMA's commit                 the final P V is done              softmax
+
+namespace fmha::sm100 {
+
+constexpr PipelineLayout kLayout{.operands = kOperands, .stages = FMHA_STAGES, .p_in_shared = FMHA_P_IN_SHARED};
+
+/// Some blocks of keys of one KV head.
+struct KeyRange {
+  int batch;
+  int kv_head;
+  int first_key;
+  int blocks;
+
+  FMHA_DEVICE int key(int block) const { return first_key + block * kUmmaKeys; }
+};
+
+class Pipeline {
+ public:
+  /// For the whole block, which it synchronises.
+  FMHA_DEVICE explicit Pipeline(int query_arrivals) {
+    if (threadIdx.x == 0) {
+      k_ring().init(1);
+      v_ring().init(1);
+      queries_full().init(query_arrivals);
+      scores_full_.barrier().init(1);
+      probs_full_.barrier().init(PipelineLayout::kSoftmaxWarps * kWarpThreads);
+      output_full_.barrier().init(1);
+      fence_mbarrier_init();
+    }
+    __syncwarp();
+    tmem_ = allocate_tmem(shared_ + kLayout.tmem_slot_offset(), kLayout.tmem_columns());
+  }
+
+  /// For the whole block, which it synchronises.
+  FMHA_DEVICE void close() const { free_tmem(tmem_, kLayout.tmem_columns()); }
+
+  FMHA_DEVICE SharedAddress queries() const { return shared_; }
+  FMHA_DEVICE Mbarrier queries_full() const { return {signal(PipelineLayout::kQueriesFull)}; }
+
+  /// For one thread of the TMA warp.
+  FMHA_DEVICE void load_blocks(const TensorMap& k, const TensorMap& v, const KeyRange& range) const {
+    StageRing keys = k_ring(), values = v_ring();
+    for (int block = 0; block < range.blocks; ++block, keys.advance(), values.advance()) {
+      const BoxCorner by_rows{0, range.key(block), range.kv_head, range.batch};
+      const BoxCorner by_columns{range.key(block), 0, range.kv_head, range.batch};
+      keys.wait_empty();
+      load_panels(k_stage(keys), kK, k, by_rows, keys.full());
+      values.wait_empty();
+      load_panels(v_stage(values), kV, v, kOperands.v_transposed ? by_columns : by_rows, values.full());
+    }
+  }
+
+  /// For one thread of the MMA warp.
+  FMHA_DEVICE void multiply_blocks(int blocks) {
+    StageRing keys = k_ring(), values = v_ring();
+    queries_full().wait(0);
+    for (int block = 0; block < blocks; ++block, keys.advance(), values.advance()) {
+      keys.wait_full();
+      tcgen05_fence_after_sync();
+      issue_scores(scores(), queries(), k_stage(keys));
+      umma_commit(keys.empty());
+      scores_full_.give_after_mmas();
+
+      values.wait_full();
+      probs_full_.take();
+      if constexpr (kLayout.p_in_shared)
+        issue_values(output(), shared_probs(), v_stage(values), block > 0);
+      else
+        issue_values(output(), tmem_probs(), v_stage(values), block > 0);
+      umma_commit(values.empty());
+    }
+    output_full_.give_after_mmas();
+  }
+
+  // The rest is for each softmax warp, with a row for each thread.
+
+  FMHA_DEVICE Scores take_scores(int warp) {
+    scores_full_.take();
+    return load_row<kUmmaKeys>(scores().quarter_of(warp));
+  }
+
+  FMHA_DEVICE void give_probs(int warp, const Probs& probs) const {
+    if constexpr (kLayout.p_in_shared)
+      store_probs(shared_probs(), warp * kWarpThreads + lane_index(), probs);
+    else
+      store_probs(tmem_probs().quarter_of(warp), probs);
+    probs_full_.give();
+  }
+
+  /// The warp's quarter of O, not yet divided by the rows' sums.
+  FMHA_DEVICE TmemAddress take_output(int warp) {
+    output_full_.take();
+    return output().quarter_of(warp);
+  }
+
+  /// The row sees the keys before `key_end`.
+  FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, int key_end, float scale_log2) {
+    const Mask<RowLayout> mask{key_end};
+    Softmax<RowLayout, kElement> softmax(scale_log2);
+    for (int block = 0; block < range.blocks; ++block) {
+      Scores row = take_scores(warp);
+      if (any_lane(key_end < range.key(block + 1))) mask.apply(row, range.key(block));
+      const float correction = softmax.rebase(row)[0];
+      if (block > 0) rescale_output(output().quarter_of(warp), correction);
+      Probs probs;
+      softmax.add(row, probs);
+      give_probs(warp, probs);
+    }
+    return softmax.total(0);
+  }
+
+  /// In place of `softmax_blocks`, for a warp with no rows: the barriers still count it.
+  FMHA_DEVICE void idle_through(int warp, int blocks) {
+    for (int block = 0; block < blocks; ++block) {
+      scores_full_.take();
+      if (block == 0)
+        give_probs(warp, Probs{});
+      else
+        probs_full_.give();
+    }
+  }
+
+ private:
+  using StageRing = Ring<kLayout.stages>;
+
+  FMHA_DEVICE SharedAddress signal(int which) const { return shared_ + kLayout.signal_offset(which); }
+  FMHA_DEVICE StageRing k_ring() const { return StageRing(shared_ + kLayout.k_barriers_offset()); }
+  FMHA_DEVICE StageRing v_ring() const { return StageRing(shared_ + kLayout.v_barriers_offset()); }
+  FMHA_DEVICE SharedAddress k_stage(const StageRing& ring) const {
+    return shared_ + kLayout.k_offset() + ring.stage() * kK.bytes();
+  }
+  FMHA_DEVICE SharedAddress v_stage(const StageRing& ring) const {
+    return shared_ + kLayout.v_offset() + ring.stage() * kV.bytes();
+  }
+  FMHA_DEVICE SharedAddress shared_probs() const { return shared_ + kLayout.p_offset(); }
+
+  FMHA_DEVICE TmemAddress scores() const { return tmem_.column(PipelineLayout::kScoresColumn); }
+  FMHA_DEVICE TmemAddress tmem_probs() const { return tmem_.column(PipelineLayout::kProbsColumn); }
+  FMHA_DEVICE TmemAddress output() const { return tmem_.column(PipelineLayout::kOutputColumn); }
+
+  SharedAddress shared_ = dynamic_shared_memory();
+  TmemAddress tmem_;
+  Handover scores_full_{signal(PipelineLayout::kScoresFull)};
+  Handover probs_full_{signal(PipelineLayout::kProbsFull)};
+  Handover output_full_{signal(PipelineLayout::kOutputFull)};
+};
+
+}  // namespace fmha::sm100

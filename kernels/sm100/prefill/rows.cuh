@@ -1,0 +1,70 @@
+#pragma once
+
+#include "attention/mask.cuh"
+#include "attention/softmax.cuh"
+#include "sm100/prefill/slab_path.cuh"
+
+// The warpgroups in which each thread has one row.
+
+namespace fmha::prefill {
+
+/// Turns one slab's S into P. It sends a factor for each key block, and then the inverse of the sum.
+FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress tmem, int slab_index) {
+  SlabPath path(shared, tmem, slab_index);
+  Tiles tiles = shared.tiles();
+  for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
+    const Slab slab{tile.batch, tile.head, slab_position(tile, slab_index)};
+    const int position = slab.position_of(SlabPath::row());
+    const Mask<RowLayout> mask{params.shape.key_end(position)};
+    const int unmasked_keys = params.shape.key_end(slab.position) - kUmmaKeys;
+    Softmax<RowLayout, kElement> softmax(params.shape.scale_log2);
+
+#pragma unroll 1
+    for (int block = tile.key_blocks - 1; block >= 0; --block) {
+      path.scores_full.take();
+      sm100::Scores scores = sm100::load_row<kUmmaKeys>(path.scores);
+      if (block * kUmmaKeys > unmasked_keys) mask.apply(scores, block * kUmmaKeys);
+      path.send_factor(softmax.rebase</*kSlackLog2=*/8>(scores)[0]);
+      sm100::Probs probs;
+      softmax.add<kConfig.poly_eighths>(scores, probs);
+      sm100::store_probs(path.scores, probs);
+      path.probs_full.give();
+    }
+
+    const RowTotal total = softmax.total(0);
+    path.send_factor(total.inverse_sum);
+    if (position < params.shape.queries)
+      store_global(slab.row_address(params.outputs.lse, SlabPath::row()), total.log2_sum * kLn2);
+  }
+}
+
+/// Rescales O while the softmax warps compute P, and writes it out at the end of a tile.
+FMHA_DEVICE void correct_slabs(const Params& params, Shared shared, TmemAddress tmem) {
+  SlabPaths paths(shared, tmem);
+#pragma unroll
+  for (int slab = 0; slab < kLayout.slabs; ++slab) paths[slab].factors_empty.give();
+
+  Tiles tiles = shared.tiles();
+  for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
+#pragma unroll 1
+    for (int block = 0; block < tile.key_blocks; ++block) {
+#pragma unroll
+      for (int slab = 0; slab < kLayout.slabs; ++slab) {
+        // A factor follows its block's S, and so the P V before it.
+        const float factor = paths[slab].receive_factor();
+        if (block > 0) sm100::rescale_output(paths[slab].output, factor);
+        paths[slab].output_ready.give();
+      }
+    }
+#pragma unroll
+    for (int index = 0; index < kLayout.slabs; ++index) {
+      const Slab slab{tile.batch, tile.head, slab_position(tile, index)};
+      const float inverse_sum = paths[index].receive_factor();
+      paths[index].output_full.take();
+      sm100::store_output(slab.row_address(params.outputs.o, SlabPath::row()),
+                          slab.position_of(SlabPath::row()) < params.shape.queries, paths[index].output, inverse_sum);
+    }
+  }
+}
+
+}  // namespace fmha::prefill
