@@ -1,0 +1,44 @@
+#include "families/sm100_6warp.hpp"
+
+#include "core/math.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/panel_maps.hpp"
+#include "families/sm100_pipeline.hpp"
+
+namespace fmha {
+namespace {
+
+using Params = abi::SixWarpParams;
+
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const abi::PipelineLayout layout = choose_pipeline(problem, requested, device);
+  const int64_t tiles_per_head = ceil_div(problem.sq, abi::kUmmaRows);
+  Argument argument = Argument::of(Params{.outputs = outputs_of(layout_of(problem)),
+                                          .shape = shape_of(problem),
+                                          .tiles_per_head = abi::Divisor::of(static_cast<int>(tiles_per_head)),
+                                          .heads = abi::Divisor::of(static_cast<int>(problem.heads))});
+  argument.patches = {{offsetof(Params, q), query_map(problem, 1, abi::kUmmaRows)},
+                      {offsetof(Params, k), key_map(problem, layout.k().rows)},
+                      {offsetof(Params, v), value_map(problem, layout.v().rows)}};
+  patch_outputs(argument, offsetof(Params, outputs));
+
+  Launch launch{.kernel = {"sm100/six_warp.cu", "sm100_6warp", kernel_defines(problem, tuning_of(layout))},
+                .shape = line_shape(problem.batch * problem.heads * tiles_per_head, abi::PipelineLayout::kThreads, 1,
+                                    layout.shared_bytes()),
+                .arguments = {std::move(argument)}};
+  return Plan{.launches = {std::move(launch)}, .tuning = tuning_of(layout)};
+}
+
+}  // namespace
+
+Family sm100_6warp() {
+  return {.name = "sm100-6warp",
+          .summary = "the plainest tcgen05 kernel: six warps, one step at a time",
+          .archs = {100, 103},
+          .ran_on_hardware = false,
+          .axes = pipeline_axes({}),
+          .plan = plan,
+          .suitability = [](const Problem&, const DeviceSpec&) { return -1; }};
+}
+
+}  // namespace fmha

@@ -1,0 +1,48 @@
+#include "families/sm100_decode.hpp"
+
+#include <algorithm>
+
+#include "core/math.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/decode_plan.hpp"
+#include "families/panel_maps.hpp"
+#include "families/sm100_pipeline.hpp"
+
+namespace fmha {
+namespace {
+
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const abi::PipelineLayout layout = choose_pipeline(problem, requested, device);
+  const int tile_m = decode_tile_m(problem, requested);
+  const int64_t steps = ceil_div(problem.visible_keys(problem.sq - 1), abi::kUmmaKeys);
+  auto [splits, cluster] = choose_split(problem, tile_m, steps, requested, device);
+  if (layout.merge(tile_m, cluster).shared_bytes() > device.shared_bytes_per_block)
+    cluster = tuned(requested, "cluster", 1);
+
+  Tuning tuning = tuning_of(layout);
+  tuning.insert({{"tile_m", tile_m}, {"cluster", cluster}});
+  OrUnsupported<Plan> result = plan_decode(problem, layout.merge(tile_m, cluster),
+                                           {.path = "sm100/decode.cu",
+                                            .entry = "sm100_decode",
+                                            .splits = splits,
+                                            .key_multiple = abi::kUmmaKeys,
+                                            .tuning = std::move(tuning)});
+  if (!result) return result;
+  result->launches[0].arguments.push_back(map_argument(key_map(problem, layout.k().rows)));
+  result->launches[0].arguments.push_back(map_argument(value_map(problem, layout.v().rows)));
+  return result;
+}
+
+}  // namespace
+
+Family sm100_decode() {
+  return {.name = "sm100-decode",
+          .summary = "tcgen05 for few query rows: packed heads, keys split over the chip, one launch",
+          .archs = {100, 103},
+          .ran_on_hardware = false,
+          .axes = decode_axes(pipeline_axes({})),
+          .plan = plan,
+          .suitability = decode_suitability};
+}
+
+}  // namespace fmha
