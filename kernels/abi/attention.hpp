@@ -10,10 +10,15 @@ struct AttentionShape {
   i32 keys;          ///< that some query sees; later ones are never read, and may hold NaN
   i32 diagonal;      ///< query i sees the keys up to i + diagonal
   Divisor group;     ///< query heads for each KV head
-  float scale_log2;  ///< the softmax scale times log2(e); positive
+  float scale_log2;  ///< the softmax scale times log2(e); positive. With a softcap, the cap times log2(e).
+  float cap_slope;   ///< with a softcap: 2 log2(e) scale / cap
+  i32 window;        ///< the most keys that a query sees
+  u64 sinks;         ///< an fp32 logit for each head
 
   /// Query `position` sees the keys before this one. It may be negative.
   constexpr i32 key_end(i32 position) const { return least(position + diagonal + 1, keys); }
+  /// With a window, it sees none before this one. It may be negative too.
+  constexpr i32 key_begin(i32 position) const { return position + diagonal + 1 - window; }
 };
 
 /// A tensor in global memory. Rows are contiguous, and each starts on 16 bytes.

@@ -12,6 +12,12 @@ struct Operands {
   int hd;
   int hdv;
   bool v_transposed;
+  // A feature that is off leaves no code behind.
+  bool window;
+  bool softcap;
+  bool sinks;
+  bool ragged;
+  bool paged;
 
   constexpr int qk_steps() const { return divide_up(hd, kStepDepth); }
 

@@ -10,7 +10,7 @@ struct alignas(16) Tile {
   i32 head;   ///< the first, if packed
   i32 position;
   i32 block_end;    ///< its key blocks end here, and there is at least one
-  i32 block_begin;  ///< 0 for a whole tile
+  i32 block_begin;  ///< 0 for a whole tile, but for a window
   i32 part;         ///< among all the parts of all cut tiles; -1 for a whole tile
 
   constexpr bool valid() const { return batch >= 0; }
@@ -79,8 +79,8 @@ struct TileCuts {
   /// Narrows a tile to one part's keys. A part with none gets the block past the end, which the mask hides.
   constexpr void narrow(Tile& tile) const {
     const i32 index = parts.remainder(tile.part);
-    const i32 each = parts.quotient(tile.block_end), longer = parts.remainder(tile.block_end);
-    tile.block_begin = index * each + least(index, longer);
+    const i32 each = parts.quotient(tile.blocks()), longer = parts.remainder(tile.blocks());
+    tile.block_begin += index * each + least(index, longer);
     tile.block_end = tile.block_begin + greatest(each + (index < longer), 1);
   }
 };

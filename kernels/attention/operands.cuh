@@ -5,8 +5,15 @@
 
 namespace fmha {
 
-constexpr Operands kOperands{
-    .element = Element::FMHA_ELEMENT, .hd = FMHA_HD, .hdv = FMHA_HDV, .v_transposed = FMHA_V_TRANSPOSED};
+constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
+                             .hd = FMHA_HD,
+                             .hdv = FMHA_HDV,
+                             .v_transposed = FMHA_V_TRANSPOSED,
+                             .window = FMHA_WINDOW,
+                             .softcap = FMHA_SOFTCAP,
+                             .sinks = FMHA_SINKS,
+                             .ragged = FMHA_RAGGED,
+                             .paged = FMHA_PAGED};
 constexpr Element kElement = kOperands.element;
 
 /// P V sums over keys, which run along a row of V only if it is transposed.

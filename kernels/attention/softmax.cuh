@@ -83,7 +83,7 @@ class Softmax {
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) {
       const int row = Layout::row_of(i);
-      const bool first = i < 2 * Layout::kRows;
+      const bool first = Layout::column_of(i) == 0;
       even[row] = first ? scores[i] : fmaxf(even[row], scores[i]);
       odd[row] = first ? scores[i + 1] : fmaxf(odd[row], scores[i + 1]);
     }
@@ -103,7 +103,7 @@ class Softmax {
       if (i % 8 == 0) before_step(i / 8);
       const float low = probability<kPolyEighths>(scores[i], i);
       const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
-      block_sum[row] = i < 2 * Layout::kRows ? low + high : block_sum[row] + (low + high);
+      block_sum[row] = Layout::column_of(i) == 0 ? low + high : block_sum[row] + (low + high);
       probs[i / 8][i / 2 % 4] = pack_pair<kElement>(low, high);
     }
     return block_sum;

@@ -7,7 +7,8 @@
 namespace fmha {
 
 /// Carries tiles from the scheduler, one thread of the cluster's first block, to the warps of all its blocks.
-template <int kSlots, int kCluster, bool kCuts>
+/// Without `kRanges`, every tile is whole and starts at key 0.
+template <int kSlots, int kCluster, bool kRanges>
 class TileQueue {
  public:
   FMHA_DEVICE TileQueue(SharedAddress slots, SharedAddress barriers) : slots_(slots), ring_(barriers) {}
@@ -39,7 +40,7 @@ class TileQueue {
     ring_.wait_full();
     const Words4 words = load_shared_words(slot(0));
     Tile tile{uniform(words[0]), uniform(words[1]), uniform(words[2]), uniform(words[3]), 0, -1};
-    if constexpr (kCuts) {
+    if constexpr (kRanges) {
       const Words4 more = load_shared_words(slot(1));
       tile.block_begin = uniform(more[0]);
       tile.part = uniform(more[1]);
@@ -56,7 +57,7 @@ class TileQueue {
   }
 
  private:
-  static constexpr int kVectors = kCuts ? 2 : 1;
+  static constexpr int kVectors = kRanges ? 2 : 1;
 
   FMHA_DEVICE SharedAddress slot(u32 vector) const {
     return slots_ + ring_.stage() * u32{sizeof(Tile)} + vector * u32{sizeof(Words4)};

@@ -5,6 +5,7 @@
 namespace fmha {
 
 constexpr float kInfinity = __builtin_bit_cast(float, 0x7f800000);
+constexpr float kLog2E = 1.4426950408889634f;
 constexpr float kLn2 = 0.6931471805599453f;
 
 FMHA_DEVICE float ex2(float x) {

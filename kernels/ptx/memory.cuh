@@ -34,6 +34,8 @@ FMHA_DEVICE void store_shared(SharedAddress to, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(to), "f"(value) : "memory");
 }
 
+FMHA_DEVICE void store_shared_zero16(SharedAddress to) { asm volatile("st.shared.u16 [%0], 0;" ::"r"(to) : "memory"); }
+
 FMHA_DEVICE void store_shared(SharedAddress to, float first, float second) {
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(first), "f"(second) : "memory");
 }
@@ -45,6 +47,13 @@ FMHA_DEVICE void store_shared(SharedAddress to, const Words4& v) {
 
 /// Makes this thread's writes to shared memory visible to the tensor cores and TMA, once a barrier follows.
 FMHA_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// For what no kernel of this launch writes. The compiler may move and merge these loads.
+FMHA_DEVICE u32 load_constant_word(u64 from) {
+  u32 value;
+  asm("ld.global.nc.u32 %0, [%1];" : "=r"(value) : "l"(from));
+  return value;
+}
 
 /// Through the L2 alone, so that it sees what other blocks of this launch wrote.
 FMHA_DEVICE float load_global_float(u64 from) {

@@ -19,8 +19,7 @@ FMHA_DEVICE void copy_queries(const DecodeParams& params, const Share& share, co
   for (int chunk = threadIdx.x; chunk < kUmmaRows * kChunksPerRow; chunk += kSoftmaxThreads) {
     const int row = chunk / kChunksPerRow;
     const int column = chunk % kChunksPerRow * kChunkColumns;
-    cp_async_16(pipeline.queries() + kQ.offset(row, column),
-                share.row_address(params.q, params.shape, row) + column * kElementBytes,
+    cp_async_16(pipeline.queries() + kQ.offset(row, column), share.row_address(params.q, row) + column * kElementBytes,
                 row < share.rows && column < kOperands.hd ? kChunkColumns * kElementBytes : 0);
   }
   cp_async_commit();
@@ -33,8 +32,7 @@ FMHA_DEVICE void copy_queries(const DecodeParams& params, const Share& share, co
 FMHA_DEVICE void attend(const DecodeParams& params, const Share& share, const KeyRange& range, Pipeline& pipeline,
                         int warp) {
   const int row = threadIdx.x;
-  const int key_end = least(params.shape.key_end(share.position_of(params.shape, row)), share.key_end);
-  const RowTotal total = pipeline.softmax_blocks(warp, range, key_end, params.shape.scale_log2);
+  const RowTotal total = pipeline.softmax_blocks(warp, range, share.shape, share.position_of(row), share.key_end);
 
   const TmemAddress output = pipeline.take_output(warp);
   const SharedAddress result = dynamic_shared_memory() + kMerge.part_offset(0, row);
@@ -50,9 +48,7 @@ extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_dec
     const __grid_constant__ DecodeParams params, const __grid_constant__ TensorMap k,
     const __grid_constant__ TensorMap v) {
   const Share share(params, kMerge.tile_m);
-  // A split past the last key gets one block, fully masked.
-  const KeyRange range{share.batch, share.kv_head, share.key_begin,
-                       divide_up(greatest(share.key_end - share.key_begin, 1), kUmmaKeys)};
+  const auto range = KeyRange::covering(share.batch, share.kv_head, share.key_begin, share.key_end);
   const decode::Combiner<kMerge> combiner(params, share, dynamic_shared_memory());
 
   Pipeline pipeline(/*query_arrivals=*/kSoftmaxThreads);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "attention/logits.cuh"
 #include "attention/mask.cuh"
 #include "attention/ring.cuh"
-#include "attention/softmax.cuh"
 #include "ptx/tma.cuh"
 #include "sm100/handover.cuh"
 #include "sm100/stages.cuh"
@@ -27,6 +27,12 @@ struct KeyRange {
   int kv_head;
   int first_key;
   int blocks;
+
+  /// Rows that see no key still get one block, fully masked. A block starts on 16 bytes of a transposed V.
+  FMHA_DEVICE static KeyRange covering(int batch, int kv_head, int key_begin, int key_end) {
+    const int first_key = key_begin / 8 * 8;
+    return {batch, kv_head, first_key, divide_up(greatest(key_end - first_key, 1), kUmmaKeys)};
+  }
 
   FMHA_DEVICE int key(int block) const { return first_key + block * kUmmaKeys; }
 };
@@ -110,13 +116,15 @@ class Pipeline {
     return output().quarter_of(warp);
   }
 
-  /// The row sees the keys before `key_end`.
-  FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, int key_end, float scale_log2) {
-    const Mask<RowLayout> mask{key_end};
-    Softmax<RowLayout, kElement> softmax(scale_log2);
+  /// The row is the query at `position`, and sees no key from `key_limit` on.
+  FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, const AttentionShape& shape, int position,
+                                      int key_limit) {
+    const auto mask = Mask<RowLayout>::of(shape, key_limit, [&](int) { return position; });
+    Softmax<RowLayout, kElement> softmax(shape.scale_log2);
     for (int block = 0; block < range.blocks; ++block) {
       Scores row = take_scores(warp);
-      if (any_lane(key_end < range.key(block + 1))) mask.apply(row, range.key(block));
+      apply_softcap(row, shape);
+      if (kOperands.window || any_lane(mask.key_end[0] < range.key(block + 1))) mask.apply(row, range.key(block));
       const float correction = softmax.rebase(row)[0];
       if (block > 0) rescale_output(output().quarter_of(warp), correction);
       Probs probs;

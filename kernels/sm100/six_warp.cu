@@ -13,9 +13,8 @@ extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_6wa
   const int batch = params.heads.quotient(plane);
   const int head = params.heads.remainder(plane);
   const int first_position = params.tiles_per_head.remainder(blockIdx.x) * kUmmaRows;
-  // Rows that see no key still get one block, fully masked.
-  const int keys = greatest(shape.key_end(first_position + kUmmaRows - 1), 1);
-  const KeyRange range{batch, shape.group.quotient(head), 0, divide_up(keys, kUmmaKeys)};
+  const auto range = KeyRange::covering(batch, shape.group.quotient(head), first_key_of(shape, first_position),
+                                        shape.key_end(first_position + kUmmaRows - 1));
 
   Pipeline pipeline(/*query_arrivals=*/1);
   const int warp = warp_index();
@@ -28,7 +27,7 @@ extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_6wa
     if (elect_one()) pipeline.multiply_blocks(range.blocks);
   } else {
     const int position = first_position + threadIdx.x;
-    const RowTotal total = pipeline.softmax_blocks(warp, range, shape.key_end(position), shape.scale_log2);
+    const RowTotal total = with_sink(pipeline.softmax_blocks(warp, range, shape, position, shape.keys), shape, head);
     const bool wanted = position < shape.queries;
     store_output(params.outputs.o.row_address(batch, head, position), wanted, pipeline.take_output(warp),
                  total.inverse_sum);

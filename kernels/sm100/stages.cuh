@@ -93,7 +93,7 @@ FMHA_DEVICE void rescale_output(TmemAddress output, float factor) {
 /// Calls `take(column, values)` for each 8 columns of O, times `factor`.
 template <class Take>
 FMHA_DEVICE void drain_output(TmemAddress output, float factor, Take take) {
-#pragma unroll
+#pragma unroll 1
   for (int column = 0; column < kOperands.hdv; column += kTmemChunkColumns) {
     Chunk chunk = load_row<kTmemChunkColumns>(output.column(column));
     scale_rows<RowLayout>(chunk, {factor});

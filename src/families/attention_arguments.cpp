@@ -1,5 +1,6 @@
 #include "families/attention_arguments.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <numbers>
 
@@ -33,15 +34,23 @@ abi::Operands operands_of(const Problem& problem) {
   return {.element = problem.dtype == DType::kBf16 ? abi::Element::kBf16 : abi::Element::kFp16,
           .hd = static_cast<int>(problem.hd),
           .hdv = static_cast<int>(problem.hdv),
-          .v_transposed = problem.v_layout == VLayout::kTransposed};
+          .v_transposed = problem.v_layout == VLayout::kTransposed,
+          .window = problem.window.has_value(),
+          .softcap = problem.softcap.has_value(),
+          .sinks = problem.sinks,
+          .ragged = problem.is_ragged(),
+          .paged = problem.is_paged()};
 }
 
-abi::AttentionShape shape_of(const Problem& problem) {
+abi::AttentionShape shape_of(const Problem& problem, int64_t first_key) {
+  const double scale = problem.softmax_scale();
   return {.queries = static_cast<int>(problem.sq),
-          .keys = static_cast<int>(problem.visible_keys(problem.sq - 1)),
-          .diagonal = static_cast<int>(problem.diagonal()),
+          .keys = static_cast<int>(problem.visible_keys(problem.sq - 1) - first_key),
+          .diagonal = static_cast<int>(problem.diagonal() - first_key),
           .group = abi::Divisor::of(static_cast<int>(problem.group())),
-          .scale_log2 = static_cast<float>(problem.softmax_scale() * std::numbers::log2e)};
+          .scale_log2 = static_cast<float>(problem.softcap.value_or(scale) * std::numbers::log2e),
+          .cap_slope = static_cast<float>(2 * std::numbers::log2e * scale / problem.softcap.value_or(1)),
+          .window = static_cast<int>(std::min(problem.window.value_or(0), problem.sq + problem.sk))};
 }
 
 abi::GlobalTensor global_tensor(const TensorLayout& layout) {
@@ -60,23 +69,24 @@ Argument::Patch address_patch(size_t offset_bytes, std::string buffer) {
   return {offset_bytes, BufferRef{std::move(buffer)}};
 }
 
-void patch_outputs(Argument& argument, size_t offset_bytes) {
-  argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::AttentionOutputs, o.address), "o"));
-  argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::AttentionOutputs, lse.address), "lse"));
-}
-
 void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace) {
   argument.patches.push_back(address_patch(offset_bytes, workspace.name));
   plan.workspaces.push_back(std::move(workspace));
 }
 
 std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers) {
-  std::map<std::string, std::string> defines{
-      {"FMHA_ELEMENT", problem.dtype == DType::kBf16 ? "kBf16" : "kFp16"},
-      {"FMHA_HD", std::to_string(problem.hd)},
-      {"FMHA_HDV", std::to_string(problem.hdv)},
-      {"FMHA_V_TRANSPOSED", problem.v_layout == VLayout::kTransposed ? "true" : "false"}};
-  for (const auto& [name, value] : numbers) {
+  const abi::Operands operands = operands_of(problem);
+  Tuning all = numbers;
+  all.insert({{"hd", operands.hd},
+              {"hdv", operands.hdv},
+              {"v_transposed", operands.v_transposed},
+              {"window", operands.window},
+              {"softcap", operands.softcap},
+              {"sinks", operands.sinks},
+              {"ragged", operands.ragged},
+              {"paged", operands.paged}});
+  std::map<std::string, std::string> defines{{"FMHA_ELEMENT", problem.dtype == DType::kBf16 ? "kBf16" : "kFp16"}};
+  for (const auto& [name, value] : all) {
     std::string macro = "FMHA_" + name;
     for (char& letter : macro) letter = static_cast<char>(std::toupper(letter));
     defines[macro] = std::to_string(value);

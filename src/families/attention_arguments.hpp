@@ -22,7 +22,8 @@ std::optional<Unsupported> check_common_limits(const Problem& problem);
 int tuned(const Tuning& requested, const std::string& axis, int64_t automatic);
 
 abi::Operands operands_of(const Problem& problem);
-abi::AttentionShape shape_of(const Problem& problem);
+/// The lengths are those of the longest sequence. Keys are counted from `first_key`.
+abi::AttentionShape shape_of(const Problem& problem, int64_t first_key = 0);
 
 /// A row is a token's columns; in transposed V, a column's tokens.
 abi::GlobalTensor global_tensor(const TensorLayout& layout);
@@ -30,8 +31,13 @@ abi::AttentionOutputs outputs_of(const DeviceLayout& layout);
 
 /// Has the address at `offset_bytes` of an argument point at a buffer.
 Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
-/// The same, for the two addresses of an AttentionOutputs.
-void patch_outputs(Argument& argument, size_t offset_bytes);
+/// The same, for the addresses in the `outputs` and the `shape` of a kernel's parameters.
+template <class Params>
+void patch_attention(Argument& argument, const Problem& problem) {
+  argument.patches.push_back(address_patch(offsetof(Params, outputs.o.address), "o"));
+  argument.patches.push_back(address_patch(offsetof(Params, outputs.lse.address), "lse"));
+  if (problem.sinks) argument.patches.push_back(address_patch(offsetof(Params, shape.sinks), "sinks"));
+}
 
 /// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.
 void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace);

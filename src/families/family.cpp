@@ -5,10 +5,10 @@
 
 #include "core/text.hpp"
 #include "families/attention_arguments.hpp"
+#include "families/mma_sync.hpp"
 #include "families/sm100_6warp.hpp"
 #include "families/sm100_decode.hpp"
 #include "families/sm100_prefill.hpp"
-#include "families/sm90_decode.hpp"
 #include "families/sm90_prefill.hpp"
 
 namespace fmha {
@@ -28,7 +28,8 @@ std::optional<Unsupported> check_tuning(const Family& family, const Tuning& requ
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array all{sm90_prefill(), sm90_decode(), sm100_6warp(), sm100_prefill(), sm100_decode()};
+  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(),
+                              sm100_6warp(),    sm100_prefill(), sm100_decode()};
   return all;
 }
 

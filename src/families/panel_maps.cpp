@@ -14,7 +14,7 @@ struct Dimension {
   int box;
 };
 
-TensorMapRef panel_map(std::string buffer, DType dtype, int64_t columns, const std::array<Dimension, 3>& outer) {
+TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, const std::array<Dimension, 3>& outer) {
   TensorMapShape shape{
       .element = dtype == DType::kBf16 ? TensorMapShape::Element::kBf16 : TensorMapShape::Element::kFp16,
       .sizes = {static_cast<uint64_t>(columns)},
@@ -25,29 +25,41 @@ TensorMapRef panel_map(std::string buffer, DType dtype, int64_t columns, const s
     shape.strides_bytes.push_back(dimension.stride * element_bytes(dtype));
     shape.box.push_back(dimension.box);
   }
-  return {{std::move(buffer)}, std::move(shape)};
+  return {std::move(base), std::move(shape)};
 }
 
 TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                     int box_rows) {
-  const int64_t keys = problem.visible_keys(problem.sq - 1);
+  const int64_t keys = problem.visible_keys(problem.sq - 1) - first_mapped_key(problem);
+  const BufferRef base{std::move(buffer),
+                       first_mapped_key(problem) * layout.token_stride * element_bytes(problem.dtype)};
   const Dimension heads{problem.kv_heads, layout.head_stride, 1};
   const Dimension batch{problem.batch, layout.batch_stride, 1};
   if (layout.column_stride == 1)
-    return panel_map(std::move(buffer), problem.dtype, columns,
-                     {{{keys, layout.token_stride, box_rows}, heads, batch}});
-  return panel_map(std::move(buffer), problem.dtype, keys, {{{columns, layout.column_stride, box_rows}, heads, batch}});
+    return panel_map(base, problem.dtype, columns, {{{keys, layout.token_stride, box_rows}, heads, batch}});
+  return panel_map(base, problem.dtype, keys, {{{columns, layout.column_stride, box_rows}, heads, batch}});
 }
 
 TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                              int heads, int positions) {
-  return panel_map(std::move(buffer), problem.dtype, columns,
+  return panel_map({std::move(buffer)}, problem.dtype, columns,
                    {{{problem.heads, layout.head_stride, heads},
                      {problem.sq, layout.token_stride, positions},
                      {problem.batch, layout.batch_stride, 1}}});
 }
 
 }  // namespace
+
+std::optional<Unsupported> check_tma_limits(const Problem& problem) {
+  constexpr int64_t kAlignedKeys = 8;
+  if (problem.is_ragged() || problem.is_paged())
+    return unsupported("kernels that load by TMA take no ragged batch and no paged cache");
+  if (problem.v_layout == VLayout::kTransposed && first_mapped_key(problem) % kAlignedKeys != 0)
+    return unsupported(
+        "kernels that load a transposed V by TMA need the first window to start on a multiple of {} keys",
+        kAlignedKeys);
+  return std::nullopt;
+}
 
 TensorMapRef query_map(const Problem& problem, int heads, int positions) {
   return packed_rows_map(problem, "q", layout_of(problem).q, problem.hd, heads, positions);

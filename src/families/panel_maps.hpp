@@ -1,11 +1,19 @@
 #pragma once
 
+#include <optional>
+
+#include "core/unsupported.hpp"
 #include "plan/plan.hpp"
 #include "problem/problem.hpp"
 
 // Tensor maps whose box is one panel (abi/panels.hpp) of Q, K, V or O.
 
 namespace fmha {
+
+/// Why boxes cannot keep clear of the keys that no query sees, which may hold NaN.
+std::optional<Unsupported> check_tma_limits(const Problem& problem);
+
+inline int64_t first_mapped_key(const Problem& problem) { return problem.first_visible_key(0); }
 
 /// (column, head, position, batch): a box of `heads` by `positions` gives packed rows.
 TensorMapRef query_map(const Problem& problem, int heads, int positions);
@@ -16,7 +24,8 @@ TensorMapRef output_map(const Problem& problem, int heads, int positions);
 /// Takes a map as a kernel parameter of its own.
 Argument map_argument(TensorMapRef map);
 
-/// (column, key, KV head, batch). It ends at the last key that a query sees, so that later ones load as zeros.
+/// (column, key, KV head, batch). It holds just the keys that some query sees, from `first_mapped_key` on, so that
+/// all others load as zeros.
 TensorMapRef key_map(const Problem& problem, int box_rows);
 
 /// As K's; if V is transposed, (key, column, KV head, batch).

@@ -23,12 +23,14 @@ abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layo
 
 Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
                      const abi::TileCuts& cuts) {
-  Argument argument = Argument::of(
-      Params{.outputs = outputs_of(layout_of(problem)), .shape = shape_of(problem), .order = order, .cuts = cuts});
+  Argument argument = Argument::of(Params{.outputs = outputs_of(layout_of(problem)),
+                                          .shape = shape_of(problem, first_mapped_key(problem)),
+                                          .order = order,
+                                          .cuts = cuts});
   argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
                       {offsetof(Params, k), key_map(problem, layout.k().rows / layout.cluster)},
                       {offsetof(Params, v), value_map(problem, layout.v().rows / layout.cluster)}};
-  patch_outputs(argument, offsetof(Params, outputs));
+  patch_attention<Params>(argument, problem);
   return argument;
 }
 
@@ -48,9 +50,10 @@ std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {
 
 OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
                                  const abi::PrefillLayout& layout, const PrefillKernel& kernel) {
+  if (auto why = check_tma_limits(problem)) return *why;
   if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
     return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
-  const int section_mib = tuned(requested, "section_mib", problem.mask == Mask::kNone ? 0 : 16);
+  const int section_mib = tuned(requested, "section_mib", problem.mask == Mask::kNone || problem.window ? 0 : 16);
   const abi::TileOrder order = tile_order(problem, layout, section_mib);
   const int workers = prefill_workers(layout, requested, device);
   const abi::TileCuts cuts = abi::TileCuts::of(order.tiles, workers, kernel.splits);

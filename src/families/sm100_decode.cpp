@@ -12,9 +12,10 @@ namespace fmha {
 namespace {
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  if (auto why = check_tma_limits(problem)) return *why;
   const abi::PipelineLayout layout = choose_pipeline(problem, requested, device);
   const int tile_m = decode_tile_m(problem, requested);
-  const int64_t steps = ceil_div(problem.visible_keys(problem.sq - 1), abi::kUmmaKeys);
+  const int64_t steps = ceil_div(longest_key_span(problem), abi::kUmmaKeys);
   auto [splits, cluster] = choose_split(problem, tile_m, steps, requested, device);
   if (layout.merge(tile_m, cluster).shared_bytes() > device.shared_bytes_per_block)
     cluster = tuned(requested, "cluster", 1);
@@ -26,6 +27,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                             .entry = "sm100_decode",
                                             .splits = splits,
                                             .key_multiple = abi::kUmmaKeys,
+                                            .first_key = first_mapped_key(problem),
                                             .tuning = std::move(tuning)});
   if (!result) return result;
   result->launches[0].arguments.push_back(map_argument(key_map(problem, layout.k().rows)));

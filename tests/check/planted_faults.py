@@ -28,14 +28,14 @@ class Fault:
 INVERSE_SUM = "sum == 0 ? 0 : rcp(sum)"
 SCALE = "scale_log2_(scale_log2)"
 KEY_END = "least(position + diagonal + 1, keys)"
-MASKING = "if (key > unmasked_keys) mask().apply(scores_, key);"
+MASKING = "cap_and_mask(key, unmasked);"
 NEXT_TILE_AT_1 = "BoxCorner{0, block == 1 ? key + kLayout.tile_n : key, kv_head, tile.batch}"
 
 FAULTS = [
     Fault("No rescale of O, prefill", "no-rescale", FLAT,
           {"scale_rows<QuadLayout>(output_, softmax_.rebase(scores_));": "softmax_.rebase(scores_);"}),
     Fault("No rescale of O, decode", "no-rescale", f"{DECODE} --sk 389 --splits 1",
-          {"scale_rows<QuadLayout>(output_, softmax_.rebase(scores));": "softmax_.rebase(scores);"}),
+          {"rescale(softmax_.rebase<kSlackLog2>(scores));": "softmax_.rebase(scores);"}),
     Fault("No rescale of the sum", "no-rescale-of-sum", FLAT, {"sum_[row] *= correction[row];": ""}),
     Fault("No maximum subtracted", "no-maximum", FLAT,
           {"Layout::max_over_row(maximum[row]) * scale_log2_": "0.0f"}),
@@ -80,7 +80,7 @@ FAULTS = [
           {"merged.values[0], merged.values[1]": "merged.values[1], merged.values[0]",
            "merged.values[2], merged.values[3]": "merged.values[3], merged.values[2]"}),
     Fault("O's rows swapped in pairs", "rows-permuted", f"{DECODE} --sk 389",
-          {"outputs.o, params_.shape, row)": "outputs.o, params_.shape, row ^ 1)"}),
+          {"outputs.o, row)": "outputs.o, row ^ 1)"}),
     Fault("Last row unwritten", "unwritten", f"{DECODE} --sk 389",
           {"shape.group.value - first_row": "shape.group.value - first_row - 1"}),
     Fault("LSE in base 2", "lse-base-2", FLAT, {"log2_sum * kLn2": "log2_sum"}),

@@ -52,7 +52,7 @@ TEST(Families, PlanEveryProblemAndTheReportedTuningGivesTheSamePlan) {
                           .hdv = 8 * up_to(32),
                           .mask = Mask(up_to(3) - 1),
                           .v_layout = VLayout(trial % 2)};
-    for (const char* name : {"sm90-prefill", "sm90-decode"}) {
+    for (const char* name : {"sm90-prefill", "sm90-decode", "sm80-attention"}) {
       const auto plan = make_plan(*find_family(name), problem, {}, kH100);
       ASSERT_TRUE(plan) << name << " on " << id_of(problem) << ": " << plan.why().reason;
       const auto again = make_plan(*find_family(name), problem, plan->tuning, kH100);

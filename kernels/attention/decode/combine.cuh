@@ -1,8 +1,8 @@
 #pragma once
 
 #include "attention/decode/share.cuh"
+#include "attention/logits.cuh"
 #include "attention/merge.cuh"
-#include "attention/operands.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/memory.cuh"
 
@@ -37,7 +37,7 @@ class Combiner {
       send_to_owners();
       inbox_barrier().wait(0);
     }
-    if (params_.splits.value == kMerge.cluster)
+    if (share_.splits == kMerge.cluster)
       for_each_owned([&](int slot) { finish(slot, over_cluster(slot)); });
     else
       merge_clusters();
@@ -91,7 +91,7 @@ class Combiner {
 
   /// Through global memory: of the blocks that own the same pieces, the last to finish merges them.
   FMHA_DEVICE void merge_clusters() const {
-    const int clusters = params_.splits.value / kMerge.cluster;
+    const int clusters = share_.splits / kMerge.cluster;
     const i64 block = (i64{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const i64 first_block = block - share_.split + rank_;
     const auto values = [&](i64 of, int slot) {
@@ -120,14 +120,19 @@ class Combiner {
     });
   }
 
-  FMHA_DEVICE void finish(int slot, const Piece& merged) const {
+  FMHA_DEVICE void finish(int slot, Piece merged) const {
     const u32 piece = rank_ * kPerBlock + slot;
     const int row = piece / kMerge.pieces_per_row();
     const int column = piece % kMerge.pieces_per_row() * kPieceColumns;
-    store_global(share_.row_address(params_.outputs.o, params_.shape, row) + column * kElementBytes,
+    if constexpr (kOperands.sinks) {
+      const RowTotal total = with_sink({1, merged.log2_sum}, share_.shape, share_.head_of(row));
+      scale_rows<RowLayout>(merged.values, {total.inverse_sum});
+      merged.log2_sum = total.log2_sum;
+    }
+    store_global(share_.row_address(params_.outputs.o, row) + column * kElementBytes,
                  pack_pair<kElement>(merged.values[0], merged.values[1]),
                  pack_pair<kElement>(merged.values[2], merged.values[3]));
-    if (column == 0) store_global(share_.row_address(params_.outputs.lse, params_.shape, row), merged.log2_sum * kLn2);
+    if (column == 0) store_global(share_.row_address(params_.outputs.lse, row), merged.log2_sum * kLn2);
   }
 
   const Params& params_;

@@ -12,7 +12,9 @@ FMHA_DEVICE Tile tile_at(const Params& params, int item) {
             .head = place.plane * kLayout.pack,
             .position = position,
             .block_end = key_blocks_before(params.shape, position + kLayout.tile_positions()),
+            .block_begin = first_key_of(params.shape, position) / kLayout.tile_n,
             .part = kLayout.cuts ? params.cuts.part_of(item) : -1};
+  if constexpr (kOperands.window) tile.block_begin = least(tile.block_begin, tile.block_end - 1);
   if (tile.is_part()) params.cuts.narrow(tile);
   return tile;
 }

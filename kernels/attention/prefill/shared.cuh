@@ -1,7 +1,7 @@
 #pragma once
 
 #include "abi/prefill.hpp"
-#include "attention/operands.cuh"
+#include "attention/mask.cuh"
 #include "attention/tile_queue.cuh"
 
 namespace fmha::prefill {
@@ -18,7 +18,7 @@ constexpr PrefillLayout kLayout{.operands = kOperands,
                                 .cuts = FMHA_CUTS};
 
 using KvRing = Ring<kLayout.stages>;
-using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.cuts>;
+using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.cuts || kOperands.window>;
 
 /// The block's shared memory.
 struct Shared {
@@ -66,8 +66,12 @@ struct Slab {
   int position;
 
   FMHA_DEVICE int position_of(u32 row) const { return position + row / kLayout.pack; }
+  FMHA_DEVICE int head_of(u32 row) const { return head + row % kLayout.pack; }
+  FMHA_DEVICE UnmaskedKeys unmasked_keys(const AttentionShape& shape) const {
+    return {shape, position, position_of(kLayout.slab_rows - 1)};
+  }
   FMHA_DEVICE u64 row_address(const GlobalTensor& tensor, u32 row) const {
-    return tensor.row_address(batch, head + row % kLayout.pack, position_of(row));
+    return tensor.row_address(batch, head_of(row), position_of(row));
   }
 };
 

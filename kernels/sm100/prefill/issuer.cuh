@@ -15,7 +15,7 @@ class Issuer {
     Tiles tiles = shared_.tiles();
     const bool elected = elect_one();
     for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
-      if (elected) multiply_tile(tile.key_blocks);
+      if (elected) multiply_tile(tile.blocks());
       __syncwarp();
     }
     if (elected && has_pending_) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "attention/mask.cuh"
-#include "attention/softmax.cuh"
+#include "attention/logits.cuh"
 #include "sm100/prefill/slab_path.cuh"
 
 // The warpgroups in which each thread has one row.
@@ -15,15 +14,16 @@ FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress 
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
     const Slab slab{tile.batch, tile.head, slab_position(tile, slab_index)};
     const int position = slab.position_of(SlabPath::row());
-    const Mask<RowLayout> mask{params.shape.key_end(position)};
-    const int unmasked_keys = params.shape.key_end(slab.position) - kUmmaKeys;
+    const auto mask = Mask<RowLayout>::of(params.shape, params.shape.keys, [&](int) { return position; });
+    const UnmaskedKeys unmasked = slab.unmasked_keys(params.shape);
     Softmax<RowLayout, kElement> softmax(params.shape.scale_log2);
 
 #pragma unroll 1
-    for (int block = tile.key_blocks - 1; block >= 0; --block) {
+    for (int block = tile.block_end - 1; block >= tile.block_begin; --block) {
       path.scores_full.take();
       sm100::Scores scores = sm100::load_row<kUmmaKeys>(path.scores);
-      if (block * kUmmaKeys > unmasked_keys) mask.apply(scores, block * kUmmaKeys);
+      apply_softcap(scores, params.shape);
+      if (!unmasked.hold(block * kUmmaKeys, kUmmaKeys)) mask.apply(scores, block * kUmmaKeys);
       path.send_factor(softmax.rebase</*kSlackLog2=*/8>(scores)[0]);
       sm100::Probs probs;
       softmax.add<kConfig.poly_eighths>(scores, probs);
@@ -31,7 +31,7 @@ FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress 
       path.probs_full.give();
     }
 
-    const RowTotal total = softmax.total(0);
+    const RowTotal total = with_sink(softmax.total(0), params.shape, slab.head_of(SlabPath::row()));
     path.send_factor(total.inverse_sum);
     if (position < params.shape.queries)
       store_global(slab.row_address(params.outputs.lse, SlabPath::row()), total.log2_sum * kLn2);
@@ -47,7 +47,7 @@ FMHA_DEVICE void correct_slabs(const Params& params, Shared shared, TmemAddress 
   Tiles tiles = shared.tiles();
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
 #pragma unroll 1
-    for (int block = 0; block < tile.key_blocks; ++block) {
+    for (int block = 0; block < tile.blocks(); ++block) {
 #pragma unroll
       for (int slab = 0; slab < kLayout.slabs; ++slab) {
         // A factor follows its block's S, and so the P V before it.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "attention/mask.cuh"
 #include "sm90/prefill/epilogue.cuh"
 #include "sm90/prefill/parts.cuh"
 
@@ -95,8 +94,8 @@ class Consumer {
     slab_ = slab;
     slab_open_ = true;
     output_started_ = false;
-    const int unmasked_keys = params_.shape.key_end(slab.position) - kLayout.tile_n;
-    if (key > unmasked_keys) mask().apply(scores_, key);
+    const UnmaskedKeys unmasked = slab.unmasked_keys(params_.shape);
+    cap_and_mask(key, unmasked);
     softmax_.reset();
     softmax_.rebase(scores_);
     softmax_.add<kPoly>(scores_, probs_);
@@ -110,7 +109,7 @@ class Consumer {
       await_scores<kConfig.late_steps == 0 ? 0 : 1>();
       if (key == first_key) queries_.after_last_product();
 
-      if (key > unmasked_keys) mask().apply(scores_, key);
+      cap_and_mask(key, unmasked);
       const auto before_step = [&](int step) {
         if (step != kEarlySteps) return;
         v_ring_.wait_full();  // already full, but without this loop ptxas lifts the wait above the exponentials
@@ -209,8 +208,11 @@ class Consumer {
 
   FMHA_DEVICE int position_of(int row) const { return slab_.position_of(epilogue_.row_in_slab(row)); }
 
-  FMHA_DEVICE Mask<QuadLayout> mask() const {
-    return {params_.shape.key_end(position_of(0)), params_.shape.key_end(position_of(1))};
+  FMHA_DEVICE void cap_and_mask(int key, const UnmaskedKeys& unmasked) {
+    apply_softcap(scores_, params_.shape);
+    const auto position = [&](int row) { return position_of(row); };
+    if (!unmasked.hold(key, kLayout.tile_n))
+      Mask<QuadLayout>::of(params_.shape, params_.shape.keys, position).apply(scores_, key);
   }
 
   const Params& params_;

@@ -18,7 +18,10 @@ class Epilogue {
 
   FMHA_DEVICE u32 row_in_slab(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
 
-  FMHA_DEVICE void store(const Slab& slab, const Output& output, const Totals& totals) const {
+  FMHA_DEVICE void store(const Slab& slab, const Output& output, Totals totals) const {
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row)
+      totals[row] = with_sink(totals[row], params_.shape, slab.head_of(row_in_slab(row)));
     if constexpr (kStaging.columns > 0) store_staged(slab, output, {totals[0].inverse_sum, totals[1].inverse_sum});
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "abi/sm90_prefill.hpp"
+#include "attention/logits.cuh"
 #include "attention/prefill/shared.cuh"
-#include "attention/softmax.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/wgmma.cuh"
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "abi/attention.hpp"
+#include "attention/operands.cuh"
+#include "attention/softmax.cuh"
+#include "ptx/memory.cuh"
+
+// What some models do to the logits. Each is nothing unless the problem asks for it.
+
+namespace fmha {
+
+/// Replaces each score by its tanh, before the mask. `tanh.approx` has 11 bits, too few once a cap of 50 scales them.
+template <int kCount>
+FMHA_DEVICE void apply_softcap(Registers<float, kCount>& scores, const AttentionShape& shape) {
+  if constexpr (kOperands.softcap) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) scores[i] = fmaf(rcp(ex2(scores[i] * shape.cap_slope) + 1), -2, 1);
+  }
+}
+
+/// A finished row's total, once its head's sink has joined the denominator.
+FMHA_DEVICE RowTotal with_sink(const RowTotal& total, const AttentionShape& shape, int head) {
+  if constexpr (!kOperands.sinks) return total;
+  const float sink = __uint_as_float(load_constant_word(shape.sinks + head * sizeof(float))) * kLog2E;
+  const float reference = fmaxf(fmaxf(total.log2_sum, sink), kNoKeyYet);
+  const float keys = ex2(total.log2_sum - reference);
+  const RowTotal both = RowTotal::of(keys + ex2(sink - reference), reference);
+  return {total.inverse_sum * keys * both.inverse_sum, both.log2_sum};
+}
+
+}  // namespace fmha
