@@ -45,12 +45,17 @@ std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_
   return query;
 }
 
+double capped(const Problem& problem, double product) {
+  return problem.softcap ? *problem.softcap * std::tanh(product / *problem.softcap) : product;
+}
+
 double norm_of(std::span<const double> values) { return std::sqrt(dot(values, values.data())); }
 
 WeightError::WeightError(const Problem& problem)
     : roundoff_(precision_of(problem.dtype).unit_roundoff),
       underflow_step_(roundoff_ * precision_of(problem.dtype).smallest_normal),
-      dot_steps_(static_cast<double>(problem.hd) / kTermsPerRounding + kSpareRoundings) {}
+      dot_steps_(static_cast<double>(problem.hd) / kTermsPerRounding + kSpareRoundings),
+      least_drift_(kExpError + kTanhError * problem.softcap.value_or(0)) {}
 
 void finish_row(const RowSums& sums, Bounds bounds, DType output_dtype, RowAnswer& answer) {
   const bool sees_keys = sums.weight > 0;

@@ -24,6 +24,9 @@ struct ReferenceOptions {
 /// A row of Q, scaled so that its dot product with a key is the logit.
 std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_t row, bool prescaled);
 
+/// The logit of a scaled dot product.
+double capped(const Problem& problem, double product);
+
 double norm_of(std::span<const double> values);
 
 /// The largest error that a kernel may have in one key's weight, e = exp(logit - maximum).
@@ -33,7 +36,7 @@ class WeightError {
 
   /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
   [[gnu::always_inline]] double operator()(double weight, double norms, double keys) const {
-    const double drift = kExpError + kFp32Step * (dot_steps_ * norms + keys / kTermsPerRounding + kSpareRoundings);
+    const double drift = least_drift_ + kFp32Step * (dot_steps_ * norms + keys / kTermsPerRounding + kSpareRoundings);
     const double rounding = roundoff_ * weight;
     const double underflow = weight < underflow_step_ ? weight : underflow_step_;
     return (rounding > underflow ? rounding : underflow) + weight * drift;
@@ -43,7 +46,8 @@ class WeightError {
   double smallest_proportional() const { return underflow_step_ / roundoff_; }
 
  private:
-  static constexpr double kExpError = 0x1p-13;  // admits a cubic in place of exp2
+  static constexpr double kExpError = 0x1p-13;   // admits a cubic in place of exp2
+  static constexpr double kTanhError = 0x1p-21;  // absolute: admits exp2 and a reciprocal, and not tanh.approx
   static constexpr double kFp32Step = 0x1p-23;
   static constexpr double kTermsPerRounding = 8;  // an MMA adds at least this many products before it rounds
   static constexpr double kSpareRoundings = 4;
@@ -51,6 +55,7 @@ class WeightError {
   double roundoff_;
   double underflow_step_;
   double dot_steps_;
+  double least_drift_;
 };
 
 /// One row's sums over its keys, with e a key's weight and w the error of that. The arrays have a sum for each column.

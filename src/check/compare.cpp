@@ -109,6 +109,7 @@ class Comparer {
       Tally part;
       std::vector<float> got(problem_.hdv);
       for (int64_t index = begin; index < end; ++index) {
+        if (is_padding(row_at(index, problem_), problem_)) continue;
         outputs_.o.read_row(index, got.data());
         tally_o(index, got, part);
         if (outputs_.lse) tally_lse(index, part);
@@ -168,7 +169,7 @@ class Comparer {
     tally.nan_count += std::isnan(got) ? 1 : 0;
     if (expectation_.covers(index))
       tally.lse.consider({lse_error_ratio(got, expectation_.row(index)), index});
-    else if (problem_.visible_keys(row.token) > 0 ? !std::isfinite(got) : !std::isinf(got))
+    else if (is_empty(row, problem_) ? !std::isinf(got) : !std::isfinite(got))
       tally.lse.consider({kInfinity, index});
   }
 
@@ -242,7 +243,7 @@ Comparison compare(const Problem& problem, const Expectation& expectation, const
                         .worst_ratio = tally.o.ratio,
                         .lse_worst_ratio = tally.lse.ratio,
                         .compared_elements = tally.compared_rows * per_row,
-                        .total_elements = row_count(problem) * per_row,
+                        .total_elements = real_row_count(problem) * per_row,
                         .nan_count = tally.nan_count,
                         .worst = lse_is_worst ? comparer.lse_at(tally.lse.index) : comparer.worst_of_o(tally.o.index)};
   if (criteria.gain_test) comparison.gain_ratio = gain_ratio_of(tally, expectation.answer_count(), problem.dtype);

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <set>
 
-#include "check/patterns.hpp"
 #include "check/reference.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
@@ -30,28 +29,32 @@ std::set<int64_t> sample(int64_t count, int64_t limit, const std::vector<int64_t
   return picks;
 }
 
-std::vector<int64_t> boundary_rows(const Problem& problem, Random& random) {
-  std::vector<int64_t> rows = {0, problem.sq * problem.group() - 1};
-  const int64_t first_seeing = -problem.diagonal();
-  for (const int64_t edge : {int64_t{64}, int64_t{128}, (problem.sq - 1) / 128 * 128, first_seeing})
-    for (const int64_t token : {edge - 1, edge})
-      rows.push_back(token * problem.group() + random.below(problem.group()));
+std::vector<int64_t> boundary_rows(const Sequence& sequence, int64_t group, Random& random) {
+  std::vector<int64_t> rows = {0, sequence.sq * group - 1};
+  const int64_t first_seeing = -sequence.diagonal;
+  for (const int64_t edge : {int64_t{64}, int64_t{128}, (sequence.sq - 1) / 128 * 128, first_seeing,
+                             first_seeing + sequence.window.value_or(0)})
+    for (const int64_t token : {edge - 1, edge}) rows.push_back(token * group + random.below(group));
   return rows;
 }
 
 std::vector<RowId> sampled_rows(const Problem& problem, double budget, Random random) {
   const int64_t kv_heads = problem.batch * problem.kv_heads;
-  const int64_t per_head = problem.sq * problem.group();
-  const int64_t per_visit = std::min(kRowsPerSampledHead, per_head);
-  const double visit_cost =
-      reference_cost(problem, static_cast<double>(per_visit), static_cast<double>(first_unseen_key(problem)));
-  const auto visits = static_cast<int64_t>(budget / visit_cost);
+  const int64_t per_visit = std::min(kRowsPerSampledHead, problem.sq * problem.group());
+  // Rows far apart share no keys under a window, so a visit may read all of them.
+  const int64_t keys = std::min(problem.sk, longest_row(problem) * std::min(per_visit, problem.sq));
+  const auto visits =
+      static_cast<int64_t>(budget / reference_cost(problem, static_cast<double>(per_visit), static_cast<double>(keys)));
   const int64_t rows_each = per_visit * std::max<int64_t>(1, visits / kv_heads);
+  const int64_t longest = problem.is_ragged() ? std::ranges::max_element(problem.q_lens) - problem.q_lens.begin() : 0;
 
   std::vector<RowId> rows;
-  for (const int64_t head : sample(visits, kv_heads, {0, kv_heads - 1}, random))
-    for (const int64_t index : sample(rows_each, per_head, boundary_rows(problem, random), random))
+  for (const int64_t head : sample(visits, kv_heads, {0, longest * problem.kv_heads, kv_heads - 1}, random)) {
+    const Sequence sequence = problem.sequence(head / problem.kv_heads);
+    const std::vector<int64_t> edges = boundary_rows(sequence, problem.group(), random);
+    for (const int64_t index : sample(rows_each, sequence.sq * problem.group(), edges, random))
       rows.push_back(row_of_kv_head(problem, head, index));
+  }
   return rows;
 }
 
@@ -100,14 +103,26 @@ std::vector<RowId> all_rows(const Problem& problem) {
   const int64_t per_head = problem.sq * problem.group();
   std::vector<RowId> rows(row_count(problem));
   for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = row_of_kv_head(problem, i / per_head, i % per_head);
+  std::erase_if(rows, [&](const RowId& row) { return is_padding(row, problem); });
   return rows;
 }
 
+int64_t real_row_count(const Problem& problem) {
+  if (!problem.is_ragged()) return row_count(problem);
+  return std::reduce(problem.q_lens.begin(), problem.q_lens.end()) * problem.heads;
+}
+
 double full_reference_cost(const Problem& problem) {
-  const auto keys = static_cast<double>(std::midpoint(problem.visible_keys(0), first_unseen_key(problem)));
-  const double rows = static_cast<double>(problem.sq) * static_cast<double>(problem.group());
-  return static_cast<double>(problem.batch) * static_cast<double>(problem.kv_heads) *
-         reference_cost(problem, rows, keys);
+  double cost = 0;
+  for (int64_t b = 0; b < problem.distinct_sequences(); ++b) {
+    const Sequence sequence = problem.sequence(b);
+    const auto queries = static_cast<double>(sequence.sq);
+    if (sequence.sq > 0)
+      cost += reference_cost(problem, queries * static_cast<double>(problem.group()),
+                             static_cast<double>(sequence.visible_pairs()) / queries);
+  }
+  const int64_t copies = problem.batch / problem.distinct_sequences();
+  return cost * static_cast<double>(copies) * static_cast<double>(problem.kv_heads);
 }
 
 double reference_seconds(double cost) {
@@ -120,7 +135,7 @@ Expectation expect_within(double budget, const Problem& problem, const Inputs& i
   const std::vector<RowId> rows =
       full_reference_cost(problem) <= budget ? all_rows(problem) : sampled_rows(problem, budget, Random(seed));
   const ComparisonMethod method =
-      std::ssize(rows) == row_count(problem) ? ComparisonMethod::kFull : ComparisonMethod::kSampledRows;
+      std::ssize(rows) == real_row_count(problem) ? ComparisonMethod::kFull : ComparisonMethod::kSampledRows;
   Expectation expectation(problem, method, std::ssize(rows));
   compute_reference(problem, inputs, rows, options, [&](size_t index, const RowAnswer& answer) {
     expectation.set_answer(static_cast<int64_t>(index), answer);

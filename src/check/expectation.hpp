@@ -62,8 +62,9 @@ class Expectation {
   std::vector<float> signs_;
 };
 
-/// In the order that is quickest for the reference.
+/// Padding is left out, and the order is the quickest for the reference.
 std::vector<RowId> all_rows(const Problem& problem);
+int64_t real_row_count(const Problem& problem);
 
 /// The work of a reference for every row, in the units of `reference_cost`.
 double full_reference_cost(const Problem& problem);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "check/bounds.hpp"
 #include "check/classic.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
@@ -47,49 +48,49 @@ double unit_of(const Problem& problem) {
 /// The same, for a key that outweighs all the others together by e^4.
 double peak_of(const Problem& problem) { return unit_of(problem) * std::sqrt(std::log(problem.sk) + 4); }
 
-/// Calls `change(token, row)` for each row.
+/// Calls `change(batch, token, row)` for each row.
 template <class Change>
 void for_each_row(Tensor& tensor, const Change& change) {
   const int64_t tokens = tensor.shape()[1];
   const int64_t heads = tensor.shape()[2];
   parallel_chunks(tensor.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) change(row / heads % tokens, tensor.row(row));
+    for (int64_t row = begin; row < end; ++row) change(row / heads / tokens, row / heads % tokens, tensor.row(row));
   });
 }
 
 void set_column(Tensor& tensor, int64_t column, double value) {
-  for_each_row(tensor, [&](int64_t, TensorRow row) { row.set(column, value); });
+  for_each_row(tensor, [&](int64_t, int64_t, TensorRow row) { row.set(column, value); });
 }
 
 void place_ramp(const Problem& problem, Tensor& k) {
   const double unit = unit_of(problem);
-  const auto seen = static_cast<double>(first_unseen_key(problem));
-  for_each_row(k, [&](int64_t key, TensorRow row) {
-    row.set(0, unit * (4 * std::min(static_cast<double>(key) / seen, 1.0) - 2));
+  for_each_row(k, [&](int64_t batch, int64_t key, TensorRow row) {
+    const KeyRange seen = problem.sequence(batch).seen_keys();
+    const double along = static_cast<double>(key - seen.begin) / static_cast<double>(std::max<int64_t>(seen.size(), 1));
+    row.set(0, unit * (4 * std::clamp(along, 0.0, 1.0) - 2));
   });
 }
 
 void place_cliffs(const Problem& problem, Tensor& k) {
   const double height = kOffset * unit_of(problem);
-  const int64_t seen = first_unseen_key(problem);
-  const int64_t last_run = (seen - 1) / kCliffKeys;
-  // Where there is a middle tile, a peak in it is a climb from either end, even for a single query.
-  const int64_t peak_run = seen >= kFewestKeysForPeak ? last_run / 2 : -1;
-  for_each_row(k, [&](int64_t key, TensorRow row) {
+  for_each_row(k, [&](int64_t batch, int64_t key, TensorRow row) {
+    const KeyRange seen = problem.sequence(batch).seen_keys();
+    const int64_t first_run = seen.begin / kCliffKeys;
+    const int64_t last_run = (seen.end - 1) / kCliffKeys;
+    // Where there is a middle tile, a peak in it is a climb from either end, even for a single query.
+    const int64_t peak_run = seen.size() >= kFewestKeysForPeak ? (first_run + last_run) / 2 : -1;
     const int64_t run = key / kCliffKeys;
-    row.set(0, run == peak_run ? 2 * height : run == last_run ? height : run == 0 ? -height : 0);
+    row.set(0, run == peak_run ? 2 * height : run == last_run ? height : run == first_run ? -height : 0);
   });
 }
 
 void place_needles(const Problem& problem, Random random, std::span<const Seeker> seekers, Tensor& k) {
   const double peak = peak_of(problem);
-  const int64_t heads = k.shape()[2];
-  for (int64_t head = 0; head < k.shape()[0] * heads; ++head) {
-    for (const Seeker& seeker : seekers) {
-      const int64_t end = problem.visible_keys(seeker.token);
+  for (const auto& [batch, keys, axis] : seekers) {
+    for (int64_t head = 0; head < k.shape()[2]; ++head) {
       const int64_t edge = random.below(problem.sk / kTileEdgeKeys + 1) * kTileEdgeKeys;
-      for (const int64_t key : {int64_t{0}, end - 1, end, edge - 1, edge})
-        if (key >= 0 && key < problem.sk) k.row(k.row_index(head / heads, key, head % heads)).set(seeker.axis, peak);
+      for (const int64_t key : {keys.begin - 1, keys.begin, keys.end - 1, keys.end, edge - 1, edge})
+        if (key >= 0 && key < problem.sk) k.row(k.row_index(batch, key, head)).set(axis, peak);
     }
   }
 }
@@ -100,10 +101,10 @@ void place_comb(const Problem& problem, Inputs& inputs) {
     const int64_t block = key / kCombBlockKeys;
     return key % kCombBlockKeys == block * kToothStep % std::min(kCombBlockKeys, problem.sk - block * kCombBlockKeys);
   };
-  for_each_row(inputs.k, [&](int64_t key, TensorRow row) {
+  for_each_row(inputs.k, [&](int64_t, int64_t key, TensorRow row) {
     if (is_tooth(key)) row.set(0, peak);
   });
-  for_each_row(inputs.v, [&](int64_t key, TensorRow row) {
+  for_each_row(inputs.v, [&](int64_t, int64_t key, TensorRow row) {
     const int64_t block = key / kCombBlockKeys;
     std::ranges::fill(row.bytes(), std::byte{0});
     if (is_tooth(key)) row.set(block % problem.hdv, block / problem.hdv % 2 == 0 ? 1 : -1);
@@ -145,12 +146,12 @@ void fill_queries(Pattern pattern, const Problem& problem, const Random& random,
     case Pattern::kOffset: set_column(q, problem.hd - 1, kOffset * unit); break;
     case Pattern::kComb: set_column(q, 0, peak); break;
     case Pattern::kCliff:  // the last query climbs, the one before it descends, and so on
-      for_each_row(q, [&](int64_t token, TensorRow row) {
+      for_each_row(q, [&](int64_t, int64_t token, TensorRow row) {
         row.set(0, ((q.shape()[1] - token) % 2 == 1 ? kOffset : -kOffset) * unit);
       });
       break;
     case Pattern::kNeedles:
-      for_each_row(q, [&](int64_t token, TensorRow row) { row.set(token % problem.hd, peak); });
+      for_each_row(q, [&](int64_t, int64_t token, TensorRow row) { row.set(token % problem.hd, peak); });
       break;
     case Pattern::kGauss:
     case Pattern::kClassic: break;
@@ -173,24 +174,46 @@ void fill_keys(Pattern pattern, const Problem& problem, const Random& random, st
   }
 }
 
+void fill_sinks(Pattern pattern, const Problem& problem, const Random& random, Tensor& sinks) {
+  // A sink matters only if it is near the row's LSE.
+  constexpr int64_t kSteps = 1000;
+  const double level = pattern == Pattern::kOffset  ? -kOffset * kOffset
+                       : pattern == Pattern::kCliff ? kOffset * kOffset
+                                                    : 0;
+  const double span = std::log(longest_row(problem)) + 1;
+  Random draws = random.fork('z');
+  for (int64_t head = 0; head < sinks.columns(); ++head)
+    sinks.row(0).set(head,
+                     capped(problem, level) + span * (1 - 0.4 * static_cast<double>(draws.below(kSteps)) / kSteps));
+}
+
 void fill_pattern(Pattern pattern, const Problem& problem, const Random& random, Inputs& inputs) {
+  if (inputs.sinks) fill_sinks(pattern, problem, random, *inputs.sinks);
   if (pattern == Pattern::kClassic) {
     fill_classic(problem, inputs);
     return;
   }
-  std::vector<Seeker> seekers(problem.sq);
-  for (int64_t token = 0; token < problem.sq; ++token) seekers[token] = {token, token % problem.hd};
+  std::vector<Seeker> seekers;
+  for (int64_t batch = 0; batch < problem.batch && pattern == Pattern::kNeedles; ++batch) {
+    const Sequence sequence = problem.sequence(batch);
+    for (int64_t token = 0; token < sequence.sq; ++token)
+      seekers.push_back({batch, sequence.keys_of(token), token % problem.hd});
+  }
   fill_queries(pattern, problem, random, inputs.q);
   fill_keys(pattern, problem, random, seekers, inputs);
 }
 
-int64_t first_unseen_key(const Problem& problem) { return problem.visible_keys(problem.sq - 1); }
+bool has_unused_rows(const Problem& problem) {
+  return problem.is_ragged() || problem.sequence(0).seen_keys().size() < problem.sk;
+}
 
-void poison_unseen_keys(const Problem& problem, Inputs& inputs) {
-  const int64_t first = first_unseen_key(problem);
+void poison_unused_rows(const Problem& problem, Inputs& inputs) {
+  for_each_row(inputs.q, [&](int64_t batch, int64_t token, TensorRow row) {
+    if (is_padding({batch, token}, problem)) std::ranges::fill(row.bytes(), kPoison);
+  });
   for (Tensor* tensor : {&inputs.k, &inputs.v})
-    for_each_row(*tensor, [&](int64_t key, TensorRow row) {
-      if (key >= first) std::ranges::fill(row.bytes(), kPoison);
+    for_each_row(*tensor, [&](int64_t batch, int64_t key, TensorRow row) {
+      if (!problem.sequence(batch).seen_keys().contains(key)) std::ranges::fill(row.bytes(), kPoison);
     });
 }
 

@@ -29,18 +29,20 @@ void fill_pattern(Pattern pattern, const Problem& problem, const Random& random,
 
 /// A query that needles are placed for. It looks along one column of K.
 struct Seeker {
-  int64_t token;
+  int64_t batch;
+  KeyRange keys;
   int64_t axis;
 };
 
-/// The halves of `fill_pattern`, for tensors of any batch and heads. Token t of `q` looks along axis t % hd.
+/// The parts of `fill_pattern`, for tensors of any number of queries and heads. Token t of `q` looks along axis t % hd.
 void fill_queries(Pattern pattern, const Problem& problem, const Random& random, Tensor& q);
 void fill_keys(Pattern pattern, const Problem& problem, const Random& random, std::span<const Seeker> seekers,
                Inputs& inputs);
+void fill_sinks(Pattern pattern, const Problem& problem, const Random& random, Tensor& sinks);
 
-/// The first key that no query sees; `sk` if all are seen.
-int64_t first_unseen_key(const Problem& problem);
-/// Writes NaN over the rows of K and V from there on.
-void poison_unseen_keys(const Problem& problem, Inputs& inputs);
+/// Whether some rows of the inputs must have no effect: keys that no query sees, and a ragged batch's padding.
+bool has_unused_rows(const Problem& problem);
+/// Writes NaN over them.
+void poison_unused_rows(const Problem& problem, Inputs& inputs);
 
 }  // namespace fmha

@@ -23,9 +23,15 @@ constexpr double kHidden = -std::numeric_limits<double>::infinity();
 /// What a block knows of each of its rows.
 struct RowState {
   explicit RowState(int64_t rows)
-      : keys(rows), query_norm(rows), maximum(rows, std::numeric_limits<double>::lowest()), weight(rows), error(rows) {}
+      : first_key(rows),
+        keys(rows),
+        query_norm(rows),
+        maximum(rows, std::numeric_limits<double>::lowest()),
+        weight(rows),
+        error(rows) {}
 
-  std::vector<double> keys;
+  std::vector<double> first_key;
+  std::vector<double> keys;  ///< how many it sees
   std::vector<double> query_norm;
   std::vector<double> maximum;
   std::vector<double> weight;
@@ -34,14 +40,24 @@ struct RowState {
 
 // Each of these takes one key, and its entry for every row of the block.
 
+FMHA_VECTORISED void cap(double limit, double* logits, int64_t count) {
+#pragma omp simd
+  for (int64_t r = 0; r < count; ++r) {
+    const double small = exp_nonpositive(-2 * std::abs(logits[r]) / limit);
+    logits[r] = std::copysign(limit * (1 - small) / (1 + small), logits[r]);
+  }
+}
+
 FMHA_VECTORISED void mask_and_track_maximum(double key, double* logits, RowState& rows) {
+  const double* first_key = rows.first_key.data();
   const double* keys = rows.keys.data();
   double* maximum = rows.maximum.data();
   const size_t count = rows.keys.size();
 #pragma omp simd
   for (size_t r = 0; r < count; ++r) {
     const double logit = logits[r];
-    const double masked = key < keys[r] ? logit : kHidden;
+    const double place = key - first_key[r];
+    const double masked = (place >= 0) & (place < keys[r]) ? logit : kHidden;
     const double before = maximum[r];
     logits[r] = masked;
     maximum[r] = masked > before ? masked : before;
@@ -115,7 +131,8 @@ class RowBlock {
         rows_(rows),
         options_(options),
         width_(round_up(std::ssize(rows), kMatrixTile)),
-        keys_(problem.visible_keys(std::ranges::max(rows, {}, &RowId::token).token)),
+        first_key_(keys_of(std::ranges::min(rows, {}, &RowId::token), problem).begin),
+        keys_(keys_of(std::ranges::max(rows, {}, &RowId::token), problem).end - first_key_),
         state_(width_),
         logits_(keys_, width_),
         key_norms_(keys_),
@@ -127,6 +144,7 @@ class RowBlock {
   void compute(size_t first_index, const AnswerSink& sink) {
     find_logits();
     sum_values();
+    if (inputs_.sinks) add_sinks();
     RowAnswer answer(problem_.hdv);
     for (int64_t r = 0; r < std::ssize(rows_); ++r) {
       finish_row({.maximum = state_.maximum[r],
@@ -143,10 +161,11 @@ class RowBlock {
 
  private:
   /// Widens a chunk of K or V, and returns how many keys it has.
-  int64_t read_chunk(const Tensor& tensor, int64_t first_key, Matrix& to) const {
-    const int64_t count = std::min(kChunkKeys, keys_ - first_key);
+  int64_t read_chunk(const Tensor& tensor, int64_t offset, Matrix& to) const {
+    const int64_t count = std::min(kChunkKeys, keys_ - offset);
     const int64_t head = rows_[0].head / problem_.group();
-    for (int64_t j = 0; j < count; ++j) tensor.read_row(tensor.row_index(rows_[0].batch, first_key + j, head), to[j]);
+    for (int64_t j = 0; j < count; ++j)
+      tensor.read_row(tensor.row_index(rows_[0].batch, first_key_ + offset + j, head), to[j]);
     return count;
   }
 
@@ -156,7 +175,10 @@ class RowBlock {
       const auto query = scaled_query(problem_, inputs_.q, index_of(rows_[r], problem_), options_.prescaled_q);
       for (int64_t d = 0; d < problem_.hd; ++d) queries[d][r] = query[d];
       state_.query_norm[r] = norm_of(query);
-      state_.keys[r] = static_cast<double>(problem_.visible_keys(rows_[r].token));
+      const KeyRange keys = keys_of(rows_[r], problem_);
+      state_.first_key[r] = static_cast<double>(keys.begin - first_key_);
+      state_.keys[r] = static_cast<double>(keys.size());
+      state_.maximum[r] = inputs_.sink_of(rows_[r].head).value_or(state_.maximum[r]);
     }
     return queries;
   }
@@ -177,6 +199,7 @@ class RowBlock {
                     .c = logits_[first],
                     .c_pitch = logits_.pitch()});
       for (int64_t j = 0; j < count; ++j) {
+        if (problem_.softcap) cap(*problem_.softcap, logits_[first + j], width_);
         mask_and_track_maximum(static_cast<double>(first + j), logits_[first + j], state_);
         if (options_.bounds != Bounds::kNone) key_norms_[first + j] = norm_of(std::span(chunk[j], problem_.hd));
       }
@@ -204,12 +227,24 @@ class RowBlock {
     }
   }
 
+  /// A sink counts as one more key, whose value is zero.
+  void add_sinks() {
+    const WeightError error_of(problem_);
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      const double sink = *inputs_.sink_of(rows_[r].head);
+      const double weight = exp_nonpositive(sink - state_.maximum[r]);
+      state_.weight[r] += weight;
+      state_.error[r] += error_of(weight, std::abs(sink), state_.keys[r]);
+    }
+  }
+
   const Problem& problem_;
   const Inputs& inputs_;
   std::span<const RowId> rows_;
   ReferenceOptions options_;
-  int64_t width_;  ///< the rows, padded with some that see no key
-  int64_t keys_;   ///< the most that a row sees
+  int64_t width_;      ///< the rows, padded with some that see no key
+  int64_t first_key_;  ///< that any row sees; the block counts keys from here
+  int64_t keys_;
   RowState state_;
   Matrix logits_;  ///< [key][row]; weights take their place
   std::vector<double> key_norms_;
@@ -224,11 +259,12 @@ int64_t block_rows_for(int64_t keys) {
 }
 
 std::vector<std::span<const RowId>> split_into_blocks(const Problem& problem, std::span<const RowId> rows) {
-  const auto most_rows = static_cast<size_t>(block_rows_for(problem.sk));
+  const auto most_rows = static_cast<size_t>(block_rows_for(longest_row(problem)));
   std::vector<std::span<const RowId>> blocks;
   while (!rows.empty()) {
     const auto shares_keys = [&](const RowId& row) {
-      return row.batch == rows[0].batch && row.head / problem.group() == rows[0].head / problem.group();
+      return row.batch == rows[0].batch && row.head / problem.group() == rows[0].head / problem.group() &&
+             keys_of(row, problem).begin <= keys_of(rows[0], problem).end + kChunkKeys;
     };
     size_t count = 1;
     while (count < std::min(most_rows, rows.size()) && shares_keys(rows[count])) ++count;
@@ -254,7 +290,7 @@ double reference_cost(const Problem& problem, double rows, double keys) {
   constexpr double kPerOutput = 100;  // to bound, store and compare an element of O
   const auto hd = static_cast<double>(problem.hd);
   const auto hdv = static_cast<double>(problem.hdv);
-  const double blocks = std::ceil(rows / static_cast<double>(block_rows_for(problem.sk)));
+  const double blocks = std::ceil(rows / static_cast<double>(block_rows_for(longest_row(problem))));
   const double width = std::max(rows, double{kMatrixTile});
   return keys * (width * (hd + 4 * hdv + kPerPair) + blocks * (hd + hdv) * kPerElement) + rows * hdv * kPerOutput;
 }

@@ -13,7 +13,7 @@ namespace fmha {
 using AnswerSink = std::function<void(size_t index, const RowAnswer& answer)>;
 
 /// Attention in fp64 for these rows, on all cores. It is quickest when rows of one KV head are listed together, in
-/// the order of their tokens. It never reads a key that none of the rows sees.
+/// the order of their tokens. It never reads a key that no query of their sequence sees.
 void compute_reference(const Problem& problem, const Inputs& inputs, std::span<const RowId> rows,
                        const ReferenceOptions& options, const AnswerSink& sink);
 

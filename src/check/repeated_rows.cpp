@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "check/prefix_reference.hpp"
+#include "check/range_reference.hpp"
 #include "core/parallel.hpp"
 #include "core/vectorised.hpp"
 
@@ -12,20 +12,23 @@ namespace {
 constexpr int64_t kDistinctRows = 32;      // enough for the gain test
 constexpr int64_t kMostHeadVariants = 16;  // under a mask, each costs an answer for every token
 constexpr int64_t kSeekers = 64;           // more needles on one axis would dilute each other
+constexpr int64_t kDistinctSinks = 4;
 constexpr uint16_t kSignBit = 0x8000;
 constexpr int64_t kRowsPerChunk = 1 << 13;
 
-Problem base_of(Problem problem) {
-  problem.batch = problem.heads = problem.kv_heads = 1;
-  problem.sq = kDistinctRows;
+/// One sequence, as long as the longest, with one head.
+Problem single_sequence(Problem problem) {
+  problem.batch = problem.kv_heads = problem.heads = 1;
+  problem.q_lens = problem.kv_lens = {};
   return problem;
 }
 
-int64_t head_variants(const Problem& problem) { return std::min(problem.group(), kMostHeadVariants); }
-
-/// With no mask, a distinct row has the same answer wherever it stands.
-bool answers_depend_on_token(const Problem& problem) {
-  return problem.mask != Mask::kNone || problem.sq * head_variants(problem) < kDistinctRows;
+Inputs make_base(const Problem& problem) {
+  Problem base = single_sequence(problem);
+  base.sq = kDistinctRows;
+  Inputs inputs(base);
+  if (problem.sinks) inputs.sinks.emplace(DType::kFp32, std::vector{kDistinctSinks});
+  return inputs;
 }
 
 std::vector<uint16_t> random_signs(int64_t count, Random random) {
@@ -62,60 +65,85 @@ void expand(const Tensor& base, const Source& source, const std::vector<uint16_t
 
 RepeatedRows::RepeatedRows(Pattern pattern, const Problem& problem, const Random& random)
     : problem_(problem),
-      base_(base_of(problem)),
+      base_(make_base(problem)),
       row_of_token_(problem.sq),
+      sink_of_head_(problem.heads),
       key_signs_(random_signs(problem.batch * problem.kv_heads * problem.hd, random.fork('a'))),
       value_signs_(random_signs(problem.batch * problem.kv_heads * problem.hdv, random.fork('b'))) {
-  Random rows = random.fork('r');
-  for (uint8_t& row : row_of_token_) row = rows.below(kDistinctRows);
+  Random draws = random.fork('r');
+  for (uint8_t& row : row_of_token_) row = draws.below(kDistinctRows);
+  for (uint8_t& sink : sink_of_head_) sink = problem.sinks ? draws.below(kDistinctSinks) : 0;
   fill_queries(pattern, problem, random, base_.q);
-  fill_keys(pattern, problem, random, choose_seekers(random.fork('s')), base_);
+  fill_keys(pattern, single_sequence(problem), random, choose_seekers(random.fork('s')), base_);
+  if (base_.sinks) fill_sinks(pattern, problem, random, *base_.sinks);
 }
 
-int64_t RepeatedRows::distinct_row(int64_t token, int64_t head_in_group) const {
-  return (row_of_token_[token] + head_in_group % kMostHeadVariants) % kDistinctRows;
+int64_t RepeatedRows::distinct_row(int64_t token, int64_t head) const {
+  return (row_of_token_[token] + head % problem_.group() % kMostHeadVariants) % kDistinctRows;
 }
 
-int64_t RepeatedRows::answer_of(int64_t token, int64_t head_in_group) const {
-  if (!answers_depend_on_token(problem_)) return distinct_row(token, head_in_group);
-  return token * head_variants(problem_) + head_in_group % kMostHeadVariants;
+int64_t RepeatedRows::kind_of(int64_t token, int64_t head) const {
+  return sink_of_head_[head] * kDistinctRows + distinct_row(token, head);
 }
 
 std::vector<Seeker> RepeatedRows::choose_seekers(Random random) const {
   std::vector<Seeker> seekers;
   for (int64_t i = 0; i < kSeekers; ++i) {
-    const int64_t token = i == 0 ? problem_.sq - 1 : random.below(problem_.sq);
-    seekers.push_back({token, distinct_row(token, i % head_variants(problem_)) % problem_.hd});
+    const Sequence sequence = problem_.sequence(random.below(problem_.batch));
+    if (sequence.sq == 0) continue;
+    const int64_t token = i == 0 ? sequence.sq - 1 : random.below(sequence.sq);
+    seekers.push_back({0, sequence.keys_of(token), distinct_row(token, i) % problem_.hd});
   }
   return seekers;
 }
 
 void RepeatedRows::fill(Inputs& inputs) const {
-  const int64_t group = problem_.group();
-  const auto query = [&](int64_t token, int64_t head) { return distinct_row(token, head % group); };
+  const auto query = [&](int64_t token, int64_t head) { return distinct_row(token, head); };
   const auto key = [](int64_t token, int64_t /*head*/) { return token; };
-  expand(base_.q, query, key_signs_, group, inputs.q);
+  expand(base_.q, query, key_signs_, problem_.group(), inputs.q);
   expand(base_.k, key, key_signs_, 1, inputs.k);
   expand(base_.v, key, value_signs_, 1, inputs.v);
+  for (int64_t head = 0; head < problem_.heads && inputs.sinks; ++head)
+    inputs.sinks->row(0).set(head, *base_.sink_of(sink_of_head_[head]));
+}
+
+std::vector<std::vector<KeyRange>> RepeatedRows::list_questions() const {
+  std::vector<std::vector<KeyRange>> questions(kDistinctRows * kDistinctSinks);
+  for (int64_t batch = 0; batch < problem_.distinct_sequences(); ++batch) {
+    const Sequence sequence = problem_.sequence(batch);
+    for (int64_t token = 0; token < sequence.sq; ++token) {
+      const KeyRange keys = sequence.keys_of(token);
+      for (int64_t head = 0; head < problem_.heads; ++head)
+        if (auto& ranges = questions[kind_of(token, head)]; ranges.empty() || ranges.back() != keys)
+          ranges.push_back(keys);
+    }
+  }
+  for (std::vector<KeyRange>& ranges : questions) {
+    std::ranges::sort(ranges);
+    ranges.erase(std::unique(ranges.begin(), ranges.end()), ranges.end());
+  }
+  return questions;
 }
 
 Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
-  const int64_t variants = head_variants(problem_);
-  Expectation expectation(problem_, ComparisonMethod::kRepeatedRows,
-                          answers_depend_on_token(problem_) ? problem_.sq * variants : kDistinctRows);
-  parallel_for(kDistinctRows, [&](int64_t row) {
-    PrefixReference reference(problem_, base_, row, options);
-    for (int64_t token = 0; token < problem_.sq; ++token) {
-      const int64_t variant = (row + kDistinctRows - row_of_token_[token]) % kDistinctRows;
-      if (variant >= variants) continue;
-      expectation.set_answer(answer_of(token, variant), reference.answer_over(problem_.visible_keys(token)));
-      if (!answers_depend_on_token(problem_)) break;
-    }
+  const std::vector<std::vector<KeyRange>> questions = list_questions();
+  std::vector<int64_t> first_answer = {0};
+  for (const auto& ranges : questions) first_answer.push_back(first_answer.back() + std::ssize(ranges));
+  Expectation expectation(problem_, ComparisonMethod::kRepeatedRows, first_answer.back());
+
+  parallel_for(kDistinctRows * (problem_.sinks ? kDistinctSinks : 1), [&](int64_t kind) {
+    if (questions[kind].empty()) return;
+    RangeReference reference(problem_, base_, kind % kDistinctRows, base_.sink_of(kind / kDistinctRows), options);
+    int64_t answer = first_answer[kind];
+    for (const KeyRange& keys : questions[kind]) expectation.set_answer(answer++, reference.answer_over(keys));
   });
-  parallel_chunks(row_count(problem_), 16 * kRowsPerChunk, [&](int64_t begin, int64_t end) {
+  parallel_chunks(row_count(problem_), 2 * kRowsPerChunk, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const RowId row = row_at(index, problem_);
-      expectation.assign(index, answer_of(row.token, row.head % problem_.group()));
+      if (is_padding(row, problem_)) continue;
+      const int64_t kind = kind_of(row.token, row.head);
+      const auto found = std::ranges::lower_bound(questions[kind], keys_of(row, problem_));
+      expectation.assign(index, first_answer[kind] + (found - questions[kind].begin()));
     }
   });
   auto sign = value_signs_.begin();
@@ -126,8 +154,12 @@ Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
 }
 
 double RepeatedRows::answer_bytes(const Problem& problem) {
-  const double tokens = problem.mask == Mask::kNone ? kDistinctRows : static_cast<double>(problem.sq);
-  return tokens * static_cast<double>(head_variants(problem)) * static_cast<double>(problem.hdv) * 2 * sizeof(float);
+  const int64_t kinds_per_token =
+      std::min(problem.heads, std::min(problem.group(), kMostHeadVariants) * (problem.sinks ? kDistinctSinks : 1));
+  const int64_t tokens = problem.is_ragged() ? real_row_count(problem) / problem.heads : problem.sq;
+  const int64_t distinct =
+      problem.mask == Mask::kNone ? std::min(tokens, kDistinctRows * problem.distinct_sequences()) : tokens;
+  return static_cast<double>(distinct) * static_cast<double>(kinds_per_token * problem.hdv) * 2 * sizeof(float);
 }
 
 }  // namespace fmha

@@ -11,7 +11,7 @@ namespace fmha {
 
 /// Inputs of any size whose every output is cheap to know. Each query is one of a few distinct rows, and each KV head
 /// holds the same keys and values under its own random signs: flipping a column of both Q and K leaves the logits
-/// alone, and flipping one of V flips that column of O.
+/// alone, and flipping one of V flips that column of O. Each sink is one of a few distinct values.
 class RepeatedRows {
  public:
   RepeatedRows(Pattern pattern, const Problem& problem, const Random& random);
@@ -19,19 +19,22 @@ class RepeatedRows {
   void fill(Inputs& inputs) const;
   Expectation expect(const ReferenceOptions& options) const;
 
-  /// The host memory that `expect` takes for its answers.
+  /// About the host memory that `expect` takes for its answers.
   static double answer_bytes(const Problem& problem);
 
  private:
   /// Which of the distinct rows a query is. Query heads that share a KV head hold different ones.
-  int64_t distinct_row(int64_t token, int64_t head_in_group) const;
-  /// Which answer serves a query.
-  int64_t answer_of(int64_t token, int64_t head_in_group) const;
+  int64_t distinct_row(int64_t token, int64_t head) const;
+  /// Its distinct row and its sink, as one number. Rows of one kind that see the same keys share an answer.
+  int64_t kind_of(int64_t token, int64_t head) const;
+  /// For each kind, the ranges of keys that its rows see, sorted.
+  std::vector<std::vector<KeyRange>> list_questions() const;
   std::vector<Seeker> choose_seekers(Random random) const;
 
   Problem problem_;
-  Inputs base_;  ///< the distinct rows, and one KV head
+  Inputs base_;  ///< the distinct rows and sinks, and one KV head
   std::vector<uint8_t> row_of_token_;
+  std::vector<uint8_t> sink_of_head_;
   std::vector<uint16_t> key_signs_;  ///< sign bits, as [batch][kv_heads][columns]
   std::vector<uint16_t> value_signs_;
 };

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "check/patterns.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
@@ -26,6 +25,7 @@ constexpr Role kK{"k", "[batch, sk, kv_heads, hd]", 4};
 constexpr Role kV{"v", "[batch, sk, kv_heads, hdv]", 4};
 constexpr Role kO{"o", "[batch, sq, heads, hdv]", 4};
 constexpr Role kLse{"lse", "[batch, heads, sq]", 3};
+constexpr Role kSinks{"sinks", "[heads]", 1};
 
 constexpr int64_t kRowsPerChunk = 1 << 13;
 
@@ -69,20 +69,22 @@ DType dtype_of(const SafetensorsFile& file, const Role& role, const std::vector<
                    role.name, stored, join(names, " or "));
 }
 
-/// Looks at the first `tokens` tokens of each batch entry.
-void require_finite(const SafetensorsFile& file, const Role& role, const Tensor& tensor, int64_t tokens) {
+/// The tokens of a sequence that have an effect.
+using UsedTokens = KeyRange (*)(const Sequence&);
+
+void require_finite(const SafetensorsFile& file, const Role& role, const Tensor& tensor, const Problem& problem,
+                    UsedTokens used) {
   const Shape& shape = tensor.shape();
   parallel_chunks(tensor.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
     std::vector<float> values(tensor.columns());
     for (int64_t row = begin; row < end; ++row) {
       const int64_t token = row / shape[2] % shape[1];
-      if (token >= tokens) continue;
+      if (!used(problem.sequence(row / shape[2] / shape[1])).contains(token)) continue;
       tensor.read_row(row, values.data());
       const auto bad = std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); });
       if (bad == values.end()) continue;
-      throw InputError("{}: {}{} is {}, and only keys that the mask hides from every query may be", file.path(),
-                       role.name, shape_text({row / shape[2] / shape[1], token, row % shape[2], bad - values.begin()}),
-                       *bad);
+      throw InputError("{}: {}{} is {}, and only padding, and keys that no query sees, may be", file.path(), role.name,
+                       shape_text({row / shape[2] / shape[1], token, row % shape[2], bad - values.begin()}), *bad);
     }
   });
 }
@@ -113,19 +115,31 @@ Problem problem_in(const SafetensorsFile& file, Problem problem) {
     throw InputError("{}: q has {} heads, which k's {} do not divide. The layout must be {}{}", file.path(),
                      problem.heads, problem.kv_heads, kQ.dimensions,
                      q[1] % k[1] == 0 ? "; these look like [batch, heads, tokens, hd]: save x.transpose(1, 2)" : "");
+  problem.sinks = file.find(kSinks.name) != nullptr;
+  if (problem.sinks) {
+    dtype_of(file, kSinks, {DType::kFp32});
+    require_shape(file, kSinks, {problem.heads});
+  }
   return problem;
 }
 
 void read_inputs(const SafetensorsFile& file, const Problem& problem, Inputs& inputs) {
-  const auto read = [&](const Role& role, Tensor& tensor, int64_t used_tokens) {
+  const auto read = [&](const Role& role, Tensor& tensor, UsedTokens used) {
     require_shape(file, role, tensor.shape());
     dtype_of(file, role, {tensor.dtype()});
     file.read(require(file, role), tensor.bytes());
-    require_finite(file, role, tensor, used_tokens);
+    require_finite(file, role, tensor, problem, used);
   };
-  read(kQ, inputs.q, problem.sq);
-  read(kK, inputs.k, first_unseen_key(problem));
-  read(kV, inputs.v, first_unseen_key(problem));
+  const UsedTokens seen_keys = [](const Sequence& sequence) { return sequence.seen_keys(); };
+  read(kQ, inputs.q, [](const Sequence& sequence) { return KeyRange{0, sequence.sq}; });
+  read(kK, inputs.k, seen_keys);
+  read(kV, inputs.v, seen_keys);
+  if (!inputs.sinks) return;
+  require_shape(file, kSinks, inputs.sinks->shape());
+  file.read(require(file, kSinks), inputs.sinks->bytes());
+  for (int64_t head = 0; head < problem.heads; ++head)
+    if (const double sink = *inputs.sink_of(head); !std::isfinite(sink))
+      throw InputError("{}: sinks[{}] is {}, and must be finite; -1e4 has no effect", file.path(), head, sink);
 }
 
 Outputs read_outputs(const SafetensorsFile& file, const Problem& problem) {
@@ -145,11 +159,18 @@ Outputs read_outputs(const SafetensorsFile& file, const Problem& problem) {
 void write_tensors(const std::string& path, const Problem& problem, const Inputs& inputs, const Outputs& outputs,
                    TensorMetadata metadata) {
   std::vector<TensorToWrite> tensors;
+  if (inputs.sinks) tensors.push_back(entry_for(kSinks, *inputs.sinks));
   if (outputs.lse) tensors.push_back(entry_for(kLse, *outputs.lse));  // the widest type first keeps all aligned
   tensors.insert(tensors.end(),
                  {entry_for(kO, outputs.o), entry_for(kQ, inputs.q), entry_for(kK, inputs.k), entry_for(kV, inputs.v)});
   metadata["mask"] = name_of(problem.mask);
   if (problem.scale) metadata["scale"] = fmt::format("{}", *problem.scale);
+  if (problem.window) metadata["window"] = std::to_string(*problem.window);
+  if (problem.softcap) metadata["softcap"] = fmt::format("{}", *problem.softcap);
+  if (problem.is_ragged()) {
+    metadata["q-lens"] = comma_list(problem.q_lens);
+    metadata["kv-lens"] = comma_list(problem.kv_lens);
+  }
   write_safetensors(path, tensors, metadata);
 }
 

@@ -9,7 +9,8 @@ namespace fmha {
 
 // Attention's tensors in a safetensors file. Each reader throws InputError, with the cause and the fix.
 
-/// `problem`, with the sizes and the dtype of the file's q, k and v. It reads only the header.
+/// `problem`, with the sizes and the dtype of the file's q, k and v, and sinks if it has them. It reads only the
+/// header.
 Problem problem_in(const SafetensorsFile& file, Problem problem = {});
 
 /// Refuses NaN and infinity, except in keys that no query sees: they would leave nothing to compare.
@@ -18,7 +19,7 @@ void read_inputs(const SafetensorsFile& file, const Problem& problem, Inputs& in
 /// `o`, and `lse` if the file has it.
 Outputs read_outputs(const SafetensorsFile& file, const Problem& problem);
 
-/// The metadata gains the problem's "mask" and "scale", which its shapes do not tell.
+/// The metadata gains what the shapes do not tell, under the names of the flags: "mask", "window", ...
 void write_tensors(const std::string& path, const Problem& problem, const Inputs& inputs, const Outputs& outputs,
                    TensorMetadata metadata);
 

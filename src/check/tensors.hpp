@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -33,16 +34,40 @@ inline RowId row_at(int64_t index, const Problem& problem) {
 
 inline int64_t row_count(const Problem& problem) { return problem.batch * problem.sq * problem.heads; }
 
+/// Whether the row lies past its sequence's length in a ragged batch, and so is neither read nor written.
+inline bool is_padding(const RowId& row, const Problem& problem) {
+  return problem.is_ragged() && row.token >= problem.q_lens[row.batch];
+}
+
+inline KeyRange keys_of(const RowId& row, const Problem& problem) {
+  return problem.sequence(row.batch).keys_of(row.token);
+}
+
+/// Whether the row has nothing to attend to, so that its LSE is infinite.
+inline bool is_empty(const RowId& row, const Problem& problem) {
+  return !problem.sinks && keys_of(row, problem).size() == 0;
+}
+
+/// No row sees more keys than this.
+inline int64_t longest_row(const Problem& problem) { return std::min(problem.sk, problem.window.value_or(problem.sk)); }
+
 /// Q, K and V as [batch, tokens, heads, columns], whatever layout the device uses.
 struct Inputs {
   explicit Inputs(const Problem& problem)
       : q(problem.dtype, {problem.batch, problem.sq, problem.heads, problem.hd}),
         k(problem.dtype, {problem.batch, problem.sk, problem.kv_heads, problem.hd}),
-        v(problem.dtype, {problem.batch, problem.sk, problem.kv_heads, problem.hdv}) {}
+        v(problem.dtype, {problem.batch, problem.sk, problem.kv_heads, problem.hdv}) {
+    if (problem.sinks) sinks.emplace(DType::kFp32, std::vector{problem.heads});
+  }
+
+  std::optional<double> sink_of(int64_t head) const {
+    return sinks ? std::optional<double>(sinks->at(0, head)) : std::nullopt;
+  }
 
   Tensor q;
   Tensor k;
   Tensor v;
+  std::optional<Tensor> sinks;
 };
 
 struct Outputs {

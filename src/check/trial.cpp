@@ -54,8 +54,7 @@ Trial Trial::of_file(const Problem& problem, const TrialSettings& settings, cons
 }
 
 bool Trial::poisons_unseen_keys() const {
-  return pattern_ && pattern_ != Pattern::kGauss && pattern_ != Pattern::kClassic &&
-         first_unseen_key(problem_) < problem_.sk;
+  return pattern_ && pattern_ != Pattern::kGauss && pattern_ != Pattern::kClassic && has_unused_rows(problem_);
 }
 
 const Expectation& Trial::expectation(bool prescaled_q) {

@@ -26,7 +26,7 @@ std::string layout_hint(const Problem& problem, const Verdict& verdict) {
 /// The flags that decide the verdict, as they were given or recorded.
 Method method_of_check(const Settings& settings) {
   Method method;
-  for (const char* name : {"mask", "scale", "min-cosine", "seed", "declare"})
+  for (const char* name : {"mask", "scale", "window", "softcap", "q-lens", "kv-lens", "min-cosine", "seed", "declare"})
     if (const Setting* setting = settings.find(name)) method[name] = join(setting->words(), ",");
   return method;
 }
@@ -65,7 +65,7 @@ Exit check(const Arguments& arguments) {
   const SafetensorsFile file(path);
   const Settings settings = settings_in(file).overridden_by(settings_of(arguments));
   const std::vector<Problem> problems = expand({settings}, problem_in(file)).front().problems;
-  if (problems.size() != 1) throw InputError("a file holds one output: give --mask and --scale one value each");
+  if (problems.size() != 1) throw InputError("a file holds one output: give each flag one value");
   const Destinations destinations(arguments, {path});
 
   const Problem& problem = problems.front();
@@ -99,7 +99,8 @@ Command check_command() {
           .operands = "FILE.safetensors",
           .fewest_operands = 1,
           .most_operands = 1,
-          .flags = key_flags({"mask", "causal", "scale", "seed"}) + own + Destinations::flags(),
+          .flags = key_flags({"mask", "causal", "scale", "window", "softcap", "q-lens", "kv-lens", "seed"}) + own +
+                   Destinations::flags(),
           .examples =
               "  fmha-bench check out.safetensors --mask causal\n\n"
               "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "config/ragged_batch.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -83,6 +84,35 @@ std::optional<double> parse_scale(const Setting& setting, std::string_view word)
   return scale;
 }
 
+bool means_off(std::string_view word) {
+  const std::string lower = to_lower(word);
+  return lower == "off" || lower == "none" || lower == "auto" || lower == "false";
+}
+
+std::optional<double> parse_softcap(const Setting& setting, std::string_view word) {
+  constexpr double kLeast = 1e-3, kMost = 1e4;
+  if (means_off(word) || setting.parse_number(word) == 0) return std::nullopt;
+  return Setting{setting.origin, {std::string(word)}}.number(kLeast, kMost);
+}
+
+bool parse_switch(const Setting& setting, std::string_view word) { return setting.parse_switch(word); }
+
+/// Sizes and ranges of them, among which "off" stands for the field's default.
+template <class Value>
+Axis<Problem> optional_size_axis(Value Problem::* field, const Setting& setting) {
+  Axis<Problem> axis;
+  for (const std::string& word : setting.words()) {
+    if (means_off(word)) {
+      axis.emplace_back([](Problem&) {});
+      continue;
+    }
+    for (const int64_t value : setting.parse_range(word, 1))
+      axis.emplace_back([field, value](Problem& problem) { problem.*field = value; });
+    require_within_limit(axis, setting);
+  }
+  return axis;
+}
+
 /// A tensor file's value takes the place of the default, and the user may only repeat it.
 template <class Value>
 void require_as_loaded(const Axis<Problem>& axis, const Setting& setting, const Problem& loaded, Value Problem::* field,
@@ -97,19 +127,28 @@ void require_as_loaded(const Axis<Problem>& axis, const Setting& setting, const 
 std::vector<Axis<Problem>> problem_axes(const Settings& settings, const std::optional<Problem>& loaded) {
   const std::string_view default_dtype = name_of(loaded.value_or(Problem{}).dtype);
   const Setting dtype = setting_or(settings, "dtype", default_dtype);
+  const Setting sinks = setting_or(settings, "sinks", loaded && loaded->sinks ? "true" : "false");
+  const std::optional<RaggedBatch> ragged = RaggedBatch::from(settings);
   std::vector<Axis<Problem>> axes{
       word_axis(&Problem::dtype, dtype, parse_dtype),
       word_axis(&Problem::mask, setting_or(settings, "mask", "none"), parse_enum<Mask>),
       word_axis(&Problem::v_layout, setting_or(settings, "v-layout", "row"), parse_enum<VLayout>),
       word_axis(&Problem::scale, setting_or(settings, "scale", "auto"), parse_scale),
+      optional_size_axis(&Problem::window, setting_or(settings, "window", "off")),
+      word_axis(&Problem::softcap, setting_or(settings, "softcap", "off"), parse_softcap),
+      optional_size_axis(&Problem::page_size, setting_or(settings, "page-size", "off")),
+      word_axis(&Problem::sinks, sinks, parse_switch),
   };
+  if (loaded) require_as_loaded(axes.back(), sinks, *loaded, &Problem::sinks, loaded->sinks ? "sinks" : "no sinks");
   if (loaded) require_as_loaded(axes.front(), dtype, *loaded, &Problem::dtype, default_dtype);
   for (const SizeAxis& size : kSizeAxes) {
+    if (ragged && ragged->decides(size.name)) continue;
     const std::string fallback = loaded ? std::to_string(*loaded.*size.field) : std::string(size.fallback);
     const Setting setting = setting_or(settings, size.name, fallback);
     axes.push_back(size_axis(size, setting));
     if (loaded) require_as_loaded(axes.back(), setting, *loaded, size.field, fallback);
   }
+  if (ragged) axes.push_back({[ragged, loaded](Problem& problem) { ragged->apply(problem, loaded); }});
   return axes;
 }
 
@@ -153,6 +192,10 @@ void require_possible(const Problem& problem, const Settings& settings) {
   if (problem.heads % problem.kv_heads != 0)
     setting_or(settings, "kv-heads", "")
         .fail(fmt::format("heads ({}) must be a multiple of kv-heads ({})", problem.heads, problem.kv_heads));
+  if (problem.window && problem.mask == Mask::kNone)
+    settings.find("window")->fail("a window needs a causal mask: add --mask causal");
+  if (problem.is_paged() && problem.v_layout != VLayout::kRow)
+    settings.find("page-size")->fail("pages hold V by rows: leave out --v-layout transposed");
 
   // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
   const double head_elements =
@@ -186,6 +229,7 @@ std::vector<std::string> flags_for(const Problem& problem) {
   };
   for (const SizeAxis& size : kSizeAxes) {
     const int64_t value = problem.*size.field;
+    if (problem.is_ragged() && (size.name == "batch" || size.name == "sq" || size.name == "sk")) continue;
     const bool follows = size.fallback == size.leader_name;
     if (follows ? value != problem.*size.leader : value != 1 || size.fallback != "1")
       add(size.name, std::to_string(value));
@@ -195,6 +239,14 @@ std::vector<std::string> flags_for(const Problem& problem) {
   if (problem.mask != usual.mask) add("mask", name_of(problem.mask));
   if (problem.v_layout != usual.v_layout) add("v-layout", name_of(problem.v_layout));
   if (problem.scale) add("scale", fmt::format("{}", *problem.scale));
+  if (problem.window) add("window", std::to_string(*problem.window));
+  if (problem.softcap) add("softcap", fmt::format("{}", *problem.softcap));
+  if (problem.sinks) flags.emplace_back("--sinks");
+  if (problem.is_paged()) add("page-size", std::to_string(problem.page_size));
+  if (problem.is_ragged()) {
+    add("q-lens", comma_list(problem.q_lens));
+    add("kv-lens", comma_list(problem.kv_lens));
+  }
   return flags;
 }
 

@@ -23,7 +23,13 @@ const std::vector<Key>& keys() {
       {"mask", kProblem, "LIST", "none, causal (aligned bottom right), causal-top-left [none]"},
       {"causal", kProblem, "", "The same as --mask causal"},
       {"scale", kProblem, "LIST", "Softmax scale [1/sqrt(hd)]"},
+      {"window", kProblem, "LIST", "With a causal mask: the last so many keys, the query's own included [off]"},
+      {"softcap", kProblem, "LIST", "Logits become CAP tanh(logit / CAP) [off]"},
+      {"sinks", kProblem, "", "One more logit for each head joins the softmax's sum"},
       {"v-layout", kProblem, "LIST", "row, transposed [row]"},
+      {"page-size", kProblem, "LIST", "Keys in a page of a paged KV cache [off]"},
+      {"q-lens", kProblem, "N,N,...", "One ragged batch: the queries of each sequence [sq each]"},
+      {"kv-lens", kProblem, "N,N,...", "And their keys [--q-lens]"},
 
       {"kernel", kCandidate, "LIST", "Names, globs, auto, all or cudnn [auto]", {"kernels"}},
       {"tile-m", kCandidate, "LIST", "Query rows in a tile [tuned]"},

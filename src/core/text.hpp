@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,8 @@ std::string to_lower(std::string_view text);
 /// Keeps empty parts: "a,,b" has three.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+/// Such as "3,0,12".
+std::string comma_list(const std::vector<int64_t>& numbers);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 /// The name that `word` is most likely a misspelling of, if any is close.

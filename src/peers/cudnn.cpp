@@ -63,7 +63,9 @@ void describe_attention(fe::graph::Graph& graph, const Problem& problem) {
                        .set_generate_stats(true)
                        .set_attn_scale(static_cast<float>(problem.softmax_scale()));
   // Each mask takes the simplest form that means the same, since cuDNN has faster engines for those.
-  if (problem.visible_keys(0) < problem.sk)
+  const bool slides = problem.first_visible_key(problem.sq - 1) > 0;
+  if (slides) attention.set_diagonal_band_left_bound(*problem.window);
+  if (slides || problem.visible_keys(0) < problem.sk)
     attention.set_diagonal_band_right_bound(0).set_diagonal_alignment(
         problem.diagonal() == 0 ? fe::DiagonalAlignment_t::TOP_LEFT : fe::DiagonalAlignment_t::BOTTOM_RIGHT);
 
@@ -140,6 +142,8 @@ OrUnsupported<std::string> cudnn_version() {
 OrUnsupported<std::unique_ptr<CudnnAttention>> make_cudnn_attention(const Problem& problem, Gpu& gpu) {
   if (const auto version = cudnn_version(); !version) return version.why();
   if (problem.v_layout != VLayout::kRow) return unsupported("cuDNN takes V only by rows: use --v-layout row");
+  if (problem.softcap || problem.sinks || problem.is_ragged() || problem.is_paged())
+    return unsupported("the cuDNN peer is not set up for a softcap, sinks, ragged batches or pages");
   auto attention = std::make_unique<FrontendAttention>(gpu);
   if (auto status = attention->build(problem); status.is_bad())
     return unsupported("cuDNN refuses it: {}", status.get_message());

@@ -86,7 +86,7 @@ std::string id_of(const Problem& problem) {
 
 Work work_of(const Problem& problem) {
   const int64_t width = problem.hd + problem.hdv;
-  const int64_t distinct = problem.is_ragged() ? problem.batch : 1;
+  const int64_t distinct = problem.distinct_sequences();
   const int64_t copies = problem.batch / distinct;
   Work work{.bytes = problem.sinks ? problem.heads * element_bytes(DType::kFp32) : 0};
   for (int64_t b = 0; b < distinct; ++b) {

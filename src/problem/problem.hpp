@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -27,7 +28,7 @@ struct KeyRange {
   int64_t begin = 0;
   int64_t end = 0;
 
-  bool operator==(const KeyRange&) const = default;
+  auto operator<=>(const KeyRange&) const = default;
   int64_t size() const { return end - begin; }
   bool contains(int64_t key) const { return key >= begin && key < end; }
 };
@@ -82,6 +83,9 @@ struct Problem {
     return is_ragged() ? sequence_of(q_lens[batch_index], kv_lens[batch_index]) : sequence_of(sq, sk);
   }
   Sequence sequence_of(int64_t queries, int64_t keys) const;
+
+  /// How many entries can differ from each other: the batch if it is ragged, else 1.
+  int64_t distinct_sequences() const { return is_ragged() ? batch : 1; }
 
   // Those of a sequence of `sq` by `sk`, as every entry of an even batch is.
   int64_t diagonal() const { return sequence_of(sq, sk).diagonal; }

@@ -33,7 +33,20 @@ bool follows(const Problem& problem) {
   return problem.*Field == problem.*Leader;
 }
 
-std::string scale_text(const Problem& problem) { return problem.scale ? fmt::format("{}", *problem.scale) : ""; }
+template <auto Field>
+std::string optional_text(const Problem& problem) {
+  return problem.*Field ? fmt::format("{}", *(problem.*Field)) : "";
+}
+
+template <auto Field>
+std::string lengths_text(const Problem& problem) {
+  constexpr size_t kMostListed = 6;
+  const std::vector<int64_t>& lengths = problem.*Field;
+  if (lengths.size() <= kMostListed) return comma_list(lengths);
+  return fmt::format("{} to {}", std::ranges::min(lengths), std::ranges::max(lengths));
+}
+
+std::string sinks_text(const Problem& problem) { return problem.sinks ? "yes" : "no"; }
 
 void add_lines(std::vector<std::string>& lines, std::string_view text) {
   for (std::string& line : split(trim(text), '\n')) lines.push_back(std::move(line));
@@ -80,7 +93,13 @@ const std::vector<ProblemField>& problem_fields() {
       {"dtype", false, name_text<&Problem::dtype>},
       {"mask", false, name_text<&Problem::mask>, is_default<&Problem::mask>},
       {"v_layout", false, name_text<&Problem::v_layout>, is_default<&Problem::v_layout>},
-      {"scale", true, scale_text, is_default<&Problem::scale>},
+      {"scale", true, optional_text<&Problem::scale>, is_default<&Problem::scale>},
+      {"window", true, optional_text<&Problem::window>, is_default<&Problem::window>},
+      {"softcap", true, optional_text<&Problem::softcap>, is_default<&Problem::softcap>},
+      {"sinks", false, sinks_text, is_default<&Problem::sinks>},
+      {"page_size", true, size_text<&Problem::page_size>, is_default<&Problem::page_size>},
+      {"q_lens", false, lengths_text<&Problem::q_lens>, is_default<&Problem::q_lens>},
+      {"kv_lens", false, lengths_text<&Problem::kv_lens>, is_default<&Problem::kv_lens>},
   };
   return kFields;
 }

@@ -23,6 +23,12 @@ void fields(Problem& problem, auto& field) {
   field("mask", problem.mask);
   field("v_layout", problem.v_layout);
   field("scale", problem.scale);
+  field("window", problem.window);
+  field("softcap", problem.softcap);
+  field("sinks", problem.sinks);
+  field("q_lens", problem.q_lens);
+  field("kv_lens", problem.kv_lens);
+  field("page_size", problem.page_size);
 }
 
 void fields(Request& request, auto& field) {

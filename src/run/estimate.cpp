@@ -21,7 +21,7 @@ constexpr double kFixedHostBytes = 200e6;  // staging and the reference's scratc
 
 struct TensorBytes {
   double inputs;
-  double transposed_v;
+  double rearranged;  ///< the host holds these twice
   double outputs;
   double rows;
 };
@@ -30,10 +30,13 @@ TensorBytes tensor_bytes(const Problem& problem) {
   const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
   const int element = element_bytes(problem.dtype);
   const double rows = product(problem.batch, problem.heads, problem.sq);
-  const double keys = product(problem.batch, problem.kv_heads, problem.sk);
+  const double keys = product(problem.batch, problem.kv_heads, problem.sk + problem.page_size);
+  const double k = product(keys, problem.hd, element);
   const double v = product(keys, problem.hdv, element);
-  return {.inputs = product(rows + keys, problem.hd, element) + v,
-          .transposed_v = problem.v_layout == VLayout::kTransposed ? v : 0,
+  return {.inputs = product(rows, problem.hd, element) + k + v,
+          .rearranged = problem.is_paged()                         ? k + v
+                        : problem.v_layout == VLayout::kTransposed ? v
+                                                                   : 0,
           .outputs = product(rows, problem.hdv, element) + product(rows, sizeof(float)),
           .rows = rows};
 }
@@ -42,7 +45,8 @@ double call_seconds(const Problem& problem, const DeviceSpec& device) {
   const auto sq = static_cast<double>(problem.sq);
   const double rows = static_cast<double>(problem.group()) * sq;
   const double flops_per_row = 2 * static_cast<double>(problem.batch) * static_cast<double>(problem.kv_heads) *
-                               static_cast<double>(problem.sk) * static_cast<double>(problem.hd + problem.hdv);
+                               static_cast<double>(longest_row(problem)) *
+                               static_cast<double>(problem.hd + problem.hdv);
   if (!device.simulated) return rows * flops_per_row / kGpuFlopsPerSecond;
   return std::max(rows, kSimulatedTileRows) * flops_per_row / kSimulatedFlopsPerCoreSecond / usable_cores();
 }
@@ -67,7 +71,7 @@ JobEstimate estimate_job(const Job& job, const RunOptions& options, const Device
 
   const double device_bytes = bytes.inputs + bytes.outputs * (timed ? 2 : 1);
   const double answer_bytes = RepeatedRows::answer_bytes(job.problem) + bytes.rows * sizeof(int64_t);
-  return {.host_bytes = bytes.inputs + bytes.transposed_v + bytes.outputs + answer_bytes + kFixedHostBytes +
+  return {.host_bytes = bytes.inputs + bytes.rearranged + bytes.outputs + answer_bytes + kFixedHostBytes +
                         (device.simulated ? device_bytes : 0),
           .device_bytes = device_bytes,
           .seconds = shared_seconds + static_cast<double>(job.entrants.size()) * seconds_each};

@@ -56,14 +56,37 @@ class Shrinker {
     while (size - passes > 1) try_size(std::midpoint(passes, size));
   }
 
+  /// Tries an even batch, then leaves out one sequence after another, then shortens those that stay.
+  void shrink_ragged_batch() {
+    if (attempt([](Case& changed) { changed.problem.q_lens = changed.problem.kv_lens = {}; })) return;
+    const auto refit = [](Problem& problem) { set_lengths(problem, problem.q_lens, problem.kv_lens); };
+    const Problem& now = best_.problem;
+    for (int64_t b = now.batch - 1; b >= 0; --b) {
+      if (std::reduce(now.q_lens.begin(), now.q_lens.end()) == now.q_lens[b]) continue;  // no query would be left
+      attempt([&](Case& changed) {
+        for (auto* lengths : {&changed.problem.q_lens, &changed.problem.kv_lens}) lengths->erase(lengths->begin() + b);
+        refit(changed.problem);
+      });
+    }
+    for (const auto lengths : {&Problem::q_lens, &Problem::kv_lens})
+      for (int64_t b = 0; b < now.batch; ++b)
+        minimise((now.*lengths)[b], [&](Problem& problem, int64_t size) {
+          (problem.*lengths)[b] = size;
+          refit(problem);
+        });
+  }
+
   void shrink_sizes() {
     const Problem& now = best_.problem;
-    minimise(now.batch, [](Problem& problem, int64_t size) { problem.batch = size; });
+    if (now.is_ragged()) shrink_ragged_batch();
+    if (!now.is_ragged()) minimise(now.batch, [](Problem& problem, int64_t size) { problem.batch = size; });
     minimise(now.kv_heads, [](Problem& problem, int64_t size) {
       problem.heads = size * problem.group();
       problem.kv_heads = size;
     });
     minimise(now.group(), [](Problem& problem, int64_t size) { problem.heads = size * problem.kv_heads; });
+    if (now.window) minimise(*now.window, [](Problem& problem, int64_t size) { problem.window = size; });
+    if (now.is_ragged()) return;
     if (now.sq == now.sk) minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = problem.sk = size; });
     minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = size; });
     minimise(now.sk, [](Problem& problem, int64_t size) { problem.sk = size; });
@@ -71,7 +94,11 @@ class Shrinker {
 
   void drop_features() {
     const Problem plain;
-    attempt([&](Case& changed) { changed.problem.mask = plain.mask; });
+    attempt([&](Case& changed) { changed.problem.page_size = plain.page_size; });
+    attempt([&](Case& changed) { changed.problem.sinks = plain.sinks; });
+    attempt([&](Case& changed) { changed.problem.softcap = plain.softcap; });
+    attempt([&](Case& changed) { changed.problem.window = plain.window; });
+    if (!best_.problem.window) attempt([&](Case& changed) { changed.problem.mask = plain.mask; });
     attempt([&](Case& changed) { changed.problem.scale = plain.scale; });
     attempt([&](Case& changed) { changed.problem.v_layout = plain.v_layout; });
     attempt([&](Case& changed) { changed.problem.dtype = plain.dtype; });

@@ -99,6 +99,29 @@ TEST_F(DiagnosisTest, EachModelledFaultIsNamedAsItself) {
   }
 }
 
+TEST(Diagnosis, NamesFaultsInTheOptionalFeatures) {
+  Problem problem{.heads = 2, .mask = Mask::kCausal, .window = 150, .softcap = 2, .sinks = true};
+  set_lengths(problem, {0, 9, 20}, {400, 300, 330});
+  Inputs inputs(problem);
+  Trial trial = Trial::of_pattern(Pattern::kGauss, problem, {}, inputs);
+  const auto cause_of = [&](void (*misread)(Problem&)) {
+    Problem misread_problem = problem;
+    misread(misread_problem);
+    Verdict verdict;
+    trial.judge_into(verdict, plain_attention(misread_problem, inputs), false);
+    return verdict.diagnosis ? verdict.diagnosis->cause : "passes";
+  };
+  EXPECT_EQ(cause_of([](Problem&) {}), "passes");
+  EXPECT_EQ(cause_of([](Problem& wrong) { wrong.window = 151; }), "window-off-by-one");
+  EXPECT_EQ(cause_of([](Problem& wrong) { wrong.window.reset(); }), "window-ignored");
+  EXPECT_EQ(cause_of([](Problem& wrong) { wrong.softcap.reset(); }), "softcap-ignored");
+  EXPECT_EQ(cause_of([](Problem& wrong) { wrong.sinks = false; }), "sink-wrong");
+  EXPECT_EQ(cause_of([](Problem& wrong) { wrong.kv_lens = {400, 400, 400}; }), "length-ignored");
+  EXPECT_EQ(cause_of([](Problem& wrong) { wrong.scale = 0.25; }), "wrong-scale");
+  for (const FaultReach& reach : plant_known_faults({problem}, patterns_named({}), 1))
+    EXPECT_TRUE(reach.fault->concerns == nullptr || reach.detection == Detection::kCaught) << reach.fault->cause;
+}
+
 std::map<std::string_view, Detection> detections(const std::vector<Problem>& sweep,
                                                  const std::vector<std::string>& inputs) {
   std::map<std::string_view, Detection> by_cause;

@@ -56,7 +56,7 @@ TEST(Patterns, EachBlockOfTheCombShowsInItsOwnColumn) {
 TEST(Patterns, OnlyUnseenKeysArePoisoned) {
   const Problem problem{.batch = 2, .sq = 3, .sk = 5, .mask = Mask::kCausalTopLeft};
   Inputs inputs = inputs_of(Pattern::kRising, problem);
-  poison_unseen_keys(problem, inputs);
+  poison_unused_rows(problem, inputs);
   for (int64_t row = 0; row < 10; ++row) {
     EXPECT_EQ(std::isnan(inputs.k.at(row, 63)), row % 5 >= 3);
     EXPECT_EQ(std::isnan(inputs.v.at(row, 0)), row % 5 >= 3);

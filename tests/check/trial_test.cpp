@@ -17,15 +17,25 @@ using testing::HasSubstr;
 
 Problem random_problem(Random& random) {
   const int64_t kv_heads = 1 + random.below(2);
-  return {.batch = 1 + random.below(2),
-          .heads = kv_heads * (random.below(5) == 0 ? 17 : 1 + random.below(3)),
-          .kv_heads = kv_heads,
-          .sq = 1 + random.below(random.below(2) == 0 ? 3 : 50),
-          .sk = 1 + random.below(150),
-          .hd = 1 + random.below(24),
-          .hdv = 1 + random.below(24),
-          .dtype = random.below(2) == 0 ? DType::kBf16 : DType::kFp16,
-          .mask = static_cast<Mask>(random.below(3))};
+  Problem problem{.batch = 1 + random.below(2),
+                  .heads = kv_heads * (random.below(5) == 0 ? 17 : 1 + random.below(3)),
+                  .kv_heads = kv_heads,
+                  .sq = 1 + random.below(random.below(2) == 0 ? 3 : 50),
+                  .sk = 1 + random.below(150),
+                  .hd = 1 + random.below(24),
+                  .hdv = 1 + random.below(24),
+                  .dtype = random.below(2) == 0 ? DType::kBf16 : DType::kFp16,
+                  .mask = static_cast<Mask>(random.below(3))};
+  if (problem.mask != Mask::kNone && random.below(2) == 0) {
+    problem.sk *= 5;
+    problem.window = 1 + random.below(problem.sk);
+  }
+  if (random.below(3) == 0) problem.softcap = 30;
+  problem.sinks = random.below(3) == 0;
+  if (random.below(3) == 0)
+    set_lengths(problem, {random.below(3), problem.sq, random.below(9)},
+                {problem.sk, random.below(problem.sk), random.below(2)});
+  return problem;
 }
 
 /// The expectation itself, rounded: a right output at any size. Rows with no answer are zero.
@@ -45,11 +55,11 @@ Outputs outputs_from(const Problem& problem, const Expectation& expectation) {
 
 TEST(Trial, PlainAttentionPassesOnRandomProblems) {
   Random random(1);
-  for (int i = 0; i < 48; ++i) {
+  for (int i = 0; i < 96; ++i) {
     const Problem problem = random_problem(random);
     Inputs inputs(problem);
     Trial trial = Trial::of_pattern(static_cast<Pattern>(i % 8), problem, {}, inputs);
-    poison_unseen_keys(problem, inputs);
+    poison_unused_rows(problem, inputs);
     const Comparison comparison = trial.judge(plain_attention(problem, inputs), false);
     EXPECT_TRUE(comparison.passed) << id_of(problem) << ": " << comparison.reason;
     EXPECT_EQ(comparison.compared_elements, comparison.total_elements);
@@ -58,7 +68,7 @@ TEST(Trial, PlainAttentionPassesOnRandomProblems) {
 
 TEST(RepeatedRows, GiveTheAnswersAndBoundsOfTheFullReference) {
   Random random(2);
-  for (int i = 0; i < 70; ++i) {
+  for (int i = 0; i < 140; ++i) {
     const Problem problem = random_problem(random);
     const ReferenceOptions options{.bounds = Bounds::kTight, .prescaled_q = i % 2 == 0};
     Inputs inputs(problem);
@@ -67,11 +77,13 @@ TEST(RepeatedRows, GiveTheAnswersAndBoundsOfTheFullReference) {
     const Expectation cheap = repeated.expect(options);
     const Expectation full = expect_within(kPatternBudget, problem, inputs, options, 1);
     for (int64_t index = 0; index < row_count(problem); ++index) {
+      ASSERT_EQ(cheap.covers(index), full.covers(index));
+      if (!full.covers(index)) continue;
       const ExpectedRow a = cheap.row(index), b = full.row(index);
       ASSERT_TRUE(a.lse == b.lse || std::abs(a.lse - b.lse) < 1e-10) << id_of(problem);
       const int64_t d = index % problem.hdv;
       ASSERT_NEAR(a.o[d] * a.signs[d], b.o[d], 1e-6) << id_of(problem);
-      ASSERT_NEAR(a.o_bound[d] / b.o_bound[d], 1, 0.01) << id_of(problem);  // its drift allows for all sk keys
+      ASSERT_NEAR(a.o_bound[d] / b.o_bound[d], 1, 0.03) << id_of(problem);  // its drift allows for all sk keys
     }
   }
 }

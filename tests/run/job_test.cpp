@@ -21,19 +21,33 @@ using testing::HasSubstr;
 
 std::byte* memory_of(const Bindings& buffers, const char* name) { return FakeGpu::at(buffers.at(name)); }
 
+void gather(const Problem& problem, const Bindings& buffers, const char* name, const TensorLayout& layout, Tensor& to) {
+  for (int64_t row = 0; row < to.rows(); ++row) {
+    int64_t outer = row / problem.kv_heads / problem.sk;
+    int64_t key = row / problem.kv_heads % problem.sk;
+    if (problem.is_paged()) {
+      const auto* table = reinterpret_cast<const int32_t*>(memory_of(buffers, "page_table"));
+      outer = table[outer * pages_per_sequence(problem) + key / problem.page_size];
+      key %= problem.page_size;
+    }
+    const int64_t start =
+        outer * layout.batch_stride + key * layout.token_stride + row % problem.kv_heads * layout.head_stride;
+    const std::byte* from = memory_of(buffers, name) + 2 * start;
+    std::byte* into = to.row(row).bytes().data();
+    if (layout.column_stride == 1)
+      std::memcpy(into, from, 2 * to.columns());
+    else
+      for (int64_t d = 0; d < to.columns(); ++d) std::memcpy(into + 2 * d, from + 2 * d * layout.column_stride, 2);
+  }
+}
+
 void attend(const Problem& problem, const Bindings& buffers) {
   Inputs inputs(problem);
   std::memcpy(inputs.q.bytes().data(), memory_of(buffers, "q"), inputs.q.bytes().size());
-  std::memcpy(inputs.k.bytes().data(), memory_of(buffers, "k"), inputs.k.bytes().size());
-  const TensorLayout v = layout_of(problem).v;
-  for (int64_t row = 0; row < inputs.v.rows(); ++row) {
-    const int64_t key = row / problem.kv_heads;
-    const int64_t start =
-        key / problem.sk * v.batch_stride + key % problem.sk * v.token_stride + row % problem.kv_heads * v.head_stride;
-    const std::byte* from = memory_of(buffers, "v") + 2 * start;
-    std::byte* to = inputs.v.row(row).bytes().data();
-    for (int64_t d = 0; d < problem.hdv; ++d) std::memcpy(to + 2 * d, from + 2 * d * v.column_stride, 2);
-  }
+  if (problem.sinks)
+    std::memcpy(inputs.sinks->bytes().data(), memory_of(buffers, "sinks"), inputs.sinks->bytes().size());
+  gather(problem, buffers, "k", layout_of(problem).k, inputs.k);
+  gather(problem, buffers, "v", layout_of(problem).v, inputs.v);
   const Outputs outputs = plain_attention(problem, inputs);
   std::ranges::copy(outputs.o.bytes(), memory_of(buffers, "o"));
   std::ranges::copy(outputs.lse->bytes(), memory_of(buffers, "lse"));
@@ -131,6 +145,26 @@ TEST_F(JobTest, TransposedVIsPaddedWithNan) {
   problem.v_layout = VLayout::kTransposed;
   const auto look = [&](const Bindings& buffers) { EXPECT_EQ(memory_of(buffers, "v")[2 * problem.sk], kPoison); };
   EXPECT_EQ(result_of(kernel(look)).status, Status::kPass);
+}
+
+TEST_F(JobTest, PagesAreShuffledAndAllThatIsUnusedIsNan) {
+  problem = {.heads = 2, .hd = 16, .hdv = 8, .mask = Mask::kCausal, .window = 20, .sinks = true, .page_size = 5};
+  set_lengths(problem, {2, 0, 3}, {37, 9, 0});
+  const auto look = [&](const Bindings& buffers) {
+    const std::span table(reinterpret_cast<const int32_t*>(memory_of(buffers, "page_table")), 3 * 8);
+    const auto slot_of_k = [&](int32_t page, int64_t slot) {
+      return memory_of(buffers, "k")[(page * 5 + slot) * 32 + 1];
+    };
+    EXPECT_FALSE(std::ranges::is_sorted(table.first(8)));
+    EXPECT_NE(slot_of_k(table[7], 1), kPoison);
+    EXPECT_EQ(slot_of_k(table[7], 2), kPoison);
+    EXPECT_EQ(slot_of_k(table[8 + 2], 0), kPoison);
+  };
+  const Result result = result_of(kernel(look));
+  EXPECT_EQ(result.status, Status::kPass) << result.reason;
+  EXPECT_EQ(result.check->comparisons[0].total_elements, 5 * 2 * (8 + 1));
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "o")[2 * 32] = {}; }, "stray-write",
+                 "row 2 of batch entry 0");
 }
 
 TEST_F(JobTest, AWrongAnswerFailsAndNamesItsElement) {

@@ -39,6 +39,17 @@ TEST(Shrink, KeepsWhatTheFaultNeedsAndAsksNothingTwice) {
   EXPECT_LT(asked.size(), 100);
 }
 
+TEST(Shrink, KeepsOnlyTheSequencesAndFeaturesThatMatter) {
+  Case failing{{.mask = Mask::kCausal, .window = 500, .softcap = 50, .sinks = true, .page_size = 16}};
+  set_lengths(failing.problem, {7, 9, 0, 4}, {900, 0, 33, 1000});
+  const Case smallest = shrink(failing, [](const Case& tried) {
+    return std::ranges::count(tried.problem.kv_lens, 0) > 0 && tried.problem.sk > 64 && tried.problem.is_paged();
+  });
+  Case expected{{.page_size = 16}};
+  set_lengths(expected.problem, {1, 1}, {65, 0});
+  EXPECT_EQ(smallest, expected);
+}
+
 TEST(Shrink, ACaseThatIsTheOnlyOneToFailStays) {
   EXPECT_EQ(shrink(kLarge, [](const Case& tried) { return tried == kLarge; }), kLarge);
 }

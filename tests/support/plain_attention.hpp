@@ -17,23 +17,25 @@ struct PlainRow {
 
 /// The definition of attention, sharing nothing with the reference.
 inline PlainRow plain_attention(const Problem& problem, const Inputs& inputs, const RowId& row) {
-  const int64_t keys = problem.visible_keys(row.token);
-  PlainRow answer{std::vector<double>(problem.hdv), -std::numeric_limits<double>::infinity()};
-  if (keys == 0) return answer;
+  const KeyRange keys = keys_of(row, problem);
   const auto key_row = [&](int64_t key) { return inputs.k.row_index(row.batch, key, row.head / problem.group()); };
-  std::vector<double> logits(keys), q(problem.hd), k(problem.hd), v(problem.hdv);
+  std::vector<double> logits, q(problem.hd), k(problem.hd), v(problem.hdv);
   inputs.q.read_row(index_of(row, problem), q.data());
-  for (int64_t key = 0; key < keys; ++key) {
+  for (int64_t key = keys.begin; key < keys.end; ++key) {
     inputs.k.read_row(key_row(key), k.data());
-    logits[key] = problem.softmax_scale() * std::inner_product(q.data(), q.data() + q.size(), k.data(), 0.0);
+    const double logit = problem.softmax_scale() * std::inner_product(q.data(), q.data() + q.size(), k.data(), 0.0);
+    logits.push_back(problem.softcap ? *problem.softcap * std::tanh(logit / *problem.softcap) : logit);
   }
+  if (problem.sinks) logits.push_back(inputs.sinks->at(0, row.head));
+  PlainRow answer{std::vector<double>(problem.hdv), -std::numeric_limits<double>::infinity()};
+  if (logits.empty()) return answer;
   const double maximum = std::ranges::max(logits);
   double total = 0;
   for (const double logit : logits) total += std::exp(logit - maximum);
   answer.lse = maximum + std::log(total);
-  for (int64_t key = 0; key < keys; ++key) {
+  for (int64_t key = keys.begin; key < keys.end; ++key) {
     inputs.v.read_row(key_row(key), v.data());
-    const double probability = std::exp(logits[key] - answer.lse);
+    const double probability = std::exp(logits[key - keys.begin] - answer.lse);
     double* o = answer.o.data();
     for (const double* value = v.data(); value != v.data() + problem.hdv; ++value) *o++ += probability * *value;
   }
@@ -48,8 +50,11 @@ inline void store_row(const Problem& problem, const RowId& row, const PlainRow& 
 
 inline Outputs plain_attention(const Problem& problem, const Inputs& inputs) {
   Outputs outputs(problem);
+  std::ranges::fill(outputs.o.bytes(), kPoison);
+  std::ranges::fill(outputs.lse->bytes(), kPoison);
   for (int64_t index = 0; index < row_count(problem); ++index)
-    store_row(problem, row_at(index, problem), plain_attention(problem, inputs, row_at(index, problem)), outputs);
+    if (!is_padding(row_at(index, problem), problem))
+      store_row(problem, row_at(index, problem), plain_attention(problem, inputs, row_at(index, problem)), outputs);
   return outputs;
 }
 

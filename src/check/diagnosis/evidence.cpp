@@ -50,6 +50,7 @@ RowEvidence Evidence::row(const RowId& id) const {
                   .expected = std::vector<double>(problem.hdv),
                   .bound = std::vector<double>(problem.hdv, kInfinity),
                   .lse_bound = kInfinity};
+  if (is_padding(id, problem)) return row;
   outputs.o.read_row(index, row.got.data());
   if (expectation.covers(index)) {
     const ExpectedRow answer = expectation.row(index);
@@ -57,7 +58,7 @@ RowEvidence Evidence::row(const RowId& id) const {
     std::copy_n(answer.o_bound, problem.hdv, row.bound.begin());
     row.expected_lse = answer.lse;
     row.lse_bound = answer.lse_bound;
-  } else if (problem.visible_keys(id.token) == 0) {
+  } else if (is_empty(id, problem)) {
     row.expected_lse = -kInfinity;
   }
   row.got_lse = outputs.lse ? outputs.lse_of(id) : row.expected_lse;

@@ -9,14 +9,12 @@
 #include <set>
 #include <utility>
 
+#include "check/diagnosis/feature_faults.hpp"
 #include "check/diagnosis/tile_faults.hpp"
-#include "check/patterns.hpp"
 #include "core/math.hpp"
 
 namespace fmha {
 namespace {
-
-bool has_choice_of_keys(const Problem& problem) { return first_unseen_key(problem) > 1; }
 
 Guess attend_up_to(const RowModel& row, int64_t end) {
   return row.sum(0, std::clamp<int64_t>(end, 0, row.problem().sk)).finish();
@@ -27,14 +25,14 @@ void scores_stored(const RowModel& row, const KernelTraits& kernel, const GuessS
   for (const int64_t first : {int64_t{0}, (problem.sk - 1) / kernel.tile_keys.front() * kernel.tile_keys.front()}) {
     for (const double factor : {1 / problem.softmax_scale(), 1.0, std::numbers::log2e}) {
       Guess guess{std::vector<double>(problem.hdv), kNoClaim};
-      for (int64_t d = 0; d < problem.hdv; ++d) guess.o[d] = row.logit(first + d) * factor;
+      for (int64_t d = 0; d < problem.hdv; ++d) guess.o[d] = row.product(first + d) * factor;
       sink(fmt::format("Q K^T itself, from key {} on: the scores are stored in place of O", first), guess);
     }
   }
 }
 
 void mean_of_v(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
-  if (has_choice_of_keys(row.problem()))
+  if (row.seen_keys() > 1)
     sink("the mean of V: all scores are equal, as if Q or K were zero", row.attend([](int64_t) { return 0.0; }));
 }
 
@@ -51,17 +49,17 @@ void wrong_scale(const RowModel& row, const KernelTraits& kernel, const GuessSin
   const double factor = kernel.scale_factor;
   sink(fmt::format("a softmax scale {:.4g} times the right one{}", factor,
                    name_of_scale_error(factor, row.problem().softmax_scale())),
-       row.attend([&](int64_t key) { return row.logit(key) * factor; }));
+       row.attend([&](int64_t key) { return capped(row.problem(), row.product(key) * factor); }));
 }
 
 /// In the accumulator of mma and wgmma, four threads share a row: each holds two of every eight columns.
 void sum_not_reduced(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   constexpr int64_t kThreads = 4;
   const auto thread_of = [](int64_t column) { return column / 2 % kThreads; };
-  if (first_unseen_key(row.problem()) < 2 * kThreads) return;
+  if (row.seen_keys() < 2 * kThreads) return;
   const Partial right = row.sum(0, row.visible_keys());
   std::array<double, kThreads> sums{};
-  for (int64_t key = 0; key < row.visible_keys(); ++key)
+  for (int64_t key = row.first_visible_key(); key < row.visible_keys(); ++key)
     sums[thread_of(key)] += std::exp(row.logit(key) - right.maximum);
   Guess guess{right.values, kNoClaim};
   for (int64_t d = 0; d < row.problem().hdv; ++d)
@@ -77,9 +75,9 @@ void head_dim_cut(const RowModel& row, const KernelTraits& /*kernel*/, const Gue
   const std::set<std::pair<int64_t, int64_t>> ranges = {{0, kStep},     {0, hd / 2}, {0, std::min<int64_t>(64, hd / 2)},
                                                         {0, last_step}, {kStep, hd}, {last_step, hd}};
   for (const auto& [first, end] : ranges) {
-    const std::vector<double> logits = row.logits_of(row.source(), first, end);
+    const std::vector<double> products = row.products_of(row.source(), first, end);
     sink(fmt::format("Q K^T summed over only columns {}-{} of {}", first, end - 1, hd),
-         row.attend([&](int64_t key) { return logits[key]; }));
+         row.attend([&](int64_t key) { return capped(row.problem(), products[key]); }));
   }
 }
 
@@ -107,7 +105,7 @@ void mask_off_by_one(const RowModel& row, const KernelTraits& /*kernel*/, const 
 }
 
 void last_key_dropped(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
-  const int64_t last = first_unseen_key(row.problem()) - 1;
+  const int64_t last = row.seen_keys() - 1;
   sink(fmt::format("the last key, {}, being dropped", last), attend_up_to(row, std::min(row.visible_keys(), last)));
 }
 
@@ -159,14 +157,14 @@ void v_transposed(const RowModel& row, const KernelTraits& /*kernel*/, const Gue
 }
 
 void keys_permuted(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
-  for (int64_t bit = 1; bit <= 64 && bit < first_unseen_key(row.problem()); bit *= 2)
+  for (int64_t bit = 1; bit <= 64 && bit < row.seen_keys(); bit *= 2)
     sink(fmt::format("P and V out of step: the weight of key j meets the value of key j xor {}", bit),
          row.attend({}, [&](int64_t key, double* to) { row.read_value(row.source(), key ^ bit, to); }));
 }
 
 void misaddressed(const RowModel& row, const RowModel::Source& other, const std::string& where, const GuessSink& sink) {
-  const std::vector<double> logits = row.logits_of(other, 0, row.problem().hd);
-  const auto other_logit = [&](int64_t key) { return logits[key]; };
+  const std::vector<double> products = row.products_of(other, 0, row.problem().hd);
+  const auto other_logit = [&](int64_t key) { return capped(row.problem(), products[key]); };
   const auto other_value = [&](int64_t key, double* to) { row.read_value(other, key, to); };
   sink(fmt::format("{}, for K and V", where), row.attend(other_logit, other_value));
   sink(fmt::format("{}, for K", where), row.attend(other_logit));
@@ -218,6 +216,7 @@ void lse_incomplete(const RowModel& row, const KernelTraits& kernel, const Guess
 constexpr std::string_view kOneTile = "no sk past one tile of 128 keys";
 constexpr std::string_view kOneKey = "no row with a second key";
 constexpr std::string_view kNoMask = "no causal mask that hides a key";
+constexpr std::string_view kWideWindow = "no window that hides a key";
 
 constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"scores-stored", "storing Q K^T as O", "", scores_stored},
@@ -244,6 +243,12 @@ constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"wrong-batch", "the wrong batch entry", "no batch above 1", wrong_batch},
     {"lse-base-2", "an LSE in base 2", "", lse_base_2},
     {"lse-incomplete", "an LSE without the maximum", "", lse_incomplete},
+    {"window-off-by-one", "a window off by one", kWideWindow, faults::window_off_by_one, faults::has_window},
+    {"window-ignored", "an ignored window", kWideWindow, faults::window_ignored, faults::has_window},
+    {"softcap-ignored", "an ignored softcap", "", faults::softcap_ignored, faults::has_softcap},
+    {"sink-wrong", "an ignored sink", "", faults::sink_wrong, faults::has_sinks},
+    {"length-ignored", "an ignored KV length", "no sequence with keys that is shorter than the longest",
+     faults::length_ignored, faults::is_ragged},
     {"wrong-scale", "a scale 2% too high", "", wrong_scale},
 });
 

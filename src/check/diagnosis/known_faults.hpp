@@ -29,6 +29,8 @@ struct KnownFault {
   /// Gives the plainest variant first, and the same variants for all rows of a head. It gives none where the
   /// problem cannot reach the fault.
   void (*model)(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
+  /// Set for a fault in an optional feature, which a sweep that does not use the feature need not hear of.
+  bool (*concerns)(const Problem& problem) = nullptr;
 };
 
 /// Where two explain an output equally well, the earlier is named.

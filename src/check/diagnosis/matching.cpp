@@ -61,8 +61,9 @@ double fit_scale_factor(const Evidence& evidence, const RowEvidence& row) {
   const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
   const bool by_o = row.o_is_wrong();
   const auto distance_at = [&](double log2_factor) {
-    const Guess guess =
-        model.attend([&, factor = std::exp2(log2_factor)](int64_t key) { return model.logit(key) * factor; });
+    const Guess guess = model.attend([&, factor = std::exp2(log2_factor)](int64_t key) {
+      return capped(evidence.problem, model.product(key) * factor);
+    });
     return by_o ? squared_distance(row.got, guess.o) : lse_distance(row.got_lse, guess.lse);
   };
   std::pair best{distance_at(0), 0.0};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "check/compare.hpp"
@@ -14,12 +15,24 @@ namespace {
 Problem cut_down(Problem problem) {
   constexpr int64_t kLongest = 1 << 17;
   constexpr int64_t kKeptRemainder = 1 << 10;
-  for (int64_t* length : {&problem.sq, &problem.sk}) *length = std::min(*length, kLongest + *length % kKeptRemainder);
+  if (!problem.is_ragged()) {
+    problem.batch = std::min<int64_t>(problem.batch, 2);
+    for (int64_t* length : {&problem.sq, &problem.sk}) *length = std::min(*length, kLongest + *length % kKeptRemainder);
+  }
   const int64_t group = std::min<int64_t>(problem.group(), 2);
-  problem.batch = std::min<int64_t>(problem.batch, 2);
   problem.kv_heads = std::min<int64_t>(problem.kv_heads, 2);
   problem.heads = problem.kv_heads * group;
   return problem;
+}
+
+/// The last entry of an even batch. Of a ragged one, the shortest and the longest that have queries and keys.
+std::set<int64_t> entries_to_try(const Problem& problem) {
+  if (!problem.is_ragged()) return {problem.batch - 1};
+  std::map<int64_t, int64_t> by_length;
+  for (int64_t b = 0; b < problem.batch; ++b)
+    if (problem.q_lens[b] > 0 && problem.kv_lens[b] > 0) by_length[problem.kv_lens[b]] = b;
+  if (by_length.empty()) return {};
+  return {by_length.begin()->second, by_length.rbegin()->second};
 }
 
 /// The same problem with one column, on which it is quick to ask whether a fault has a variant at all.
@@ -29,8 +42,11 @@ bool reaches(const Problem& problem, const KnownFault& fault) {
   thin.hd = std::min<int64_t>(problem.hd, 32);
   Inputs inputs(thin);
   for (Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) std::ranges::fill(tensor->bytes(), std::byte{0});
+  if (inputs.sinks) std::ranges::fill(inputs.sinks->bytes(), std::byte{0});
   bool reached = false;
-  fault.model(RowModel(thin, inputs, {}, false), {}, [&](const std::string&, const Guess&) { reached = true; });
+  for (const int64_t batch : entries_to_try(problem))
+    fault.model(RowModel(thin, inputs, {.batch = batch}, false), {},
+                [&](const std::string&, const Guess&) { reached = true; });
   return reached;
 }
 
@@ -50,10 +66,11 @@ double ratio_on_row(const KnownFault& fault, const RowModel& model, const Expect
 std::set<RowId> rows_to_try(const Problem& problem, const Expectation& expectation) {
   constexpr int64_t kSteps = 5;
   std::set<RowId> rows;
-  for (int64_t step = 0; step <= kSteps; ++step) {
-    const RowId row{problem.batch - 1, (problem.sq - 1) * step / kSteps, problem.heads - 1};
-    if (expectation.covers(index_of(row, problem))) rows.insert(row);
-  }
+  for (const int64_t batch : entries_to_try(problem))
+    for (int64_t step = 0; step <= kSteps; ++step) {
+      const RowId row{batch, (problem.sequence(batch).sq - 1) * step / kSteps, problem.heads - 1};
+      if (expectation.covers(index_of(row, problem))) rows.insert(row);
+    }
   return rows;
 }
 
@@ -84,7 +101,9 @@ void plant_in(const Problem& original, const std::vector<Pattern>& patterns, uin
 std::vector<FaultReach> plant_known_faults(std::vector<Problem> problems, const std::vector<Pattern>& patterns,
                                            uint64_t seed) {
   std::vector<FaultReach> reaches;
-  for (const KnownFault& fault : known_faults()) reaches.push_back({.fault = &fault});
+  for (const KnownFault& fault : known_faults())
+    if (fault.concerns == nullptr || std::ranges::any_of(problems, fault.concerns))
+      reaches.push_back({.fault = &fault});
   std::ranges::stable_sort(problems, {}, full_reference_cost);
   for (const Problem& problem : problems) {
     std::vector<FaultReach*> open;

@@ -5,9 +5,19 @@
 
 #include "check/bounds.hpp"
 #include "check/matrix.hpp"
-#include "check/patterns.hpp"
 
 namespace fmha {
+namespace {
+
+Problem with_lengths_of(int64_t batch, Problem problem) {
+  const Sequence sequence = problem.sequence(batch);
+  problem.sq = sequence.sq;
+  problem.sk = sequence.sk;
+  problem.q_lens = problem.kv_lens = {};
+  return problem;
+}
+
+}  // namespace
 
 void Partial::scale(double factor) {
   weight *= factor;
@@ -15,6 +25,7 @@ void Partial::scale(double factor) {
 }
 
 void Partial::add(const Partial& other) {
+  if (other.sink) sink = other.sink;
   if (other.weight == 0) return;
   const double factor = std::exp(other.maximum - maximum);
   weight += factor * other.weight;
@@ -30,15 +41,20 @@ Partial Partial::merged_with(const Partial& other) const {
 Guess Partial::finish() const {
   Guess guess{values, maximum + std::log(weight)};
   for (double& value : guess.o) value = weight == 0 ? 0 : value / weight;
+  if (!sink) return guess;
+  const double larger = std::max(guess.lse, *sink);
+  const double with_sink = larger + std::log(std::exp(guess.lse - larger) + std::exp(*sink - larger));
+  for (double& value : guess.o) value *= std::exp(guess.lse - with_sink);
+  guess.lse = with_sink;
   return guess;
 }
 
 RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q)
-    : problem_(problem),
+    : problem_(with_lengths_of(row.batch, problem)),
       inputs_(inputs),
       row_(row),
       query_(scaled_query(problem, inputs.q, index_of(row, problem), prescaled_q)),
-      logits_(logits_of(source(), 0, problem.hd)) {}
+      products_(products_of(source(), 0, problem.hd)) {}
 
 double RowModel::value(int64_t key, int64_t column) const {
   if (key >= problem_.sk || column >= problem_.hdv) return 0;
@@ -52,20 +68,26 @@ void RowModel::read_value(const Source& from, int64_t key, double* row) const {
     std::fill_n(row, problem_.hdv, 0);
 }
 
-std::vector<double> RowModel::logits_of(const Source& from, int64_t first_column, int64_t end_column) const {
-  std::vector<double> logits(problem_.sk);
+std::vector<double> RowModel::products_of(const Source& from, int64_t first_column, int64_t end_column) const {
+  std::vector<double> products(padded_keys());
   std::vector<double> key_row(problem_.hd);
   const auto query = std::span(query_).subspan(first_column, end_column - first_column);
-  for (int64_t key = 0; key < problem_.sk; ++key) {
+  for (int64_t key = 0; key < padded_keys(); ++key) {
     inputs_.k.read_row(inputs_.k.row_index(from.batch, key, from.kv_head), key_row.data());
-    logits[key] = dot(query, &key_row[first_column]);
+    products[key] = dot(query, &key_row[first_column]);
   }
-  return logits;
+  return products;
 }
 
 Partial RowModel::sum(int64_t begin, int64_t end, const LogitOf& logit_of, const ValueOf& value_of) const {
+  return sum_ignoring_window(std::max(begin, first_visible_key()), end, logit_of, value_of);
+}
+
+Partial RowModel::sum_ignoring_window(int64_t begin, int64_t end, const LogitOf& logit_of,
+                                      const ValueOf& value_of) const {
   const auto logit_at = [&](int64_t key) { return logit_of ? logit_of(key) : logit(key); };
   Partial partial(problem_.hdv);
+  partial.sink = inputs_.sink_of(row_.head);
   for (int64_t key = begin; key < end; ++key) partial.maximum = std::max(partial.maximum, logit_at(key));
   std::vector<double> value_row(problem_.hdv);
   const Source own = source();
@@ -87,7 +109,7 @@ Guess RowModel::attend(const LogitOf& logit_of, const ValueOf& value_of) const {
 
 std::vector<Partial> RowModel::tiles(int64_t tile_keys) const {
   std::vector<Partial> partials;
-  for (int64_t begin = 0; begin < first_unseen_key(problem_); begin += tile_keys)
+  for (int64_t begin = 0; begin < seen_keys(); begin += tile_keys)
     partials.push_back(sum(begin, std::min(begin + tile_keys, visible_keys())));
   return partials;
 }

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <vector>
 
+#include "check/bounds.hpp"
 #include "check/tensors.hpp"
 
 namespace fmha {
@@ -32,6 +34,7 @@ struct Partial {
   double maximum = -std::numeric_limits<double>::infinity();
   double weight = 0;
   std::vector<double> values;
+  std::optional<double> sink;  ///< joins the sum in `finish`
 };
 
 /// One query's attention in pieces, to be put together wrongly.
@@ -48,22 +51,35 @@ class RowModel {
 
   RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q);
 
+  /// With the lengths of the row's own sequence as `sq` and `sk`.
   const Problem& problem() const { return problem_; }
+  /// The longest sequence's, to which K and V are padded.
+  int64_t padded_keys() const { return inputs_.k.shape()[1]; }
+  const Inputs& inputs() const { return inputs_; }
   const RowId& row() const { return row_; }
   Source source() const { return {row_.batch, row_.head / problem_.group()}; }
+  /// The end of what any query of the sequence sees.
+  int64_t seen_keys() const { return problem_.visible_keys(problem_.sq - 1); }
+  int64_t first_visible_key() const { return problem_.first_visible_key(row_.token); }
   int64_t visible_keys() const { return problem_.visible_keys(row_.token); }
   int64_t last_tile_start(int64_t tile_keys) const {
     return std::max<int64_t>(visible_keys() - 1, 0) / tile_keys * tile_keys;
   }
 
   // Keys outside the tensor are zero, as a tensor map reads them.
-  double logit(int64_t key) const { return key >= 0 && key < problem_.sk ? logits_[key] : 0; }
+  double product(int64_t key) const { return key >= 0 && key < problem_.sk ? products_[key] : 0; }
+  /// The scaled product, after the softcap.
+  double logit(int64_t key) const { return capped(problem_, product(key)); }
   double value(int64_t key, int64_t column) const;
   void read_value(const Source& from, int64_t key, double* row) const;
-  /// The logits of another head's keys, or from only the columns [first_column, end_column).
-  std::vector<double> logits_of(const Source& from, int64_t first_column, int64_t end_column) const;
+  /// The scaled products with another head's keys, padding included, or from only the columns [first_column,
+  /// end_column).
+  std::vector<double> products_of(const Source& from, int64_t first_column, int64_t end_column) const;
 
   /// Over the keys [begin, end). The right logits and values stand in for a function that is left out.
+  Partial sum_ignoring_window(int64_t begin, int64_t end, const LogitOf& logit_of = {},
+                              const ValueOf& value_of = {}) const;
+  /// The same, less any keys to the left of the window.
   Partial sum(int64_t begin, int64_t end, const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
   /// The same, over the visible keys.
   Guess attend(const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
@@ -71,11 +87,11 @@ class RowModel {
   std::vector<Partial> tiles(int64_t tile_keys) const;
 
  private:
-  const Problem& problem_;
+  Problem problem_;
   const Inputs& inputs_;
   RowId row_;
   std::vector<double> query_;
-  std::vector<double> logits_;
+  std::vector<double> products_;
 };
 
 }  // namespace fmha

@@ -10,7 +10,6 @@
 
 #include "check/diagnosis/row_model.hpp"
 #include "check/matrix.hpp"
-#include "check/patterns.hpp"
 #include "core/text.hpp"
 #include "problem/layout.hpp"
 
@@ -41,14 +40,18 @@ bool is_unwritten(const Evidence& evidence, const RowEvidence& row) {
 /// Whether e to the row's largest logit lies outside fp32.
 bool needs_maximum(const Evidence& evidence, const RowEvidence& row) {
   const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
-  return std::abs(model.sum(0, model.visible_keys()).maximum) > std::log(std::numeric_limits<float>::max());
+  return model.visible_keys() > model.first_visible_key() &&
+         std::abs(model.sum(0, model.visible_keys()).maximum) > std::log(std::numeric_limits<float>::max());
 }
 
-bool unused_memory_holds_nan(const Evidence& evidence) {
+/// Whether there is NaN right beside the keys that the row's sequence uses.
+bool unused_memory_holds_nan(const Evidence& evidence, const RowId& row) {
   const Problem& problem = evidence.problem;
-  if (first_unseen_key(problem) < problem.sk && std::isnan(evidence.inputs.v.at(evidence.inputs.v.rows() - 1, 0)))
-    return true;
-  return layout_of(problem).v.elements > evidence.inputs.v.rows() * problem.hdv;
+  const Tensor& v = evidence.inputs.v;
+  const KeyRange seen = problem.sequence(row.batch).seen_keys();
+  for (const int64_t key : {seen.begin - 1, seen.end})
+    if (key >= 0 && key < problem.sk && std::isnan(v.at(v.row_index(row.batch, key, 0), 0))) return true;
+  return layout_of(problem).v.elements > v.rows() * problem.hdv;
 }
 
 /// Whether the rows are near `predicted(row, column)`, compared with how far they are from the truth.
@@ -139,13 +142,14 @@ std::optional<Explanation> explain_non_finite(const Evidence& evidence, const Ro
   const RowEvidence& worst = rows.front();
   if (!has_non_finite(worst)) return std::nullopt;
   if (is_unwritten(evidence, worst)) return Explanation{"unwritten", "elements that were never written"};
-  if (std::ranges::all_of(rows,
-                          [&](const RowEvidence& row) { return evidence.problem.visible_keys(row.id.token) == 0; }))
+  if (std::ranges::all_of(rows, [&](const RowEvidence& row) { return is_empty(row.id, evidence.problem); }))
     return Explanation{"empty-row", "0/0 or inf - inf in a row that sees no key, which must give O = 0 and LSE = -inf"};
   if (needs_maximum(evidence, worst))
     return Explanation{"no-maximum", "exponentials out of range: the row's maximum is not subtracted, or not kept up"};
-  if (unused_memory_holds_nan(evidence))
-    return Explanation{"reads-unused", "a read of V's padding or of keys that no query sees: 0 times NaN is NaN"};
+  if (unused_memory_holds_nan(evidence, worst.id))
+    return Explanation{
+        "reads-unused",
+        "a read of padding, of an unused page or slot, or of keys that no query sees: 0 times NaN is NaN"};
   return Explanation{"not-finite", "an overflow, 0/0, or a read of memory that was never written"};
 }
 

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "check/patterns.hpp"
 #include "core/math.hpp"
 
 namespace fmha::faults {
@@ -84,7 +83,7 @@ Partial sum_misread(const RowModel& row, char tensor, int64_t begin, int64_t end
 }
 
 void stale(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink, char tensor) {
-  const int64_t keys = first_unseen_key(row.problem());
+  const int64_t keys = row.seen_keys();
   for_each_tile(row, kernel, [&](const Struck& tile) {
     for (const int64_t lag : {1, 2, -1}) {
       const int64_t shift = lag * tile.tile_keys;
@@ -124,7 +123,7 @@ void no_rescale_of_sum(const RowModel& row, const KernelTraits& kernel, const Gu
 }
 
 void not_normalised(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
-  if (first_unseen_key(row.problem()) < 2) return;
+  if (row.seen_keys() < 2) return;
   for_each_walk(row, kernel, {}, 1, [&](const Partial& state) {
     sink("an O that is never divided by the row's sum", {state.values, kNoClaim});
   });
@@ -133,7 +132,7 @@ void not_normalised(const RowModel& row, const KernelTraits& kernel, const Guess
 void accumulator_overwritten(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
   const Partial whole = row.sum(0, row.visible_keys());
   for (const int64_t tile_keys : kernel.tile_keys) {
-    if (first_unseen_key(row.problem()) <= tile_keys) continue;
+    if (row.seen_keys() <= tile_keys) continue;
     for (const int64_t begin : {row.last_tile_start(tile_keys), int64_t{0}}) {
       Partial state = whole;
       state.scale(0);
@@ -153,7 +152,7 @@ void tile_dropped(const RowModel& row, const KernelTraits& kernel, const GuessSi
          tile.others.merged_with(weight_only).finish());
   });
   for (const int64_t tile_keys : kernel.tile_keys)
-    if (row.problem().mask != Mask::kNone && first_unseen_key(row.problem()) > tile_keys)
+    if (row.problem().mask != Mask::kNone && row.seen_keys() > tile_keys)
       sink(fmt::format("each row's last tile of {} keys being dropped", tile_keys),
            row.sum(0, row.last_tile_start(tile_keys)).finish());
 }
@@ -163,7 +162,7 @@ void stale_v(const RowModel& row, const KernelTraits& kernel, const GuessSink& s
 
 void equal_split_weights(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
   constexpr int64_t kMmaKeys = 16;
-  const int64_t keys = first_unseen_key(row.problem());
+  const int64_t keys = row.seen_keys();
   for (const int64_t splits : kernel.splits) {
     for (const int64_t multiple : {kernel.tile_keys.front(), kMmaKeys}) {
       if (keys <= kernel.tile_keys.front()) continue;

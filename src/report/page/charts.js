@@ -95,6 +95,11 @@ function shapeOf({ problem: p }) {
   if (p.mask !== "none") words.push(p.mask);
   if (p.v_layout !== "row") words.push(`V ${p.v_layout}`);
   if (p.scale !== null) words.push(`scale ${p.scale}`);
+  if (p.window) words.push(`window ${p.window}`);
+  if (p.softcap) words.push(`softcap ${p.softcap}`);
+  if (p.sinks) words.push("sinks");
+  if (p.page_size) words.push(`pages of ${p.page_size}`);
+  if (p.kv_lens?.length) words.push("ragged");
   return words.join(", ");
 }
 

@@ -19,7 +19,7 @@ struct Bench {
         device(job_device),
         events(job_events),
         tools(job_tools),
-        tensors(device, problem),
+        tensors(device, problem, options.seed),
         inputs(problem),
         outputs(problem) {}
 

@@ -116,7 +116,7 @@ void run_trial(Bench& bench, Trial& trial, bool is_first, std::span<Contestant* 
   }
   Round round(bench, trial, is_first);
   round.run(on_clean_keys);
-  if (!on_poisoned_keys.empty()) poison_unseen_keys(bench.problem, bench.inputs);
+  if (!on_poisoned_keys.empty()) poison_unused_rows(bench.problem, bench.inputs);
   round.run(on_poisoned_keys);
 }
 
@@ -127,6 +127,7 @@ void judge_outputs(Bench& bench, Trial& trial, Contestant& contestant) {
   trial.judge_into(verdict, bench.outputs, contestant.candidate().declares.prescales_q, result.tuning);
   const Comparison& latest = verdict.comparisons.back();
   if (!latest.passed) contestant.stop(Status::kFail, fmt::format("on {} inputs, {}", latest.inputs, latest.reason));
+  if (auto finding = bench.tensors.inspect_padding(bench.outputs)) contestant.record({std::move(*finding)});
 
   const bool worth_dumping = verdict.comparisons.size() == 1 || (was_right && !latest.passed);
   if (worth_dumping && !bench.options.dump_path.empty())

@@ -3,23 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
-
-#include "core/math.hpp"
-#include "core/parallel.hpp"
 
 namespace fmha {
 
-DeviceTensors::DeviceTensors(Device& device, const Problem& problem) : problem_(problem), layout_(layout_of(problem)) {
-  buffers_.emplace_back(device, "q", layout_.q.bytes());
-  buffers_.emplace_back(device, "k", layout_.k.bytes());
-  buffers_.emplace_back(device, "v", layout_.v.bytes());
-  buffers_.emplace_back(device, "o", layout_.o.bytes());
-  buffers_.emplace_back(device, "lse", layout_.lse.bytes());
-  if (problem.v_layout == VLayout::kTransposed) {
-    transposed_v_ = HostBuffer(layout_.v.bytes());
-    std::ranges::fill(transposed_v_.as(), kPoison);
-  }
+DeviceTensors::DeviceTensors(Device& device, const Problem& problem, uint64_t seed)
+    : problem_(problem), arranger_(problem, seed) {
+  const DeviceLayout layout = layout_of(problem);
+  buffers_.emplace_back(device, "o", layout.o.bytes());
+  buffers_.emplace_back(device, "lse", layout.lse.bytes());
+  buffers_.emplace_back(device, "q", layout.q.bytes());
+  buffers_.emplace_back(device, "k", layout.k.bytes());
+  buffers_.emplace_back(device, "v", layout.v.bytes());
+  if (problem.sinks) buffers_.emplace_back(device, "sinks", problem.heads * sizeof(float));
+  if (problem.is_paged())
+    buffers_.emplace_back(device, "page_table", problem.batch * pages_per_sequence(problem) * sizeof(int32_t));
+}
+
+DeviceBuffer& DeviceTensors::buffer_named(std::string_view name) {
+  return *std::ranges::find(buffers_, name, &DeviceBuffer::name);
 }
 
 Bindings DeviceTensors::bindings() const {
@@ -29,29 +32,8 @@ Bindings DeviceTensors::bindings() const {
 }
 
 void DeviceTensors::upload(const Inputs& inputs) {
-  uploaded_ = {inputs.q.bytes(), inputs.k.bytes(),
-               problem_.v_layout == VLayout::kTransposed ? transposed(inputs.v) : inputs.v.bytes()};
-  for (const Slot slot : {kQ, kK, kV}) buffers_[slot].upload(uploaded_[slot]);
-}
-
-std::span<const std::byte> DeviceTensors::transposed(const Tensor& v) {
-  using Element = uint16_t;
-  constexpr int64_t kKeysPerBlock = 64;  // whole cache lines of the result
-  const TensorLayout& layout = layout_.v;
-  const int64_t blocks = ceil_div(problem_.sk, kKeysPerBlock);
-  parallel_for(problem_.batch * problem_.kv_heads * blocks, [&](int64_t i) {
-    const int64_t batch = i / blocks / problem_.kv_heads;
-    const int64_t head = i / blocks % problem_.kv_heads;
-    const int64_t first = i % blocks * kKeysPerBlock;
-    const int64_t count = std::min(kKeysPerBlock, problem_.sk - first);
-    const std::byte* from = v.row_bytes(v.row_index(batch, first, head)).data();
-    const int64_t key_stride = problem_.kv_heads * problem_.hdv;
-    Element* to = &transposed_v_.as<Element>()[batch * layout.batch_stride + head * layout.head_stride + first];
-    for (int64_t d = 0; d < problem_.hdv; ++d)
-      for (int64_t j = 0; j < count; ++j)
-        std::memcpy(&to[d * layout.column_stride + j], from + (j * key_stride + d) * sizeof(Element), sizeof(Element));
-  });
-  return transposed_v_.as();
+  uploaded_ = arranger_.arrange(inputs);
+  for (const auto& [name, bytes] : uploaded_) buffer_named(name).upload(bytes);
 }
 
 void DeviceTensors::poison_outputs() {
@@ -63,12 +45,28 @@ void DeviceTensors::download(Outputs& outputs) const {
   buffers_[kLse].download(outputs.lse->bytes());
 }
 
-std::optional<Finding> DeviceTensors::inspect_inputs() const {
-  for (const Slot slot : {kQ, kK, kV})
-    if (const auto offset = buffers_[slot].first_difference(uploaded_[slot]))
+std::optional<Finding> DeviceTensors::inspect_inputs() {
+  for (const auto& [name, bytes] : uploaded_)
+    if (const auto offset = buffer_named(name).first_difference(bytes))
       return Finding{.kind = "input-modified",
-                     .message = fmt::format("the kernel changed its input '{}', first at byte {}",
-                                            buffers_[slot].name(), *offset)};
+                     .message = fmt::format("the kernel changed its input '{}', first at byte {}", name, *offset)};
+  return std::nullopt;
+}
+
+std::optional<Finding> DeviceTensors::inspect_padding(const Outputs& outputs) const {
+  const std::vector<std::byte> untouched(outputs.o.row_bytes(0).size(), kPoison);
+  for (int64_t batch = 0; batch < std::ssize(problem_.q_lens); ++batch) {
+    const int64_t end = index_of({batch + 1}, problem_);
+    for (int64_t index = index_of({batch, problem_.q_lens[batch]}, problem_); index < end; ++index) {
+      const RowId row = row_at(index, problem_);
+      if (std::memcmp(outputs.o.row_bytes(index).data(), untouched.data(), untouched.size()) == 0 &&
+          std::isnan(outputs.lse_of(row)))
+        continue;
+      return Finding{.kind = "stray-write",
+                     .message = fmt::format("the kernel wrote row {} of batch entry {}, which has {} queries",
+                                            row.token, batch, problem_.q_lens[batch])};
+    }
+  }
   return std::nullopt;
 }
 

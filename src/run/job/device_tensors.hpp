@@ -6,19 +6,19 @@
 
 #include "check/tensors.hpp"
 #include "plan/binding.hpp"
-#include "problem/layout.hpp"
 #include "run/job/device_buffer.hpp"
+#include "run/job/device_inputs.hpp"
 
 namespace fmha {
 
-/// A problem's Q, K, V, O and LSE on a device, in the layouts that candidates are given.
+/// A problem's inputs and outputs on a device, in the layouts that candidates are given.
 class DeviceTensors {
  public:
-  DeviceTensors(Device& device, const Problem& problem);
+  DeviceTensors(Device& device, const Problem& problem, uint64_t seed);
 
   Bindings bindings() const;
-  std::span<const DeviceBuffer> inputs() const { return std::span(buffers_).first(kO); }
-  std::span<const DeviceBuffer> outputs() const { return std::span(buffers_).subspan(kO); }
+  std::span<const DeviceBuffer> inputs() const { return std::span(buffers_).subspan(kFirstInput); }
+  std::span<const DeviceBuffer> outputs() const { return std::span(buffers_).first(kFirstInput); }
 
   /// Padding becomes NaN. `inputs` must stay as it is for as long as `inspect_inputs` may be called.
   void upload(const Inputs& inputs);
@@ -26,20 +26,20 @@ class DeviceTensors {
   void download(Outputs& outputs) const;
 
   /// These say what a kernel did wrong, if anything.
-  std::optional<Finding> inspect_inputs() const;
+  std::optional<Finding> inspect_inputs();
   std::optional<Finding> inspect_repeat(const Outputs& earlier) const;
+  std::optional<Finding> inspect_padding(const Outputs& outputs) const;
   void inspect_guards(std::vector<Finding>& findings);
 
  private:
-  enum Slot : uint8_t { kQ, kK, kV, kO, kLse };
+  enum Slot : uint8_t { kO, kLse, kFirstInput };
 
-  std::span<const std::byte> transposed(const Tensor& v);
+  DeviceBuffer& buffer_named(std::string_view name);
 
   Problem problem_;
-  DeviceLayout layout_;
+  InputArranger arranger_;
   std::vector<DeviceBuffer> buffers_;
-  std::vector<std::span<const std::byte>> uploaded_;
-  HostBuffer transposed_v_;
+  std::vector<InputImage> uploaded_;
 };
 
 }  // namespace fmha
