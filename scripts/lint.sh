@@ -28,7 +28,7 @@ tidy() {
   for file in "$@"; do
     # A source that this build leaves out, such as the cuDNN peer's, has no flags to check it with.
     if grep -qF "/$file\"" "$build/compile_commands.json"; then echo "$file"; fi
-  done | xargs -r -P "$(nproc)" -n 4 clang-tidy-19 -p "$build" --quiet --extra-arg=-w --extra-arg=-Qunused-arguments \
+  done | xargs -r -P "$(nproc)" -n 1 clang-tidy-19 -p "$build" --quiet --extra-arg=-w --extra-arg=-Qunused-arguments \
     --extra-arg=-fno-caret-diagnostics
 }
 

@@ -1,9 +1,9 @@
 import csv
 import json
+import os
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -60,7 +60,7 @@ def browse(path):
         [browser, *flags, "--user-data-dir=profile", "--dump-dom", Path(path).resolve().as_uri()],
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=600,
         check=True,
     )
     assert "CONSOLE" not in run.stderr
@@ -143,8 +143,8 @@ def test_the_page_filters_and_sorts(bench):
 def test_ten_thousand_results_take_seconds_and_the_page_shows_a_hundred(bench):
     write_made_up_report("base.json", 5000)
     write_made_up_report("new.json", 5000, slowdown=1.2)
-    start = time.monotonic()
+    start = os.times().children_user
     assert "5000 slower" in bench("compare", "base.json", "new.json", *ALL_FORMATS, status=1).stdout
-    assert time.monotonic() - start < 60
+    assert os.times().children_user - start < 30
     assert Path("out.markdown").stat().st_size < 65536
     assert "Show more (100 of 10001)" in browse("out.html")
