@@ -69,7 +69,7 @@ std::string branch_of(const Command& command) {
 Exit print_completion(const Arguments& arguments) {
   if (!arguments.operands.empty()) Setting{"completion"}.parse_choice(arguments.operands.front(), {"bash"});
   std::string branches;
-  for (auto command = commands().rbegin(); command != commands().rend(); ++command) branches += branch_of(*command);
+  for (const Command& command : commands()) branches.insert(0, branch_of(command));  // the main job's "*" goes last
   std::string values;
   for (const auto& [flag, words] : values_by_flag())
     values += fmt::format("    --{}) values='{}' ;;\n", flag, join(words, " "));
