@@ -50,6 +50,12 @@ using PerRow = Registers<T, Layout::kRows>;
 template <int kScores>
 using Probabilities = Registers<Words4, kScores / 8>;
 
+/// Rounds the values of registers `index` and `index + 1` of an accumulator into their place.
+template <Element kElement, int kSteps>
+FMHA_DEVICE void set_pair(Registers<Words4, kSteps>& probs, int index, float low, float high) {
+  probs[index / 8][index / 2 % 4] = pack_pair<kElement>(low, high);
+}
+
 template <class Layout, int kCount>
 FMHA_DEVICE void scale_rows(Registers<float, kCount>& values, const PerRow<Layout>& factors) {
 #pragma unroll

@@ -104,7 +104,7 @@ class Softmax {
       const float low = probability<kPolyEighths>(scores[i], i);
       const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
       block_sum[row] = Layout::column_of(i) == 0 ? low + high : block_sum[row] + (low + high);
-      probs[i / 8][i / 2 % 4] = pack_pair<kElement>(low, high);
+      set_pair<kElement>(probs, i, low, high);
     }
     return block_sum;
   }

@@ -37,6 +37,8 @@ struct KeyRange {
   FMHA_DEVICE int key(int block) const { return first_key + block * kUmmaKeys; }
 };
 
+using StageRing = Ring<kLayout.stages>;
+
 class Pipeline {
  public:
   /// For the whole block, which it synchronises.
@@ -86,13 +88,17 @@ class Pipeline {
 
       values.wait_full();
       probs_full_.take();
-      if constexpr (kLayout.p_in_shared)
-        issue_values(output(), shared_probs(), v_stage(values), block > 0);
-      else
-        issue_values(output(), tmem_probs(), v_stage(values), block > 0);
+      multiply_values(v_stage(values), block > 0);
       umma_commit(values.empty());
     }
     output_full_.give_after_mmas();
+  }
+
+  FMHA_DEVICE void multiply_values(SharedAddress values, bool accumulate) const {
+    if constexpr (kLayout.p_in_shared)
+      issue_values(output(), shared_probs(), values, accumulate);
+    else
+      issue_values(output(), tmem_probs(), values, accumulate);
   }
 
   // The rest is for each softmax warp, with a row for each thread.
@@ -102,11 +108,15 @@ class Pipeline {
     return load_row<kUmmaKeys>(scores().quarter_of(warp));
   }
 
-  FMHA_DEVICE void give_probs(int warp, const Probs& probs) const {
+  FMHA_DEVICE void put_probs(int warp, const Probs& probs) const {
     if constexpr (kLayout.p_in_shared)
       store_probs(shared_probs(), warp * kWarpThreads + lane_index(), probs);
     else
       store_probs(tmem_probs().quarter_of(warp), probs);
+  }
+
+  FMHA_DEVICE void give_probs(int warp, const Probs& probs) const {
+    put_probs(warp, probs);
     probs_full_.give();
   }
 
@@ -145,8 +155,7 @@ class Pipeline {
     }
   }
 
- private:
-  using StageRing = Ring<kLayout.stages>;
+  // Where things are.
 
   FMHA_DEVICE SharedAddress signal(int which) const { return shared_ + kLayout.signal_offset(which); }
   FMHA_DEVICE StageRing k_ring() const { return StageRing(shared_ + kLayout.k_barriers_offset()); }
@@ -163,6 +172,7 @@ class Pipeline {
   FMHA_DEVICE TmemAddress tmem_probs() const { return tmem_.column(PipelineLayout::kProbsColumn); }
   FMHA_DEVICE TmemAddress output() const { return tmem_.column(PipelineLayout::kOutputColumn); }
 
+ private:
   SharedAddress shared_ = dynamic_shared_memory();
   TmemAddress tmem_;
   Handover scores_full_{signal(PipelineLayout::kScoresFull)};

@@ -76,16 +76,20 @@ FMHA_DEVICE void store_probs(SharedAddress to, int row, const Probs& probs) {
   fence_proxy_async();
 }
 
+FMHA_DEVICE void store_chunk(TmemAddress to, const float* values, float factor) {
+  Registers<u32, kTmemChunkColumns> scaled;
+#pragma unroll
+  for (int i = 0; i < kTmemChunkColumns; ++i) scaled[i] = __float_as_uint(values[i] * factor);
+  tmem_store_chunk(to, scaled);
+}
+
 /// Multiplies O by each row's factor, unless they are all 1.
 FMHA_DEVICE void rescale_output(TmemAddress output, float factor) {
   if (!any_lane(factor != 1)) return;
 #pragma unroll 1
   for (int column = 0; column < kOperands.hdv; column += kTmemChunkColumns) {
     const Chunk chunk = load_row<kTmemChunkColumns>(output.column(column));
-    Registers<u32, kTmemChunkColumns> scaled;
-#pragma unroll
-    for (int i = 0; i < kTmemChunkColumns; ++i) scaled[i] = __float_as_uint(chunk[i] * factor);
-    tmem_store_chunk(output.column(column), scaled);
+    store_chunk(output.column(column), &chunk[0], factor);
   }
   tmem_wait_stores();
 }

@@ -62,6 +62,8 @@ Command compare_command();
 Command report_command();
 Command check_command();
 Command selftest_command();
+Command probe_command();
+Command descriptor_command();
 Command launch_command();
 Command list_command();
 Command completion_command();

@@ -8,6 +8,7 @@
 #include "config/config_file.hpp"
 #include "core/text.hpp"
 #include "families/family.hpp"
+#include "probes/probe.hpp"
 #include "report/terminal.hpp"
 #include "run/machine.hpp"
 #include "run/supervisor.hpp"
@@ -54,13 +55,18 @@ void list_inputs() {
     print(fmt::format("{:<10}{}\n", name_of(pattern), summary_of(pattern)));
 }
 
+void list_probes() {
+  for (const Probe& probe : probes()) print(fmt::format("{:<18}{}\n", probe.name, probe.summary));
+}
+
 struct Listing {
   const char* name;
   void (*print)();
 };
 
 constexpr std::array kListings{Listing{"kernels", list_kernels}, Listing{"devices", list_devices},
-                               Listing{"configs", list_configs}, Listing{"inputs", list_inputs}};
+                               Listing{"configs", list_configs}, Listing{"inputs", list_inputs},
+                               Listing{"probes", list_probes}};
 
 std::vector<std::string> listing_names() {
   std::vector<std::string> names;

@@ -141,6 +141,7 @@ void fields(Result& result, auto& field) {
   field("reason", result.reason);
   field("repro", result.repro);
   field("shrunk", result.shrunk);
+  field("notes", result.notes);
   field("check", result.check);
   field("findings", result.findings);
   field("work", result.work);

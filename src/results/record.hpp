@@ -56,7 +56,8 @@ struct Result {
   Status status = Status::kError;
   std::string reason;  ///< empty for a pass
   std::string repro;
-  std::string shrunk;  ///< with --shrink, the command of the smallest case that fails alike
+  std::string shrunk;              ///< with --shrink, the command of the smallest case that fails alike
+  std::vector<std::string> notes;  ///< what a probe has to show, whether it passes or not
   std::optional<Verdict> check;
   std::vector<Finding> findings;
   std::optional<Work> work;

@@ -1,0 +1,96 @@
+#include <algorithm>
+
+#include "cli/command.hpp"
+#include "cli/console.hpp"
+#include "cli/options.hpp"
+#include "cli/outputs.hpp"
+#include "cli/sweep.hpp"
+#include "core/text.hpp"
+#include "probes/probe.hpp"
+#include "run/lineup.hpp"
+#include "run/probe.hpp"
+
+namespace fmha {
+namespace {
+
+/// In the pipeline's order; all of them, if none is named.
+std::vector<const Probe*> chosen_probes(const std::vector<std::string>& named) {
+  std::vector<std::string> names;
+  std::vector<const Probe*> chosen;
+  for (const Probe& probe : probes()) {
+    names.emplace_back(probe.name);
+    if (named.empty() || std::ranges::count(named, probe.name) > 0) chosen.push_back(&probe);
+  }
+  for (const std::string& name : named)
+    if (std::ranges::count(names, name) == 0)
+      throw InputError("there is no probe '{}': {}", name, suggest(name, names));
+  return chosen;
+}
+
+std::string details(const Report& report) {
+  std::string text;
+  for (const Result& result : report.results) {
+    if (!result.notes.empty()) text += fmt::format("\n{}\n  {}\n", result.id, join(result.notes, "\n  "));
+    if (!result.problem || !result.check) continue;
+    text += fmt::format("\n{}\n", result.id);
+    for (const Comparison& each : result.check->comparisons)
+      text += fmt::format("  O ({}): {}, cosine {:.6f}, {} NaN, error {:.2f} of its bound\n", each.inputs,
+                          each.passed ? "right" : "WRONG", each.cosine, each.nan_count, each.worst_ratio);
+  }
+  const auto broken = std::ranges::find_if(report.results, is_failure, &Result::status);
+  if (broken != report.results.end()) text += fmt::format("\nThe first stage that breaks is {}.\n", broken->id);
+  return text;
+}
+
+Exit probe(const Arguments& arguments) {
+  const std::vector<const Probe*> chosen = chosen_probes(arguments.operands);
+  const Settings settings = settings_of(arguments);
+  const SessionOptions where = session_options(settings, arguments);
+  RunOptions options = run_options(settings, arguments);
+  options.timing.reset();
+  const Destinations destinations(arguments);
+  const std::string folder = arguments.text("kernel-dir");
+  const SourceFiles sources = folder.empty() ? embedded_sources() : sources_from(folder);
+
+  Session session(where, [&](std::shared_ptr<Device> on) { return probe_runner(std::move(on), options, sources); });
+  announce(session, where);
+  Report report{.environment = session.environment(),
+                .coverage = {.total = std::ssize(chosen), .planned = std::ssize(chosen)}};
+  report.environment.nvrtc_version = nvrtc_version();
+  if (!folder.empty()) report.method["kernel-dir"] = folder;
+
+  std::vector<Batch> batches;
+  std::vector<KernelSource> kernels;
+  for (const Probe* each : chosen) {
+    const std::string name(each->name);
+    Result blank{.id = name,
+                 .kernel = name,
+                 .request = {.kernel = name, .position = std::ssize(batches)},
+                 .device = session.device().id};
+    blank.repro = command_line({"probe", name, "--device", blank.device}, report.method);
+    batches.push_back({blank});
+    for (const ProbeKernel& kernel : each->kernels) kernels.push_back(plan_probe(kernel).launches.front().kernel);
+  }
+  precompile(kernels, session.device().arch, sources);
+  const bool finished = run_sweep(session, std::move(batches), options, report, "");
+  destinations.publish(report);
+  print(details(report), destinations.table_stream());
+  return finished ? exit_for(report) : Exit::kInterrupted;
+}
+
+}  // namespace
+
+Command probe_command() {
+  const Flags edited{{"kernel-dir", "DIR", "Build the stages from an edited copy of kernels/", "Kernels"}};
+  return {.name = "probe",
+          .summary = "Run the stages of the Blackwell pipeline alone, and name the first that breaks",
+          .operands = "[NAME...]",
+          .most_operands = probes().size(),
+          .flags = key_flags({"device", "timeout", "schedule-seed"}) + edited + session_flags() + Destinations::flags(),
+          .examples =
+              "  fmha-bench probe                       # all that 'list probes' shows\n"
+              "  fmha-bench probe qk smem-p --kernel-dir my-kernels",
+          .run = probe};
+}
+
+}  // namespace fmha

@@ -1,0 +1,1 @@
+fmha_library(probes USES families)

@@ -1,0 +1,112 @@
+#include "probes/probe.hpp"
+
+#include <array>
+
+#include "core/random.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/panel_maps.hpp"
+#include "families/sm100_pipeline.hpp"
+
+namespace fmha {
+namespace {
+
+using abi::kUmmaKeys;
+using abi::kUmmaRows;
+using abi::Stage;
+
+constexpr int kPipelineBlocks = 3;  // enough to reuse a stage, and both phases of each barrier
+
+Values draw(ProbeData data, int rows, int columns, Random random) {
+  // Sums of 256 products of -1, 0 and 1 are still exact in bf16.
+  if (data != ProbeData::kGauss) return {rows, columns, [&](int, int) { return random.below(3) - 1; }};
+  Tensor tensor(DType::kBf16, {rows, columns});
+  fill_normal(tensor, 1, random);
+  return {rows, columns, [&](int i, int j) { return tensor.at(i, j); }};
+}
+
+TensorMapRef scores_map(uint64_t keys) {
+  const uint64_t row_bytes = keys * sizeof(float);
+  return {{"scores"},
+          {.element = TensorMapShape::Element::kFp32,
+           .sizes = {keys, kUmmaRows, 1, 1},
+           .strides_bytes = {row_bytes, kUmmaRows * row_bytes, kUmmaRows * row_bytes},
+           .box = {abi::ProbeLayout::kScoresPanelColumns, kUmmaRows, 1, 1},
+           .swizzle = TensorMapShape::Swizzle::k128B}};
+}
+
+}  // namespace
+
+std::span<const Probe> probes() {
+  using enum ProbeData;
+  static const std::vector<Probe> all{
+      {"qk", "Q K^T alone, with TMA in and out", {{Stage::kQk, 64}, {Stage::kQk, 128}}},
+      {"handoff",
+       "Q K^T through the barriers from the MMA warp to the softmax warps",
+       {{Stage::kHandoff, 128, kPipelineBlocks}}},
+      {"tmem-layout",
+       "where S, P and O lie in tensor memory, and which thread gets which cell",
+       {{Stage::kTwoMma, 128}},
+       {kScoreCodes, kGauss}},
+      {"two-mma", "both MMAs on a given P, with no pipeline", {{Stage::kTwoMma, 64}, {Stage::kTwoMma, 128}}},
+      {"pipeline", "both MMAs on a given P, through the barriers", {{Stage::kPipeline, 128, kPipelineBlocks}}},
+      {"identity-softmax",
+       "(Q K^T) V with P packed in tensor memory; then with V read from K's buffer",
+       {{Stage::kIdentitySoftmax, 128}, {Stage::kSharedKv, 128}}},
+      {"smem-p",
+       "P from tensor memory through swizzled shared memory, at hd 256",
+       {{Stage::kSharedP, 256}},
+       {kRowCodes, kColumnCodes, kIntegers, kGauss}},
+      {"softmax", "the whole of sm100-6warp, under the usual check"},
+  };
+  return all;
+}
+
+Problem whole_stage_problem() {
+  return {.sq = kUmmaRows, .sk = kPipelineBlocks * kUmmaKeys - 5, .hd = 128, .hdv = 128};
+}
+
+ProbeInputs make_inputs(const ProbeKernel& kernel, ProbeData data) {
+  const int keys = kernel.blocks * kUmmaKeys;
+  const Random random(1);
+  ProbeInputs inputs{.q = draw(data, kUmmaRows, kernel.hd, random.fork('q')),
+                     .k = draw(data, keys, kernel.hd, random.fork('k')),
+                     .v = draw(data, keys, kernel.hd, random.fork('v')),
+                     .probs = draw(data, kUmmaRows, keys, random.fork('p'))};
+  if (data == ProbeData::kRowCodes || data == ProbeData::kColumnCodes) {
+    inputs.probs = {kUmmaRows, keys, [&](int i, int j) { return 1 + (data == ProbeData::kRowCodes ? i : j); }};
+    inputs.v = {keys, kernel.hd, [&](int i, int j) { return i == j % keys; }};
+  }
+  if (data == ProbeData::kScoreCodes) {
+    inputs.q = {kUmmaRows, kernel.hd, [](int i, int j) { return j == 0 ? i : j == 1; }};
+    inputs.k = {keys, kernel.hd, [](int i, int j) { return j == 0 ? kUmmaKeys : j == 1 ? i : 0; }};
+  }
+  return inputs;
+}
+
+Plan plan_probe(const ProbeKernel& kernel) {
+  using Params = abi::ProbeParams;
+  const Problem problem{.sq = kUmmaRows, .sk = int64_t{kernel.blocks} * kUmmaKeys, .hd = kernel.hd, .hdv = kernel.hd};
+  const abi::ProbeLayout layout{.pipeline = {.operands = operands_of(problem),
+                                             .stages = kernel.blocks > 1 ? 2 : 1,
+                                             .p_in_shared = kernel.stage == Stage::kSharedP},
+                                .stage = kernel.stage};
+  Argument argument = Argument::of(Params{.blocks = kernel.blocks});
+  argument.patches = {
+      {offsetof(Params, q), query_map(problem, 1, kUmmaRows)}, {offsetof(Params, k), key_map(problem, kUmmaKeys)},
+      {offsetof(Params, v), value_map(problem, kUmmaKeys)},    {offsetof(Params, scores_map), scores_map(problem.sk)},
+      address_patch(offsetof(Params, probs), "probs"),         address_patch(offsetof(Params, scores), "scores"),
+      address_patch(offsetof(Params, output), "output")};
+  Tuning defines = tuning_of(layout.pipeline);
+  defines["stage"] = static_cast<int>(kernel.stage);
+  return {.launches = {{.kernel = {"probes/stage.cu", "probe", kernel_defines(problem, defines)},
+                        .shape = line_shape(1, abi::PipelineLayout::kThreads, 1, layout.shared_bytes()),
+                        .arguments = {std::move(argument)}}}};
+}
+
+std::string describe(const ProbeKernel& kernel, ProbeData data) {
+  constexpr std::array kDataNames{"integers", "N(0,1)", "row codes", "column codes", "score codes"};
+  return fmt::format("hd {}, sk {}{}, {}", kernel.hd, kernel.blocks * kUmmaKeys,
+                     kernel.stage == Stage::kSharedKv ? ", V is K" : "", kDataNames.at(static_cast<size_t>(data)));
+}
+
+}  // namespace fmha
