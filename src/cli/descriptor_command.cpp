@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/console.hpp"
+#include "core/error.hpp"
 #include "core/text.hpp"
 #include "sim/descriptors.hpp"
 

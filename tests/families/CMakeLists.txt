@@ -1,1 +1,2 @@
 fmha_tests(families USES run)
+fmha_python_tests(families)

@@ -28,6 +28,17 @@ TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
   EXPECT_EQ((*choose_family({.batch = 70000}, {}, kH100))->name, "sm90-prefill") << "decode's grid cannot hold it";
 }
 
+TEST(Families, AutoFindsAKernelOnACardWithLittleSharedMemory) {
+  const DeviceSpec rtx4090{.id = "cuda:0", .arch = 89, .sm_count = 128, .shared_bytes_per_block = 101376};
+  for (const int64_t hd : {64, 128, 256})
+    for (const int64_t sq : {1, 16, 4096}) {
+      const auto family =
+          choose_family({.heads = 32, .kv_heads = 8, .sq = sq, .sk = 4096, .hd = hd, .hdv = hd}, {}, rtx4090);
+      ASSERT_TRUE(family) << family.why().reason;
+      EXPECT_EQ((*family)->name, "sm80-attention");
+    }
+}
+
 TEST(Families, RefusalsNameTheCause) {
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 100}, {}), HasSubstr("multiples of 8 up to 256, not 100"));
   EXPECT_THAT(refusal("sm90-prefill", {}, {}, {.id = "cuda:1", .arch = 80}), HasSubstr("cuda:1 is sm_80"));
@@ -63,33 +74,51 @@ TEST(Families, PlanEveryProblemAndTheReportedTuningGivesTheSamePlan) {
   }
 }
 
-/// What `auto` builds for each head dim, type and V layout, over problems from one row to long prefill.
-std::vector<KernelSource> automatic_variants() {
+/// The kernels for each head dim, type and V layout, over problems from one row to long prefill. With no family, they
+/// are those of `auto`.
+std::vector<KernelSource> variants_on(const DeviceSpec& device, bool every_type_and_layout,
+                                      const Family* family = nullptr) {
   std::set<KernelSource> sources;
   for (Problem problem : {Problem{.sk = 512},
                           {.batch = 16, .heads = 32, .kv_heads = 8, .sk = 4096},
-                          {.batch = 4, .heads = 16, .kv_heads = 16, .sq = 4096, .sk = 4096},
-                          {.batch = 4, .heads = 16, .kv_heads = 16, .sq = 4096, .sk = 4096, .mask = Mask::kCausal}})
+                          {.batch = 16, .heads = 16, .kv_heads = 16, .sq = 1024, .sk = 1024},
+                          {.batch = 4, .heads = 16, .kv_heads = 16, .sq = 4096, .sk = 4096}})
     for (const int64_t hd : {64, 128, 256})
       for (const DType dtype : {DType::kBf16, DType::kFp16})
         for (const VLayout v_layout : {VLayout::kRow, VLayout::kTransposed}) {
+          if (!every_type_and_layout && (dtype == DType::kBf16) != (v_layout == VLayout::kRow)) continue;
           problem.hd = problem.hdv = hd;
           problem.dtype = dtype;
           problem.v_layout = v_layout;
-          sources.insert(make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100)->launches[0].kernel);
+          const Family& chosen = family != nullptr ? *family : **choose_family(problem, {}, device);
+          sources.insert(make_plan(chosen, problem, {}, device)->launches[0].kernel);
         }
   return {sources.begin(), sources.end()};
 }
 
-TEST(Families, EveryVariantCompilesWithNoSpillAndNoSerialisedMma) {
-  const std::vector<KernelSource> sources = automatic_variants();
+void expect_clean(const std::vector<KernelSource>& sources, int arch) {
   parallel_for(std::ssize(sources), [&](int64_t i) {
-    const CompiledKernel kernel = compile(sources[i], kH100.arch);
+    const CompiledKernel kernel = compile(sources[i], arch);
     SCOPED_TRACE(sources[i].path + " " + testing::PrintToString(sources[i].defines));
     EXPECT_EQ(kernel.counters.at("spill_bytes"), 0);
     EXPECT_EQ(kernel.counters.at("stack_bytes"), 0);
     EXPECT_THAT(performance_warnings(kernel.log), testing::IsEmpty());
   });
+}
+
+TEST(NoSpillAndNoSerialisedMma, Sm90) { expect_clean(variants_on(kH100, true), 90); }
+
+TEST(NoSpillAndNoSerialisedMma, Sm80) {
+  expect_clean(variants_on({.arch = 80, .sm_count = 108, .shared_bytes_per_block = 166912}, false), 80);
+}
+
+TEST(NoSpillAndNoSerialisedMma, Sm100AndSm103) {
+  for (const int arch : {100, 103}) {
+    if (arch == 103 && nvrtc_version() == "12.8") GTEST_SKIP() << "sm_103a needs NVRTC 12.9";
+    const DeviceSpec device{.arch = arch, .sm_count = 148, .shared_bytes_per_block = 232448};
+    expect_clean(variants_on(device, false), arch);
+    expect_clean(variants_on(device, false, find_family("sm100-6warp")), arch);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,2 @@
+fmha_tests(probes USES probes)
+fmha_python_tests(probes)
