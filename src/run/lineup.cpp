@@ -166,7 +166,7 @@ SourceFiles sources_from(const std::string& folder) {
   if (failure) throw InputError("cannot read {}: {}", folder, failure.message());
   if (std::ranges::none_of(sources, [](const auto& file) { return embedded_sources().contains(file.first); }))
     throw InputError(
-        "{} replaces no built-in source: it must be laid out as kernels/ is, with files such as sm90/decode.cu",
+        "{} replaces no built-in source: it must be laid out as kernels/ is, with files such as sm90/prefill.cu",
         folder);
   sources.insert(embedded_sources().begin(), embedded_sources().end());
   return sources;

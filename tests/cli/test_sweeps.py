@@ -1,6 +1,7 @@
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -83,9 +84,8 @@ def test_with_no_gpu_the_gate_fails_a_kernel_that_issues_an_extra_mma(bench):
       asm volatile("{ .reg .b32 a; .reg .f32 d<4>; mov.b32 a, 0; mov.f32 d0, 0f00000000;"
                    "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
                    "{d0,d1,d2,d3}, {a,a,a,a}, {a,a}, {d0,d0,d0,d0}; }");"""
-    source = (ROOT / "kernels/sm90/decode.cu").read_text()
-    Path("edited/sm90").mkdir(parents=True)
-    Path("edited/sm90/decode.cu").write_text(re.sub(r"__global__[^{]*\{", lambda start: start[0] + extra_mma, source))
+    for path in shutil.copytree(ROOT / "kernels", Path("edited")).rglob("*.cu"):
+        path.write_text(re.sub(r"__global__[^{]*\{", lambda start: start[0] + extra_mma, path.read_text()))
 
     suite = (*QUICK, "--kernel", "sm90-decode", "--sk", "100,300")
     bench(*suite, "--json", "base.json")
