@@ -11,6 +11,8 @@ import random
 
 TILE_SIZES = (16, 64, 128)
 
+Case = dict[str, int | float | str]
+
 
 def random_length(rng: random.Random, longest: int) -> int:
     """A length that is as likely short as long, and often within one of a tile's edge."""
@@ -21,7 +23,7 @@ def random_length(rng: random.Random, longest: int) -> int:
     return min(length, longest)
 
 
-def random_case(rng: random.Random, longest: int) -> dict[str, int | str]:
+def random_case(rng: random.Random, longest: int) -> Case:
     kv_heads = rng.randint(1, 3)
     return {
         "batch": rng.randint(1, 3),
@@ -36,11 +38,32 @@ def random_case(rng: random.Random, longest: int) -> dict[str, int | str]:
     }
 
 
+def with_features(case: Case, rng: random.Random, longest: int) -> Case:
+    """The case, with any head dim and some of a window, a softcap, sinks, a scale, ragged lengths and pages."""
+    case = {**case, "hd": rng.choice((case["hd"], rng.choice((72, 80, 96, 104)))), "sinks": rng.random() < 0.3}
+    if case["mask"] != "none" and rng.random() < 0.5:
+        case["window"] = random_length(rng, longest)
+    if rng.random() < 0.3:
+        case["softcap"] = rng.choice((5, 30, 50))
+    if rng.random() < 0.2:
+        case["scale"] = rng.choice((0.02, 0.0833, 0.3))
+    if case["v_layout"] == "row" and rng.random() < 0.5:
+        case["page_size"] = rng.choice((1, 16, 64, 256, rng.randint(1, 256)))
+    if rng.random() < 0.35:
+        others = rng.randint(1, 3)
+        for size, lengths in (("sq", "q_lens"), ("sk", "kv_lens")):
+            more = [0 if rng.random() < 0.25 else random_length(rng, longest) for _ in range(others)]
+            case[lengths] = ",".join(map(str, [case.pop(size), *more]))
+        del case["batch"]
+    return case
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("count", type=int, help="how many distinct problems")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--longest", type=int, default=1000, help="the most queries or keys (default: 1000)")
+    parser.add_argument("--features", action="store_true", help="add windows, sinks, ragged batches, pages and more")
     args = parser.parse_args()
     if args.longest < 1 or not 1 <= args.count <= 1000 * args.longest:
         parser.error("--longest must be at least 1, and the count from 1 to 1000 times that")
@@ -48,7 +71,8 @@ def main() -> None:
     rng = random.Random(args.seed)
     cases: dict[str, None] = {}
     while len(cases) < args.count:
-        cases[json.dumps(random_case(rng, args.longest))] = None
+        case = random_case(rng, args.longest)
+        cases[json.dumps(with_features(case, rng, args.longest) if args.features else case)] = None
     print('{"cases": [\n  ' + ",\n  ".join(cases) + "\n]}")
 
 

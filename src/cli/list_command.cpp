@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "config/config_file.hpp"
+#include "config/model.hpp"
 #include "core/text.hpp"
 #include "families/family.hpp"
 #include "probes/probe.hpp"
@@ -50,6 +51,28 @@ void list_configs() {
   print(render(grid));
 }
 
+/// The values that a model's kinds of layer have for a key.
+std::string values_of(const Model& model, const std::string& key) {
+  std::vector<std::string> values;
+  for (const Settings& layer : model.layers)
+    values.push_back(layer.find(key) != nullptr ? layer.find(key)->only() : "");
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  if (values.size() > 1) std::ranges::replace(values, "", "off");
+  return join(values, ", ");
+}
+
+void list_models() {
+  const std::vector<std::string> keys{"heads", "kv-heads", "hd", "hdv", "mask", "window", "softcap", "sinks"};
+  Grid grid{.columns = {{"model"}, {"phases"}}};
+  for (const std::string& key : keys) grid.columns.push_back({key});
+  for (const Model& model : preset_models()) {
+    std::vector<std::string> cells{model.name, model.decodes ? "prefill, decode" : "prefill"};
+    for (const std::string& key : keys) cells.push_back(values_of(model, key));
+    add_row(grid, cells);
+  }
+  print(render(grid));
+}
+
 void list_inputs() {
   for (const Pattern pattern : patterns_named(pattern_names()))
     print(fmt::format("{:<10}{}\n", name_of(pattern), summary_of(pattern)));
@@ -64,9 +87,9 @@ struct Listing {
   void (*print)();
 };
 
-constexpr std::array kListings{Listing{"kernels", list_kernels}, Listing{"devices", list_devices},
-                               Listing{"configs", list_configs}, Listing{"inputs", list_inputs},
-                               Listing{"probes", list_probes}};
+constexpr std::array kListings{Listing{"kernels", list_kernels}, Listing{"models", list_models},
+                               Listing{"devices", list_devices}, Listing{"configs", list_configs},
+                               Listing{"inputs", list_inputs},   Listing{"probes", list_probes}};
 
 std::vector<std::string> listing_names() {
   std::vector<std::string> names;

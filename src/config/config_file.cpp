@@ -1,8 +1,11 @@
 #include "config/config_file.hpp"
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "config/json_node.hpp"
+#include "config/model.hpp"
 #include "core/embedded.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
@@ -61,9 +64,9 @@ void check_schema(const JsonNode& member) {
 }  // namespace
 
 std::vector<Settings> Config::products(const Settings& flags) const {
-  if (cases.empty()) return {shared.overridden_by(flags)};
   std::vector<Settings> all;
-  for (const Settings& one : cases) all.push_back(shared.overridden_by(one).overridden_by(flags));
+  for (const Settings& one : cases.empty() ? std::vector<Settings>(1) : cases)
+    std::ranges::move(apply_models(shared.overridden_by(one).overridden_by(flags)), std::back_inserter(all));
   return all;
 }
 

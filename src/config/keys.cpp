@@ -10,6 +10,9 @@ const std::vector<Key>& keys() {
   using enum Key::Group;
   // clang-format off
   static const std::vector<Key> kKeys{
+      {"model", kProblem, "LIST", "Presets ('list models'), or the path of a Hugging Face config.json"},
+      {"tp", kProblem, "LIST", "With --model: one GPU's share of the heads, among so many [1]"},
+      {"phase", kProblem, "LIST", "With --model: prefill, decode [both]"},
       {"hd", kProblem, "LIST", "Head dim of Q and K [64]", {"head-dim", "headdim"}},
       {"hdv", kProblem, "LIST", "Head dim of V [hd]", {"head-dim-v", "headdim-v"}},
       {"sk", kProblem, "LIST", "Keys [128,256,384,512]", {"s-k", "seqlen-k"}},

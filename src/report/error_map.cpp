@@ -23,8 +23,8 @@ constexpr auto kShades = std::to_array<Shade>({
     {-1, '?', "#d0d0d0", "not compared"},
     {1, '.', "#e3f1e3", "within the bound"},
     {10, '+', "#fdc877", "up to 10x the bound"},
-    {100, 'x', "#f0703c", "up to 100x"},
-    {std::numeric_limits<double>::max(), '#', "#b3151b", "more"},
+    {100, 'x', "#f0703c", "up to 100x the bound"},
+    {std::numeric_limits<double>::max(), '#', "#b3151b", "over 100x the bound"},
     {std::numeric_limits<double>::infinity(), 'N', "#4a1486", "NaN or infinite"},
 });
 

@@ -1,0 +1,121 @@
+#include "config/model.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <initializer_list>
+#include <utility>
+
+#include "config/json_node.hpp"
+#include "core/embedded.hpp"
+#include "core/error.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+
+/// configs/models/presets.json, as the build embeds it.
+const EmbeddedFiles& embedded_models();
+
+namespace {
+
+Settings settings_from(const std::string& origin, std::initializer_list<std::pair<const char*, std::string>> values) {
+  Settings settings;
+  for (const auto& [name, value] : values) settings.add(*find_key(name), {origin, {value}});
+  return settings;
+}
+
+Settings config_keys_of(const JsonNode& object) {
+  Settings settings;
+  for (const JsonNode& member : object.members())
+    if (member.key != "layers" && member.key != "decodes") settings.add(*find_key(member.key), member.setting());
+  return settings;
+}
+
+Model read_preset(const JsonNode& entry) {
+  const Settings shared = settings_from(entry.origin, {{"mask", "causal"}}).overridden_by(config_keys_of(entry));
+  const JsonNode* decodes = entry.find("decodes");
+  Model model{.name = entry.key, .decodes = decodes == nullptr || decodes->setting().is_on()};
+  if (const JsonNode* layers = entry.find("layers"))
+    for (const JsonNode& layer : layers->items()) model.layers.push_back(shared.overridden_by(config_keys_of(layer)));
+  else
+    model.layers.push_back(shared);
+  return model;
+}
+
+std::vector<Model> models_named(const std::string& word, const Setting& setting) {
+  if (to_lower(word) == "all") return preset_models();
+  std::vector<std::string> names;
+  for (const Model& model : preset_models()) {
+    if (model.name == replace_all(to_lower(word), "_", "-")) return {model};
+    names.push_back(model.name);
+  }
+  std::error_code ignored;
+  if (!word.ends_with(".json") && !std::filesystem::exists(word, ignored))
+    setting.fail(fmt::format("'{}' is neither a preset nor the path of a config.json; {}", word, suggest(word, names)));
+  const std::string path = std::filesystem::is_directory(word, ignored) ? word + "/config.json" : word;
+  return {parse_hugging_face_config(read_file(path, kMaxConfigBytes), path)};
+}
+
+/// One GPU's heads. With more GPUs than KV heads, each has a copy of one.
+Settings share_of(const Settings& layer, int64_t gpus, const Setting& tp, const std::string& model) {
+  const int64_t heads = layer.find("heads")->integer(1);
+  const int64_t kv_heads = layer.find("kv-heads") != nullptr ? layer.find("kv-heads")->integer(1) : heads;
+  if (heads % gpus != 0 || (kv_heads % gpus != 0 && gpus % kv_heads != 0))
+    tp.fail(
+        fmt::format("the {} heads and {} KV heads of {} do not divide among {} GPUs", heads, kv_heads, model, gpus));
+  return layer.overridden_by(settings_from(
+      "the model " + model,
+      {{"heads", std::to_string(heads / gpus)}, {"kv-heads", std::to_string(std::max<int64_t>(kv_heads / gpus, 1))}}));
+}
+
+/// The usual sizes of each phase that was asked for and that the model has.
+std::vector<Settings> phases_of(const Model& model, const Setting& phase) {
+  const std::string origin = "the model " + model.name;
+  std::vector<Settings> phases;
+  for (const std::string& word : phase.words()) {
+    if (phase.parse_choice(word, {"prefill", "decode"}) == 0)
+      phases.push_back(settings_from(origin, {{"sk", "4096"}, {"sq", "sk"}}));
+    else if (model.decodes)
+      phases.push_back(settings_from(origin, {{"sk", "8192"}, {"sq", "1"}, {"batch", "16"}}));
+  }
+  return phases;
+}
+
+}  // namespace
+
+const std::vector<Model>& preset_models() {
+  static const std::vector<Model> kModels = [] {
+    const auto& [path, text] = *embedded_models().begin();
+    const JsonNode root = parse_json(text, path);
+    std::vector<Model> models(root.members().size());
+    std::ranges::transform(root.members(), models.begin(), read_preset);
+    return models;
+  }();
+  return kModels;
+}
+
+std::vector<Settings> apply_models(const Settings& settings) {
+  const Setting* names = settings.find("model");
+  const auto modifier = [&](const char* key, const char* fallback) {
+    const Setting* given = settings.find(key);
+    if (given != nullptr && names == nullptr) given->fail("needs --model; 'list models' shows them");
+    return given != nullptr ? *given : Setting{fmt::format("--{}", key), {fallback}};
+  };
+  const Setting tp = modifier("tp", "1");
+  const Setting phase = modifier("phase", "prefill,decode");
+  if (names == nullptr) return {settings};
+
+  std::vector<Settings> all;
+  for (const std::string& word : names->words()) {
+    const size_t before = all.size();
+    for (const Model& model : models_named(word, *names))
+      for (const int64_t gpus : tp.integers())
+        for (const Settings& sizes : phases_of(model, phase))
+          for (const Settings& layer : model.layers)
+            all.push_back(sizes.overridden_by(share_of(layer, gpus, tp, model.name)).overridden_by(settings));
+    if (all.size() == before) phase.fail(fmt::format("this tool has only the prefill of {}", word));
+  }
+  return all;
+}
+
+}  // namespace fmha

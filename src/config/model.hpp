@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/settings.hpp"
+
+namespace fmha {
+
+/// The attention of a model: the settings of each kind of layer that it has.
+struct Model {
+  std::string name;
+  std::vector<Settings> layers;
+  bool decodes = true;
+};
+
+const std::vector<Model>& preset_models();
+
+/// From the text of a Hugging Face config.json. Throws InputError.
+Model parse_hugging_face_config(std::string_view bytes, const std::string& source);
+
+/// Where the settings name models, one copy for each model, kind of layer, "tp" and "phase", with the model's values
+/// wherever the settings have none. Throws InputError.
+std::vector<Settings> apply_models(const Settings& settings);
+
+}  // namespace fmha

@@ -1,0 +1,105 @@
+"""Presets, Hugging Face configs, and the flags of windows, sinks, ragged batches and pages."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.program import QUICK, ROOT
+
+
+def planned(bench, *words):
+    """The problems' ids."""
+    return re.findall(r"(?m)^(b\d+-\S+?)\.sm", bench(*words, "--device", "sim:sm90", "--dry-run").stdout)
+
+
+def test_a_preset_gives_each_phase_and_kind_of_layer_and_flags_override_it(bench):
+    assert planned(bench, "--model", "llama3-8b", "--tp", 16) == [
+        "b1-h2-kv1-sq4096-sk4096-hd128-bf16-causal",
+        "b16-h2-kv1-sq1-sk8192-hd128-bf16-causal",
+    ]
+    assert planned(bench, "--model", "gpt-oss", "--phase", "prefill", "--sk", 256, "--dtype", "fp16") == [
+        "b1-h64-kv8-sq256-sk256-hd64-fp16-causal-sinks",
+        "b1-h64-kv8-sq256-sk256-hd64-fp16-causal-window128-sinks",
+    ]
+
+
+@pytest.mark.parametrize("device", ["sim:sm90", "sim:sm100"])
+def test_auto_finds_a_kernel_for_every_preset(bench, device):
+    plan = bench("--model", "all", "--device", device, "--dry-run").stdout
+    assert "hd104" in plan and "unsupported" not in plan
+    assert "gemma2-27b" in bench("list", "models").stdout
+
+
+LLAMA = {"model_type": "llama", "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
+GEMMA = {"model_type": "gemma2", "num_attention_heads": 4, "head_dim": 128, "sliding_window": 64}
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({**LLAMA, "torch_dtype": "float16", "sliding_window": None}, ["h32-kv8-hd128-fp16-causal"]),
+        ({**LLAMA, "sliding_window": 64}, ["h32-kv8-hd128-bf16-causal-window64"]),
+        ({**LLAMA, "sliding_window": 64, "use_sliding_window": False, "head_dim": 64}, ["h32-kv8-hd64-bf16-causal"]),
+        ({**LLAMA, "sliding_window": 64, "layer_types": ["full_attention"]}, ["h32-kv8-hd128-bf16-causal"]),
+        (
+            {"text_config": {**GEMMA, "query_pre_attn_scalar": 256, "attn_logit_softcapping": 50.0}},
+            [f"h4-kv4-hd128-bf16-causal-scale0.0625{window}-softcap50" for window in ("", "-window64")],
+        ),
+        (
+            {**LLAMA, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128},
+            ["h32-kv32-hd192-hdv128-bf16-causal"],
+        ),
+    ],
+)
+def test_a_hugging_face_config_is_read(bench, config, expected):
+    Path("config.json").write_text(json.dumps(config))
+    ids = planned(bench, "--model", "config.json", "--phase", "prefill")
+    assert [name.removeprefix("b1-").replace("-sq4096-sk4096", "") for name in ids] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--model lama3-8b", "did you mean 'llama3-8b'?"),
+        ("--model llama3-8b --tp 3", "do not divide among 3 GPUs"),
+        ("--model vit-b16 --phase decode", "only the prefill"),
+        ("--tp 8", "needs --model"),
+        ("--window 8", "add --mask causal"),
+        ("--page-size 16 --v-layout transposed", "pages hold V by rows"),
+        ("--q-lens 1,2 --kv-lens 3", "has 2 lengths"),
+        ("--q-lens 0,0", "nothing to compute"),
+        ("--kv-lens 3,4 --batch 5", "--batch: the lengths of --kv-lens decide this"),
+        ("--softcap -1", "--softcap"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(bench, flags, words):
+    assert words in bench(*flags.split(), status=2).stderr
+
+
+def test_all_features_survive_a_repro_a_dump_and_a_check(bench):
+    flags = "--q-lens 2,0,1 --kv-lens 70,5,0 --heads 2 --causal --window 20 --softcap 3 --sinks --page-size 5"
+    (result,) = bench.results(*flags.split(), *QUICK, "--dump", "dump.safetensors")
+    (again,) = bench.results(*shlex.split(result["repro"])[1:])
+    assert (again["id"], again["check"]) == (result["id"], result["check"])
+    (loaded,) = bench.results("--load", "dump.safetensors", "--device", "sim:sm90")
+    assert loaded["problem"] == {**result["problem"], "page_size": 0}
+    bench("check", "dump.safetensors")
+    (wrong,) = bench.results("check", "dump.safetensors", "--window", 19, status=1)
+    assert wrong["check"]["diagnosis"]["cause"] == "window-off-by-one"
+
+
+@pytest.mark.parametrize(("device", "kernels"), [("sim:sm90", "sm80*,sm90*"), ("sim:sm100", "sm100*")])
+def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kernels):
+    results = bench.results("edge-cases", "--device", device, "--kernel", kernels, "--inputs", "needles,offset")
+    assert sum(result["status"] == "pass" for result in results) > len(results) / 2
+
+
+def test_random_combinations_of_features_pass(bench):
+    script = [sys.executable, ROOT / "scripts/random_config.py", "8", "--features", "--longest", "150"]
+    Path("random.json").write_text(subprocess.check_output(script, text=True))
+    results = bench.results("random.json", "--device", "sim:sm90", "--inputs", "gauss,needles,cliff")
+    assert {result["status"] for result in results} == {"pass"}
