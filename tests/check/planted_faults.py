@@ -85,6 +85,15 @@ FAULTS = [
           {"shape.group.value - first_row": "shape.group.value - first_row - 1"}),
     Fault("LSE in base 2", "lse-base-2", FLAT, {"log2_sum * kLn2": "log2_sum"}),
     Fault("LSE without the maximum", "lse-incomplete", FLAT, {"reference + lg2(sum)": "lg2(sum)"}),
+    Fault("Window one key too wide", "window-off-by-one", f"{CAUSAL} --window 100",
+          {"position + diagonal + 1 - window": "position + diagonal - window"}),
+    Fault("Sink lacks log2(e)", "sink-wrong", f"{FLAT} --sinks", {"sizeof(float))) * kLog2E": "sizeof(float)))"}),
+    Fault("Softcap without its tanh", "softcap-ignored", f"{FLAT} --softcap 50",
+          {"fmaf(rcp(ex2(scores[i] * shape.cap_slope) + 1), -2, 1)": "scores[i] * shape.cap_slope * kLn2 / 2"}),
+    Fault("Ragged KV length ignored", "length-ignored", f"{DECODE} --kv-lens 389,200",
+          {"shape.keys = load_constant_word": "load_constant_word", "shape.diagonal = load_": "load_"}),
+    Fault("Slot within a page ignored", "unknown", f"{DECODE} --sk 389 --page-size 16",
+          {"params.page_size.remainder(key)": "0"}),
 ]  # fmt: skip
 
 

@@ -6,6 +6,7 @@
 #include "check/diagnosis/matching.hpp"
 #include "check/diagnosis/region.hpp"
 #include "check/diagnosis/symptoms.hpp"
+#include "check/patterns.hpp"
 
 namespace fmha {
 namespace {
@@ -20,6 +21,15 @@ Certainty certainty_of(std::string_view cause) {
   if (cause == "unknown") return Certainty::kUnknown;
   const bool loose = cause == "zeros" || cause == "row-factor" || cause == "not-finite" || cause == "rounding-bias";
   return loose ? Certainty::kLoose : Certainty::kNamed;
+}
+
+/// A fault that is plain on N(0,1) data and fits nothing there is none of the known ones. The other patterns put
+/// all weight on a few keys, where unrelated faults can agree by chance.
+bool is_settled(const Diagnosis& diagnosis) {
+  constexpr double kPlainRatio = 30;
+  const auto is_plain = [](const std::vector<double>& ratios) { return std::ranges::max(ratios) > kPlainRatio; };
+  return certainty_of(diagnosis.cause) == Certainty::kNamed ||
+         (diagnosis.inputs == name_of(Pattern::kGauss) && std::ranges::any_of(diagnosis.map.ratios, is_plain));
 }
 
 KernelTraits traits_from(const std::map<std::string, int64_t>& tuning) {
@@ -58,7 +68,7 @@ Explanation explain(const Evidence& evidence, const Comparison& comparison, cons
 
 void improve_diagnosis(std::optional<Diagnosis>& diagnosis, const Evidence& evidence, const Comparison& comparison,
                        const std::map<std::string, int64_t>& tuning) {
-  if (diagnosis && certainty_of(diagnosis->cause) == Certainty::kNamed) return;
+  if (diagnosis && is_settled(*diagnosis)) return;
   const RowId worst{comparison.worst->batch, comparison.worst->row, comparison.worst->head};
   Explanation explanation = explain(evidence, comparison, worst, traits_from(tuning));
   if (diagnosis && certainty_of(explanation.cause) <= certainty_of(diagnosis->cause)) return;
