@@ -53,6 +53,7 @@ Exit launch(const Arguments& arguments) {
   Report report{.environment = session.environment(),
                 .method = method_of_launch(options, session.device().simulated),
                 .coverage = {.total = 1, .planned = 1}};
+  if (session.device().simulated) add_simulator_flags(arguments, report.method);
   for (const Launch& one : plan.launches) {
     if (one.kernel.path.ends_with(".cubin") && session.device().simulated)
       throw InputError("{}: the simulator runs PTX, not a cubin: give the .ptx or .cu file", one.kernel.path);

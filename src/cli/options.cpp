@@ -92,6 +92,14 @@ std::string words_of(const Declarations& declares) {
   return join(words, ",");
 }
 
+/// The files that a command reads, which no output may replace.
+std::vector<std::string> files_read(const Settings& settings, const Arguments& arguments) {
+  std::vector<std::string> files = arguments.operands;
+  files.push_back(arguments.text("baseline"));
+  if (const Setting* load = settings.find("load")) files.push_back(load->only());
+  return files;
+}
+
 }  // namespace
 
 Flags key_flags(std::initializer_list<std::string_view> names) {
@@ -144,7 +152,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
     options.load_path = load->only();
   }
   if (const Setting* dump = arguments.find("dump")) {
-    require_output_path(*dump, {options.load_path});
+    require_output_path(*dump, files_read(settings, arguments));
     options.dump_path = dump->only();
   }
   if (arguments.is_on("profile")) {
@@ -171,6 +179,11 @@ Method method_of(const RunOptions& options, bool is_simulated) {
     method["no-timing"] = "true";
   }
   return method;
+}
+
+void add_simulator_flags(const Arguments& arguments, Method& method) {
+  for (const char* flag : {"hazards", "step-limit"})
+    if (const Setting* setting = arguments.find(flag)) method[flag] = setting->only();
 }
 
 std::string command_line(std::vector<std::string> words, const Method& method) {
@@ -216,7 +229,9 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   if (const Setting* limit = arguments.find("step-limit"))
     options.simulator.step_limit = limit->integer(1, std::numeric_limits<int32_t>::max());
   if (const Setting* trace = arguments.find("trace")) {
-    require_output_path(*trace, arguments.operands);
+    std::vector<std::string> taken = files_read(settings, arguments);
+    taken.push_back(arguments.text("dump"));
+    require_output_path(*trace, taken);
     options.simulator.trace_path = trace->only();
   }
   return options;
@@ -239,7 +254,7 @@ Flags gate_flags() {
 }
 
 GateOptions gate_options(const Arguments& arguments) {
-  GateOptions options{.relative_to = arguments.text("relative-to"), .strict = arguments.is_on("strict")};
+  GateOptions options{.relative_to = to_lower(arguments.text("relative-to")), .strict = arguments.is_on("strict")};
   if (const Setting* threshold = arguments.find("threshold")) options.threshold = share_of(*threshold);
   if (const Setting* drift = arguments.find("drift")) options.drift = share_of(*drift);
   return options;

@@ -29,6 +29,8 @@ Settings settings_in(const SafetensorsFile& file);
 RunOptions run_options(const Settings& settings, const Arguments& arguments);
 /// The options as flags again. Timing is left out where there will be none.
 Method method_of(const RunOptions& options, bool is_simulated);
+/// Those that were given, as they decide what the simulator finds.
+void add_simulator_flags(const Arguments& arguments, Method& method);
 /// The program, `words`, and the flags of `method` that are not the default, quoted for a shell.
 std::string command_line(std::vector<std::string> words, const Method& method);
 /// Runs this one result again.

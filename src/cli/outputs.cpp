@@ -48,6 +48,7 @@ std::string source_line(const Method& method, const std::string& name, int line)
 
 void require_output_path(const Setting& path, const std::vector<std::string>& inputs) {
   const std::string& name = path.only();
+  if (name == "-") path.fail("needs a file's name, not standard output");
   for (const std::string& input : inputs)
     if (!input.empty() && is_same_file(name, input))
       path.fail(fmt::format("this command also uses {}, and would overwrite it: choose another name", name));

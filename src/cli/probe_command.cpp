@@ -58,6 +58,7 @@ Exit probe(const Arguments& arguments) {
                 .coverage = {.total = std::ssize(chosen), .planned = std::ssize(chosen)}};
   report.environment.nvrtc_version = nvrtc_version();
   if (!folder.empty()) report.method["kernel-dir"] = folder;
+  if (session.device().simulated) add_simulator_flags(arguments, report.method);
 
   std::vector<Batch> batches;
   std::vector<KernelSource> kernels;

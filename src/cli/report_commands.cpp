@@ -15,7 +15,7 @@ Exit compare_reports(const Arguments& arguments) {
   const Report current = read_report(arguments.operands[1]);
   const Gate gate = compare(baseline, current, options);
   destinations.publish_comparison(current, gate);
-  return exit_for(current, gate);
+  return current.is_complete() ? exit_for(current, gate) : Exit::kFailed;
 }
 
 Exit merge_reports(const Arguments& arguments) {

@@ -168,6 +168,7 @@ Exit run(const Arguments& arguments) {
   Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
   if (const Setting* folder = arguments.find("kernel-dir"))
     report.method["kernel-dir"] = std::filesystem::absolute(folder->only());
+  if (session.device().simulated) add_simulator_flags(arguments, report.method);
   if (request.baseline) require_comparable(*request.baseline, report, request.gate);
 
   std::vector<Batch> batches = select_batches(request, session, report);

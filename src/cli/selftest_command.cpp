@@ -41,7 +41,7 @@ Exit selftest(const Arguments& arguments) {
   const bool has_sweep = arguments.operands.empty() || names_config(arguments.operands);
   const std::vector<std::string> names = chosen_suites(has_sweep ? std::vector<std::string>() : arguments.operands);
   const SessionOptions where = session_options(settings_of(arguments), arguments);
-  const Destinations destinations(arguments);
+  const Destinations destinations(arguments, arguments.operands);
   const std::string folder = arguments.text("record");
   make_record_folder(folder);
   const std::string fault_reach = has_sweep ? '\n' + report_fault_reach(arguments) : "";

@@ -31,8 +31,7 @@ void shape_for_decode(Config& config, const Problem& problem, const Tuning& requ
 
 /// Many rows: each warp takes every key, in steps as long as its registers allow.
 void shape_for_prefill(Config& config, const Tuning& requested) {
-  const int output_registers = config.warp_row_tiles() * config.o_columns() / 2;
-  const int keys = output_registers <= 96 && config.warp_row_tiles() == 1 ? 64 : 32;
+  const int keys = config.warp_row_tiles() == 1 ? 64 : 32;
   config.key_warps = tuned(requested, "key_warps", 1);
   config.tile_n = tuned(requested, "tile_n", keys * config.key_warps);
 }

@@ -155,7 +155,7 @@ std::string write_html(const Report& report, const std::optional<Gate>& gate) {
 <script id="report" type="application/json">{8}</script>
 {9}</body></html>
 )",
-                     totals_of(report), embedded_page().at("page.css"), element("p", heading_of(report)),
+                     headline_of(report, gate), embedded_page().at("page.css"), element("p", heading_of(report)),
                      list_of(means), failure_section(report.results), gate ? gate_section(*gate) : "",
                      result_section(report), footer_of(report), chart_data(report, gate), scripts());
 }

@@ -61,7 +61,7 @@ std::string failures_of(const std::vector<Result>& results) {
 }  // namespace
 
 std::string write_markdown(const Report& report, const std::optional<Gate>& gate) {
-  std::string out = fmt::format("## fmha-bench: {}\n\nOn {}\n\n", totals_of(report), escape(heading_of(report)));
+  std::string out = fmt::format("## fmha-bench: {}\n\n{}\n\n", headline_of(report, gate), escape(heading_of(report)));
   if (gate)
     out += fmt::format("### Against the baseline: {}\n\n{}{}", totals_of(*gate), table_of(grid_of(*gate)),
                        list_of(gate->warnings));

@@ -31,6 +31,10 @@ std::string heading_of(const Report& report);
 /// Such as "11 pass, 1 hang".
 std::string totals_of(const Report& report);
 std::string totals_of(const Gate& gate);
+/// Both, lest a title say "pass" over a gate that failed.
+inline std::string headline_of(const Report& report, const std::optional<Gate>& gate) {
+  return totals_of(report) + (gate ? "; " + totals_of(*gate) : "");
+}
 std::string describe(const MeanSpeedup& speedup);
 /// Each distinct reason for "unsupported", with its kernel and a count.
 std::vector<std::string> unsupported_notes(const std::vector<Result>& results);

@@ -195,6 +195,7 @@ Gate compare(const Report& baseline, const Report& current, const GateOptions& o
             .strict = options.strict,
             .warnings = warnings_about(baseline.environment, current.environment)};
   if (!baseline.is_complete()) gate.warnings.emplace_back("the baseline is from a run that did not finish");
+  if (!current.is_complete()) gate.warnings.emplace_back("the new report is from a run that did not finish");
 
   const std::vector<Pair> pairs = match(baseline, current);
   const Ruler old_ruler(baseline, options.relative_to);

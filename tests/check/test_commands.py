@@ -61,6 +61,12 @@ def test_a_wrong_output_is_diagnosed_and_its_repro_works(check, computed, flags,
     assert result_of(fmha_bench(*shlex.split(result["repro"])[1:]))["check"] == result["check"]
 
 
+def test_an_output_of_zeros_is_called_that(check):
+    tensors = tensors_for()
+    done = check({**tensors, "o": np.zeros_like(tensors["o"])})
+    assert result_of(done)["check"]["diagnosis"]["cause"] == "zeros"
+
+
 def test_a_cosine_is_required_only_when_asked_for(check):
     assert "the cosine is" in result_of(check(tensors_for(), "--min-cosine", 0.99999999))["reason"]
 

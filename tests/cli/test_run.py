@@ -112,6 +112,30 @@ def test_bad_input_exits_2_and_writes_nothing(bench, words, message):
     assert run.stdout == "" and os.listdir() == []
 
 
+@pytest.mark.parametrize("output", ["--dump", "--trace"])
+@pytest.mark.parametrize("reader", [(), ("--baseline",)])
+def test_no_output_replaces_an_input(bench, reader, output):
+    text = (FIXTURES / ("report-1.json" if reader else "config-1.json")).read_text()
+    Path("mine.json").write_text(text)
+    assert "would overwrite it" in bench(*reader, "mine.json", *QUICK, output, "mine.json", status=2).stderr
+    assert Path("mine.json").read_text() == text
+
+
+def test_the_repro_of_a_hang_keeps_the_limit_that_found_it(bench):
+    (result,) = bench.results("--hd", 128, "--sk", 512, *QUICK, "--step-limit", 10, status=1)
+    assert "--step-limit 10" in result["repro"]
+
+
+def test_an_unfinished_run_does_not_pass_the_gate(bench):
+    report = json.loads((FIXTURES / "report-1.json").read_text())
+    report["results"] = [result for result in report["results"] if result["status"] == "pass"]
+    report["coverage"]["planned"] = report["coverage"]["total"] = len(report["results"]) + 1
+    Path("part.json").write_text(json.dumps(report))
+    bench("compare", "part.json", "part.json", "--markdown", "gate.md", status=1)
+    assert "the new report is from a run that did not finish" in Path("gate.md").read_text()
+    assert "same" in Path("gate.md").read_text().splitlines()[0]
+
+
 def test_what_the_machine_lacks_exits_3(bench):
     assert "no GPU" in bench("--device", "cuda", status=3).stderr
     (result,) = bench.results("--kernel", "cudnn", "--sk", 9, status=3)

@@ -54,6 +54,8 @@ Explanation explain(const Evidence& evidence, const Comparison& comparison, cons
       return {"rounding-bias", "a bias in rounding, such as P or O cut off and not rounded"};
     return {"unknown", ""};
   }
+  // Zeros lie near any fault that keeps little of O, and would be mistaken for it.
+  if (auto found = explain_loosely(rows); found && found->cause == "zeros") return *found;
   const int64_t affordable = kModelledElements / (evidence.problem.sk * evidence.problem.hdv);
   const Matches matches = match_known_faults(
       evidence, evidence.wrong_rows_of_head(rows[0].id, std::clamp<int64_t>(affordable, 1, kMostModelledRows)), kernel);
