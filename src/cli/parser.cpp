@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <cctype>
+#include <span>
 
 #include "cli/console.hpp"
 #include "core/error.hpp"
@@ -113,7 +114,7 @@ std::optional<Arguments> parse_arguments(const Command& command, std::vector<std
   app.set_version_flag("--version", "", "Show the version");
   for (const Flag& flag : command.flags) add_flag(app, flag);
 
-  for (std::string& word : words)
+  for (std::string& word : std::span(words.begin(), std::ranges::find(words, "--")))
     if (word.starts_with("--")) std::replace(word.begin(), std::ranges::find(word, '='), '_', '-');
   std::ranges::reverse(words);  // CLI11 takes them from the back
   try {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/safetensors.hpp"
+#include "results/outcome.hpp"
 #include "run/job/candidate.hpp"
 #include "run/job/device_buffer.hpp"
 
@@ -86,18 +87,6 @@ Result launch(Result result, const Plan& plan, const RunOptions& options, Device
 }
 
 }  // namespace
-
-void record_outcome(Outcome outcome, Result& result) {
-  result.counters.merge(outcome.counters);
-  result.findings = std::move(outcome.findings);
-  if (outcome.status != Outcome::Status::kCompleted) {
-    result.status = outcome.status == Outcome::Status::kHang ? Status::kHang : Status::kFault;
-    result.reason = outcome.reason;
-  } else if (!result.findings.empty()) {
-    result.status = Status::kFail;
-    result.reason = fmt::format("{}: {}", result.findings.front().kind, result.findings.front().message);
-  }
-}
 
 BatchRunner launch_runner(std::shared_ptr<Device> device, const Plan& plan, const RunOptions& options) {
   return [device = std::move(device), plan, options](const Batch& batch, const JobEvents& events) {

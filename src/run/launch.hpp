@@ -9,9 +9,6 @@
 
 namespace fmha {
 
-/// Gives a passing result the counters and findings of a launch, and the status that they call for.
-void record_outcome(Outcome outcome, Result& result);
-
 /// Runs a plan that need not be attention, once for each schedule. With no reference to compare with, it passes if it
 /// completes with no finding. Each tensor of `options.load_path` is a buffer; the dump has them all as the first run
 /// left them, or the run that failed.

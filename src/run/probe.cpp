@@ -5,9 +5,9 @@
 #include "core/tensor.hpp"
 #include "families/family.hpp"
 #include "probes/judge.hpp"
+#include "results/outcome.hpp"
 #include "run/job/candidate.hpp"
 #include "run/job/device_buffer.hpp"
-#include "run/launch.hpp"
 #include "run/lineup.hpp"
 
 namespace fmha {

@@ -7,7 +7,7 @@
 #include "conformance/observation.hpp"
 #include "core/safetensors.hpp"
 #include "core/text.hpp"
-#include "run/launch.hpp"
+#include "results/outcome.hpp"
 #include "sim/simulator.hpp"
 
 namespace fmha {

@@ -18,6 +18,8 @@ constexpr Dim3 kLargestGrid{0x7fff'ffff, 65535, 65535};
 constexpr Dim3 kLargestBlock{1024, 1024, 64};
 constexpr uint64_t kMostThreads = 1024;
 constexpr uint32_t kLargestCluster = 16;
+/// Fixed runs keep a launch that steals work the same on any number of cores.
+constexpr uint64_t kClustersThatMayCancelEachOther = 3;
 /// A worker builds each cluster in the same memory, whose pages it touches only as needed.
 constexpr int64_t kArenaBytes = 64 << 20;
 
@@ -53,16 +55,26 @@ class GridRun {
 
   void work() {
     HostBuffer memory(kArenaBytes);
-    for (uint64_t index = next_++; index < end_; index = next_++) {
-      std::pmr::monotonic_buffer_resource arena(memory.as().data(), memory.as().size());
-      Cluster cluster(grid_, index, &arena);
-      std::vector<Hazard> fatal = cluster.run([&] { return index >= end_.load(std::memory_order_relaxed); });
-      finish(index, {std::move(fatal), cluster.log.hazards(), cluster.tally, std::move(cluster.spans),
-                     std::move(cluster.printed)});
+    const uint64_t stride = grid_.program.cancels_clusters ? kClustersThatMayCancelEachOther : 1;
+    for (uint64_t first = next_.fetch_add(stride); first < end_; first = next_.fetch_add(stride)) {
+      const uint64_t limit = std::min(first + stride, volume(grid_.clusters()));
+      for (uint64_t index = first; index < std::min(limit, end_.load());)
+        index = run_cluster(index, limit, memory.as());
     }
   }
 
  private:
+  /// Returns the next cluster that it did not cancel.
+  uint64_t run_cluster(uint64_t index, uint64_t limit, std::span<std::byte> memory) {
+    std::pmr::monotonic_buffer_resource arena(memory.data(), memory.size());
+    Cluster cluster(grid_, index, limit, &arena);
+    std::vector<Hazard> fatal = cluster.run([&] { return index >= end_.load(std::memory_order_relaxed); });
+    finish(index, {std::move(fatal), cluster.log.hazards(), cluster.tally, std::move(cluster.spans),
+                   std::move(cluster.printed)});
+    for (uint64_t cancelled = index + 1; cancelled < cluster.next_to_launch(); ++cancelled) finish(cancelled, {});
+    return cluster.next_to_launch();
+  }
+
   void finish(uint64_t index, ClusterResult result) {
     const std::scoped_lock lock(mutex_);
     if (!result.fatal.empty()) end_ = std::min(end_.load(), index + 1);
@@ -74,7 +86,7 @@ class GridRun {
 
   void record(uint64_t index, const ClusterResult& result) {
     log_.tally += result.tally;
-    if (!grid_.options.trace_path.empty()) log_.trace.add(grid_, index, result.spans);
+    if (!result.spans.empty()) log_.trace.add(grid_, index, result.spans);
     if (!result.printed.empty()) grid_.options.print(result.printed);
 
     std::vector<Finding> findings;

@@ -29,6 +29,8 @@ double Model::roofline_floor_ns(const Tally& tally, int64_t footprint_bytes) con
   return std::max(sm_clocks / sm_count / clock_ghz, static_cast<double>(memory_bytes) / memory_gbps);
 }
 
+std::span<const Model> models() { return kModels; }
+
 const Model& model_of(int arch) {
   std::vector<std::string> names;
   for (const Model& model : kModels) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "sim/machine/tally.hpp"
@@ -22,6 +23,9 @@ struct Model {
   /// Only `footprint_bytes` of the global traffic must come from memory, as the rest may hit in L2.
   double roofline_floor_ns(const Tally& tally, int64_t footprint_bytes) const;
 };
+
+/// Oldest first.
+std::span<const Model> models();
 
 /// Throws InputError for an architecture that is not modelled.
 const Model& model_of(int arch);

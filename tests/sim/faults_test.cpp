@@ -22,11 +22,13 @@ constexpr int kColumns = 384;
 
 std::string path_of(const std::string& kernel) { return FMHA_SOURCE_DIR "/tests/sim/faults/" + kernel + ".cu"; }
 
+int arch_of(const std::string& kernel) { return kernel == "blackwell" ? 100 : 90; }
+
 float element(int row, int column) { return static_cast<float>((row * 7 + column * 3) % 5 - 2); }
 
 /// bf16, for the pipeline; the other kernels read it as words.
 std::vector<uint16_t> input_for(const std::string& kernel) {
-  std::vector<uint16_t> input(kernel == "threads" ? 16384 : 72 * kColumns);
+  std::vector<uint16_t> input(kernel == "threads" ? 16384 : 128 * kColumns);
   for (int i = 0; i < std::ssize(input); ++i) input[i] = encode(element(i / kColumns, i % kColumns), DType::kBf16);
   return input;
 }
@@ -35,20 +37,24 @@ std::vector<uint16_t> input_for(const std::string& kernel) {
 const CompiledKernel& compiled(const std::string& kernel, const std::string& fault) {
   static std::map<std::string, CompiledKernel> known;
   CompiledKernel& result = known[kernel + " " + fault];
-  if (result.ptx.empty()) result = compile({path_of(kernel), kernel, {{"FAULT", fault}}}, 90);
+  if (result.ptx.empty()) result = compile({path_of(kernel), kernel, {{"FAULT", fault}}}, arch_of(kernel));
   return result;
 }
 
 struct Trial {
-  Trial(const std::string& kernel, const std::string& fault, uint64_t seed)
-      : bench({.schedule_seed = seed, .step_limit = 1'000'000},
-              std::as_bytes(std::span<const uint16_t>(input_for(kernel)))) {
+  Trial(const std::string& kernel, const std::string& fault, uint64_t seed, bool strict = true)
+      : bench({.arch = arch_of(kernel),
+               .schedule_seed = seed,
+               .step_limit = 1'000'000,
+               .strict = strict && kernel != "threads"},
+              std::as_bytes(std::span<const uint16_t>(input_for(kernel))), 8192) {
     const TensorMapShape shape{.sizes = {kColumns, 72},
                                .strides_bytes = {kColumns * 2},
                                .box = {64, 72},
                                .swizzle = TensorMapShape::Swizzle::k128B};
     const std::map<std::string, LaunchShape> shapes{
         {"pipeline", {.block = {160, 1, 1}}},
+        {"blackwell", {.block = {160, 1, 1}}},
         {"threads", {.block = {128, 1, 1}, .shared_bytes = 1024}},
         {"cluster", {.grid = {2, 1, 1}, .block = {256, 1, 1}, .cluster = {2, 1, 1}}}};
     outcome =
@@ -154,6 +160,20 @@ const std::vector<Fault> kFaults{
     {"cluster", "no_such_rank", "out-of-bounds", "the cluster has 2"},
     {"cluster", "peer_not_ready", "race", "asynchronous write"},
     {"cluster", "peer_exited", "race", "may have exited"},
+    {"blackwell", "odd_allocation", "tmem-misuse", "48 columns"},
+    {"blackwell", "allocation_too_small", "tmem-misuse", "is not allocated"},
+    {"blackwell", "leak", "tmem-misuse", "still allocated"},
+    {"blackwell", "wrong_quarter", "tmem-misuse", "lanes 0 to 31"},
+    {"blackwell", "hopper_descriptor", "bad-descriptor", "bit 46"},
+    {"blackwell", "illegal_shape", "bad-descriptor", "M = 144"},
+    {"blackwell", "no_proxy_fence", "missing-proxy-fence", "'tile'"},
+    {"blackwell", "first_step_adds", "uninitialized", "'out'"},
+    {"blackwell", "no_scores_wait", "race", "tensor memory"},
+    {"blackwell", "no_fence_after", "race", "fence::after_thread_sync"},
+    {"blackwell", "no_fence_before", "race", "fence::before_thread_sync"},
+    {"blackwell", "no_store_wait", "race", "tcgen05.wait"},
+    {"blackwell", "overlapping_columns", "race", "tensor memory"},
+    {"blackwell", "early_release", "race", "tensor memory", true},
 };
 
 INSTANTIATE_TEST_SUITE_P(All, PlantedFault, ::testing::ValuesIn(kFaults));
@@ -188,6 +208,29 @@ TEST(RepairedTwin, ClusterIsRightAndClean) {
   std::vector<float> expected(512);
   for (int i = 0; i < 512; ++i) expected[i] = static_cast<float>(i % 256 + (i < 256 ? 0 : 1));
   expect_clean("cluster", expected);
+}
+
+TEST(RepairedTwin, BlackwellIsRightAndClean) {
+  std::vector<float> expected(128 * 16);
+  for (int i = 0; i < std::ssize(expected); ++i) {
+    for (int key = 0; key < 16; ++key) {
+      float score = 0;
+      for (int k = 0; k < 64; ++k) score += element(i / 16, k) * element(key, k);
+      expected[i] += score * element(key, i % 16);
+    }
+  }
+  expect_clean("blackwell", expected);
+}
+
+TEST(Findings, LenientModeForgivesFencesButNoMissingBarrier) {
+  for (const char* fault : {"no_fence_after", "no_fence_before", "no_store_wait"})
+    EXPECT_THAT(Trial("blackwell", fault, 0, false).outcome.findings, IsEmpty()) << fault;
+  EXPECT_FALSE(Trial("blackwell", "no_scores_wait", 0, false).outcome.findings.empty());
+}
+
+TEST(Findings, AnOddSeedShowsAnAssumedBaseOfTensorMemory) {
+  EXPECT_THAT(Trial("blackwell", "base_assumed", 0).outcome.findings, IsEmpty());
+  EXPECT_THAT(Trial("blackwell", "base_assumed", 1).outcome.reason, HasSubstr("column 0 is not allocated"));
 }
 
 TEST(Findings, ASeedReplaysThem) {

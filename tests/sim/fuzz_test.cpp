@@ -15,6 +15,7 @@ struct Seed {
   KernelSource source;
   LaunchShape shape;
   bool takes_map = false;
+  int arch = 90;
 };
 
 void PrintTo(const Seed& seed, std::ostream* stream) { *stream << seed.source.entry; }
@@ -76,7 +77,7 @@ TEST_P(Fuzz, MutatedKernelsNeverCrash) {
   const Seed& seed = GetParam();
   const char* asked = std::getenv("FMHA_FUZZ_ROUNDS");
   const int rounds = asked != nullptr ? std::atoi(asked) : 150;
-  Mutator mutator(compile(seed.source, 90).ptx, rounds);
+  Mutator mutator(compile(seed.source, seed.arch).ptx, rounds);
   const std::vector<std::byte> input(1 << 16, std::byte{1});
   const TensorMapShape shape{
       .sizes = {384, 72}, .strides_bytes = {768}, .box = {64, 72}, .swizzle = TensorMapShape::Swizzle::k128B};
@@ -84,7 +85,8 @@ TEST_P(Fuzz, MutatedKernelsNeverCrash) {
   int ran = 0;
   int refused = 0;
   for (int round = 0; round < rounds; ++round) {
-    SimBench bench({.schedule_seed = static_cast<uint64_t>(round), .step_limit = 20'000}, input, 1 << 20);
+    SimBench bench({.arch = seed.arch, .schedule_seed = static_cast<uint64_t>(round), .step_limit = 20'000}, input,
+                   1 << 20);
     std::vector<Argument> more;
     if (seed.takes_map) more.push_back(Argument::of(bench.device->encode(shape, bench.in)));
     try {
@@ -98,14 +100,15 @@ TEST_P(Fuzz, MutatedKernelsNeverCrash) {
   EXPECT_GT(refused, rounds / 20);
 }
 
-Seed planted(const std::string& kernel, const LaunchShape& shape) {
-  return {{FMHA_SOURCE_DIR "/tests/sim/faults/" + kernel + ".cu", kernel, {{"FAULT", "none"}}}, shape, true};
+Seed planted(const std::string& kernel, const LaunchShape& shape, int arch = 90) {
+  return {{FMHA_SOURCE_DIR "/tests/sim/faults/" + kernel + ".cu", kernel, {{"FAULT", "none"}}}, shape, true, arch};
 }
 
 constexpr LaunchShape kFourWarps{.block = {128, 1, 1}, .shared_bytes = 1024};
 
 INSTANTIATE_TEST_SUITE_P(All, Fuzz,
                          ::testing::Values(planted("pipeline", {.block = {160, 1, 1}}), planted("threads", kFourWarps),
+                                           planted("blackwell", {.block = {160, 1, 1}}, 100),
                                            planted("cluster",
                                                    {.grid = {2, 1, 1}, .block = {256, 1, 1}, .cluster = {2, 1, 1}}),
                                            Seed{{"conformance/warp.cu", "divergence"}, kFourWarps},

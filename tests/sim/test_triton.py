@@ -71,17 +71,13 @@ def test_matmul_through_tensor_maps(tmp_path, tile, specialize):
     np.testing.assert_array_equal(run.tensors["c"], expected)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "head_dim", "tile_m", "causal", "warps"), [(bfloat16, 128, 128, True, 8), (np.float16, 64, 64, False, 4)]
-)
-def test_attention(tmp_path, dtype, head_dim, tile_m, causal, warps):
+def check_attention(folder, dtype, head_dim, tile_m, causal, **options):
     heads, tokens, scale = 2, 300, head_dim**-0.5
     q, k, v = np.random.default_rng(3).standard_normal((3, heads, tokens, head_dim)).astype(dtype)
     arguments = {"q": q, "k": k, "v": v, "o": np.full(q.shape, np.nan, np.float32), "tokens": tokens, "scale": scale}
     constants = {"BM": tile_m, "BN": 64, "HD": head_dim, "CAUSAL": causal}
     grid = [cdiv(tokens, tile_m), heads]
-    run = launch(tmp_path, triton_kernels.attention, grid, arguments, constants, num_warps=warps)
-    assert "wgmma" in run.ptx
+    run = launch(folder, triton_kernels.attention, grid, arguments, constants, **options)
     assert_clean(run)
 
     q, k, v = (tensor.astype(np.float64) for tensor in (q, k, v))
@@ -90,6 +86,44 @@ def test_attention(tmp_path, dtype, head_dim, tile_m, causal, warps):
     # Each weight is rounded to the input type before it multiplies V.
     roundoff = 2.0**-8 if dtype is bfloat16 else 2.0**-11
     assert (np.abs(run.tensors["o"] - weights @ v) <= roundoff * (weights @ np.abs(v))).all()
+    return run
+
+
+ATTENTION = pytest.mark.parametrize(
+    ("dtype", "head_dim", "tile_m", "causal", "warps"),
+    [(bfloat16, 128, 128, True, 8), (np.float16, 64, 64, False, 4), (bfloat16, 64, 128, False, 4)],
+)
+
+
+@ATTENTION
+def test_attention(tmp_path, dtype, head_dim, tile_m, causal, warps):
+    assert "wgmma" in check_attention(tmp_path, dtype, head_dim, tile_m, causal, num_warps=warps).ptx
+
+
+@ATTENTION
+def test_blackwell_attention(tmp_path, dtype, head_dim, tile_m, causal, warps):
+    run = check_attention(tmp_path, dtype, head_dim, tile_m, causal, num_warps=warps, arch=100)
+    assert re.search(r"tcgen05\.mma\S* \[[^]]*\], \[", run.ptx), "P does not go through tensor memory"
+
+
+@pytest.mark.parametrize(
+    ("matmul", "options", "evidence"),
+    [
+        (pointer_matmul, {"tile": (128, 128, 64)}, "32x32b"),
+        (pointer_matmul, {"tile": (64, 64, 32), "transposed": True}, "16x32bx2"),
+        (pointer_matmul, {"tile": (128, 16, 16), "dtype": np.float16}, "kind::f16"),
+        (pointer_matmul, {"tile": (128, 64, 64), "dtype": float8_e4m3fn}, "kind::f8f6f4"),
+        (pointer_matmul, {"tile": (128, 64, 32), "dtype": np.float32, "transposed": True}, "kind::tf32"),
+        (tma_matmul, {"tile": (128, 64, 32)}, "cp.async.bulk.tensor"),
+        (tma_matmul, {"tile": (128, 128, 64), "specialize": True}, "setmaxnreg"),
+    ],
+)
+def test_blackwell_matmul(tmp_path, matmul, options, evidence):
+    run, expected = matmul(tmp_path, arch=100, **options)
+    assert "tcgen05.mma" in run.ptx
+    assert evidence in run.ptx
+    assert_clean(run)
+    np.testing.assert_array_equal(run.tensors["c"], expected)
 
 
 def test_a_dropped_wait_is_traced_to_its_line_of_python(tmp_path):

@@ -153,13 +153,24 @@ std::pair<Reg, std::optional<Reg>> Decoder::destination_pair(const Type& type) {
   return {destination(operand.items[0], type), destination(operand.items[1], kPred)};
 }
 
+std::vector<Reg> Decoder::halves_of(const ptx::Operand& operand, std::vector<uint32_t>& slots) {
+  const ptx::Variable* variable = frame.find_variable(scope, operand.name);
+  if (variable == nullptr || variable->type != kB128) throw Refusal("an operand must be a .b128 register");
+  const Reg low = resolve_register(operand, kB128);
+  std::vector halves{low, Reg{low.slot + 2, true}};
+  for (const Reg half : halves) note_slots(slots, half);
+  return halves;
+}
+
 std::vector<Reg> Decoder::sources(const Type& type, size_t count) {
+  if (type == kB128) return halves_of(take_operand(), instruction.flow.sources);
   std::vector<Reg> registers;
   for (const ptx::Operand& item : items_of(take_operand(), count)) registers.push_back(loose_source(item, type));
   return registers;
 }
 
 std::vector<Reg> Decoder::destinations(const Type& type, size_t count) {
+  if (type == kB128) return halves_of(take_operand(), instruction.flow.destinations);
   std::vector<Reg> registers;
   for (const ptx::Operand& item : items_of(take_operand(), count)) registers.push_back(loose_destination(item, type));
   return registers;

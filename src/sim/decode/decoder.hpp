@@ -52,7 +52,7 @@ class Decoder {
   Reg loose_destination(const ptx::Operand& operand, const Type& type);
   /// `d|p`, or `d` alone.
   std::pair<Reg, std::optional<Reg>> destination_pair(const Type& type);
-  /// `{a, b, ...}`, or one operand alone.
+  /// `{a, b, ...}`, or one operand alone. A `.b128` register gives its two wide halves.
   std::vector<Reg> sources(const Type& type, size_t count);
   std::vector<Reg> destinations(const Type& type, size_t count);
   Predicate predicate() { return predicate(take_operand()); }
@@ -67,6 +67,8 @@ class Decoder {
   std::vector<Reg> untracked_registers(size_t count);
   /// The accumulators of an MMA start undefined.
   void declare_accumulators(const std::vector<Reg>& registers);
+
+  void declare_cancels_clusters() { program_.cancels_clusters = true; }
 
   /// `body(Warp&)` returns a Step, or nothing for Step::kNext.
   template <class Body>
@@ -110,6 +112,7 @@ class Decoder {
     Body body_;
   };
 
+  std::vector<Reg> halves_of(const ptx::Operand& operand, std::vector<uint32_t>& slots);
   Reg resolve(const ptx::Operand& operand, const Type& type);
   Reg resolve_register(const ptx::Operand& operand, const Type& type);
 

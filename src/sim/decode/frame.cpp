@@ -39,9 +39,10 @@ size_t Frame::label(size_t scope, std::string_view name) const {
 }
 
 Reg Frame::register_of(const ptx::Variable& variable, const std::string& name) {
-  if (variable.elements != 1 || variable.type.bits > 64) throw Refusal("'{}' is a vector or 128-bit register", name);
+  if (variable.elements != 1) throw Refusal("'{}' is a vector register", name);
   const auto [entry, is_new] = registers_.try_emplace({&variable, name});
   if (is_new) entry->second = storage.new_register(variable.type.is_wide());
+  if (is_new && variable.type == kB128) storage.new_register(true);  // its upper half follows
   return entry->second;
 }
 

@@ -1,13 +1,10 @@
 #include "sim/decode/storage.hpp"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
 
 #include "core/math.hpp"
 #include "sim/machine/cluster.hpp"
+#include "sim/ptx/names.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -23,15 +20,6 @@ uint64_t own_shared_base(const Warp& warp, int /*lane*/) { return shared_address
 
 uint64_t dynamic_shared_base(const Warp& warp, int /*lane*/) {
   return shared_address(warp.block.rank, warp.cluster.grid.program.dynamic_shared_offset);
-}
-
-/// A variable's name as its C++ source has it, without its namespace or function.
-std::string source_name(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                         std::free);
-  const std::string name = text != nullptr ? text.get() : symbol;
-  return name.substr(name.find_last_of(':') + 1);
 }
 
 /// The offset of `variable` in a memory that is full up to `end`.
@@ -67,7 +55,7 @@ Reg Storage::carry() {
 
 Reg Storage::address_of_shared(const ptx::Variable& variable, uint64_t offset, bool wide) {
   if (variable.elements == 0) {
-    dynamic_name_ = dynamic_name_.value_or(source_name(variable.name));
+    dynamic_name_ = dynamic_name_.value_or(ptx::source_name(variable.name));
     dynamic_alignment_ = std::max(dynamic_alignment_, variable.alignment);
     return constant(offset, wide, dynamic_shared_base);
   }
@@ -75,7 +63,7 @@ Reg Storage::address_of_shared(const ptx::Variable& variable, uint64_t offset, b
   if (is_new) {
     entry->second = offset_after(kReservedSharedBytes + program_.static_shared_bytes, variable, kMostStaticSharedBytes);
     const auto bytes = static_cast<uint32_t>(variable.bytes());
-    program_.shared_symbols.push_back({source_name(variable.name), entry->second, bytes});
+    program_.shared_symbols.push_back({ptx::source_name(variable.name), entry->second, bytes});
     program_.static_shared_bytes = entry->second + bytes - kReservedSharedBytes;
   }
   return constant(entry->second + offset, wide, own_shared_base);

@@ -29,6 +29,7 @@ std::span<const Form> convert_forms();
 std::span<const Form> cp_async_forms();
 std::span<const Form> float_forms();
 std::span<const Form> integer_forms();
+std::span<const Form> launch_control_forms();
 std::span<const Form> load_store_forms();
 std::span<const Form> matrix_move_forms();
 std::span<const Form> mbarrier_forms();

@@ -103,16 +103,19 @@ void execute(const AsyncStore& op, Warp& warp) {
 std::pair<Type, size_t> take_shape(Decoder& decoder, Space space) {
   const Type type = decoder.take_type();
   const size_t count = decoder.take_vector_length();
-  if (type.bits < 8 || type.bits > 64 ||
+  if (type.bits < 8 || (type == kB128 && count > 1) ||
       type.bytes() * count > (space == Space::kGlobal ? kWidestBytes : ShadowMemory::kChunkBytes))
     throw Refusal("it is not modelled for {} values of .{}", count, type.name);
   return {type, count};
 }
 
+/// A `.b128` moves as two `.b64`.
+Type element_of(const Type& type) { return type == kB128 ? kB64 : type; }
+
 void decode_ld(Decoder& decoder) {
   const Space space = decoder.take_space();
   const auto [type, count] = take_shape(decoder, space);
-  Load op{{.type = type, .route = take_ordering(decoder), .values = decoder.destinations(type, count)}};
+  Load op{{.type = element_of(type), .route = take_ordering(decoder), .values = decoder.destinations(type, count)}};
   op.address = decoder.address(space);
   take_cache_hints(decoder);
   decoder.emit_op(std::move(op));
@@ -121,7 +124,7 @@ void decode_ld(Decoder& decoder) {
 Transfer decode_stored(Decoder& decoder) {
   const Space space = decoder.take_space();
   const auto [type, count] = take_shape(decoder, space);
-  return {type, take_ordering(decoder), decoder.address(space), decoder.sources(type, count)};
+  return {element_of(type), take_ordering(decoder), decoder.address(space), decoder.sources(type, count)};
 }
 
 void decode_st(Decoder& decoder) {

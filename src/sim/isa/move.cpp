@@ -76,8 +76,16 @@ bool is_timer(const ptx::Operand& operand) {
 }
 bool has_parts(const ptx::Operand& operand) { return operand.kind == Kind::kVector && operand.items.size() > 1; }
 
+/// Either side may be a `.b128` register, or a pair of `.b64` ones.
+void decode_mov128(Decoder& decoder) {
+  has_parts(decoder.peek()) ? decoder.destinations(kB64, 2) : decoder.destinations(kB128, 1);
+  has_parts(decoder.peek()) ? decoder.sources(kB64, 2) : decoder.sources(kB128, 1);
+  emit_copy(decoder);
+}
+
 void decode_mov(Decoder& decoder) {
   const Type type = decoder.take_type();
+  if (type == kB128) return decode_mov128(decoder);
   if (has_parts(decoder.peek())) return decode_unpack(decoder, type);
   const Reg result = decoder.destination(type);
   if (has_parts(decoder.peek())) return decode_pack(decoder, type, result);

@@ -1,6 +1,7 @@
 // `cp.async.bulk.tensor` and `cp.reduce.async.bulk.tensor`: TMA in tile mode.
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 #include "sim/isa/bulk_copy.hpp"
 #include "sim/isa/instruction_set.hpp"
@@ -22,6 +23,9 @@ struct TensorCopy {
   std::vector<Reg> coordinates;
   std::optional<BulkSignal> signal;  ///< of a load
   std::optional<Update> update;
+  bool takes_four_rows = false;  ///< `.tile::gather4` and `.tile::scatter4`: a column, and then four rows
+
+  size_t rank() const { return takes_four_rows ? 2 : coordinates.size(); }
 };
 
 TensorMap read_map(const TensorCopy& op, Warp& warp, int lane) {
@@ -35,9 +39,11 @@ TensorMap read_map(const TensorCopy& op, Warp& warp, int lane) {
   TensorMap map;
   std::memcpy(&map, place.data, sizeof map);
   if (const auto rule = map.broken_rule()) throw KernelFault(HazardKind::kBadDescriptor, "bad tensor map: {}", *rule);
-  if (map.rank() != op.coordinates.size())
+  if (map.rank() != op.rank())
     throw KernelFault(HazardKind::kBadDescriptor, "a {}-dimensional copy is given a tensor map of {} dimensions",
-                      op.coordinates.size(), map.rank());
+                      op.rank(), map.rank());
+  if (op.takes_four_rows && map.box[1] != 1)
+    throw KernelFault(HazardKind::kBadDescriptor, "a gather or scatter needs a box of one row, not {}", map.box[1]);
   return map;
 }
 
@@ -49,6 +55,11 @@ uint64_t rows_in_box(const TensorMap& map) {
 
 /// A swizzled row takes the whole width of the swizzle, even if the box is narrower.
 uint32_t row_pitch(const TensorMap& map) { return std::max(map.row_bytes(), map.swizzle_bytes()); }
+
+uint32_t swizzled_by(const TensorMap& map, uint32_t address) {
+  if (map.swizzle != TensorMap::kSwizzleOf32ByteUnits) return swizzled(address, map.swizzle_bytes());
+  return address ^ (address >> 7 & 3) << 5;
+}
 
 /// The address of element 0 of the tensor's row that the box's `row` lies on, if the tensor has it.
 std::optional<uint64_t> row_address(const TensorMap& map, const Coordinates& corner, uint64_t row) {
@@ -78,11 +89,20 @@ std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corne
       const int64_t position = start + column;
       const int64_t inside =
           address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, kChunkBytes) : 0;
-      const uint32_t offset = swizzled(shared.offset + row * row_pitch(map) + column, map.swizzle_bytes());
+      const uint32_t offset = swizzled_by(map, shared.offset + row * row_pitch(map) + column);
       shared.block->shared.require(offset, kChunkBytes, kChunkBytes);
       chunks.push_back({offset, static_cast<uint32_t>(inside), address.value_or(0) + position});
     }
   }
+  return chunks;
+}
+
+std::vector<BulkChunk> chunks_of(const TensorCopy& op, const TensorMap& map, const Coordinates& corner,
+                                 SharedPlace shared) {
+  if (!op.takes_four_rows) return box_chunks(map, corner, shared);
+  std::vector<BulkChunk> chunks;
+  for (size_t row = 1; row < corner.size(); ++row, shared.offset += row_pitch(map))
+    std::ranges::copy(box_chunks(map, {corner[0], corner[row]}, shared), std::back_inserter(chunks));
   return chunks;
 }
 
@@ -98,19 +118,19 @@ void execute(const TensorCopy& op, Warp& warp) {
   for (const int lane : EachLane(warp.active())) {
     const TensorMap map = read_map(op, warp, lane);
     Coordinates corner{};
-    for (size_t i = 0; i < map.rank(); ++i)
+    for (size_t i = 0; i < op.coordinates.size(); ++i)
       corner[i] = static_cast<int32_t>(warp.registers.words(op.coordinates[i])[lane]);
     const auto bytes = static_cast<uint32_t>(std::min<uint64_t>(rows_in_box(map) * map.row_bytes(), ~uint32_t{0}));
     const SharedPlace shared = locate_shared(warp, op.shared.space, op.shared.of(warp, lane), bytes, kSharedAlignment);
 
     if (op.signal) {
-      start_bulk_load(warp, lane, shared, *op.signal, box_chunks(map, corner, shared),
+      start_bulk_load(warp, lane, shared, *op.signal, chunks_of(op, map, corner, shared),
                       map.fill_with_nan != 0 ? kNanFill : 0);
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
     } else {
       const auto reduction = op.update ? std::optional(BulkReduction{*op.update, reduced_type(map)}) : std::nullopt;
-      start_bulk_store(warp, box_chunks(map, corner, shared), reduction);
+      start_bulk_store(warp, chunks_of(op, map, corner, shared), reduction);
     }
   }
 }
@@ -120,15 +140,14 @@ void decode_tensor_operand(Decoder& decoder, size_t rank, TensorCopy& op) {
   const ptx::Operand& operand = decoder.take_operand();
   op.map = decoder.address(operand, Space::kGeneric);
   if (operand.items.size() != 2) throw Refusal("it needs a tensor map and coordinates");
-  for (const ptx::Operand& item : items_of(operand.items[1], rank))
+  for (const ptx::Operand& item : items_of(operand.items[1], op.takes_four_rows ? Coordinates().size() : rank))
     op.coordinates.push_back(decoder.source(item, kB32));
 }
 
 template <bool kReduces>
 void decode_tensor_copy(Decoder& decoder) {
   const size_t rank = 1 + decoder.require_one_of({"1d", "2d", "3d", "4d", "5d"});
-  decoder.take("tile");
-  TensorCopy op;
+  TensorCopy op{.takes_four_rows = decoder.take_one_of({"tile", "tile::gather4", "tile::scatter4"}) > 0};
   const Space to = decoder.take_space();
   const Space from = decoder.take_space();
   if (to == Space::kGlobal && from == Space::kShared) {

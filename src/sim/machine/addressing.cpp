@@ -26,6 +26,7 @@ Place locate_local(Warp& warp, uint64_t offset, int lane, uint32_t bytes, uint32
 }
 
 void report_undefined(Cluster& cluster, Actor actor, uint32_t origin_pc, const std::function<std::string()>& use) {
+  if (!cluster.grid.options.check_hazards) return;
   const bool from_memory = origin_pc != kNoPc;
   const auto origin = from_memory ? std::optional(Actor{origin_pc, actor.block_rank, actor.warp}) : std::nullopt;
   cluster.log.report(

@@ -72,7 +72,8 @@ void Block::report_late_visit(Actor visitor) {
 }
 
 void Block::on_exit(Warp& warp) {
-  if (const auto store = warp.bulk_stores.unfinished(); store && cluster.grid.options.check_hazards)
+  // CUTLASS's Blackwell epilogue leaves its last stores to the hardware.
+  if (const auto store = warp.bulk_stores.unfinished(); store && cluster.grid.options.strict)
     cluster.log.report(HazardKind::kRace, *store, warp.actor(), [] {
       return "the warp exits while this store may still be reading shared memory: "
              "commit it, and end with cp.async.bulk.wait_group.read 0";

@@ -17,11 +17,13 @@ constexpr size_t kMostSpans = 1 << 20;
 
 }  // namespace
 
-Cluster::Cluster(const Grid& launch, uint64_t cluster_index, std::pmr::memory_resource* arena)
+Cluster::Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit, std::pmr::memory_resource* arena)
     : grid(launch),
       index(cluster_index),
       schedule(grid.options.schedule_seed, index),
-      barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)) {
+      barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)),
+      next_to_launch_(index + 1),
+      cancel_limit_(cancel_limit) {
   for (uint64_t rank = 0; rank < volume(grid.shape.cluster); ++rank)
     for (Warp& warp : blocks.emplace_back(*this, static_cast<uint16_t>(rank), arena).warps)
       runners_.push_back({&warp, schedule.magnitude(kHeaviestWeightLog2)});

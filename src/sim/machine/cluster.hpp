@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <memory_resource>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,18 @@ namespace fmha::sim {
 /// Blocks that run together, on one host thread. A launch without clusters has one block in each.
 class Cluster {
  public:
-  Cluster(const Grid& launch, uint64_t cluster_index, std::pmr::memory_resource* arena);
+  /// It may cancel those after it, up to `cancel_limit`.
+  Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit, std::pmr::memory_resource* arena);
 
   /// Runs until every warp has exited or `cancelled` says so. Returns what stopped it early: a fault, a hang, or the
   /// waits of a deadlock. Hazards that it ran on from are in `log`.
   std::vector<Hazard> run(const std::function<bool()>& cancelled);
+
+  /// The index of a cluster that now will not be launched, if any is left.
+  std::optional<uint64_t> cancel_another() {
+    return next_to_launch_ < cancel_limit_ ? std::optional(next_to_launch_++) : std::nullopt;
+  }
+  uint64_t next_to_launch() const { return next_to_launch_; }
 
   Agent new_agent();
   /// Runs `work` at a time that the schedule picks.
@@ -55,6 +63,8 @@ class Cluster {
   Warp* pick_warp();
   bool wake_stuck_warps();
 
+  uint64_t next_to_launch_;
+  uint64_t cancel_limit_;
   std::vector<Runner> runners_;
   std::array<VectorClock, 61> flag_clocks_;
   uint32_t agents_ = 0;

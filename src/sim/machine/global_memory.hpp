@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,9 +20,12 @@ inline constexpr std::byte kPoison{0xff};
 class GlobalMemory {
  public:
   uint64_t allocate(uint64_t bytes, std::string_view name);
+  /// The host can use the address as a pointer, as with managed memory. Throws EnvironmentError if it is taken.
+  uint64_t allocate_for_host(uint64_t bytes, std::string_view name);
   void release(uint64_t address) noexcept;
   uint64_t live_bytes() const { return live_bytes_; }
 
+  bool contains(uint64_t address) const;
   /// Throws KernelFault unless the range lies in one buffer.
   std::byte* locate(uint64_t address, uint64_t bytes) {
     const uint64_t region = address_map::region_of(address);
@@ -29,7 +34,7 @@ class GlobalMemory {
     if (index >= buffers_.size()) fail(address, bytes);
     if (const std::atomic_ref touched(buffers_[index].touched); !touched.load(std::memory_order_relaxed))
       touched = true;
-    std::vector<std::byte>& data = buffers_[index].data;
+    const std::span<std::byte> data = buffers_[index].data;
     if (offset > data.size() || bytes > data.size() - offset) fail(address, bytes);
     return data.data() + offset;
   }
@@ -43,11 +48,13 @@ class GlobalMemory {
  private:
   struct Buffer {
     std::string name;
-    std::vector<std::byte> data;
-    bool released = false;
+    std::span<std::byte> data;
+    std::shared_ptr<void> owner;  ///< null once it is released
     bool touched = false;
   };
 
+  uint64_t next_address() const { return address_map::base_of(address_map::kFirstBufferRegion + buffers_.size()); }
+  uint64_t add(Buffer buffer);
   const Buffer* buffer_near(uint64_t address) const;
   [[noreturn]] void fail(uint64_t address, uint64_t bytes) const;
 

@@ -83,7 +83,8 @@ struct Program {
   std::vector<uint64_t> required_block;  ///< the launch directives; empty where the kernel has none
   std::vector<uint64_t> required_cluster;
   uint64_t max_threads = 0;
-  int registers_at_launch = 0;  ///< for each thread, which `setmaxnreg` redistributes
+  bool cancels_clusters = false;  ///< it has `clusterlaunchcontrol.try_cancel`
+  int registers_at_launch = 0;    ///< for each thread, which `setmaxnreg` redistributes
 };
 
 }  // namespace fmha::sim

@@ -53,7 +53,7 @@ uint32_t TensorMap::extent(size_t dimension) const {
 }
 
 std::optional<std::string> TensorMap::broken_rule() const {
-  if (base == 0 || rank() > kMaxRank || element_bytes() == 0 || swizzle > TensorMapShape::Swizzle::k128B)
+  if (base == 0 || rank() > kMaxRank || element_bytes() == 0 || swizzle > kSwizzleOf32ByteUnits)
     return "these bytes are not an encoded tensor map";
   if (interleave != 0) return "interleaved layouts are not modelled";
   if (base % kAlignment != 0) return fmt::format("the tensor's address must be aligned to {} bytes", kAlignment);

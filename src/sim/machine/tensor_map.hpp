@@ -12,6 +12,8 @@ namespace fmha::sim {
 /// The simulator's own encoding of a tensor map. A map of zeros can be filled in by `tensormap.replace`.
 struct TensorMap {
   static constexpr size_t kMaxRank = 5;
+  /// sm_100's 128-byte swizzle in units of 32 bytes.
+  static constexpr auto kSwizzleOf32ByteUnits = TensorMapShape::Swizzle{4};
 
   uint64_t base = 0;
   uint64_t reserved = 0;  ///< CUTLASS edits a bit of this word, to work around a driver
@@ -31,7 +33,7 @@ struct TensorMap {
   size_t rank() const { return last_dimension + size_t{1}; }
   uint32_t element_bytes() const;
   /// 16 stands for no swizzle.
-  uint32_t swizzle_bytes() const { return 16U << static_cast<int>(swizzle); }
+  uint32_t swizzle_bytes() const { return swizzle == kSwizzleOf32ByteUnits ? 128 : 16U << static_cast<int>(swizzle); }
   uint32_t row_bytes() const { return box[0] * element_bytes(); }
   /// How many elements a copy takes along a dimension.
   uint32_t extent(size_t dimension) const;

@@ -14,7 +14,7 @@ constexpr auto kTypes = std::to_array<Type>({
     kB16,
     kB32,
     kB64,
-    {"b128", kBits, 128},
+    kB128,
     {"u8", kUnsigned, 8},
     {"u16", kUnsigned, 16},
     {"u32", kUnsigned, 32},

@@ -29,6 +29,7 @@ inline constexpr Type kPred{"pred", Type::Kind::kPredicate, 1};
 inline constexpr Type kB16{"b16", Type::Kind::kBits, 16};
 inline constexpr Type kB32{"b32", Type::Kind::kBits, 32};
 inline constexpr Type kB64{"b64", Type::Kind::kBits, 64};
+inline constexpr Type kB128{"b128", Type::Kind::kBits, 128};
 inline constexpr Type kF32{"f32", Type::Kind::kFloat, 32};
 inline constexpr Type kF64{"f64", Type::Kind::kFloat, 64};
 

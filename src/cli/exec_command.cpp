@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+
+#include "cli/command.hpp"
+#include "cli/options.hpp"
+#include "cli/outputs.hpp"
+#include "core/error.hpp"
+#include "exec/handover.hpp"
+#include "exec/program.hpp"
+
+namespace fmha {
+namespace {
+
+SimOptions simulator_for(const SessionOptions& where) {
+  using enum DeviceChoice::Kind;
+  if (where.device.kind != kAuto && where.device.kind != kSimulator)
+    throw InputError("--device: exec runs a program on the simulator; to use a GPU, run the program by itself");
+  SimOptions simulator = where.simulator;
+  simulator.arch = where.device.kind == kSimulator ? where.device.number : exec::kArchOfProgram;
+  if (!simulator.trace_path.empty()) simulator.trace_path = std::filesystem::absolute(simulator.trace_path);
+  return simulator;
+}
+
+std::string repro_of(const Result& result, const SimOptions& simulator, const std::vector<std::string>& command) {
+  std::vector<std::string> words{"exec", "--device", result.device};
+  if (simulator.schedule_seed != 0)
+    words.insert(words.end(), {"--schedule-seed", std::to_string(simulator.schedule_seed)});
+  if (simulator.strict) words.insert(words.end(), {"--hazards", "strict"});
+  words.emplace_back("--");
+  words.insert(words.end(), command.begin(), command.end());
+  return command_line(words, {});
+}
+
+Exit exec_program(const Arguments& arguments) {
+  const Settings settings = settings_of(arguments);
+  const RunOptions options = run_options(settings, arguments);
+  SimOptions simulator = simulator_for(session_options(settings, arguments, false));
+  const Destinations destinations(arguments, {arguments.operands.front(), simulator.trace_path});
+
+  Report report{.environment = host_environment()};
+  const auto has_failed = [](const Result& result) { return is_failure(result.status); };
+  for (int64_t run = 0; run < options.schedules && std::ranges::none_of(report.results, has_failed); ++run) {
+    simulator.schedule_seed = options.schedule_seed + run;
+    report.results = exec::run_program(arguments.operands, simulator, destinations.table_stream() != stdout);
+  }
+  for (Result& result : report.results) {
+    result.request = {.kernel = result.kernel, .position = report.coverage.total++};
+    result.repro = repro_of(result, simulator, arguments.operands);
+  }
+  report.coverage.planned = report.coverage.total;
+  report.environment.devices = {simulator_spec(DeviceChoice::parse(report.results.front().device).number)};
+  destinations.publish(report);
+  return exit_for(report);
+}
+
+}  // namespace
+
+Command exec_command() {
+  Flags simulator_flags = session_flags();
+  std::erase_if(simulator_flags, [](const Flag& flag) { return flag.name == "in-process"; });
+  return {.name = "exec",
+          .summary = "Run an ordinary CUDA program on the simulator",
+          .operands = "-- PROGRAM [ARGUMENT...]",
+          .fewest_operands = 1,
+          .most_operands = std::numeric_limits<size_t>::max(),
+          .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + Destinations::flags(),
+          .examples =
+              "  nvcc -arch=compute_100a -code=compute_100a -lineinfo -cudart shared test.cu -o test\n"
+              "  fmha-bench exec --schedules 4 -- ./test",
+          .run = exec_program};
+}
+
+}  // namespace fmha

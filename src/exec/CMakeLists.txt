@@ -1,0 +1,1 @@
+fmha_library(exec USES sim results)

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "sim/decode/storage.hpp"
+#include "sim/launch.hpp"
+#include "sim/machine/global_memory.hpp"
+#include "sim/simulator.hpp"
+
+namespace fmha::sim {
+
+/// A PTX module whose variables are in memory, so that its kernels share them.
+struct LoadedModule {
+  ptx::Module syntax;
+  GlobalAddresses globals;
+};
+
+/// What `make_simulator` returns. The stand-in CUDA runtime needs more of it than a `Device` offers.
+class SimulatedDevice final : public Device {
+ public:
+  explicit SimulatedDevice(SimOptions options) : options_(std::move(options)), spec_(simulator_spec(options_.arch)) {}
+
+  const DeviceSpec& spec() const override { return spec_; }
+  DeviceAddress allocate(int64_t bytes, std::string_view name) override;
+  void release(DeviceAddress address) noexcept override { memory_.release(address); }
+  void upload(DeviceAddress to, std::span<const std::byte> from) override;
+  void download(std::span<std::byte> to, DeviceAddress from) override;
+  void copy(DeviceAddress to, DeviceAddress from, int64_t bytes) override;
+  void fill(DeviceAddress to, std::byte value, int64_t bytes) override;
+  TensorMapBytes encode(const TensorMapShape& shape, DeviceAddress base) override;
+  KernelHandle load(const CompiledKernel& kernel) override;
+  void enqueue(KernelHandle kernel, const LaunchShape& shape,
+               std::span<const std::vector<std::byte>> arguments) override;
+  Outcome finish() override;
+  void set_schedule(uint64_t seed) override { options_.schedule_seed = seed; }
+
+  LoadedModule load_module(std::string_view ptx);
+  KernelHandle load_entry(const LoadedModule& module, std::string_view entry);
+  const Program& program(KernelHandle kernel) const { return programs_.at(static_cast<size_t>(kernel)); }
+  GlobalMemory& memory() { return memory_; }
+  int64_t free_bytes() const { return spec_.memory_bytes - static_cast<int64_t>(memory_.live_bytes()); }
+
+ private:
+  SimOptions options_;
+  DeviceSpec spec_;
+  GlobalMemory memory_;
+  std::deque<Program> programs_;
+  std::map<std::pair<std::string, std::string>, KernelHandle> handles_;  ///< a sweep loads a kernel for every case
+  LaunchLog log_;
+};
+
+}  // namespace fmha::sim

@@ -1,0 +1,124 @@
+"""Ordinary CUDA programs run on the simulator through `fmha-bench exec`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.program import BUILD, read_report
+
+PROGRAMS = Path(__file__).parent / "programs"
+SOURCE = PROGRAMS / "stand_alone.cu"
+NVCC = shutil.which("nvcc")
+needs_nvcc = pytest.mark.skipif(NVCC is None, reason="nvcc is not on PATH")
+
+
+def build(folder, source, *flags, arch="100a", code="compute"):
+    program = folder / "it's a test"
+    target = ["-gencode", f"arch=compute_{arch},code={code}_{arch}"]
+    subprocess.run(
+        [NVCC, "-std=c++17", "-lineinfo", "-cudart", "shared", *target, *flags, source, "-o", folder / "built"],
+        check=True,
+    )
+    return (folder / "built").rename(program)
+
+
+def execute(bench, *command, flags=(), status=0):
+    run = bench("exec", "--json", "report.json", *flags, "--", *command, status=status)
+    return read_report("report.json")["results"], run.stdout
+
+
+def cutlass_headers():
+    """NVIDIA's package, without the Python libraries that it depends on."""
+    folder = BUILD / "cutlass"
+    if not folder.exists():
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "nvidia-cutlass==4.2.0.0"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
+    return folder / "cutlass_library/source/include"
+
+
+def line_of(text):
+    return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1) if text in line)
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    if NVCC is None:
+        pytest.skip("nvcc is not on PATH")
+    return build(tmp_path_factory.mktemp("exec"), SOURCE)
+
+
+def test_a_stand_alone_test_passes(bench, program):
+    (kernel, ending), output = execute(bench, program, flags=["--schedules", 2])
+    assert output.count("the device says 32") == 4
+    assert "0 wrong on sm_100" in output
+    assert (kernel["kernel"], kernel["status"], kernel["device"]) == ("transpose", "pass", "sim:sm100")
+    assert (kernel["counters"]["launches"], kernel["counters"]["global_write_bytes"]) == (2, 2 * 32 * 32 * 4)
+    assert ending["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("mistake", "status", "kind", "line"),
+    [("--no_wait", "fail", "race", "const T value"), ("--wrong_count", "hang", "deadlock", "kNoWait) wait(barrier)")],
+)
+def test_a_planted_fault_gets_its_line(bench, program, mistake, status, kind, line):
+    (kernel, _), output = execute(bench, program, mistake, status=1)
+    finding = kernel["findings"][0]
+    assert (kernel["status"], finding["kind"]) == (status, kind)
+    assert (finding["file"], finding["line"]) == (str(SOURCE), line_of(line))
+    assert ("cudaErrorLaunchTimeout" in output) == (status == "hang")
+
+
+def test_the_programs_own_verdict_counts(bench, program):
+    (kernel, ending), _ = execute(bench, program, "--wrong_sum", status=1)
+    assert (kernel["status"], ending["status"]) == ("pass", "fail")
+    assert "status 1" in ending["reason"]
+
+
+def test_a_launch_that_a_gpu_would_refuse_is_reported(bench, program):
+    (kernel, _), _ = execute(bench, program, "--too_much_shared", status=1)
+    assert "cudaFuncAttributeMaxDynamicSharedMemorySize" in kernel["reason"]
+    (kernel, _), _ = execute(bench, program, flags=["--device", "sim:sm90"], status=1)
+    assert "code=compute_90a" in kernel["reason"]
+
+
+def test_the_programs_output_stays_out_of_a_piped_report(bench, program):
+    run = bench("exec", "--", program)
+    assert run.stdout.startswith("{")
+    assert "0 wrong" in run.stderr
+
+
+@needs_nvcc
+@pytest.mark.parametrize("flags", [["--no-compress", "-DLINK_DRIVER", "-lcuda"], ["--compress-mode=speed"]])
+def test_other_ways_to_build(bench, tmp_path, flags):
+    stubs = Path(NVCC).resolve().parents[1] / "lib64/stubs"
+    _, output = execute(bench, build(tmp_path, SOURCE, f"-L{stubs}", *flags, arch="90a"))
+    assert "0 wrong on sm_90" in output
+
+
+def test_what_cannot_run_is_bad_input(bench):
+    assert "cannot run ./absent" in bench("exec", "--", "./absent", status=2).stderr
+    assert "-cudart shared" in bench("exec", "--", "true", status=2).stderr
+    assert "run the program by itself" in bench("exec", "--device", "cuda", "--", "true", status=2).stderr
+
+
+@needs_nvcc
+@pytest.mark.skipif("FMHA_SLOW_TESTS" not in os.environ, reason="each takes a minute to compile: set FMHA_SLOW_TESTS=1")
+@pytest.mark.parametrize(("arch", "pair"), [(100, 0), (100, 1), (90, 0)])
+def test_a_cutlass_gemm_is_right_and_clean(bench, tmp_path, arch, pair):
+    flags = [
+        "-O1",
+        "-w",
+        "-DNDEBUG",
+        "--expt-relaxed-constexpr",
+        f"-I{cutlass_headers()}",
+        f"-DARCH={arch}",
+        f"-DPAIR={pair}",
+    ]
+    gemm = build(tmp_path, PROGRAMS / "cutlass_gemm.cu", *flags, arch=f"{arch}a")
+    (kernel, _), output = execute(bench, gemm, flags=["--schedules", 4])
+    assert output.count("0 of 78144 elements are wrong") == 4
+    assert kernel["findings"] == []
+    assert (kernel["counters"]["tmem_read_bytes"] > 0) == (arch == 100)
