@@ -59,9 +59,11 @@ FMHA_DEVICE Registers<float, kColumns> load_row(TmemAddress from) {
   return row;
 }
 
-FMHA_DEVICE void store_probs(TmemAddress to, const Probs& probs) {
+/// All of a row's P, or a run of it.
+template <int kSteps>
+FMHA_DEVICE void store_probs(TmemAddress to, const Registers<Words4, kSteps>& probs) {
 #pragma unroll
-  for (int column = 0; column < kUmmaKeys / 2; column += kTmemChunkColumns) {
+  for (int column = 0; column < 4 * kSteps; column += kTmemChunkColumns) {
     Registers<u32, kTmemChunkColumns> pairs;
 #pragma unroll
     for (int i = 0; i < kTmemChunkColumns; ++i) pairs[i] = probs[(column + i) / 4][i % 4];

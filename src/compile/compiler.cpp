@@ -14,7 +14,7 @@ namespace {
 /// Never cached, as it may include any file on the disk.
 CompiledKernel compile_user_file(const KernelSource& source, int arch, const SourceFiles& files) {
   std::string contents = read_file(source.path);
-  if (source.path.ends_with(".ptx")) return {.ptx = std::move(contents)};
+  if (source.path.ends_with(".ptx")) return {.ptx = std::move(contents), .ptx_path = source.path};
   if (source.path.ends_with(".cubin")) return {.cubin = std::move(contents)};
   return run_nvrtc(source.path, contents, files, nvrtc_options(source, arch));
 }

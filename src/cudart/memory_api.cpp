@@ -30,8 +30,14 @@ cudaError_t allocate(void** pointer, size_t bytes, std::string_view function, bo
 /// Where the host finds these bytes. A range that starts in a buffer must end in it.
 std::byte* reach(Runtime& runtime, const void* pointer, size_t bytes, bool is_on_device) {
   sim::GlobalMemory& memory = runtime.device().memory();
-  if (is_on_device || memory.contains(address_of(pointer))) return memory.locate(address_of(pointer), bytes);
-  return static_cast<std::byte*>(const_cast<void*>(pointer));
+  if (!is_on_device && !memory.contains(address_of(pointer)))
+    return static_cast<std::byte*>(const_cast<void*>(pointer));
+  try {
+    return memory.locate(address_of(pointer), bytes);
+  } catch (const Error& error) {  // many tests ignore the code that a copy returns
+    runtime.report({.name = "memory"}, {.status = Status::kError, .reason = error.what()});
+    throw;
+  }
 }
 
 void copy(Runtime& runtime, void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {

@@ -58,6 +58,8 @@ class Runtime {
 
   /// Reports the launch to `fmha-bench exec`, also if it is refused.
   void launch(const void* kernel, const LaunchShape& shape, void** arguments);
+  /// Tells fmha-bench how a kernel, or a call of the runtime, went.
+  void report(const Symbol& kernel, Result result);
 
   /// After a kernel has faulted or hung, every call fails, as on a GPU.
   cudaError_t sticky_error = cudaSuccess;
@@ -66,7 +68,6 @@ class Runtime {
   sim::LoadedModule& module_of(Binary& binary);
   KernelHandle handle_of(Symbol& kernel);
   Outcome run(Symbol& kernel, const LaunchShape& shape, void** arguments);
-  void report(const Symbol& kernel, Result result);
 
   std::deque<Binary> binaries_;
   std::map<const void*, Symbol> symbols_;

@@ -29,10 +29,11 @@ struct DeviceSpec {
 
 struct CompiledKernel {
   std::string entry;
-  std::string ptx;    ///< with line information; empty for a user's cubin
-  std::string cubin;  ///< the bytes of the ELF file
-  std::string log;    ///< the compiler's messages and ptxas's report
-  Counters counters;  ///< "registers", "spill_bytes", "stack_bytes"
+  std::string ptx;       ///< with line information; empty for a user's cubin
+  std::string ptx_path;  ///< where a user's PTX came from
+  std::string cubin;     ///< the bytes of the ELF file
+  std::string log;       ///< the compiler's messages and ptxas's report
+  Counters counters;     ///< "registers", "spill_bytes", "stack_bytes"
 };
 
 /// A loaded kernel, valid as long as its device.

@@ -64,10 +64,10 @@ std::string summarise(const Comparison& comparison, const Values& got) {
 /// Each coded score says which cell the MMA put it in, and its place in `scores` which thread and register got it.
 void describe_tmem(const ProbeKernel& kernel, const Values& scores, std::vector<std::string>& notes) {
   using Layout = abi::PipelineLayout;
-  notes.push_back(fmt::format("columns: S {}-{} (fp32), P {}-{} (packed pairs), O {}-{} (fp32)", Layout::kScoresColumn,
-                              Layout::kScoresColumn + abi::kUmmaKeys - 1, Layout::kProbsColumn,
-                              Layout::kProbsColumn + abi::kUmmaKeys / 2 - 1, Layout::kOutputColumn,
-                              Layout::kOutputColumn + kernel.hd - 1));
+  notes.push_back(fmt::format(
+      "columns, as this program was built: S {}-{} (fp32), P {}-{} (packed pairs), O {}-{} (fp32)",
+      Layout::kScoresColumn, Layout::kScoresColumn + abi::kUmmaKeys - 1, Layout::kProbsColumn,
+      Layout::kProbsColumn + abi::kUmmaKeys / 2 - 1, Layout::kOutputColumn, Layout::kOutputColumn + kernel.hd - 1));
   for (const int thread : {0, 1, 31, 32, 64, 96, 127}) {
     std::string line = fmt::format("thread {:>3}:", thread);
     for (const int index : {0, 1, 32, 127}) {

@@ -69,7 +69,9 @@ void require_same_conditions(const NamedReport& first, const NamedReport& second
   if (first.report.device_name() != second.report.device_name())
     throw InputError("{} is from {} and {} from {}: one report holds one device model", first.path,
                      first.report.device_name(), second.path, second.report.device_name());
-  if (second.report.method.empty()) return;  // probes and conformance suites have none, and go with any
+  // Probes and conformance suites have no method and no times, and go with any report.
+  const auto is_timed = [](const Result& result) { return result.timing.has_value(); };
+  if (second.report.method.empty() && std::ranges::none_of(second.report.results, is_timed)) return;
   Method flags = first.report.method;
   flags.insert(second.report.method.begin(), second.report.method.end());
   for (const auto& entry : flags) {

@@ -13,7 +13,8 @@ constexpr size_t kMostFindings = 32;
 
 Site site_of(Actor actor, const Grid& grid, uint64_t cluster_index) {
   const Instruction& instruction = grid.program.instructions[actor.pc];
-  const ptx::SourceLine in_ptx{grid.program.entry + ".ptx", instruction.ptx_line};
+  const std::string& path = grid.program.ptx_path;
+  const ptx::SourceLine in_ptx{path.empty() ? grid.program.entry + ".ptx" : path, instruction.ptx_line};
   const ptx::SourceLine source = grid.program.sources.kernel_line(instruction.location).value_or(in_ptx);
   return {source.file, source.line,          grid.block_at(cluster_index, actor.block_rank),
           actor.warp,  instruction.mnemonic, instruction.ptx_line};

@@ -168,6 +168,15 @@ uint64_t initial_value(const ptx::Operand& operand, const ptx::Variable& variabl
   return target != globals.end() ? target->second + operand.value : 0;
 }
 
+/// A target that ends in "a" or "f" serves one generation; any other serves the later ones too.
+void require_runnable(const std::string& target, int arch) {
+  if (!target.starts_with("sm_")) return;
+  const int generation = std::atoi(target.c_str() + 3) / 10;
+  const bool is_specific = target.ends_with('a') || target.ends_with('f');
+  if (generation > arch / 10 || (is_specific && generation != arch / 10))
+    throw InputError("this PTX is for {}, which sm_{} cannot run: choose another --device", target, arch);
+}
+
 }  // namespace
 
 GlobalAddresses place_globals(const ptx::Module& module, GlobalMemory& memory) {
@@ -194,6 +203,7 @@ GlobalAddresses place_globals(const ptx::Module& module, GlobalMemory& memory) {
 }
 
 Program build_program(const ptx::Module& module, std::string_view entry, const GlobalAddresses& globals, int arch) {
+  require_runnable(module.target, arch);
   const auto kernel = module.functions.find(entry);
   if (kernel == module.functions.end() || !kernel->second.is_entry) {
     std::vector<std::string> names;

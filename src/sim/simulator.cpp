@@ -56,11 +56,13 @@ KernelHandle SimulatedDevice::load_entry(const LoadedModule& module, std::string
 }
 
 KernelHandle SimulatedDevice::load(const CompiledKernel& kernel) {
-  if (kernel.ptx.empty())
+  if (kernel.ptx.empty() && !kernel.cubin.empty())
     throw InputError("the simulator runs PTX: give '{}' as a .cu or .ptx file, not a cubin", kernel.entry);
   std::pair key(kernel.entry, kernel.ptx);
   if (const auto known = handles_.find(key); known != handles_.end()) return known->second;
-  return handles_[std::move(key)] = load_entry(load_module(kernel.ptx), kernel.entry);
+  const KernelHandle handle = load_entry(load_module(kernel.ptx), kernel.entry);
+  programs_.back().ptx_path = kernel.ptx_path;
+  return handles_[std::move(key)] = handle;
 }
 
 void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,

@@ -77,6 +77,11 @@ def test_the_programs_own_verdict_counts(bench, program):
     assert "status 1" in ending["reason"]
 
 
+def test_a_copy_past_a_buffer_fails_though_the_program_ignores_it(bench, program):
+    results, _ = execute(bench, program, "--long_copy", status=1)
+    assert [result["status"] for result in results if result["id"] == "memory"] == ["error"]
+
+
 def test_a_launch_that_a_gpu_would_refuse_is_reported(bench, program):
     (kernel, _), _ = execute(bench, program, "--too_much_shared", status=1)
     assert "cudaFuncAttributeMaxDynamicSharedMemorySize" in kernel["reason"]

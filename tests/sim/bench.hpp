@@ -46,7 +46,7 @@ class SimBench {
   /// `body` starts on line 2, and finds the addresses of the buffers in %in and %out.
   Outcome run_ptx(const std::string& body, const LaunchShape& shape = {.block = {32, 1, 1}}) {
     return run({.entry = "k",
-                .ptx = ".version 8.8 .target sm_90a .address_size 64 .entry k(.param .u64 in, .param .u64 out) { "
+                .ptx = ".version 8.8 .target sm_80 .address_size 64 .entry k(.param .u64 in, .param .u64 out) { "
                        ".reg .b64 %in, %out, %rd<9>; .reg .b32 %r<9>; .reg .b16 %h<9>; .reg .pred %p<9>; "
                        "ld.param.u64 %in, [in]; ld.param.u64 %out, [out];\n" +
                        body + "\n}"},

@@ -58,6 +58,24 @@ TEST(Divergence, AnIndexedBranchTakesEachLaneToItsTarget) {
   EXPECT_THAT(bench.output(4), ElementsAre(10, 20, 30, 10));
 }
 
+TEST(Divergence, AShuffleFromALaneThatTakesNoPartIsUndefined) {
+  SimBench bench;
+  const Outcome outcome =
+      bench.run_cuda("if (threadIdx.x < 16) out[threadIdx.x] = __shfl_sync(0xffff, threadIdx.x, 20);");
+  ASSERT_THAT(outcome.findings, testing::SizeIs(1));
+  EXPECT_EQ(outcome.findings[0].kind, "uninitialized");
+}
+
+TEST(Loading, PtxForAnotherGenerationIsRefused) {
+  const auto load = [](const std::string& target, int arch) {
+    make_simulator({.arch = arch})
+        ->load({.entry = "k", .ptx = ".version 8.8 .target " + target + " .address_size 64 .entry k() { ret; }"});
+  };
+  EXPECT_NO_THROW(load("sm_90", 100));
+  EXPECT_THROW(load("sm_90a", 100), InputError);
+  EXPECT_THROW(load("sm_100", 90), InputError);
+}
+
 TEST(Schedule, SeedsOrderWarpsDifferently) {
   std::set<std::vector<uint32_t>> orders;
   for (uint64_t seed = 0; seed < 8; ++seed) {

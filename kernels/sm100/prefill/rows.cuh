@@ -7,6 +7,22 @@
 
 namespace fmha::prefill {
 
+/// All of S and all of P do not fit the registers together.
+FMHA_DEVICE void exponentiate_in_halves(Softmax<RowLayout, kElement>& softmax, const sm100::Scores& scores,
+                                        TmemAddress to) {
+  constexpr int kHalf = kUmmaKeys / 2;
+#pragma unroll
+  for (int first = 0; first < kUmmaKeys; first += kHalf) {
+    Registers<float, kHalf> half;
+#pragma unroll
+    for (int i = 0; i < kHalf; ++i) half[i] = scores[first + i];
+    pin(half);
+    Probabilities<kHalf> probs;
+    softmax.add<kConfig.poly_eighths>(half, probs);
+    sm100::store_probs(to.column(first / 2), probs);
+  }
+}
+
 /// Turns one slab's S into P. It sends a factor for each key block, and then the inverse of the sum.
 FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress tmem, int slab_index) {
   SlabPath path(shared, tmem, slab_index);
@@ -25,9 +41,7 @@ FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress 
       apply_softcap(scores, params.shape);
       if (!unmasked.hold(block * kUmmaKeys, kUmmaKeys)) mask.apply(scores, block * kUmmaKeys);
       path.send_factor(softmax.rebase</*kSlackLog2=*/8>(scores)[0]);
-      sm100::Probs probs;
-      softmax.add<kConfig.poly_eighths>(scores, probs);
-      sm100::store_probs(path.scores, probs);
+      exponentiate_in_halves(softmax, scores, path.scores);
       path.probs_full.give();
     }
 

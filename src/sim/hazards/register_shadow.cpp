@@ -32,7 +32,8 @@ void RegisterShadow::step(const DataFlow& flow, const Warp& warp, LaneMask activ
     slot.fences_at_write = fences_;
     if (tainted == 0) slot.taint = slot.taint & Taint::whole(~active);
   }
-  if (tainted != 0) spread(flow, warp, active);
+  // A rule may also draw on lanes that are not active, as a shuffle's does.
+  if (tainted != 0 || (flow.rule && ~active != 0)) spread(flow, warp, active, actor);
 }
 
 void RegisterShadow::copy(const DataFlow& flow, LaneMask active) {
@@ -46,9 +47,9 @@ void RegisterShadow::copy(const DataFlow& flow, LaneMask active) {
   }
 }
 
-void RegisterShadow::spread(const DataFlow& flow, const Warp& warp, LaneMask active) {
+void RegisterShadow::spread(const DataFlow& flow, const Warp& warp, LaneMask active, Actor actor) {
   LaneMask mixed = 0;
-  uint32_t origin = 0;
+  uint32_t origin = actor.pc;
   for (const uint32_t index : flow.sources) {
     mixed |= slots_[index].taint.any();
     if (slots_[index].taint.any() != 0) origin = slots_[index].origin_pc;

@@ -75,7 +75,7 @@ class RegisterShadow {
   };
 
   void copy(const DataFlow& flow, LaneMask active);
-  void spread(const DataFlow& flow, const Warp& warp, LaneMask active);
+  void spread(const DataFlow& flow, const Warp& warp, LaneMask active, Actor actor);
   void report_in_flight(const Slot& slot, Actor actor, bool is_write);
 
   std::pmr::vector<Slot> slots_;

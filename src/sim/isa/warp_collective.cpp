@@ -68,7 +68,8 @@ void decode_shfl(Decoder& decoder) {
                    decode_members(decoder)};
   decoder.emit_op(op);
   decoder.instruction.flow.rule = [op](const Warp& warp, size_t n) {
-    const Taint before = warp.shadow.taint(op.value);
+    // A lane that takes no part has no value to give.
+    const Taint before = warp.shadow.taint(op.value) | Taint::whole(~warp.active());
     Taint after;
     for (const int lane : EachLane(n == 0 ? warp.active() : 0)) {
       const int source = op.source_lane(warp, lane).value_or(lane);

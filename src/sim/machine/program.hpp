@@ -67,6 +67,7 @@ struct Symbol {
 /// A kernel, decoded, with every call inlined. It ends in an exit.
 struct Program {
   std::string entry;
+  std::string ptx_path;  ///< empty unless the user gave the PTX as a file
   std::vector<Instruction> instructions;
   ptx::SourceMap sources;
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 constexpr int kSide = 32;
-enum Mistake { kNone, kNoWait, kWrongCount, kWrongSum, kTooMuchShared };
+enum Mistake { kNone, kNoWait, kWrongCount, kWrongSum, kTooMuchShared, kLongCopy };
 
 __constant__ float offset;
 
@@ -55,9 +55,9 @@ CUtensorMap map_of(float* matrix) {
 }
 
 int main(int argc, char** argv) {
-  const char* names[] = {"", "--no_wait", "--wrong_count", "--wrong_sum", "--too_much_shared"};
+  const char* names[] = {"", "--no_wait", "--wrong_count", "--wrong_sum", "--too_much_shared", "--long_copy"};
   Mistake mistake = kNone;
-  for (int i = 0; argc > 1 && i < 5; ++i)
+  for (int i = 0; argc > 1 && i <= kLongCopy; ++i)
     if (std::strcmp(argv[1], names[i]) == 0) mistake = static_cast<Mistake>(i);
 
   std::vector<float> host(kSide * kSide);
@@ -67,6 +67,7 @@ int main(int argc, char** argv) {
   cudaMalloc(&in, host.size() * sizeof(float));
   cudaMallocManaged(&out, host.size() * sizeof(float));
   cudaMemcpy(in, host.data(), host.size() * sizeof(float), cudaMemcpyDefault);
+  if (mistake == kLongCopy) cudaMemcpy(in + 1, host.data(), host.size() * sizeof(float), cudaMemcpyDefault);
   cudaMemcpyToSymbol(offset, &half, sizeof half);
 
   for (int repeat = 0; repeat < 2; ++repeat)
