@@ -110,7 +110,7 @@ T extreme(T a, T b) {
   const auto bits_a = std::bit_cast<Bits>(a);
   const auto bits_b = std::bit_cast<Bits>(b);
   const T tie = std::bit_cast<T>(kIsMax ? bits_a & bits_b : bits_a | bits_b);
-  const T winner = ((kIsMax ? a > b : a < b) | (b != b)) ? a : b;
+  const T winner = ((kIsMax ? a > b : a < b) || std::isnan(b)) ? a : b;
   return a == b ? tie : winner;
 }
 
@@ -119,7 +119,7 @@ void decode_extreme(Decoder& decoder, const Type& type) {
   const size_t arity = decoder.operands_left() > 3 ? 3 : 2;
   if (decoder.take("NaN"))
     return emit_float(decoder, type, arity, [](auto a, auto b, auto c) {
-      return (a != a) | (b != b) | (c != c) ? a + b + c : extreme<kIsMax>(extreme<kIsMax>(a, b), c);
+      return std::isnan(a) || std::isnan(b) || std::isnan(c) ? a + b + c : extreme<kIsMax>(extreme<kIsMax>(a, b), c);
     });
   emit_float(decoder, type, arity, [](auto a, auto b, auto c) { return extreme<kIsMax>(extreme<kIsMax>(a, b), c); });
 }
