@@ -69,9 +69,8 @@ void require_same_conditions(const NamedReport& first, const NamedReport& second
   if (first.report.device_name() != second.report.device_name())
     throw InputError("{} is from {} and {} from {}: one report holds one device model", first.path,
                      first.report.device_name(), second.path, second.report.device_name());
-  // Probes and conformance suites have no method and no times, and go with any report.
-  const auto is_timed = [](const Result& result) { return result.timing.has_value(); };
-  if (second.report.method.empty() && std::ranges::none_of(second.report.results, is_timed)) return;
+  // Probes and conformance suites are no sweep and have no method, so they go with any report.
+  if (second.report.coverage.sweep.empty() && second.report.method.empty()) return;
   Method flags = first.report.method;
   flags.insert(second.report.method.begin(), second.report.method.end());
   for (const auto& entry : flags) {

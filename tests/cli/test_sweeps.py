@@ -53,12 +53,13 @@ def test_a_sweep_that_is_stopped_or_divided_has_the_results_of_an_unbroken_one(b
     assert "gap: no report for shard 2/3" in bench("report", "1.json", "3.json", status=1).stderr
 
 
-def test_a_killed_worker_costs_one_case(bench):
+def test_a_killed_worker_costs_at_most_one_case(bench):
     process = start_sweep(bench)
     os.kill(worker_of(process), signal.SIGKILL)
-    assert process.wait() == 1
+    status = process.wait()
     summary = read_report("report.json")["summary"]
-    assert (summary["pass"], summary["error"]) == (11, 1)
+    # The signal may fall between two cases, and then it costs none.
+    assert (status, summary["pass"], summary["error"]) in [(1, 11, 1), (0, 12, 0)]
 
 
 def test_a_full_disk_keeps_the_old_report_and_the_finished_cases(bench):
