@@ -79,8 +79,9 @@ class CostModel {
       const int64_t first = (i * tiles_per_plane / sampled - 1) * layout.tile_positions();
       const int64_t positions = std::min<int64_t>(layout.tile_positions(), problem.sq - first);
       const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
-      const auto keys = static_cast<double>(round_up(problem.visible_keys(first + positions - 1), layout.tile_n) -
-                                            problem.first_visible_key(first) / layout.tile_n * layout.tile_n);
+      const int64_t blocks = ceil_div(problem.visible_keys(first + positions - 1), layout.tile_n) -
+                             problem.first_visible_key(first) / layout.tile_n;
+      const auto keys = static_cast<double>(blocks * layout.tile_n);
       const double cost = std::max(slabs, slabs_to_saturate) * rate * (keys + kKeysLostPerTile);
       mean_ += cost / static_cast<double>(sampled);
       longest_ = std::max(longest_, cost);

@@ -1,5 +1,6 @@
 #include "sim/machine/shared_memory.hpp"
 
+#include <ranges>
 #include <utility>
 
 namespace fmha::sim {
@@ -27,9 +28,9 @@ bool SharedMemory::repeats_copy(uint32_t offset, const std::byte* source) {
 }
 
 std::string SharedMemory::name_of(uint32_t offset) const {
-  for (auto symbol = program_.shared_symbols.rbegin(); symbol != program_.shared_symbols.rend(); ++symbol)
-    if (symbol->offset <= offset)
-      return fmt::format("'{}'+{} (shared {:#x})", symbol->name, offset - symbol->offset, offset);
+  for (const auto& symbol : std::views::reverse(program_.shared_symbols))
+    if (symbol.offset <= offset)
+      return fmt::format("'{}'+{} (shared {:#x})", symbol.name, offset - symbol.offset, offset);
   return fmt::format("shared {:#x}", offset);
 }
 
