@@ -14,6 +14,7 @@ struct AttentionShape {
   float cap_slope;   ///< with a softcap: 2 log2(e) scale / cap
   i32 window;        ///< the most keys that a query sees
   u64 sinks;         ///< an fp32 logit for each head
+  u64 scales;        ///< with fp8: three fp32, by which Q, K and V are to be multiplied
 
   /// Query `position` sees the keys before this one. It may be negative.
   constexpr i32 key_end(i32 position) const { return least(position + diagonal + 1, keys); }

@@ -8,7 +8,8 @@ namespace fmha::abi {
 struct Operands {
   static constexpr int kStepDepth = 16;  ///< the K of one MMA instruction
 
-  Element element;
+  Element element;     ///< of Q
+  Element kv_element;  ///< of K and V
   int hd;
   int hdv;
   bool v_transposed;
@@ -18,7 +19,11 @@ struct Operands {
   bool sinks;
   bool ragged;
   bool paged;
+  bool shared_kv;
+  bool lists;  ///< each query has a list of keys
 
+  constexpr Element output() const { return element == Element::kE4m3 ? Element::kBf16 : element; }
+  constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
   constexpr int qk_steps() const { return divide_up(hd, kStepDepth); }
 
   // As panels, for the kernels that load by TMA.

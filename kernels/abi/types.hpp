@@ -14,8 +14,9 @@ constexpr int kWarpgroupWarps = 4;
 constexpr int kWarpgroupThreads = kWarpgroupWarps * kWarpThreads;
 constexpr int kMbarrierBytes = 8;
 
-enum class Element : int { kBf16, kFp16 };
-constexpr int kElementBytes = 2;
+enum class Element : int { kBf16, kFp16, kE4m3 };
+constexpr int bytes_of(Element element) { return element == Element::kE4m3 ? 1 : 2; }
+constexpr int kElementBytes = 2;  ///< of the 16-bit types
 
 constexpr int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
 constexpr int align_up(int value, int multiple) { return divide_up(value, multiple) * multiple; }

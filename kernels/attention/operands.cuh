@@ -6,6 +6,7 @@
 namespace fmha {
 
 constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
+                             .kv_element = Element::FMHA_KV_ELEMENT,
                              .hd = FMHA_HD,
                              .hdv = FMHA_HDV,
                              .v_transposed = FMHA_V_TRANSPOSED,
@@ -13,7 +14,9 @@ constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
                              .softcap = FMHA_SOFTCAP,
                              .sinks = FMHA_SINKS,
                              .ragged = FMHA_RAGGED,
-                             .paged = FMHA_PAGED};
+                             .paged = FMHA_PAGED,
+                             .shared_kv = FMHA_SHARED_KV,
+                             .lists = FMHA_LISTS};
 constexpr Element kElement = kOperands.element;
 
 /// P V sums over keys, which run along a row of V only if it is transposed.

@@ -1,5 +1,6 @@
 #include "core/number_format.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -18,6 +19,14 @@ constexpr uint32_t kFp16Rebias = (127 - 15) << 23;
 constexpr float kFp16Step = 0x1p-24F;  // between subnormals
 constexpr float kFp16Overflow = 65520;
 
+constexpr uint32_t kSign8 = 0x80;
+constexpr uint32_t kNan8 = 0x7f;
+constexpr uint32_t kFp8SmallestNormal = 0x08;
+constexpr int kFp8DroppedBits = 20;
+constexpr uint32_t kFp8Rebias = (127 - 7) << 23;
+constexpr float kFp8Step = 0x1p-9F;
+constexpr uint32_t kQuietNan32 = 0x7fc00000;
+
 constexpr uint32_t shift_to_nearest_even(uint32_t bits, int count) {
   return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
@@ -26,6 +35,12 @@ uint32_t encode_fp16_magnitude(float magnitude) {
   if (magnitude >= kFp16Overflow) return kFp16Infinity;
   if (magnitude < precision_of(DType::kFp16).smallest_normal) return std::lrint(magnitude / kFp16Step);
   return shift_to_nearest_even(std::bit_cast<uint32_t>(magnitude) - kFp16Rebias, kFp16DroppedBits);
+}
+
+uint32_t encode_fp8_magnitude(float magnitude) {
+  if (std::isnan(magnitude)) return kNan8;
+  if (magnitude < precision_of(DType::kFp8).smallest_normal) return std::lrint(magnitude / kFp8Step);
+  return shift_to_nearest_even(std::bit_cast<uint32_t>(std::min(magnitude, kFp8Largest)) - kFp8Rebias, kFp8DroppedBits);
 }
 
 [[gnu::always_inline]] inline float decode_bf16(uint32_t bits) { return std::bit_cast<float>(bits << 16); }
@@ -37,6 +52,14 @@ uint32_t encode_fp16_magnitude(float magnitude) {
   const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * kFp16Step);
   const uint32_t is_subnormal = -static_cast<uint32_t>(magnitude < kFp16SmallestNormal);
   return std::bit_cast<float>((subnormal & is_subnormal) | (normal & ~is_subnormal) | (bits & kSign16) << 16);
+}
+
+[[gnu::always_inline]] inline float decode_fp8(uint32_t bits) {
+  const uint32_t magnitude = bits & ~kSign8;
+  const uint32_t normal = ((magnitude << kFp8DroppedBits) + kFp8Rebias) | (magnitude == kNan8 ? kQuietNan32 : 0);
+  const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * kFp8Step);
+  const uint32_t is_subnormal = -static_cast<uint32_t>(magnitude < kFp8SmallestNormal);
+  return std::bit_cast<float>((subnormal & is_subnormal) | (normal & ~is_subnormal) | (bits & kSign8) << 24);
 }
 
 template <class Stored>
@@ -55,6 +78,9 @@ template <class Wide>
       break;
     case DType::kFp16:
       for (size_t i = 0; i < count; ++i) to[i] = decode_fp16(element_at<uint16_t>(from, i));
+      break;
+    case DType::kFp8:
+      for (size_t i = 0; i < count; ++i) to[i] = decode_fp8(element_at<uint8_t>(from, i));
       break;
     case DType::kFp32:
       for (size_t i = 0; i < count; ++i) to[i] = element_at<float>(from, i);
@@ -75,6 +101,7 @@ FMHA_VECTORISED void widen_to_double(const std::byte* from, DType dtype, std::sp
 uint32_t encode(float value, DType dtype) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if (dtype == DType::kFp32) return bits;
+  if (dtype == DType::kFp8) return (bits >> 24 & kSign8) | encode_fp8_magnitude(std::abs(value));
   if (std::isnan(value)) return kQuietNan16;
   if (dtype == DType::kBf16) return shift_to_nearest_even(bits, 16);
   return (bits >> 16 & kSign16) | encode_fp16_magnitude(std::abs(value));
@@ -84,6 +111,7 @@ float decode(uint32_t bits, DType dtype) {
   switch (dtype) {
     case DType::kBf16: return decode_bf16(bits);
     case DType::kFp16: return decode_fp16(bits);
+    case DType::kFp8: return decode_fp8(bits);
     case DType::kFp32: break;
   }
   return std::bit_cast<float>(bits);

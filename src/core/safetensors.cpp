@@ -91,6 +91,7 @@ std::string_view safetensors_dtype(DType dtype) {
   switch (dtype) {
     case DType::kBf16: return "BF16";
     case DType::kFp16: return "F16";
+    case DType::kFp8: return "F8_E4M3";
     case DType::kFp32: break;
   }
   return "F32";

@@ -5,6 +5,19 @@
 #include <numbers>
 
 namespace fmha {
+namespace {
+
+abi::Element element_of(DType dtype) {
+  return dtype == DType::kBf16   ? abi::Element::kBf16
+         : dtype == DType::kFp16 ? abi::Element::kFp16
+                                 : abi::Element::kE4m3;
+}
+
+const char* enumerator_of(abi::Element element) {
+  return element == abi::Element::kBf16 ? "kBf16" : element == abi::Element::kFp16 ? "kFp16" : "kE4m3";
+}
+
+}  // namespace
 
 std::optional<Unsupported> check_common_limits(const Problem& problem) {
   constexpr int64_t kMaxHeadDim = 256;
@@ -31,7 +44,8 @@ int tuned(const Tuning& requested, const std::string& axis, int64_t automatic) {
 }
 
 abi::Operands operands_of(const Problem& problem) {
-  return {.element = problem.dtype == DType::kBf16 ? abi::Element::kBf16 : abi::Element::kFp16,
+  return {.element = element_of(problem.dtype),
+          .kv_element = element_of(problem.kv_dtype()),
           .hd = static_cast<int>(problem.hd),
           .hdv = static_cast<int>(problem.hdv),
           .v_transposed = problem.v_layout == VLayout::kTransposed,
@@ -39,7 +53,9 @@ abi::Operands operands_of(const Problem& problem) {
           .softcap = problem.softcap.has_value(),
           .sinks = problem.sinks,
           .ragged = problem.is_ragged(),
-          .paged = problem.is_paged()};
+          .paged = problem.is_paged(),
+          .shared_kv = problem.shared_kv,
+          .lists = problem.has_lists()};
 }
 
 abi::AttentionShape shape_of(const Problem& problem, int64_t first_key) {
@@ -84,8 +100,11 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
               {"softcap", operands.softcap},
               {"sinks", operands.sinks},
               {"ragged", operands.ragged},
-              {"paged", operands.paged}});
-  std::map<std::string, std::string> defines{{"FMHA_ELEMENT", problem.dtype == DType::kBf16 ? "kBf16" : "kFp16"}};
+              {"paged", operands.paged},
+              {"shared_kv", operands.shared_kv},
+              {"lists", operands.lists}});
+  std::map<std::string, std::string> defines{{"FMHA_ELEMENT", enumerator_of(operands.element)},
+                                             {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)}};
   for (const auto& [name, value] : all) {
     std::string macro = "FMHA_" + name;
     for (char& letter : macro) letter = static_cast<char>(std::toupper(letter));

@@ -37,6 +37,7 @@ void patch_attention(Argument& argument, const Problem& problem) {
   argument.patches.push_back(address_patch(offsetof(Params, outputs.o.address), "o"));
   argument.patches.push_back(address_patch(offsetof(Params, outputs.lse.address), "lse"));
   if (problem.sinks) argument.patches.push_back(address_patch(offsetof(Params, shape.sinks), "sinks"));
+  if (problem.has_scales()) argument.patches.push_back(address_patch(offsetof(Params, shape.scales), "scales"));
 }
 
 /// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.

@@ -7,8 +7,8 @@ namespace {
 
 constexpr int64_t kTmaRowAlignmentBytes = 16;
 
-TensorLayout token_major(const Problem& problem, int64_t tokens, int64_t heads, int64_t columns) {
-  return {.dtype = problem.dtype,
+TensorLayout token_major(const Problem& problem, DType dtype, int64_t tokens, int64_t heads, int64_t columns) {
+  return {.dtype = dtype,
           .batch_stride = tokens * heads * columns,
           .token_stride = heads * columns,
           .head_stride = columns,
@@ -17,8 +17,8 @@ TensorLayout token_major(const Problem& problem, int64_t tokens, int64_t heads, 
 }
 
 TensorLayout keys_major(const Problem& problem, int64_t columns) {
-  if (!problem.is_paged()) return token_major(problem, problem.sk, problem.kv_heads, columns);
-  TensorLayout pool = token_major(problem, problem.page_size, problem.kv_heads, columns);
+  if (!problem.is_paged()) return token_major(problem, problem.kv_dtype(), problem.sk, problem.kv_heads, columns);
+  TensorLayout pool = token_major(problem, problem.kv_dtype(), problem.page_size, problem.kv_heads, columns);
   pool.elements = pool_pages(problem) * pool.batch_stride;
   return pool;
 }
@@ -32,16 +32,24 @@ TensorLayout tokens_innermost(DType dtype, int64_t batch, int64_t heads, int64_t
           .elements = batch * heads * columns * pitch};
 }
 
+TensorLayout values(const Problem& problem) {
+  if (problem.shared_kv) {
+    TensorLayout view = keys_major(problem, problem.hd);
+    view.elements = 0;
+    return view;
+  }
+  if (problem.v_layout == VLayout::kRow) return keys_major(problem, problem.hdv);
+  const int64_t padded_sk = round_up(problem.sk, kTmaRowAlignmentBytes / element_bytes(problem.kv_dtype()));
+  return tokens_innermost(problem.kv_dtype(), problem.batch, problem.kv_heads, problem.hdv, padded_sk);
+}
+
 }  // namespace
 
 DeviceLayout layout_of(const Problem& problem) {
-  const int64_t padded_sk = round_up(problem.sk, kTmaRowAlignmentBytes / element_bytes(problem.dtype));
-  return {.q = token_major(problem, problem.sq, problem.heads, problem.hd),
+  return {.q = token_major(problem, problem.dtype, problem.sq, problem.heads, problem.hd),
           .k = keys_major(problem, problem.hd),
-          .v = problem.v_layout == VLayout::kRow
-                   ? keys_major(problem, problem.hdv)
-                   : tokens_innermost(problem.dtype, problem.batch, problem.kv_heads, problem.hdv, padded_sk),
-          .o = token_major(problem, problem.sq, problem.heads, problem.hdv),
+          .v = values(problem),
+          .o = token_major(problem, problem.o_dtype(), problem.sq, problem.heads, problem.hdv),
           .lse = tokens_innermost(DType::kFp32, problem.batch, problem.heads, 1, problem.sq)};
 }
 

@@ -33,7 +33,9 @@ DeviceLayout layout_of(const Problem& problem);
 
 // Paged K and V are pools, [pages][page_size][kv_heads][columns], whose `batch_stride` is that of a page. The buffer
 // "page_table" is i32 [batch][pages_per_sequence]; its entries past a sequence's length name a page of NaN.
-// The buffer "sinks" is fp32 [heads].
+// The buffer "sinks" is fp32 [heads], and "scales" is fp32 [3], for Q, K and V. "indices" is i32 [batch][sq][topk];
+// it counts keys within their sequence, also if they are paged.
+// With shared KV, "v" is another name for the buffer "k": its layout has K's strides and no elements of its own.
 
 int64_t pages_per_sequence(const Problem& problem);
 /// With one to spare.

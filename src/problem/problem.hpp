@@ -69,7 +69,12 @@ struct Problem {
   /// A ragged batch has a length for each entry, and `sq` and `sk` are the longest, or 1. Its tensors stay padded.
   std::vector<int64_t> q_lens;
   std::vector<int64_t> kv_lens;
-  int64_t page_size = 0;  ///< the keys in a page of K and V, or 0 if they are contiguous
+  int64_t page_size = 0;   ///< the keys in a page of K and V, or 0 if they are contiguous
+  bool fp8_cache = false;  ///< K and V are fp8 under queries of a 16-bit `dtype`
+  bool shared_kv = false;  ///< V is the first `hdv` columns of K
+  /// Each query has a list of this many keys, for all its heads, in which -1 names none. It sees those, whatever the
+  /// mask, and the keys of its window if there is one. A key that comes twice counts twice.
+  int64_t topk = 0;
 
   bool operator==(const Problem&) const = default;
 
@@ -78,6 +83,11 @@ struct Problem {
   int64_t group() const { return heads / kv_heads; }
   bool is_ragged() const { return !kv_lens.empty(); }
   bool is_paged() const { return page_size > 0; }
+  bool has_lists() const { return topk > 0; }
+  DType kv_dtype() const { return fp8_cache ? DType::kFp8 : dtype; }
+  DType o_dtype() const { return dtype == DType::kFp8 ? DType::kBf16 : dtype; }
+  /// Q, K and V each stand for their stored values times a scale.
+  bool has_scales() const { return kv_dtype() == DType::kFp8; }
 
   Sequence sequence(int64_t batch_index) const {
     return is_ragged() ? sequence_of(q_lens[batch_index], kv_lens[batch_index]) : sequence_of(sq, sk);
