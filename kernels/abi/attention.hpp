@@ -7,7 +7,7 @@ namespace fmha::abi {
 /// The part of a problem that kernels read at run time.
 struct AttentionShape {
   i32 queries;
-  i32 keys;          ///< that some query sees; later ones are never read, and may hold NaN
+  i32 keys;          ///< that some query can see; later ones are never read, and may hold NaN
   i32 diagonal;      ///< query i sees the keys up to i + diagonal
   Divisor group;     ///< query heads for each KV head
   float scale_log2;  ///< the softmax scale times log2(e); positive. With a softcap, the cap times log2(e).

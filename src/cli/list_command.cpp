@@ -25,7 +25,13 @@ void list_kernels() {
   for (const Family& family : families()) {
     print(fmt::format("{:<18}{}{}\n", family.name, family.summary,
                       family.ran_on_hardware ? "" : " (run only on the simulator)"));
-    for (const TuningAxis& axis : family.axes) print(fmt::format("  {:<18}{}\n", axis.name, axis.meaning));
+    std::vector<std::string> archs;
+    for (const int arch : family.archs) archs.push_back(fmt::format("sm_{}", arch));
+    print(fmt::format("  {:<16}{}\n", "runs on", join(archs, ", ")));
+    for (const auto& [heading, text] : describe(family.support)) print(fmt::format("  {:<16}{}\n", heading, text));
+    print("  tuning\n");
+    for (const TuningAxis& axis : family.axes) print(fmt::format("    {:<14}{}\n", axis.name, axis.meaning));
+    print("\n");
   }
   print(fmt::format("{:<18}{}\n", kPeerKernel, "cuDNN's fused attention, as a peer to measure against"));
 }

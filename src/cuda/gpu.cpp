@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/nvml.hpp"
+#include "plan/arch.hpp"
 
 namespace fmha {
 namespace {
@@ -220,7 +221,6 @@ class DriverGpu final : public Gpu {
     check_cuda(api_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                        static_cast<int>(spec_.shared_bytes_per_block) - static_bytes),
                "allow large shared memory");
-    constexpr int kFirstArchWithClusters = 90;
     if (spec_.arch >= kFirstArchWithClusters)
       check_cuda(api_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
                  "allow large clusters");

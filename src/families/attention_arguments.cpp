@@ -19,25 +19,6 @@ const char* enumerator_of(abi::Element element) {
 
 }  // namespace
 
-std::optional<Unsupported> check_common_limits(const Problem& problem) {
-  constexpr int64_t kMaxHeadDim = 256;
-  constexpr int64_t kHeadDimMultiple = 8;
-  constexpr int64_t kMaxRows = int64_t{1} << 29;  // sums of a few such numbers fit an int
-  constexpr double kLeastScale = 1e-20, kMostScale = 1e20;
-
-  if (problem.dtype != DType::kBf16 && problem.dtype != DType::kFp16)
-    return unsupported("the built-in kernels take bf16 and fp16, not {}", name_of(problem.dtype));
-  for (const int64_t dim : {problem.hd, problem.hdv})
-    if (dim > kMaxHeadDim || dim % kHeadDimMultiple != 0)
-      return unsupported("the built-in kernels take head dims that are multiples of {} up to {}, not {}",
-                         kHeadDimMultiple, kMaxHeadDim, dim);
-  if (problem.sk > kMaxRows || problem.batch * problem.heads * problem.sq > kMaxRows)
-    return unsupported("the built-in kernels take at most {} keys, and as many query rows in all", kMaxRows);
-  if (const double scale = problem.softmax_scale(); !(scale >= kLeastScale && scale <= kMostScale))
-    return unsupported("the built-in kernels take a scale from {} to {}, not {}", kLeastScale, kMostScale, scale);
-  return std::nullopt;
-}
-
 int tuned(const Tuning& requested, const std::string& axis, int64_t automatic) {
   const auto found = requested.find(axis);
   return static_cast<int>(found == requested.end() ? automatic : found->second);
@@ -58,10 +39,14 @@ abi::Operands operands_of(const Problem& problem) {
           .lists = problem.has_lists()};
 }
 
+int64_t readable_keys(const Problem& problem, const Sequence& sequence) {
+  return problem.has_lists() ? sequence.sk : sequence.seen_keys().end;
+}
+
 abi::AttentionShape shape_of(const Problem& problem, int64_t first_key) {
   const double scale = problem.softmax_scale();
   return {.queries = static_cast<int>(problem.sq),
-          .keys = static_cast<int>(problem.visible_keys(problem.sq - 1) - first_key),
+          .keys = static_cast<int>(readable_keys(problem, problem.sequence_of(problem.sq, problem.sk)) - first_key),
           .diagonal = static_cast<int>(problem.diagonal() - first_key),
           .group = abi::Divisor::of(static_cast<int>(problem.group())),
           .scale_log2 = static_cast<float>(problem.softcap.value_or(scale) * std::numbers::log2e),

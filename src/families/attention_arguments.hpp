@@ -2,12 +2,10 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "abi/attention.hpp"
 #include "abi/operands.hpp"
-#include "core/unsupported.hpp"
 #include "plan/plan.hpp"
 #include "problem/layout.hpp"
 
@@ -15,13 +13,12 @@
 
 namespace fmha {
 
-/// Why no built-in kernel can run this problem, if so. Past this check, sizes fit an int.
-std::optional<Unsupported> check_common_limits(const Problem& problem);
-
 /// The requested value of an axis, or else `automatic`.
 int tuned(const Tuning& requested, const std::string& axis, int64_t automatic);
 
 abi::Operands operands_of(const Problem& problem);
+/// Where the keys that a kernel may read end. A list can name any of a sequence's keys.
+int64_t readable_keys(const Problem& problem, const Sequence& sequence);
 /// The lengths are those of the longest sequence. Keys are counted from `first_key`.
 abi::AttentionShape shape_of(const Problem& problem, int64_t first_key = 0);
 

@@ -6,6 +6,7 @@
 
 #include "abi/decode.hpp"
 #include "families/family.hpp"
+#include "plan/arch.hpp"
 
 // The planning that the split-KV decode kernels of all architectures share.
 
@@ -13,8 +14,6 @@ namespace fmha {
 
 /// Up to this many query rows of a KV head, a problem is bound by reading K and V.
 constexpr int kDecodeRows = 64;
-
-constexpr int kFirstArchWithClusters = 90;
 
 /// `own`, then the axes that set the rows and the splits.
 std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int most_tile_m = kDecodeRows);

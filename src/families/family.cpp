@@ -4,7 +4,6 @@
 #include <array>
 
 #include "core/text.hpp"
-#include "families/attention_arguments.hpp"
 #include "families/mma_sync.hpp"
 #include "families/sm100_6warp.hpp"
 #include "families/sm100_decode.hpp"
@@ -43,7 +42,7 @@ OrUnsupported<Plan> make_plan(const Family& family, const Problem& problem, cons
   if (std::ranges::find(family.archs, device.arch) == family.archs.end())
     return unsupported("{} is for sm_{}, and {} is sm_{}", family.name, family.archs.front(), device.id, device.arch);
   if (auto why = check_tuning(family, requested)) return *why;
-  if (auto why = check_common_limits(problem)) return *why;
+  if (auto why = check_support(family.name, family.support, problem)) return *why;
 
   OrUnsupported<Plan> plan = family.plan(problem, requested, device);
   if (!plan) return plan;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/unsupported.hpp"
+#include "families/support.hpp"
 #include "plan/device.hpp"
 #include "plan/plan.hpp"
 #include "problem/problem.hpp"
@@ -25,6 +26,7 @@ struct Family {
   std::string_view summary;
   std::vector<int> archs;  ///< compute capabilities, times ten
   bool ran_on_hardware = false;
+  Support support;
   std::vector<TuningAxis> axes;
   /// Axes that `requested` leaves out are chosen for the problem.
   OrUnsupported<Plan> (*plan)(const Problem& problem, const Tuning& requested, const DeviceSpec& device);

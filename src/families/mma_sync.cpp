@@ -112,6 +112,7 @@ Family sm80_attention() {
           .summary = "cp.async and mma.sync: runs on any card from the A100 on, and takes every feature",
           .archs = {80, 86, 87, 89, 90, 100, 103, 120, 121},
           .ran_on_hardware = true,
+          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kLists}},
           .axes = axes(kPrefillRows),
           .plan = plan_any_rows,
           .suitability = [](const Problem&, const DeviceSpec&) { return -1; }};
@@ -122,6 +123,7 @@ Family sm90_decode() {
           .summary = "for few query rows: packed heads, keys split over the chip, one launch",
           .archs = {90},
           .ran_on_hardware = true,
+          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kLists}},
           .axes = axes(kDecodeRows),
           .plan = plan_few_rows,
           .suitability = decode_suitability};

@@ -52,8 +52,6 @@ TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const T
 
 std::optional<Unsupported> check_tma_limits(const Problem& problem) {
   constexpr int64_t kAlignedKeys = 8;
-  if (problem.is_ragged() || problem.is_paged())
-    return unsupported("kernels that load by TMA take no ragged batch and no paged cache");
   if (problem.v_layout == VLayout::kTransposed && first_mapped_key(problem) % kAlignedKeys != 0)
     return unsupported(
         "kernels that load a transposed V by TMA need the first window to start on a multiple of {} keys",
