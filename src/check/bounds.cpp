@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "check/matrix.hpp"
+#include "core/math.hpp"
 #include "core/number_format.hpp"
 #include "core/vectorised.hpp"
 
@@ -26,7 +27,7 @@ FMHA_VECTORISED void bound_columns(const RowSums sums, double kept, bool tight, 
   for (size_t d = 0; d < columns; ++d) {
     const double hard = sums.absolute_errors[d];
     const double likely = kDeviations * std::sqrt(sums.squared_errors[d]) + std::abs(sums.signed_errors[d]);
-    const double numerator = tight && likely < hard ? likely : hard;
+    const double numerator = sums.value_scale * (tight && likely < hard ? likely : hard);
     const double size = std::abs(o[d]);
     const double stored = output.unit_roundoff * (size + output.smallest_normal) + kFlushed;
     bound[d] = kSafety * ((numerator + sums.error * size) / kept + stored);
@@ -35,13 +36,14 @@ FMHA_VECTORISED void bound_columns(const RowSums sums, double kept, bool tight, 
 
 }  // namespace
 
-std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_t row, bool prescaled) {
+std::vector<double> scaled_query(const Problem& problem, const Inputs& inputs, int64_t row, bool prescaled) {
   std::vector<double> query(problem.hd);
-  q.read_row(row, query.data());
-  const double scale = problem.softmax_scale();
+  inputs.q.read_row(row, query.data());
+  const double scale = problem.softmax_scale() * inputs.scales.of_logits();
   const auto scale_log2 = static_cast<float>(scale * std::numbers::log2e);
   for (double& value : query)
-    value = prescaled ? round_to(static_cast<float>(value) * scale_log2, q.dtype()) * std::numbers::ln2 : value * scale;
+    value =
+        prescaled ? round_to(static_cast<float>(value) * scale_log2, problem.dtype) * std::numbers::ln2 : value * scale;
   return query;
 }
 
@@ -51,17 +53,29 @@ double capped(const Problem& problem, double product) {
 
 double norm_of(std::span<const double> values) { return std::sqrt(dot(values, values.data())); }
 
-WeightError::WeightError(const Problem& problem)
+WeightError::WeightError(const Problem& problem, Bounds bounds)
     : roundoff_(precision_of(problem.dtype).unit_roundoff),
       underflow_step_(roundoff_ * precision_of(problem.dtype).smallest_normal),
-      dot_steps_(static_cast<double>(problem.hd) / kTermsPerRounding + kSpareRoundings),
+      dot_error_(dot_error(problem, bounds)),
       least_drift_(kExpError + kTanhError * problem.softcap.value_or(0)) {}
+
+/// Hopper's fp8 MMA adds 32 products to its sum by cutting each, the old sum and the new one to 13 bits below the
+/// largest of them, which is at most `norms`. A cut has its term's sign, so on random data they add as a random walk.
+double WeightError::dot_error(const Problem& problem, Bounds bounds) {
+  constexpr double kFp8Cut = 0x1p-13;
+  constexpr int64_t kFp8Products = 32;
+  const auto terms = static_cast<double>(problem.hd);
+  if (problem.dtype != DType::kFp8) return kFp32Step * (terms / kTermsPerRounding + kSpareRoundings);
+  const double likely = kDeviations / kSafety * std::sqrt(terms / 3);  // a uniform cut's mean square is a third
+  const double product_cuts = bounds == Bounds::kTight ? std::min(terms, likely) : terms;
+  return kFp8Cut * (product_cuts + 2 * static_cast<double>(ceil_div(problem.hd, kFp8Products)));
+}
 
 void finish_row(const RowSums& sums, Bounds bounds, DType output_dtype, RowAnswer& answer) {
   const bool sees_keys = sums.weight > 0;
-  const double reciprocal = sees_keys ? 1 / sums.weight : 0;
+  const double factor = sees_keys ? sums.value_scale / sums.weight : 0;
   std::transform(sums.values, sums.values + answer.o.size(), answer.o.begin(),
-                 [&](double sum) { return sum * reciprocal; });
+                 [&](double sum) { return sum * factor; });
   answer.lse = sees_keys ? sums.maximum + std::log(sums.weight) : -std::numeric_limits<double>::infinity();
   if (bounds == Bounds::kNone) return;
 

@@ -21,8 +21,8 @@ struct ReferenceOptions {
   bool prescaled_q = false;  ///< the kernel rounds Q scale log2(e) to the input type, so the reference must too
 };
 
-/// A row of Q, scaled so that its dot product with a key is the logit.
-std::vector<double> scaled_query(const Problem& problem, const Tensor& q, int64_t row, bool prescaled);
+/// A row of Q, scaled so that its dot product with a stored key is the logit.
+std::vector<double> scaled_query(const Problem& problem, const Inputs& inputs, int64_t row, bool prescaled);
 
 /// The logit of a scaled dot product.
 double capped(const Problem& problem, double product);
@@ -32,11 +32,11 @@ double norm_of(std::span<const double> values);
 /// The largest error that a kernel may have in one key's weight, e = exp(logit - maximum).
 class WeightError {
  public:
-  explicit WeightError(const Problem& problem);
+  WeightError(const Problem& problem, Bounds bounds);
 
   /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
   [[gnu::always_inline]] double operator()(double weight, double norms, double keys) const {
-    const double drift = least_drift_ + kFp32Step * (dot_steps_ * norms + keys / kTermsPerRounding + kSpareRoundings);
+    const double drift = least_drift_ + dot_error_ * norms + kFp32Step * (keys / kTermsPerRounding + kSpareRoundings);
     const double rounding = roundoff_ * weight;
     const double underflow = weight < underflow_step_ ? weight : underflow_step_;
     return (rounding > underflow ? rounding : underflow) + weight * drift;
@@ -52,14 +52,17 @@ class WeightError {
   static constexpr double kTermsPerRounding = 8;  // an MMA adds at least this many products before it rounds
   static constexpr double kSpareRoundings = 4;
 
+  static double dot_error(const Problem& problem, Bounds bounds);
+
   double roundoff_;
   double underflow_step_;
-  double dot_steps_;
+  double dot_error_;  ///< of a logit, over `norms`
   double least_drift_;
 };
 
 /// One row's sums over its keys, with e a key's weight and w the error of that. The arrays have a sum for each column.
 struct RowSums {
+  double value_scale;  ///< v is as stored, and stands for this times as much
   double maximum;
   double weight;                  ///< of e
   double error;                   ///< of w

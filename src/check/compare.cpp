@@ -98,8 +98,8 @@ struct Tally {
 
 class Comparer {
  public:
-  Comparer(const Problem& problem, const Expectation& expectation, const Outputs& outputs)
-      : problem_(problem), expectation_(expectation), outputs_(outputs) {}
+  Comparer(const Problem& problem, const Inputs& inputs, const Expectation& expectation, const Outputs& outputs)
+      : problem_(problem), inputs_(inputs), expectation_(expectation), outputs_(outputs) {}
 
   /// Chunks are merged in order, so the figures do not depend on the number of cores.
   Tally tally() const {
@@ -169,11 +169,12 @@ class Comparer {
     tally.nan_count += std::isnan(got) ? 1 : 0;
     if (expectation_.covers(index))
       tally.lse.consider({lse_error_ratio(got, expectation_.row(index)), index});
-    else if (is_empty(row, problem_) ? !std::isinf(got) : !std::isfinite(got))
+    else if (is_empty(row, problem_, inputs_) ? !std::isinf(got) : !std::isfinite(got))
       tally.lse.consider({kInfinity, index});
   }
 
   const Problem& problem_;
+  const Inputs& inputs_;
   const Expectation& expectation_;
   const Outputs& outputs_;
 };
@@ -230,9 +231,9 @@ double lse_error_ratio(double got, const ExpectedRow& expected) {
   return error_ratio(got, expected.lse, expected.lse_bound);
 }
 
-Comparison compare(const Problem& problem, const Expectation& expectation, const Outputs& outputs,
+Comparison compare(const Problem& problem, const Inputs& inputs, const Expectation& expectation, const Outputs& outputs,
                    const Criteria& criteria) {
-  const Comparer comparer(problem, expectation, outputs);
+  const Comparer comparer(problem, inputs, expectation, outputs);
   const Tally tally = comparer.tally();
   const int64_t per_row = problem.hdv + (outputs.lse ? 1 : 0);
   // A wrong O says more than a wrong LSE does.

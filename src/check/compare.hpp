@@ -21,7 +21,7 @@ double error_ratio(double got, double expected, double bound);
 double lse_error_ratio(double got, const ExpectedRow& expected);
 
 /// Compares the rows that have an answer, and requires the others to be finite.
-Comparison compare(const Problem& problem, const Expectation& expectation, const Outputs& outputs,
+Comparison compare(const Problem& problem, const Inputs& inputs, const Expectation& expectation, const Outputs& outputs,
                    const Criteria& criteria);
 
 /// Adds a comparison, and keeps the verdict's figures at the worst of all.

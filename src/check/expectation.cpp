@@ -41,10 +41,13 @@ std::vector<int64_t> boundary_rows(const Sequence& sequence, int64_t group, Rand
 std::vector<RowId> sampled_rows(const Problem& problem, double budget, Random random) {
   const int64_t kv_heads = problem.batch * problem.kv_heads;
   const int64_t per_visit = std::min(kRowsPerSampledHead, problem.sq * problem.group());
-  // Rows far apart share no keys under a window, so a visit may read all of them.
-  const int64_t keys = std::min(problem.sk, longest_row(problem) * std::min(per_visit, problem.sq));
-  const auto visits =
-      static_cast<int64_t>(budget / reference_cost(problem, static_cast<double>(per_visit), static_cast<double>(keys)));
+  // Rows far apart share no keys under a window, so a visit may read all of them. With lists, each is on its own.
+  const int64_t keys =
+      std::min(problem.sk, longest_row(problem) * (problem.has_lists() ? 1 : std::min(per_visit, problem.sq)));
+  Problem lone_rows = problem;
+  if (problem.sq > 1) lone_rows.heads = problem.kv_heads;
+  const auto visits = static_cast<int64_t>(
+      budget / reference_cost(lone_rows, static_cast<double>(per_visit), static_cast<double>(keys)));
   const int64_t rows_each = per_visit * std::max<int64_t>(1, visits / kv_heads);
   const int64_t longest = problem.is_ragged() ? std::ranges::max_element(problem.q_lens) - problem.q_lens.begin() : 0;
 
@@ -119,7 +122,7 @@ double full_reference_cost(const Problem& problem) {
     const auto queries = static_cast<double>(sequence.sq);
     if (sequence.sq > 0)
       cost += reference_cost(problem, queries * static_cast<double>(problem.group()),
-                             static_cast<double>(sequence.visible_pairs()) / queries);
+                             static_cast<double>(attended_in(problem, sequence).pairs) / queries);
   }
   const int64_t copies = problem.batch / problem.distinct_sequences();
   return cost * static_cast<double>(copies) * static_cast<double>(problem.kv_heads);

@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
+#include <initializer_list>
 
 #include "check/bounds.hpp"
 #include "check/classic.hpp"
+#include "check/for_each_row.hpp"
+#include "check/lists.hpp"
 #include "core/error.hpp"
+#include "core/math.hpp"
+#include "core/number_format.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 
@@ -26,7 +32,8 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {"needles", "each row looks at the keys on both sides of its mask's edge and of a tile's"},
     {"comb", "each block of 64 keys shows in its own column of O: any one tile, from every row"},
     {"cliff", "logits that jump by 121: the rescale of a kernel that seldom needs one"},
-    {"classic", "the flat inputs of older tests, from srand(42); they hide most faults"},
+    {"classic", "the bland inputs of older tests, from srand(42); they hide most faults"},
+    {"flat", "Q = 0 and V = 1: an accumulator of few bits stops growing on a long row"},
 });
 
 constexpr double kQuietDeviation = 0.25;  // of the noise around needles and teeth
@@ -38,34 +45,34 @@ constexpr int64_t kTileEdgeKeys = 64;
 constexpr int64_t kToothStep = 37;  // moves the tooth about from block to block
 constexpr int64_t kRowsPerChunk = 1 << 14;
 
+bool is_optional(Pattern pattern) { return pattern == Pattern::kClassic || pattern == Pattern::kFlat; }
+
 bool is_quiet(Pattern pattern) { return pattern == Pattern::kNeedles || pattern == Pattern::kComb; }
+
+double logit_scale(const Problem& problem) { return problem.softmax_scale() * pattern_scales(problem).of_logits(); }
 
 /// A query and a key that both hold this in one column gain a logit of 1. The limits keep every pattern inside fp16.
 double unit_of(const Problem& problem) {
-  return std::clamp(1 / std::sqrt(std::abs(problem.softmax_scale())), 0x1p-6, 0x1p8);
+  return std::clamp(1 / std::sqrt(std::abs(logit_scale(problem))), 0x1p-6, 0x1p8);
 }
 
 /// The same, for a key that outweighs all the others together by e^4.
 double peak_of(const Problem& problem) { return unit_of(problem) * std::sqrt(std::log(problem.sk) + 4); }
 
-/// Calls `change(batch, token, row)` for each row.
-template <class Change>
-void for_each_row(Tensor& tensor, const Change& change) {
-  const int64_t tokens = tensor.shape()[1];
-  const int64_t heads = tensor.shape()[2];
-  parallel_chunks(tensor.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) change(row / heads / tokens, row / heads % tokens, tensor.row(row));
-  });
-}
-
 void set_column(Tensor& tensor, int64_t column, double value) {
   for_each_row(tensor, [&](int64_t, int64_t, TensorRow row) { row.set(column, value); });
+}
+
+/// The keys that a sequence's queries may see, whatever their lists.
+KeyRange keys_in_reach(const Problem& problem, int64_t batch) {
+  const KeyRange seen = problem.sequence(batch).seen_keys();
+  return {problem.has_lists() ? 0 : seen.begin, seen.end};
 }
 
 void place_ramp(const Problem& problem, Tensor& k) {
   const double unit = unit_of(problem);
   for_each_row(k, [&](int64_t batch, int64_t key, TensorRow row) {
-    const KeyRange seen = problem.sequence(batch).seen_keys();
+    const KeyRange seen = keys_in_reach(problem, batch);
     const double along = static_cast<double>(key - seen.begin) / static_cast<double>(std::max<int64_t>(seen.size(), 1));
     row.set(0, unit * (4 * std::clamp(along, 0.0, 1.0) - 2));
   });
@@ -74,44 +81,75 @@ void place_ramp(const Problem& problem, Tensor& k) {
 void place_cliffs(const Problem& problem, Tensor& k) {
   const double height = kOffset * unit_of(problem);
   for_each_row(k, [&](int64_t batch, int64_t key, TensorRow row) {
-    const KeyRange seen = problem.sequence(batch).seen_keys();
-    const int64_t first_run = seen.begin / kCliffKeys;
-    const int64_t last_run = (seen.end - 1) / kCliffKeys;
+    const KeyRange seen = keys_in_reach(problem, batch);
+    // A list thins the keys out.
+    const int64_t run_keys =
+        kCliffKeys * (problem.has_lists() ? ceil_div(problem.sequence(batch).sk + 1, 2 * problem.topk) : 1);
+    const int64_t first_run = seen.begin / run_keys;
+    const int64_t last_run = (seen.end - 1) / run_keys;
     // Where there is a middle tile, a peak in it is a climb from either end, even for a single query.
     const int64_t peak_run = seen.size() >= kFewestKeysForPeak ? (first_run + last_run) / 2 : -1;
-    const int64_t run = key / kCliffKeys;
+    const int64_t run = key / run_keys;
     row.set(0, run == peak_run ? 2 * height : run == last_run ? height : run == first_run ? -height : 0);
   });
 }
 
 void place_needles(const Problem& problem, Random random, std::span<const Seeker> seekers, Tensor& k) {
   const double peak = peak_of(problem);
-  for (const auto& [batch, keys, axis] : seekers) {
+  for (const Seeker& seeker : seekers) {
     for (int64_t head = 0; head < k.shape()[2]; ++head) {
+      const auto place = [&](std::initializer_list<int64_t> keys) {
+        for (const int64_t key : keys)
+          if (key >= 0 && key < problem.sk) k.row(k.row_index(seeker.batch, key, head)).set(seeker.axis, peak);
+      };
       const int64_t edge = random.below(problem.sk / kTileEdgeKeys + 1) * kTileEdgeKeys;
-      for (const int64_t key : {keys.begin - 1, keys.begin, keys.end - 1, keys.end, edge - 1, edge})
-        if (key >= 0 && key < problem.sk) k.row(k.row_index(batch, key, head)).set(axis, peak);
+      place({seeker.keys.begin - 1, seeker.keys.begin, seeker.keys.end - 1, seeker.keys.end, edge - 1, edge});
+
+      // The two ends of the list, each with the key beside it.
+      const auto is_key = [](int32_t key) { return key != kNoKey; };
+      const auto first = std::ranges::find_if(seeker.list, is_key);
+      if (first == seeker.list.end()) continue;
+      const int32_t last = *std::find_if(seeker.list.rbegin(), seeker.list.rend(), is_key);
+      place({*first - 1, *first, last, last + 1});
     }
   }
 }
 
+/// Where V is a part of K, the column that draws the queries is the last, and shows no block.
+int64_t comb_axis(const Problem& problem) { return problem.shared_kv ? problem.hd - 1 : 0; }
+
 void place_comb(const Problem& problem, Inputs& inputs) {
   const double peak = peak_of(problem);
-  const auto is_tooth = [&](int64_t key) {
+  const int64_t columns = problem.shared_kv ? std::clamp<int64_t>(problem.hd - 1, 1, problem.hdv) : problem.hdv;
+  const auto is_tooth = [&](int64_t key) { return key == tooth_of_block(problem, key / kCombBlockKeys); };
+  for_each_row(problem.shared_kv ? inputs.k : inputs.v, [&](int64_t, int64_t key, TensorRow row) {
     const int64_t block = key / kCombBlockKeys;
-    return key % kCombBlockKeys == block * kToothStep % std::min(kCombBlockKeys, problem.sk - block * kCombBlockKeys);
-  };
-  for_each_row(inputs.k, [&](int64_t, int64_t key, TensorRow row) {
-    if (is_tooth(key)) row.set(0, peak);
+    std::ranges::fill(row.bytes().first(problem.hdv * element_bytes(problem.kv_dtype())), std::byte{0});
+    if (is_tooth(key)) row.set(block % columns, block / columns % 2 == 0 ? 1 : -1);
   });
-  for_each_row(inputs.v, [&](int64_t, int64_t key, TensorRow row) {
-    const int64_t block = key / kCombBlockKeys;
-    std::ranges::fill(row.bytes(), std::byte{0});
-    if (is_tooth(key)) row.set(block % problem.hdv, block / problem.hdv % 2 == 0 ? 1 : -1);
+  for_each_row(inputs.k, [&](int64_t, int64_t key, TensorRow row) {
+    if (is_tooth(key)) row.set(comb_axis(problem), peak);
+  });
+}
+
+void fill_with(Tensor& tensor, double value) {
+  for_each_row(tensor, [&](int64_t, int64_t, TensorRow row) {
+    for (int64_t column = 0; column < tensor.columns(); ++column) row.set(column, value);
   });
 }
 
 }  // namespace
+
+int64_t tooth_of_block(const Problem& problem, int64_t block) {
+  const int64_t first = block * kCombBlockKeys;
+  return first + block * kToothStep % std::min(kCombBlockKeys, problem.sk - first);
+}
+
+Scales pattern_scales(const Problem& problem) {
+  if (!problem.has_scales()) return {};
+  constexpr Scales kScales{.q = 0.71F, .k = 1.23F, .v = 1.57F};
+  return {.q = problem.fp8_cache ? 1 : kScales.q, .k = kScales.k, .v = problem.shared_kv ? kScales.k : kScales.v};
+}
 
 std::string_view name_of(Pattern pattern) { return kDescriptions.at(static_cast<size_t>(pattern)).name; }
 
@@ -132,7 +170,7 @@ std::vector<Pattern> patterns_named(const std::vector<std::string>& names) {
     const auto pattern = static_cast<Pattern>(found - kDescriptions.begin());
     if (std::ranges::count(patterns, pattern) == 0) patterns.push_back(pattern);
   }
-  if (names.empty()) std::erase(patterns, Pattern::kClassic);
+  if (names.empty()) std::erase_if(patterns, is_optional);
   return patterns;
 }
 
@@ -144,7 +182,8 @@ void fill_queries(Pattern pattern, const Problem& problem, const Random& random,
     case Pattern::kRising: set_column(q, 0, kRampQuery * unit); break;
     case Pattern::kFalling: set_column(q, 0, -kRampQuery * unit); break;
     case Pattern::kOffset: set_column(q, problem.hd - 1, kOffset * unit); break;
-    case Pattern::kComb: set_column(q, 0, peak); break;
+    case Pattern::kComb: set_column(q, comb_axis(problem), peak); break;
+    case Pattern::kFlat: std::ranges::fill(q.bytes(), std::byte{0}); break;
     case Pattern::kCliff:  // the last query climbs, the one before it descends, and so on
       for_each_row(q, [&](int64_t, int64_t token, TensorRow row) {
         row.set(0, ((q.shape()[1] - token) % 2 == 1 ? kOffset : -kOffset) * unit);
@@ -161,7 +200,7 @@ void fill_queries(Pattern pattern, const Problem& problem, const Random& random,
 void fill_keys(Pattern pattern, const Problem& problem, const Random& random, std::span<const Seeker> seekers,
                Inputs& inputs) {
   fill_normal(inputs.k, is_quiet(pattern) ? kQuietDeviation : 1, random.fork('k'));
-  if (pattern != Pattern::kComb) fill_normal(inputs.v, 1, random.fork('v'));
+  if (pattern != Pattern::kComb && !problem.shared_kv) fill_normal(inputs.v, 1, random.fork('v'));
   switch (pattern) {
     case Pattern::kRising:
     case Pattern::kFalling: place_ramp(problem, inputs.k); break;
@@ -169,17 +208,19 @@ void fill_keys(Pattern pattern, const Problem& problem, const Random& random, st
     case Pattern::kNeedles: place_needles(problem, random.fork('n'), seekers, inputs.k); break;
     case Pattern::kComb: place_comb(problem, inputs); break;
     case Pattern::kCliff: place_cliffs(problem, inputs.k); break;
+    case Pattern::kFlat: fill_with(problem.shared_kv ? inputs.k : inputs.v, 1); break;
     case Pattern::kGauss:
     case Pattern::kClassic: break;
   }
+  share_values(problem, inputs);
 }
 
 void fill_sinks(Pattern pattern, const Problem& problem, const Random& random, Tensor& sinks) {
   // A sink matters only if it is near the row's LSE.
   constexpr int64_t kSteps = 1000;
-  const double level = pattern == Pattern::kOffset  ? -kOffset * kOffset
-                       : pattern == Pattern::kCliff ? kOffset * kOffset
-                                                    : 0;
+  const auto height = static_cast<float>(kOffset * unit_of(problem));
+  const double step = logit_scale(problem) * round_to(height, problem.dtype) * round_to(height, problem.kv_dtype());
+  const double level = pattern == Pattern::kOffset ? -step : pattern == Pattern::kCliff ? step : 0;
   const double span = std::log(longest_row(problem)) + 1;
   Random draws = random.fork('z');
   for (int64_t head = 0; head < sinks.columns(); ++head)
@@ -189,32 +230,30 @@ void fill_sinks(Pattern pattern, const Problem& problem, const Random& random, T
 
 void fill_pattern(Pattern pattern, const Problem& problem, const Random& random, Inputs& inputs) {
   if (inputs.sinks) fill_sinks(pattern, problem, random, *inputs.sinks);
+  inputs.scales = pattern_scales(problem);
+  fill_lists(pattern, problem, random, inputs);
   if (pattern == Pattern::kClassic) {
     fill_classic(problem, inputs);
+    share_values(problem, inputs);
     return;
   }
   std::vector<Seeker> seekers;
   for (int64_t batch = 0; batch < problem.batch && pattern == Pattern::kNeedles; ++batch) {
-    const Sequence sequence = problem.sequence(batch);
-    for (int64_t token = 0; token < sequence.sq; ++token)
-      seekers.push_back({batch, sequence.keys_of(token), token % problem.hd});
+    for (int64_t token = 0; token < problem.sequence(batch).sq; ++token)
+      seekers.push_back({batch, keys_of({batch, token}, problem), token % problem.hd, inputs.list_of({batch, token})});
   }
   fill_queries(pattern, problem, random, inputs.q);
   fill_keys(pattern, problem, random, seekers, inputs);
 }
 
-bool has_unused_rows(const Problem& problem) {
-  return problem.is_ragged() || problem.sequence(0).seen_keys().size() < problem.sk;
-}
-
-void poison_unused_rows(const Problem& problem, Inputs& inputs) {
-  for_each_row(inputs.q, [&](int64_t batch, int64_t token, TensorRow row) {
-    if (is_padding({batch, token}, problem)) std::ranges::fill(row.bytes(), kPoison);
+void share_values(const Problem& problem, Inputs& inputs) {
+  if (!problem.shared_kv) return;
+  parallel_chunks(inputs.v.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const std::span<std::byte> to = inputs.v.row(row).bytes();
+      std::memcpy(to.data(), inputs.k.row_bytes(row).data(), to.size());
+    }
   });
-  for (Tensor* tensor : {&inputs.k, &inputs.v})
-    for_each_row(*tensor, [&](int64_t batch, int64_t key, TensorRow row) {
-      if (!problem.sequence(batch).seen_keys().contains(key)) std::ranges::fill(row.bytes(), kPoison);
-    });
 }
 
 }  // namespace fmha

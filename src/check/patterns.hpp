@@ -11,18 +11,23 @@
 
 namespace fmha {
 
-/// Inputs that are aimed at a kind of fault. All but the classic ones start from N(0,1).
-enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic };
+/// Inputs that are aimed at a kind of fault. All but the last two start from N(0,1).
+enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic, kFlat };
 
 /// The keys in a block of the comb. Block b shows in column b % hdv.
 inline constexpr int64_t kCombBlockKeys = 64;
+/// The one key of a block that the comb's queries look at.
+int64_t tooth_of_block(const Problem& problem, int64_t block);
 
 std::string_view name_of(Pattern pattern);
 /// One line: what the data is, and what it finds.
 std::string_view summary_of(Pattern pattern);
 std::vector<std::string> pattern_names();
-/// No names give all but the classic inputs. Throws InputError for an unknown one.
+/// No names give all but the classic and the flat inputs. Throws InputError for an unknown one.
 std::vector<Pattern> patterns_named(const std::vector<std::string>& names);
+
+/// The scales that go with every pattern: for fp8 they all differ, and each is far from a power of two.
+Scales pattern_scales(const Problem& problem);
 
 /// Different data for every head and batch entry.
 void fill_pattern(Pattern pattern, const Problem& problem, const Random& random, Inputs& inputs);
@@ -32,6 +37,7 @@ struct Seeker {
   int64_t batch;
   KeyRange keys;
   int64_t axis;
+  std::span<const int32_t> list = {};
 };
 
 /// The parts of `fill_pattern`, for tensors of any number of queries and heads. Token t of `q` looks along axis t % hd.
@@ -40,9 +46,7 @@ void fill_keys(Pattern pattern, const Problem& problem, const Random& random, st
                Inputs& inputs);
 void fill_sinks(Pattern pattern, const Problem& problem, const Random& random, Tensor& sinks);
 
-/// Whether some rows of the inputs must have no effect: keys that no query sees, and a ragged batch's padding.
-bool has_unused_rows(const Problem& problem);
-/// Writes NaN over them.
-void poison_unused_rows(const Problem& problem, Inputs& inputs);
+/// Where V is a part of K, copies that part.
+void share_values(const Problem& problem, Inputs& inputs);
 
 }  // namespace fmha

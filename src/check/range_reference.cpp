@@ -35,13 +35,13 @@ RangeReference::RangeReference(const Problem& problem, const Inputs& inputs, int
     : problem_(problem),
       inputs_(inputs),
       bounds_(options.bounds),
-      error_of_(problem),
+      error_of_(problem, options.bounds),
       sink_(sink),
       keys_(problem.sk),
       body_sums_{.columns = std::vector<double>(kArrays * problem.hdv)},
       widened_(std::max(problem.hd, problem.hdv)),
       answer_(problem.hdv) {
-  const std::vector<double> query = scaled_query(problem, inputs.q, query_row, options.prescaled_q);
+  const std::vector<double> query = scaled_query(problem, inputs, query_row, options.prescaled_q);
   const double query_norm = norm_of(query);
   for (int64_t key = 0; key < problem.sk; ++key) {
     inputs.k.read_row(key, widened_.data());
@@ -61,14 +61,15 @@ const RowAnswer& RangeReference::answer_over(KeyRange keys) {
   for (int64_t key = keys.begin; key < body_.begin; ++key) add_key(key, sums);
   if (sink_) add_weight({*sink_, std::abs(*sink_)}, sums);
   const auto array = [&](Array which) { return &sums.columns[which * problem_.hdv]; };
-  finish_row({.maximum = maximum_,
+  finish_row({.value_scale = inputs_.scales.v,
+              .maximum = maximum_,
               .weight = sums.weight,
               .error = sums.error,
               .values = array(kValues),
               .absolute_errors = array(kAbsoluteErrors),
               .signed_errors = array(kSignedErrors),
               .squared_errors = array(kSquaredErrors)},
-             bounds_, problem_.dtype, answer_);
+             bounds_, problem_.o_dtype(), answer_);
   return answer_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <vector>
 
@@ -121,6 +122,29 @@ struct ChunkedProduct {
   Matrix sums;
 };
 
+/// The keys that a block's rows see: a range, and then the list of their one query.
+class BlockKeys {
+ public:
+  BlockKeys(const Problem& problem, const Inputs& inputs, std::span<const RowId> rows)
+      : range_{keys_of(std::ranges::min(rows, {}, &RowId::token), problem).begin,
+               keys_of(std::ranges::max(rows, {}, &RowId::token), problem).end} {
+    std::ranges::remove_copy(inputs.list_of(rows[0]), std::back_inserter(listed_), kNoKey);
+  }
+
+  int64_t size() const { return range_.size() + std::ssize(listed_); }
+  int64_t operator[](int64_t place) const {
+    return place < range_.size() ? range_.begin + place : listed_[place - range_.size()];
+  }
+  /// The places of all that a row sees, given its own range.
+  KeyRange places_of(KeyRange own) const {
+    return {own.begin - range_.begin, own.end - range_.begin + std::ssize(listed_)};
+  }
+
+ private:
+  KeyRange range_;
+  std::vector<int32_t> listed_;
+};
+
 /// A few rows of one KV head. Logits are stored by key, so that every step vectorises across the rows and K and V
 /// need no transpose.
 class RowBlock {
@@ -131,11 +155,11 @@ class RowBlock {
         rows_(rows),
         options_(options),
         width_(round_up(std::ssize(rows), kMatrixTile)),
-        first_key_(keys_of(std::ranges::min(rows, {}, &RowId::token), problem).begin),
-        keys_(keys_of(std::ranges::max(rows, {}, &RowId::token), problem).end - first_key_),
+        keys_(problem, inputs, rows),
+        error_of_(problem, options.bounds),
         state_(width_),
-        logits_(keys_, width_),
-        key_norms_(keys_),
+        logits_(keys_.size(), width_),
+        key_norms_(keys_.size()),
         values_(width_, problem.hdv),
         absolute_errors_(width_, problem.hdv),
         signed_errors_(width_, problem.hdv),
@@ -147,14 +171,15 @@ class RowBlock {
     if (inputs_.sinks) add_sinks();
     RowAnswer answer(problem_.hdv);
     for (int64_t r = 0; r < std::ssize(rows_); ++r) {
-      finish_row({.maximum = state_.maximum[r],
+      finish_row({.value_scale = inputs_.scales.v,
+                  .maximum = state_.maximum[r],
                   .weight = state_.weight[r],
                   .error = state_.error[r],
                   .values = values_.sums[r],
                   .absolute_errors = absolute_errors_.sums[r],
                   .signed_errors = signed_errors_.sums[r],
                   .squared_errors = squared_errors_.sums[r]},
-                 options_.bounds, problem_.dtype, answer);
+                 options_.bounds, problem_.o_dtype(), answer);
       sink(first_index + r, answer);
     }
   }
@@ -162,21 +187,21 @@ class RowBlock {
  private:
   /// Widens a chunk of K or V, and returns how many keys it has.
   int64_t read_chunk(const Tensor& tensor, int64_t offset, Matrix& to) const {
-    const int64_t count = std::min(kChunkKeys, keys_ - offset);
+    const int64_t count = std::min(kChunkKeys, keys_.size() - offset);
     const int64_t head = rows_[0].head / problem_.group();
     for (int64_t j = 0; j < count; ++j)
-      tensor.read_row(tensor.row_index(rows_[0].batch, first_key_ + offset + j, head), to[j]);
+      tensor.read_row(tensor.row_index(rows_[0].batch, keys_[offset + j], head), to[j]);
     return count;
   }
 
   Matrix read_transposed_queries() {
     Matrix queries(problem_.hd, width_);
     for (size_t r = 0; r < rows_.size(); ++r) {
-      const auto query = scaled_query(problem_, inputs_.q, index_of(rows_[r], problem_), options_.prescaled_q);
+      const auto query = scaled_query(problem_, inputs_, index_of(rows_[r], problem_), options_.prescaled_q);
       for (int64_t d = 0; d < problem_.hd; ++d) queries[d][r] = query[d];
       state_.query_norm[r] = norm_of(query);
-      const KeyRange keys = keys_of(rows_[r], problem_);
-      state_.first_key[r] = static_cast<double>(keys.begin - first_key_);
+      const KeyRange keys = keys_.places_of(keys_of(rows_[r], problem_));
+      state_.first_key[r] = static_cast<double>(keys.begin);
       state_.keys[r] = static_cast<double>(keys.size());
       state_.maximum[r] = inputs_.sink_of(rows_[r].head).value_or(state_.maximum[r]);
     }
@@ -186,7 +211,7 @@ class RowBlock {
   void find_logits() {
     const Matrix queries = read_transposed_queries();
     Matrix chunk(kChunkKeys, problem_.hd);
-    for (int64_t first = 0; first < keys_; first += kChunkKeys) {
+    for (int64_t first = 0; first < keys_.size(); first += kChunkKeys) {
       const int64_t count = read_chunk(inputs_.k, first, chunk);
       multiply_add({.rows = count,
                     .columns = width_,
@@ -207,17 +232,16 @@ class RowBlock {
   }
 
   void sum_values() {
-    const WeightError error_of(problem_);
     Matrix v(kChunkKeys, problem_.hdv), absolute_v(kChunkKeys, problem_.hdv), squared_v(kChunkKeys, problem_.hdv);
     Matrix errors(kChunkKeys, width_), squared_errors(kChunkKeys, width_);
-    for (int64_t first = 0; first < keys_; first += kChunkKeys) {
+    for (int64_t first = 0; first < keys_.size(); first += kChunkKeys) {
       const int64_t count = read_chunk(inputs_.v, first, v);
       for (int64_t j = 0; j < count; ++j) turn_into_weights(logits_[first + j], state_);
       values_.add(logits_[first], logits_.pitch(), v, count);
       if (options_.bounds == Bounds::kNone) continue;
 
       for (int64_t j = 0; j < count; ++j) {
-        find_errors(error_of, logits_[first + j], key_norms_[first + j], state_, errors[j], squared_errors[j]);
+        find_errors(error_of_, logits_[first + j], key_norms_[first + j], state_, errors[j], squared_errors[j]);
         find_sizes(v[j], problem_.hdv, absolute_v[j], squared_v[j]);
       }
       absolute_errors_.add(errors[0], errors.pitch(), absolute_v, count);
@@ -229,12 +253,11 @@ class RowBlock {
 
   /// A sink counts as one more key, whose value is zero.
   void add_sinks() {
-    const WeightError error_of(problem_);
     for (size_t r = 0; r < rows_.size(); ++r) {
       const double sink = *inputs_.sink_of(rows_[r].head);
       const double weight = exp_nonpositive(sink - state_.maximum[r]);
       state_.weight[r] += weight;
-      state_.error[r] += error_of(weight, std::abs(sink), state_.keys[r]);
+      state_.error[r] += error_of_(weight, std::abs(sink), state_.keys[r]);
     }
   }
 
@@ -242,9 +265,9 @@ class RowBlock {
   const Inputs& inputs_;
   std::span<const RowId> rows_;
   ReferenceOptions options_;
-  int64_t width_;      ///< the rows, padded with some that see no key
-  int64_t first_key_;  ///< that any row sees; the block counts keys from here
-  int64_t keys_;
+  int64_t width_;  ///< the rows, padded with some that see no key
+  BlockKeys keys_;
+  WeightError error_of_;
   RowState state_;
   Matrix logits_;  ///< [key][row]; weights take their place
   std::vector<double> key_norms_;
@@ -254,17 +277,20 @@ class RowBlock {
   ChunkedProduct squared_errors_;
 };
 
-int64_t block_rows_for(int64_t keys) {
-  return std::clamp(kMostLogits / keys / kFewestBlockRows * kFewestBlockRows, kFewestBlockRows, kMostBlockRows);
+int64_t rows_per_block(const Problem& problem) {
+  const int64_t fitting = kMostLogits / longest_row(problem) / kFewestBlockRows * kFewestBlockRows;
+  const int64_t rows = std::clamp(fitting, kFewestBlockRows, kMostBlockRows);
+  return problem.has_lists() ? std::min(rows, problem.group()) : rows;
 }
 
 std::vector<std::span<const RowId>> split_into_blocks(const Problem& problem, std::span<const RowId> rows) {
-  const auto most_rows = static_cast<size_t>(block_rows_for(longest_row(problem)));
+  const auto most_rows = static_cast<size_t>(rows_per_block(problem));
   std::vector<std::span<const RowId>> blocks;
   while (!rows.empty()) {
     const auto shares_keys = [&](const RowId& row) {
       return row.batch == rows[0].batch && row.head / problem.group() == rows[0].head / problem.group() &&
-             keys_of(row, problem).begin <= keys_of(rows[0], problem).end + kChunkKeys;
+             (problem.has_lists() ? row.token == rows[0].token
+                                  : keys_of(row, problem).begin <= keys_of(rows[0], problem).end + kChunkKeys);
     };
     size_t count = 1;
     while (count < std::min(most_rows, rows.size()) && shares_keys(rows[count])) ++count;
@@ -290,8 +316,8 @@ double reference_cost(const Problem& problem, double rows, double keys) {
   constexpr double kPerOutput = 100;  // to bound, store and compare an element of O
   const auto hd = static_cast<double>(problem.hd);
   const auto hdv = static_cast<double>(problem.hdv);
-  const double blocks = std::ceil(rows / static_cast<double>(block_rows_for(longest_row(problem))));
-  const double width = std::max(rows, double{kMatrixTile});
+  const double blocks = std::ceil(rows / static_cast<double>(rows_per_block(problem)));
+  const double width = std::max(rows, blocks * kMatrixTile);
   return keys * (width * (hd + 4 * hdv + kPerPair) + blocks * (hd + hdv) * kPerElement) + rows * hdv * kPerOutput;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "check/range_reference.hpp"
+#include "check/repeated_heads.hpp"
 #include "core/parallel.hpp"
 #include "core/vectorised.hpp"
 
@@ -13,7 +14,7 @@ constexpr int64_t kDistinctRows = 32;      // enough for the gain test
 constexpr int64_t kMostHeadVariants = 16;  // under a mask, each costs an answer for every token
 constexpr int64_t kSeekers = 64;           // more needles on one axis would dilute each other
 constexpr int64_t kDistinctSinks = 4;
-constexpr uint16_t kSignBit = 0x8000;
+constexpr std::byte kSignBit{0x80};  // in an element's last byte
 constexpr int64_t kRowsPerChunk = 1 << 13;
 
 /// One sequence, as long as the longest, with one head.
@@ -27,27 +28,34 @@ Inputs make_base(const Problem& problem) {
   Problem base = single_sequence(problem);
   base.sq = kDistinctRows;
   Inputs inputs(base);
+  inputs.scales = pattern_scales(problem);
   if (problem.sinks) inputs.sinks.emplace(DType::kFp32, std::vector{kDistinctSinks});
   return inputs;
 }
 
-std::vector<uint16_t> random_signs(int64_t count, Random random) {
-  std::vector<uint16_t> signs(count);
-  for (uint16_t& sign : signs) sign = random.next() & kSignBit;
+/// Sign bits for elements of this type, as [batch][kv_heads][columns].
+std::vector<std::byte> random_signs(const Problem& problem, int64_t columns, DType dtype, const Random& random) {
+  const int bytes = element_bytes(dtype);
+  std::vector<std::byte> signs(problem.batch * problem.kv_heads * columns * bytes);
+  for (int64_t head = 0; head < problem.batch * problem.kv_heads; ++head) {
+    Random draws = random.fork(head);
+    for (int64_t d = 0; d < columns; ++d)
+      signs[(head * columns + d + 1) * bytes - 1] = static_cast<std::byte>(draws.next()) & kSignBit;
+  }
   return signs;
 }
 
-FMHA_VECTORISED void copy_with_signs(const std::byte* from, const uint16_t* signs, std::span<std::byte> to) {
-  const auto* sign_bytes = reinterpret_cast<const std::byte*>(signs);
+FMHA_VECTORISED void copy_with_signs(const std::byte* from, const std::byte* signs, std::span<std::byte> to) {
   std::byte* target = to.data();
   const size_t count = to.size();
 #pragma omp simd
-  for (size_t i = 0; i < count; ++i) target[i] = from[i] ^ sign_bytes[i];
+  for (size_t i = 0; i < count; ++i) target[i] = from[i] ^ signs[i];
 }
 
 /// Fills each row of `to` from row `source(token, head)` of `base`, under the signs of its KV head.
 template <class Source>
-void expand(const Tensor& base, const Source& source, const std::vector<uint16_t>& signs, int64_t group, Tensor& to) {
+void expand(const Tensor& base, const Source& source, const std::vector<std::byte>& signs, int64_t group, Tensor& to) {
+  const size_t row_bytes = to.row_bytes(0).size();
   const int64_t tokens = to.shape()[1];
   const int64_t heads = to.shape()[2];
   parallel_chunks(to.rows() / heads, std::max<int64_t>(1, kRowsPerChunk / heads), [&](int64_t begin, int64_t end) {
@@ -55,7 +63,7 @@ void expand(const Tensor& base, const Source& source, const std::vector<uint16_t
       const int64_t token = position % tokens;
       const int64_t first_head = position / tokens * heads;
       for (int64_t head = 0; head < heads; ++head)
-        copy_with_signs(base.row_bytes(source(token, head)).data(), &signs[(first_head + head) / group * to.columns()],
+        copy_with_signs(base.row_bytes(source(token, head)).data(), &signs[(first_head + head) / group * row_bytes],
                         to.row(position * heads + head).bytes());
     }
   });
@@ -67,19 +75,21 @@ RepeatedRows::RepeatedRows(Pattern pattern, const Problem& problem, const Random
     : problem_(problem),
       base_(make_base(problem)),
       row_of_token_(problem.sq),
+      variant_of_head_(deal_variants(problem, kMostHeadVariants, random.fork('h'))),
       sink_of_head_(problem.heads),
-      key_signs_(random_signs(problem.batch * problem.kv_heads * problem.hd, random.fork('a'))),
-      value_signs_(random_signs(problem.batch * problem.kv_heads * problem.hdv, random.fork('b'))) {
+      signs_(random.fork('a')) {
   Random draws = random.fork('r');
   for (uint8_t& row : row_of_token_) row = draws.below(kDistinctRows);
-  for (uint8_t& sink : sink_of_head_) sink = problem.sinks ? draws.below(kDistinctSinks) : 0;
+  for (int64_t head = 0; head < problem.heads && problem.sinks; ++head)
+    sink_of_head_[head] =
+        draws.fork(head / problem.group() * kMostHeadVariants + variant_of_head_[head]).below(kDistinctSinks);
   fill_queries(pattern, problem, random, base_.q);
   fill_keys(pattern, single_sequence(problem), random, choose_seekers(random.fork('s')), base_);
   if (base_.sinks) fill_sinks(pattern, problem, random, *base_.sinks);
 }
 
 int64_t RepeatedRows::distinct_row(int64_t token, int64_t head) const {
-  return (row_of_token_[token] + head % problem_.group() % kMostHeadVariants) % kDistinctRows;
+  return (row_of_token_[token] + variant_of_head_[head]) % kDistinctRows;
 }
 
 int64_t RepeatedRows::kind_of(int64_t token, int64_t head) const {
@@ -92,17 +102,27 @@ std::vector<Seeker> RepeatedRows::choose_seekers(Random random) const {
     const Sequence sequence = problem_.sequence(random.below(problem_.batch));
     if (sequence.sq == 0) continue;
     const int64_t token = i == 0 ? sequence.sq - 1 : random.below(sequence.sq);
-    seekers.push_back({0, sequence.keys_of(token), distinct_row(token, i) % problem_.hd});
+    seekers.push_back({0, sequence.keys_of(token), distinct_row(token, i % problem_.heads) % problem_.hd});
   }
   return seekers;
+}
+
+std::vector<std::byte> RepeatedRows::key_signs(DType dtype) const {
+  return random_signs(problem_, problem_.hd, dtype, signs_);
+}
+
+/// Shared KV takes the same draws as K, and so the signs of its first columns.
+std::vector<std::byte> RepeatedRows::value_signs(DType dtype) const {
+  return random_signs(problem_, problem_.hdv, dtype, problem_.shared_kv ? signs_ : signs_.fork('v'));
 }
 
 void RepeatedRows::fill(Inputs& inputs) const {
   const auto query = [&](int64_t token, int64_t head) { return distinct_row(token, head); };
   const auto key = [](int64_t token, int64_t /*head*/) { return token; };
-  expand(base_.q, query, key_signs_, problem_.group(), inputs.q);
-  expand(base_.k, key, key_signs_, 1, inputs.k);
-  expand(base_.v, key, value_signs_, 1, inputs.v);
+  expand(base_.q, query, key_signs(problem_.dtype), problem_.group(), inputs.q);
+  expand(base_.k, key, key_signs(problem_.kv_dtype()), 1, inputs.k);
+  expand(base_.v, key, value_signs(problem_.kv_dtype()), 1, inputs.v);
+  inputs.scales = base_.scales;
   for (int64_t head = 0; head < problem_.heads && inputs.sinks; ++head)
     inputs.sinks->row(0).set(head, *base_.sink_of(sink_of_head_[head]));
 }
@@ -146,7 +166,8 @@ Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
       expectation.assign(index, first_answer[kind] + (found - questions[kind].begin()));
     }
   });
-  auto sign = value_signs_.begin();
+  const std::vector<std::byte> signs = value_signs(DType::kFp8);  // a byte each
+  auto sign = signs.begin();
   for (int64_t head = 0; head < problem_.batch * problem_.kv_heads; ++head)
     for (float& factor : expectation.signs(head / problem_.kv_heads, head % problem_.kv_heads))
       factor = *sign++ == kSignBit ? -1 : 1;
@@ -155,7 +176,7 @@ Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
 
 double RepeatedRows::answer_bytes(const Problem& problem) {
   const int64_t kinds_per_token =
-      std::min(problem.heads, std::min(problem.group(), kMostHeadVariants) * (problem.sinks ? kDistinctSinks : 1));
+      std::min(problem.group(), kMostHeadVariants) * (problem.sinks ? std::min(problem.kv_heads, kDistinctSinks) : 1);
   const int64_t tokens = problem.is_ragged() ? real_row_count(problem) / problem.heads : problem.sq;
   const int64_t distinct =
       problem.mask == Mask::kNone ? std::min(tokens, kDistinctRows * problem.distinct_sequences()) : tokens;

@@ -30,13 +30,15 @@ class RepeatedRows {
   /// For each kind, the ranges of keys that its rows see, sorted.
   std::vector<std::vector<KeyRange>> list_questions() const;
   std::vector<Seeker> choose_seekers(Random random) const;
+  std::vector<std::byte> key_signs(DType dtype) const;
+  std::vector<std::byte> value_signs(DType dtype) const;
 
   Problem problem_;
   Inputs base_;  ///< the distinct rows and sinks, and one KV head
   std::vector<uint8_t> row_of_token_;
+  std::vector<int64_t> variant_of_head_;
   std::vector<uint8_t> sink_of_head_;
-  std::vector<uint16_t> key_signs_;  ///< sign bits, as [batch][kv_heads][columns]
-  std::vector<uint16_t> value_signs_;
+  Random signs_;
 };
 
 }  // namespace fmha

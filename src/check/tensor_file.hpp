@@ -9,8 +9,8 @@ namespace fmha {
 
 // Attention's tensors in a safetensors file. Each reader throws InputError, with the cause and the fix.
 
-/// `problem`, with the sizes and the dtype of the file's q, k and v, and sinks if it has them. It reads only the
-/// header.
+/// `problem`, with the sizes and the dtype of the file's q, k and v, and sinks and lists if it has them. It reads only
+/// the header.
 Problem problem_in(const SafetensorsFile& file, Problem problem = {});
 
 /// Refuses NaN and infinity, except in keys that no query sees: they would leave nothing to compare.

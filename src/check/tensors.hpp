@@ -4,8 +4,11 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "core/tensor.hpp"
+#include "problem/key_lists.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {
@@ -39,26 +42,39 @@ inline bool is_padding(const RowId& row, const Problem& problem) {
   return problem.is_ragged() && row.token >= problem.q_lens[row.batch];
 }
 
+/// Those that it sees besides any in its list.
 inline KeyRange keys_of(const RowId& row, const Problem& problem) {
-  return problem.sequence(row.batch).keys_of(row.token);
+  return unlisted_keys(problem, problem.sequence(row.batch), row.token);
 }
 
-/// Whether the row has nothing to attend to, so that its LSE is infinite.
-inline bool is_empty(const RowId& row, const Problem& problem) {
-  return !problem.sinks && keys_of(row, problem).size() == 0;
+/// No row sees more distinct keys than this.
+inline int64_t longest_row(const Problem& problem) {
+  return std::min(problem.sk, problem.topk + problem.window.value_or(problem.has_lists() ? 0 : problem.sk));
 }
 
-/// No row sees more keys than this.
-inline int64_t longest_row(const Problem& problem) { return std::min(problem.sk, problem.window.value_or(problem.sk)); }
+/// What the stored values of Q, K and V are to be multiplied by, in the order of the device's buffer.
+struct Scales {
+  float q = 1;
+  float k = 1;
+  float v = 1;
+
+  double of_logits() const { return double{q} * k; }
+};
 
 /// Q, K and V as [batch, tokens, heads, columns], whatever layout the device uses.
 struct Inputs {
   explicit Inputs(const Problem& problem)
       : q(problem.dtype, {problem.batch, problem.sq, problem.heads, problem.hd}),
-        k(problem.dtype, {problem.batch, problem.sk, problem.kv_heads, problem.hd}),
-        v(problem.dtype, {problem.batch, problem.sk, problem.kv_heads, problem.hdv}) {
+        k(problem.kv_dtype(), {problem.batch, problem.sk, problem.kv_heads, problem.hd}),
+        v(problem.kv_dtype(), {problem.batch, problem.sk, problem.kv_heads, problem.hdv}),
+        indices(problem.batch * problem.sq * problem.topk, kNoKey),
+        topk_(problem.topk) {
     if (problem.sinks) sinks.emplace(DType::kFp32, std::vector{problem.heads});
   }
+
+  /// Empty if the problem has no lists.
+  std::span<const int32_t> list_of(const RowId& row) const { return {indices.data() + list_start(row), topk_}; }
+  std::span<int32_t> list_of(const RowId& row) { return {indices.data() + list_start(row), topk_}; }
 
   std::optional<double> sink_of(int64_t head) const {
     return sinks ? std::optional<double>(sinks->at(0, head)) : std::nullopt;
@@ -66,12 +82,25 @@ struct Inputs {
 
   Tensor q;
   Tensor k;
-  Tensor v;
+  Tensor v;  ///< with shared KV, a copy of K's first columns
   std::optional<Tensor> sinks;
+  Scales scales;
+  std::vector<int32_t> indices;  ///< [batch, sq, topk]
+
+ private:
+  size_t list_start(const RowId& row) const { return (row.batch * q.shape()[1] + row.token) * topk_; }
+
+  size_t topk_;
 };
 
+/// Whether the row has nothing to attend to, so that its LSE is infinite.
+inline bool is_empty(const RowId& row, const Problem& problem, const Inputs& inputs) {
+  return !problem.sinks && keys_of(row, problem).size() == 0 &&
+         std::ranges::all_of(inputs.list_of(row), [](int32_t key) { return key == kNoKey; });
+}
+
 struct Outputs {
-  explicit Outputs(const Problem& problem) : Outputs(problem, problem.dtype) {}
+  explicit Outputs(const Problem& problem) : Outputs(problem, problem.o_dtype()) {}
   Outputs(const Problem& problem, DType o_dtype)
       : o(o_dtype, {problem.batch, problem.sq, problem.heads, problem.hdv}),
         lse(std::in_place, DType::kFp32, std::vector{problem.batch, problem.heads, problem.sq}) {}

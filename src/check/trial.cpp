@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "check/diagnosis/diagnose.hpp"
+#include "check/lists.hpp"
 
 namespace fmha {
 namespace {
@@ -14,7 +15,17 @@ bool weights_round_at_random(const Problem& problem) {
   return std::abs(problem.softmax_scale()) * std::sqrt(problem.hd) >= kLeastLogitDeviation;
 }
 
+/// With P in fp8, right answers on N(0,1) data have cosines down to 0.94.
+std::optional<double> least_cosine(const Problem& problem, const TrialSettings& settings) {
+  return problem.dtype == DType::kFp8 ? std::nullopt : std::optional(settings.min_cosine);
+}
+
 }  // namespace
+
+double answer_bytes(const Problem& problem) {
+  return problem.has_lists() ? RepeatedHeads(problem, kPatternBudget, Random(0)).answer_bytes()
+                             : RepeatedRows::answer_bytes(problem);
+}
 
 Trial::Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget,
              uint64_t seed)
@@ -29,23 +40,30 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
   const bool classic = pattern == Pattern::kClassic;
   const bool gauss = pattern == Pattern::kGauss;
   Criteria criteria{.inputs = std::string(name_of(pattern)), .gain_test = gauss && weights_round_at_random(problem)};
-  if (gauss || classic) criteria.min_cosine = settings.min_cosine;
-  Trial trial(problem, inputs, std::move(criteria), classic ? Bounds::kHard : Bounds::kTight, kPatternBudget,
+  if (gauss || classic) criteria.min_cosine = least_cosine(problem, settings);
+  const bool random_data = !classic && pattern != Pattern::kFlat;
+  Trial trial(problem, inputs, std::move(criteria), random_data ? Bounds::kTight : Bounds::kHard, kPatternBudget,
               settings.seed);
   trial.pattern_ = pattern;
 
   const Random random = Random(settings.seed).fork(static_cast<uint64_t>(pattern));
-  if (classic || full_reference_cost(problem) <= kPatternBudget)
+  if (classic || full_reference_cost(problem) <= kPatternBudget) {
     fill_pattern(pattern, problem, random, inputs);
-  else
+  } else if (problem.has_lists()) {
+    fill_pattern(pattern, problem, random, inputs);
+    trial.repeated_heads_.emplace(problem, kPatternBudget, random).repeat(inputs);
+  } else {
     trial.repeated_rows_.emplace(pattern, problem, random).fill(inputs);
+  }
   return trial;
 }
 
 Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
-  fill_pattern(Pattern::kGauss, problem, Random(settings.seed).fork('t'), inputs);
+  const Random random = Random(settings.seed).fork('t');
+  fill_pattern(Pattern::kGauss, problem, random, inputs);
+  fill_full_lists(problem, random, inputs);
   Criteria criteria{
-      .inputs = "timed", .min_cosine = settings.min_cosine, .gain_test = weights_round_at_random(problem)};
+      .inputs = "timed", .min_cosine = least_cosine(problem, settings), .gain_test = weights_round_at_random(problem)};
   return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
 }
 
@@ -61,14 +79,15 @@ const Expectation& Trial::expectation(bool prescaled_q) {
   std::optional<Expectation>& known = prescaled_q ? prescaled_ : plain_;
   if (!known) {
     const ReferenceOptions options{.bounds = bounds_, .prescaled_q = prescaled_q};
-    known =
-        repeated_rows_ ? repeated_rows_->expect(options) : expect_within(budget_, problem_, *inputs_, options, seed_);
+    known = repeated_rows_    ? repeated_rows_->expect(options)
+            : repeated_heads_ ? repeated_heads_->expect(*inputs_, options)
+                              : expect_within(budget_, problem_, *inputs_, options, seed_);
   }
   return *known;
 }
 
 Comparison Trial::judge(const Outputs& outputs, bool prescaled_q) {
-  return compare(problem_, expectation(prescaled_q), outputs, criteria_);
+  return compare(problem_, *inputs_, expectation(prescaled_q), outputs, criteria_);
 }
 
 void Trial::judge_into(Verdict& verdict, const Outputs& outputs, bool prescaled_q,

@@ -8,7 +8,9 @@
 #include "check/compare.hpp"
 #include "check/expectation.hpp"
 #include "check/patterns.hpp"
+#include "check/repeated_heads.hpp"
 #include "check/repeated_rows.hpp"
+#include "check/unused_rows.hpp"
 
 namespace fmha {
 
@@ -22,6 +24,9 @@ struct TrialSettings {
   uint64_t seed = 1;
   double min_cosine = 0.999;
 };
+
+/// About the host memory that the answers to one pattern take.
+double answer_bytes(const Problem& problem);
 
 /// One set of inputs and the way to judge an output of them. Making a trial fills `inputs`, which must outlive it.
 class Trial {
@@ -58,6 +63,7 @@ class Trial {
   uint64_t seed_;
   std::optional<Pattern> pattern_;
   std::optional<RepeatedRows> repeated_rows_;
+  std::optional<RepeatedHeads> repeated_heads_;
   std::optional<Expectation> plain_;
   std::optional<Expectation> prescaled_;
 };

@@ -132,7 +132,7 @@ Config config_of(const Arguments& arguments) {
 
 Settings settings_in(const SafetensorsFile& file) {
   Settings settings;
-  for (const char* name : {"mask", "scale", "window", "softcap", "q-lens", "kv-lens"})
+  for (const char* name : {"mask", "scale", "window", "softcap", "shared-kv", "q-lens", "kv-lens"})
     if (const auto found = file.metadata().find(name); found != file.metadata().end())
       settings.add(*find_key(name), {fmt::format("{}: the metadata's {}", file.path(), name), {found->second}});
   return settings;

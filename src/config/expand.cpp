@@ -103,12 +103,28 @@ Axis<Problem> optional_size_axis(Value Problem::* field, const Setting& setting)
   Axis<Problem> axis;
   for (const std::string& word : setting.words()) {
     if (means_off(word)) {
-      axis.emplace_back([](Problem&) {});
+      axis.emplace_back([field](Problem& problem) { problem.*field = {}; });
       continue;
     }
     for (const int64_t value : setting.parse_range(word, 1))
       axis.emplace_back([field, value](Problem& problem) { problem.*field = value; });
     require_within_limit(axis, setting);
+  }
+  return axis;
+}
+
+/// It comes after the dtype's axis.
+Axis<Problem> kv_dtype_axis(const Setting& setting) {
+  Axis<Problem> axis;
+  for (const std::string& word : setting.words()) {
+    const bool follows = means_off(word) || to_lower(word) == "dtype";
+    axis.emplace_back(
+        [setting, own = follows ? std::nullopt : std::optional(parse_dtype(setting, word))](Problem& problem) {
+          problem.fp8_cache = own.value_or(problem.dtype) != problem.dtype;
+          if (problem.fp8_cache && own != DType::kFp8)
+            setting.fail(fmt::format("K and V under {} queries have that type or fp8: write 'dtype' for the first",
+                                     name_of(problem.dtype)));
+        });
   }
   return axis;
 }
@@ -124,23 +140,39 @@ void require_as_loaded(const Axis<Problem>& axis, const Setting& setting, const 
   }
 }
 
-std::vector<Axis<Problem>> problem_axes(const Settings& settings, const std::optional<Problem>& loaded) {
-  const std::string_view default_dtype = name_of(loaded.value_or(Problem{}).dtype);
-  const Setting dtype = setting_or(settings, "dtype", default_dtype);
-  const Setting sinks = setting_or(settings, "sinks", loaded && loaded->sinks ? "true" : "false");
-  const std::optional<RaggedBatch> ragged = RaggedBatch::from(settings);
-  std::vector<Axis<Problem>> axes{
-      word_axis(&Problem::dtype, dtype, parse_dtype),
-      word_axis(&Problem::mask, setting_or(settings, "mask", "none"), parse_enum<Mask>),
-      word_axis(&Problem::v_layout, setting_or(settings, "v-layout", "row"), parse_enum<VLayout>),
-      word_axis(&Problem::scale, setting_or(settings, "scale", "auto"), parse_scale),
-      optional_size_axis(&Problem::window, setting_or(settings, "window", "off")),
-      word_axis(&Problem::softcap, setting_or(settings, "softcap", "off"), parse_softcap),
-      optional_size_axis(&Problem::page_size, setting_or(settings, "page-size", "off")),
-      word_axis(&Problem::sinks, sinks, parse_switch),
+/// The axes that a tensor file decides, apart from the sizes.
+std::vector<Axis<Problem>> stored_axes(const Settings& settings, const std::optional<Problem>& loaded) {
+  const Problem usual = loaded.value_or(Problem{});
+  const Setting dtype = setting_or(settings, "dtype", name_of(usual.dtype));
+  const Setting kv_dtype = setting_or(settings, "kv-dtype", usual.fp8_cache ? "fp8" : "dtype");
+  const Setting sinks = setting_or(settings, "sinks", usual.sinks ? "true" : "false");
+  const Setting topk = setting_or(settings, "topk", usual.has_lists() ? std::to_string(usual.topk) : "off");
+  std::vector<Axis<Problem>> axes;
+  const auto add = [&](Axis<Problem> axis, const Setting& setting, auto field, const std::string& in_file) {
+    if (loaded) require_as_loaded(axis, setting, *loaded, field, in_file);
+    axes.push_back(std::move(axis));
   };
-  if (loaded) require_as_loaded(axes.back(), sinks, *loaded, &Problem::sinks, loaded->sinks ? "sinks" : "no sinks");
-  if (loaded) require_as_loaded(axes.front(), dtype, *loaded, &Problem::dtype, default_dtype);
+  add(word_axis(&Problem::dtype, dtype, parse_dtype), dtype, &Problem::dtype, std::string(name_of(usual.dtype)));
+  add(kv_dtype_axis(kv_dtype), kv_dtype, &Problem::fp8_cache, std::string(name_of(usual.kv_dtype())));
+  add(word_axis(&Problem::sinks, sinks, parse_switch), sinks, &Problem::sinks, usual.sinks ? "sinks" : "no sinks");
+  add(optional_size_axis(&Problem::topk, topk), topk, &Problem::topk,
+      usual.has_lists() ? fmt::format("lists of {}", usual.topk) : "no indices");
+  return axes;
+}
+
+std::vector<Axis<Problem>> problem_axes(const Settings& settings, const std::optional<Problem>& loaded) {
+  const std::optional<RaggedBatch> ragged = RaggedBatch::from(settings);
+  std::vector<Axis<Problem>> axes = stored_axes(settings, loaded);
+  axes.insert(axes.end(),
+              {
+                  word_axis(&Problem::mask, setting_or(settings, "mask", "none"), parse_enum<Mask>),
+                  word_axis(&Problem::v_layout, setting_or(settings, "v-layout", "row"), parse_enum<VLayout>),
+                  word_axis(&Problem::scale, setting_or(settings, "scale", "auto"), parse_scale),
+                  optional_size_axis(&Problem::window, setting_or(settings, "window", "off")),
+                  word_axis(&Problem::softcap, setting_or(settings, "softcap", "off"), parse_softcap),
+                  optional_size_axis(&Problem::page_size, setting_or(settings, "page-size", "off")),
+                  word_axis(&Problem::shared_kv, setting_or(settings, "shared-kv", "false"), parse_switch),
+              });
   for (const SizeAxis& size : kSizeAxes) {
     if (ragged && ragged->decides(size.name)) continue;
     const std::string fallback = loaded ? std::to_string(*loaded.*size.field) : std::string(size.fallback);
@@ -196,11 +228,16 @@ void require_possible(const Problem& problem, const Settings& settings) {
     settings.find("window")->fail("a window needs a causal mask: add --mask causal");
   if (problem.is_paged() && problem.v_layout != VLayout::kRow)
     settings.find("page-size")->fail("pages hold V by rows: leave out --v-layout transposed");
+  if (problem.shared_kv && problem.v_layout != VLayout::kRow)
+    settings.find("shared-kv")->fail("V is a part of K's rows: leave out --v-layout transposed");
+  if (problem.shared_kv && problem.hdv > problem.hd)
+    settings.find("shared-kv")
+        ->fail(fmt::format("V is a part of K's {} columns: lower --hdv from {}", problem.hd, problem.hdv));
 
   // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
   const double head_elements =
       static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);
-  if (head_elements * static_cast<double>(problem.sq * problem.sk) > 0x1p58)
+  if (head_elements * static_cast<double>(problem.sq * std::max(problem.sk, problem.topk)) > 0x1p58)
     throw InputError("{} is too large for any memory: lower --batch, --heads, --sq or --sk", id_of(problem));
 }
 
@@ -236,6 +273,7 @@ std::vector<std::string> flags_for(const Problem& problem) {
   }
   const Problem usual;
   if (problem.dtype != usual.dtype) add("dtype", name_of(problem.dtype));
+  if (problem.fp8_cache) add("kv-dtype", name_of(problem.kv_dtype()));
   if (problem.mask != usual.mask) add("mask", name_of(problem.mask));
   if (problem.v_layout != usual.v_layout) add("v-layout", name_of(problem.v_layout));
   if (problem.scale) add("scale", fmt::format("{}", *problem.scale));
@@ -243,6 +281,8 @@ std::vector<std::string> flags_for(const Problem& problem) {
   if (problem.softcap) add("softcap", fmt::format("{}", *problem.softcap));
   if (problem.sinks) flags.emplace_back("--sinks");
   if (problem.is_paged()) add("page-size", std::to_string(problem.page_size));
+  if (problem.shared_kv) flags.emplace_back("--shared-kv");
+  if (problem.has_lists()) add("topk", std::to_string(problem.topk));
   if (problem.is_ragged()) {
     add("q-lens", comma_list(problem.q_lens));
     add("kv-lens", comma_list(problem.kv_lens));

@@ -22,7 +22,8 @@ const std::vector<Key>& keys() {
       {"batch", kProblem, "LIST", "Sequences [1]", {"batch-size"}},
       {"heads", kProblem, "LIST", "Query heads [1]", {"nheads", "num-heads"}},
       {"kv-heads", kProblem, "LIST", "Key and value heads [heads]", {"nheads-kv", "num-kv-heads"}},
-      {"dtype", kProblem, "LIST", "bf16, fp16 [bf16]"},
+      {"dtype", kProblem, "LIST", "bf16, fp16, fp8 (e4m3 in, bf16 out) [bf16]"},
+      {"kv-dtype", kProblem, "LIST", "fp8 for such a KV cache under 16-bit queries [dtype]", {"kv-cache-dtype"}},
       {"mask", kProblem, "LIST", "none, causal (aligned bottom right), causal-top-left [none]"},
       {"causal", kProblem, "", "The same as --mask causal"},
       {"scale", kProblem, "LIST", "Softmax scale [1/sqrt(hd)]"},
@@ -31,6 +32,8 @@ const std::vector<Key>& keys() {
       {"sinks", kProblem, "", "One more logit for each head joins the softmax's sum"},
       {"v-layout", kProblem, "LIST", "row, transposed [row]"},
       {"page-size", kProblem, "LIST", "Keys in a page of a paged KV cache [off]"},
+      {"shared-kv", kProblem, "", "V is the first hdv columns of K"},
+      {"topk", kProblem, "LIST", "Each query sees a list of so many keys, and its window if there is one [off]", {"top-k"}},
       {"q-lens", kProblem, "N,N,...", "One ragged batch: the queries of each sequence [sq each]"},
       {"kv-lens", kProblem, "N,N,...", "And their keys [--q-lens]"},
 
@@ -41,7 +44,7 @@ const std::vector<Key>& keys() {
       {"splits", kCandidate, "LIST", "Parts that the keys are split into [tuned]"},
       {"tuning", kCandidate, "NAME=LIST", "Any tuning axis that 'list kernels' shows; repeatable"},
 
-      {"inputs", kCheck, "LIST", "Input patterns ('list inputs'), or all [all but classic]"},
+      {"inputs", kCheck, "LIST", "Input patterns ('list inputs'), or all [all but classic and flat]"},
       {"seed", kCheck, "N", "Seed of the inputs [1]"},
       {"min-cosine", kCheck, "X", "Least cosine with the reference [0.999]"},
       {"declare", kCheck, "LIST", "What an edited kernel may do: prescaled-q, nondeterministic, reads-unseen-keys"},

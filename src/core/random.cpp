@@ -32,18 +32,20 @@ std::vector<float> normal_quantiles() {
   return quantiles;
 }
 
+/// `Four` holds four elements.
+template <class Four>
 void draw(std::span<std::byte> to, const std::vector<uint16_t>& table, Random random) {
   const auto four_values = [values = table.data(), &random] {
     const uint64_t bits = random.next();
-    const auto value = [&](int shift) { return uint64_t{values[(bits >> shift) % kQuantiles]} << shift; };
-    return value(0) | value(16) | value(32) | value(48);
+    const auto value = [&](int i) { return Four{values[(bits >> 16 * i) % kQuantiles]} << 2 * sizeof(Four) * i; };
+    return value(0) | value(1) | value(2) | value(3);
   };
   size_t done = 0;
-  for (; done + sizeof(uint64_t) <= to.size(); done += sizeof(uint64_t)) {
-    const uint64_t values = four_values();
+  for (; done + sizeof(Four) <= to.size(); done += sizeof(Four)) {
+    const Four values = four_values();
     std::memcpy(to.data() + done, &values, sizeof values);
   }
-  const uint64_t rest = four_values();
+  const Four rest = four_values();
   std::memcpy(to.data() + done, &rest, to.size() - done);
 }
 
@@ -54,8 +56,10 @@ void fill_normal(Tensor& tensor, double deviation, const Random& random) {
   std::vector<uint16_t> table(kQuantiles);
   std::ranges::transform(kStandard, table.begin(),
                          [&](float x) { return encode(static_cast<float>(x * deviation), tensor.dtype()); });
+  const int bytes = element_bytes(tensor.dtype());
+  const auto draw_elements = bytes == 1 ? draw<uint32_t> : draw<uint64_t>;
   parallel_chunks(tensor.rows() * tensor.columns(), kChunkElements, [&](int64_t begin, int64_t end) {
-    draw(tensor.bytes().subspan(begin * sizeof(uint16_t), (end - begin) * sizeof(uint16_t)), table, random.fork(begin));
+    draw_elements(tensor.bytes().subspan(begin * bytes, (end - begin) * bytes), table, random.fork(begin));
   });
 }
 

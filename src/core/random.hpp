@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
 
 #include "core/tensor.hpp"
 
@@ -17,6 +19,11 @@ class Random {
   /// An independent stream for each key, so that threads may draw in any order.
   Random fork(uint64_t key) const { return Random(mix(mix(state_ + kIncrement) ^ key)); }
 
+  template <class T>
+  void shuffle(std::span<T> values) {
+    for (int64_t i = std::ssize(values) - 1; i > 0; --i) std::swap(values[i], values[below(i + 1)]);
+  }
+
  private:
   static constexpr uint64_t kIncrement = 0x9e3779b97f4a7c15;
 
@@ -29,8 +36,8 @@ class Random {
   uint64_t state_;
 };
 
-/// Fills a 16-bit tensor from N(0, deviation²), on all cores. The values are drawn from 16384 quantiles, so they end
-/// at four deviations.
+/// Fills a tensor of 8 or 16 bits from N(0, deviation²), on all cores. The values are drawn from 16384 quantiles, so
+/// they end at four deviations.
 void fill_normal(Tensor& tensor, double deviation, const Random& random);
 
 }  // namespace fmha

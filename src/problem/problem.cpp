@@ -6,6 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "problem/key_lists.hpp"
+
 namespace fmha {
 namespace {
 
@@ -81,20 +83,25 @@ std::string id_of(const Problem& problem) {
   if (problem.sinks) id += "-sinks";
   if (problem.is_ragged()) id += "-ragged" + digest_of_lengths(problem);
   if (problem.is_paged()) id += fmt::format("-page{}", problem.page_size);
+  if (problem.fp8_cache) id += "-kvfp8";
+  if (problem.shared_kv) id += "-shared";
+  if (problem.has_lists()) id += fmt::format("-topk{}", problem.topk);
   return id;
 }
 
 Work work_of(const Problem& problem) {
-  const int64_t width = problem.hd + problem.hdv;
+  const int64_t row_bytes = problem.hd * element_bytes(problem.dtype) + problem.hdv * element_bytes(problem.o_dtype()) +
+                            element_bytes(DType::kFp32);
+  const int64_t key_bytes = (problem.hd + (problem.shared_kv ? 0 : problem.hdv)) * element_bytes(problem.kv_dtype());
+  const int64_t query_bytes = problem.heads * row_bytes + problem.topk * int64_t{sizeof kNoKey};
   const int64_t distinct = problem.distinct_sequences();
   const int64_t copies = problem.batch / distinct;
   Work work{.bytes = problem.sinks ? problem.heads * element_bytes(DType::kFp32) : 0};
   for (int64_t b = 0; b < distinct; ++b) {
     const Sequence sequence = problem.sequence(b);
-    const int64_t rows = copies * problem.heads * sequence.sq;
-    const int64_t keys = copies * problem.kv_heads * sequence.seen_keys().size();
-    work.flops += 2 * width * copies * problem.heads * sequence.visible_pairs();
-    work.bytes += (rows + keys) * width * element_bytes(problem.dtype) + rows * element_bytes(DType::kFp32);
+    const Attended attended = attended_in(problem, sequence);
+    work.flops += 2 * (problem.hd + problem.hdv) * copies * problem.heads * attended.pairs;
+    work.bytes += copies * (sequence.sq * query_bytes + attended.keys * problem.kv_heads * key_bytes);
   }
   return work;
 }

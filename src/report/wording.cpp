@@ -46,7 +46,12 @@ std::string lengths_text(const Problem& problem) {
   return fmt::format("{} to {}", std::ranges::min(lengths), std::ranges::max(lengths));
 }
 
-std::string sinks_text(const Problem& problem) { return problem.sinks ? "yes" : "no"; }
+template <auto Field>
+std::string switch_text(const Problem& problem) {
+  return problem.*Field ? "yes" : "no";
+}
+
+std::string kv_dtype_text(const Problem& problem) { return std::string(name_of(problem.kv_dtype())); }
 
 void add_lines(std::vector<std::string>& lines, std::string_view text) {
   for (std::string& line : split(trim(text), '\n')) lines.push_back(std::move(line));
@@ -96,8 +101,11 @@ const std::vector<ProblemField>& problem_fields() {
       {"scale", true, optional_text<&Problem::scale>, is_default<&Problem::scale>},
       {"window", true, optional_text<&Problem::window>, is_default<&Problem::window>},
       {"softcap", true, optional_text<&Problem::softcap>, is_default<&Problem::softcap>},
-      {"sinks", false, sinks_text, is_default<&Problem::sinks>},
+      {"sinks", false, switch_text<&Problem::sinks>, is_default<&Problem::sinks>},
       {"page_size", true, size_text<&Problem::page_size>, is_default<&Problem::page_size>},
+      {"kv_dtype", false, kv_dtype_text, is_default<&Problem::fp8_cache>},
+      {"shared_kv", false, switch_text<&Problem::shared_kv>, is_default<&Problem::shared_kv>},
+      {"topk", true, size_text<&Problem::topk>, is_default<&Problem::topk>},
       {"q_lens", false, lengths_text<&Problem::q_lens>, is_default<&Problem::q_lens>},
       {"kv_lens", false, lengths_text<&Problem::kv_lens>, is_default<&Problem::kv_lens>},
   };

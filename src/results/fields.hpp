@@ -29,6 +29,11 @@ void fields(Problem& problem, auto& field) {
   field("q_lens", problem.q_lens);
   field("kv_lens", problem.kv_lens);
   field("page_size", problem.page_size);
+  field("shared_kv", problem.shared_kv);
+  field("topk", problem.topk);
+  DType kv_dtype = problem.kv_dtype();
+  field("kv_dtype", kv_dtype);
+  if (kv_dtype != problem.kv_dtype()) problem.fp8_cache = kv_dtype == DType::kFp8;
 }
 
 void fields(Request& request, auto& field) {

@@ -28,16 +28,16 @@ struct TensorBytes {
 
 TensorBytes tensor_bytes(const Problem& problem) {
   const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
-  const int element = element_bytes(problem.dtype);
   const double rows = product(problem.batch, problem.heads, problem.sq);
   const double keys = product(problem.batch, problem.kv_heads, problem.sk + problem.page_size);
-  const double k = product(keys, problem.hd, element);
-  const double v = product(keys, problem.hdv, element);
-  return {.inputs = product(rows, problem.hd, element) + k + v,
-          .rearranged = problem.is_paged()                         ? k + v
-                        : problem.v_layout == VLayout::kTransposed ? v
-                                                                   : 0,
-          .outputs = product(rows, problem.hdv, element) + product(rows, sizeof(float)),
+  const double k = product(keys, problem.hd, element_bytes(problem.kv_dtype()));
+  const double v = product(keys, problem.hdv, element_bytes(problem.kv_dtype()));
+  const double own_v = problem.shared_kv ? 0 : v;
+  const double lists = product(problem.batch, problem.sq, problem.topk, sizeof(int32_t));
+  const bool copies_v = problem.is_paged() || problem.shared_kv || problem.v_layout == VLayout::kTransposed;
+  return {.inputs = product(rows, problem.hd, element_bytes(problem.dtype)) + k + own_v + lists,
+          .rearranged = (problem.is_paged() ? k : 0) + (copies_v ? v : 0),
+          .outputs = product(rows, problem.hdv, element_bytes(problem.o_dtype())) + product(rows, sizeof(float)),
           .rows = rows};
 }
 
@@ -70,8 +70,8 @@ JobEstimate estimate_job(const Job& job, const RunOptions& options, const Device
                               trials * bytes.outputs / kBusBytesPerSecond + (timed ? kTimingSeconds : 0);
 
   const double device_bytes = bytes.inputs + bytes.outputs * (timed ? 2 : 1);
-  const double answer_bytes = RepeatedRows::answer_bytes(job.problem) + bytes.rows * sizeof(int64_t);
-  return {.host_bytes = bytes.inputs + bytes.rearranged + bytes.outputs + answer_bytes + kFixedHostBytes +
+  const double answers = answer_bytes(job.problem) + bytes.rows * sizeof(int64_t);
+  return {.host_bytes = bytes.inputs + bytes.rearranged + bytes.outputs + answers + kFixedHostBytes +
                         (device.simulated ? device_bytes : 0),
           .device_bytes = device_bytes,
           .seconds = shared_seconds + static_cast<double>(job.entrants.size()) * seconds_each};

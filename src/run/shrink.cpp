@@ -86,6 +86,7 @@ class Shrinker {
     });
     minimise(now.group(), [](Problem& problem, int64_t size) { problem.heads = size * problem.kv_heads; });
     if (now.window) minimise(*now.window, [](Problem& problem, int64_t size) { problem.window = size; });
+    if (now.has_lists()) minimise(now.topk, [](Problem& problem, int64_t size) { problem.topk = size; });
     if (now.is_ragged()) return;
     if (now.sq == now.sk) minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = problem.sk = size; });
     minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = size; });
@@ -95,6 +96,9 @@ class Shrinker {
   void drop_features() {
     const Problem plain;
     attempt([&](Case& changed) { changed.problem.page_size = plain.page_size; });
+    attempt([&](Case& changed) { changed.problem.topk = plain.topk; });
+    attempt([&](Case& changed) { changed.problem.shared_kv = plain.shared_kv; });
+    attempt([&](Case& changed) { changed.problem.fp8_cache = plain.fp8_cache; });
     attempt([&](Case& changed) { changed.problem.sinks = plain.sinks; });
     attempt([&](Case& changed) { changed.problem.softcap = plain.softcap; });
     attempt([&](Case& changed) { changed.problem.window = plain.window; });

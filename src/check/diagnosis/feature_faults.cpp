@@ -62,12 +62,11 @@ void sink_wrong(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
 void length_ignored(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   const Problem& problem = row.problem();
   if (problem.sk == row.padded_keys()) return;
-  const Tensor& v = row.inputs().v;
   const std::vector<double> products = row.products_of(row.source(), 0, problem.hd);
   const KeyRange keys = problem.sequence_of(problem.sq, row.padded_keys()).keys_of(row.row().token);
   const Partial padded = row.sum_ignoring_window(
       keys.begin, keys.end, [&](int64_t key) { return capped(problem, products[key]); },
-      [&](int64_t key, double* to) { v.read_row(v.row_index(row.row().batch, key, row.source().kv_head), to); });
+      [&](int64_t key, double* to) { row.read_stored_value(row.source(), key, to); });
   sink(fmt::format("the longest sequence's {} keys, in place of this one's {}", row.padded_keys(), problem.sk),
        padded.finish());
 }

@@ -60,7 +60,7 @@ void sum_not_reduced(const RowModel& row, const KernelTraits& /*kernel*/, const 
   const Partial right = row.sum(0, row.visible_keys());
   std::array<double, kThreads> sums{};
   for (int64_t key = row.first_visible_key(); key < row.visible_keys(); ++key)
-    sums[thread_of(key)] += std::exp(row.logit(key) - right.maximum);
+    if (!row.is_gap(key)) sums[thread_of(key)] += std::exp(row.logit(key) - right.maximum);
   Guess guess{right.values, kNoClaim};
   for (int64_t d = 0; d < row.problem().hdv; ++d)
     guess.o[d] = sums[thread_of(d)] == 0 ? 0 : guess.o[d] / sums[thread_of(d)];

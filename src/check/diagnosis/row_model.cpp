@@ -17,6 +17,27 @@ Problem with_lengths_of(int64_t batch, Problem problem) {
   return problem;
 }
 
+/// Every row of a head gets as many places, so that a fault has the same variants for each.
+std::vector<int32_t> places_of(const Problem& problem, const Inputs& inputs, const RowId& row) {
+  if (!problem.has_lists()) return {};
+  const std::span<const int32_t> list = inputs.list_of(row);
+  std::vector<int32_t> places(list.begin(), list.end());
+  const KeyRange window = keys_of(row, problem);
+  for (int64_t key = window.end - std::min(problem.window.value_or(0), problem.sk); key < window.end; ++key)
+    places.push_back(window.contains(key) ? static_cast<int32_t>(key) : kNoKey);
+  return places;
+}
+
+Problem problem_of_row(const Problem& whole, const RowId& row, int64_t places) {
+  Problem problem = with_lengths_of(row.batch, whole);
+  if (!problem.has_lists()) return problem;
+  problem.sq = 1;
+  problem.sk = places;
+  problem.mask = Mask::kNone;
+  problem.window.reset();
+  return problem;
+}
+
 }  // namespace
 
 void Partial::scale(double factor) {
@@ -50,22 +71,32 @@ Guess Partial::finish() const {
 }
 
 RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q)
-    : problem_(with_lengths_of(row.batch, problem)),
+    : whole_(problem),
+      places_(places_of(problem, inputs, row)),
+      problem_(problem_of_row(problem, row, std::ssize(places_))),
       inputs_(inputs),
       row_(row),
-      query_(scaled_query(problem, inputs.q, index_of(row, problem), prescaled_q)),
+      query_(scaled_query(problem, inputs, index_of(row, problem), prescaled_q)),
       products_(products_of(source(), 0, problem.hd)) {}
 
 double RowModel::value(int64_t key, int64_t column) const {
-  if (key >= problem_.sk || column >= problem_.hdv) return 0;
-  return inputs_.v.at(inputs_.v.row_index(row_.batch, key, source().kv_head), column);
+  if (key >= problem_.sk || is_gap(key) || column >= problem_.hdv) return 0;
+  return double{inputs_.scales.v} *
+         inputs_.v.at(inputs_.v.row_index(row_.batch, stored_key(key), source().kv_head), column);
 }
 
 void RowModel::read_value(const Source& from, int64_t key, double* row) const {
-  if (key >= 0 && key < problem_.sk)
-    inputs_.v.read_row(inputs_.v.row_index(from.batch, key, from.kv_head), row);
-  else
+  read_stored_value(from, key >= 0 && key < problem_.sk ? stored_key(key) : kNoKey, row);
+}
+
+void RowModel::read_stored_value(const Source& from, int64_t stored, double* row) const {
+  if (stored == kNoKey) {
     std::fill_n(row, problem_.hdv, 0);
+    return;
+  }
+  inputs_.v.read_row(inputs_.v.row_index(from.batch, stored, from.kv_head), row);
+  if (!problem_.has_scales()) return;
+  for (double& value : std::span(row, problem_.hdv)) value *= inputs_.scales.v;
 }
 
 std::vector<double> RowModel::products_of(const Source& from, int64_t first_column, int64_t end_column) const {
@@ -73,7 +104,8 @@ std::vector<double> RowModel::products_of(const Source& from, int64_t first_colu
   std::vector<double> key_row(problem_.hd);
   const auto query = std::span(query_).subspan(first_column, end_column - first_column);
   for (int64_t key = 0; key < padded_keys(); ++key) {
-    inputs_.k.read_row(inputs_.k.row_index(from.batch, key, from.kv_head), key_row.data());
+    if (is_gap(key)) continue;
+    inputs_.k.read_row(inputs_.k.row_index(from.batch, stored_key(key), from.kv_head), key_row.data());
     products[key] = dot(query, &key_row[first_column]);
   }
   return products;
@@ -88,10 +120,12 @@ Partial RowModel::sum_ignoring_window(int64_t begin, int64_t end, const LogitOf&
   const auto logit_at = [&](int64_t key) { return logit_of ? logit_of(key) : logit(key); };
   Partial partial(problem_.hdv);
   partial.sink = inputs_.sink_of(row_.head);
-  for (int64_t key = begin; key < end; ++key) partial.maximum = std::max(partial.maximum, logit_at(key));
+  for (int64_t key = begin; key < end; ++key)
+    if (!is_gap(key)) partial.maximum = std::max(partial.maximum, logit_at(key));
   std::vector<double> value_row(problem_.hdv);
   const Source own = source();
   for (int64_t key = begin; key < end; ++key) {
+    if (is_gap(key)) continue;
     if (value_of)
       value_of(key, value_row.data());
     else

@@ -37,7 +37,8 @@ struct Partial {
   std::optional<double> sink;  ///< joins the sum in `finish`
 };
 
-/// One query's attention in pieces, to be put together wrongly.
+/// One query's attention in pieces, to be put together wrongly. A row with a list is modelled as unmasked, and its
+/// keys are places: those of the list, then those of its window.
 class RowModel {
  public:
   using LogitOf = std::function<double(int64_t key)>;
@@ -54,7 +55,11 @@ class RowModel {
   /// With the lengths of the row's own sequence as `sq` and `sk`.
   const Problem& problem() const { return problem_; }
   /// The longest sequence's, to which K and V are padded.
-  int64_t padded_keys() const { return inputs_.k.shape()[1]; }
+  int64_t padded_keys() const { return places_.empty() ? whole_.sk : problem_.sk; }
+  const Problem& whole_problem() const { return whole_; }
+  /// The row of K and V that a key is, or kNoKey.
+  int64_t stored_key(int64_t key) const { return key >= 0 && key < std::ssize(places_) ? places_[key] : key; }
+  bool is_gap(int64_t key) const { return stored_key(key) == kNoKey; }
   const Inputs& inputs() const { return inputs_; }
   const RowId& row() const { return row_; }
   Source source() const { return {row_.batch, row_.head / problem_.group()}; }
@@ -72,6 +77,7 @@ class RowModel {
   double logit(int64_t key) const { return capped(problem_, product(key)); }
   double value(int64_t key, int64_t column) const;
   void read_value(const Source& from, int64_t key, double* row) const;
+  void read_stored_value(const Source& from, int64_t stored, double* row) const;
   /// The scaled products with another head's keys, padding included, or from only the columns [first_column,
   /// end_column).
   std::vector<double> products_of(const Source& from, int64_t first_column, int64_t end_column) const;
@@ -87,6 +93,8 @@ class RowModel {
   std::vector<Partial> tiles(int64_t tile_keys) const;
 
  private:
+  const Problem& whole_;
+  std::vector<int32_t> places_;  ///< empty without a list
   Problem problem_;
   const Inputs& inputs_;
   RowId row_;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <ranges>
 #include <set>
 
 #include "check/diagnosis/row_model.hpp"
@@ -51,7 +52,9 @@ bool unused_memory_holds_nan(const Evidence& evidence, const RowId& row) {
   const KeyRange seen = problem.sequence(row.batch).seen_keys();
   for (const int64_t key : {seen.begin - 1, seen.end})
     if (key >= 0 && key < problem.sk && std::isnan(v.at(v.row_index(row.batch, key, 0), 0))) return true;
-  return layout_of(problem).v.elements > v.rows() * problem.hdv;
+  const auto holds_nan = [&](int64_t key) { return std::isnan(v.at(v.row_index(row.batch, key, 0), 0)); };
+  if (problem.has_lists() && std::ranges::any_of(std::views::iota(int64_t{0}, problem.sk), holds_nan)) return true;
+  return problem.is_paged() || layout_of(problem).v.elements > v.rows() * problem.hdv;
 }
 
 /// Whether the rows are near `predicted(row, column)`, compared with how far they are from the truth.
@@ -142,7 +145,8 @@ std::optional<Explanation> explain_non_finite(const Evidence& evidence, const Ro
   const RowEvidence& worst = rows.front();
   if (!has_non_finite(worst)) return std::nullopt;
   if (is_unwritten(evidence, worst)) return Explanation{"unwritten", "elements that were never written"};
-  if (std::ranges::all_of(rows, [&](const RowEvidence& row) { return is_empty(row.id, evidence.problem); }))
+  if (std::ranges::all_of(rows,
+                          [&](const RowEvidence& row) { return is_empty(row.id, evidence.problem, evidence.inputs); }))
     return Explanation{"empty-row", "0/0 or inf - inf in a row that sees no key, which must give O = 0 and LSE = -inf"};
   if (needs_maximum(evidence, worst))
     return Explanation{"no-maximum", "exponentials out of range: the row's maximum is not subtracted, or not kept up"};

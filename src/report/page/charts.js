@@ -99,6 +99,9 @@ function shapeOf({ problem: p }) {
   if (p.softcap) words.push(`softcap ${p.softcap}`);
   if (p.sinks) words.push("sinks");
   if (p.page_size) words.push(`pages of ${p.page_size}`);
+  if (p.kv_dtype !== p.dtype) words.push(`${p.kv_dtype} cache`);
+  if (p.shared_kv) words.push("shared KV");
+  if (p.topk) words.push(`top-k ${p.topk}`);
   if (p.kv_lens?.length) words.push("ragged");
   return words.join(", ");
 }

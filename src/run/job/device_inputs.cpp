@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <utility>
 
 #include "core/math.hpp"
 #include "core/parallel.hpp"
@@ -26,13 +25,23 @@ HostBuffer poisoned_buffer(int64_t bytes) {
 std::vector<int32_t> shuffled_page_table(const Problem& problem, Random random) {
   std::vector<int32_t> pages(pool_pages(problem));
   std::iota(pages.begin(), pages.end(), 0);
-  for (int64_t i = std::ssize(pages) - 1; i > 0; --i) std::swap(pages[i], pages[random.below(i + 1)]);
+  random.shuffle(std::span(pages));
   const int32_t spare = pages.back();
   pages.pop_back();
   const int64_t per_sequence = pages_per_sequence(problem);
   for (int64_t i = 0; i < std::ssize(pages); ++i)
     if (i % per_sequence * problem.page_size >= problem.sequence(i / per_sequence).sk) pages[i] = spare;
   return pages;
+}
+
+/// Copies `keys` rows of `columns` elements, `row_stride` apart, into as many columns, `column_stride` apart.
+template <class Element>
+void transpose(const std::byte* from, int64_t row_stride, int64_t keys, int64_t columns, std::byte* to,
+               int64_t column_stride) {
+  for (int64_t d = 0; d < columns; ++d)
+    for (int64_t j = 0; j < keys; ++j)
+      std::memcpy(to + (d * column_stride + j) * sizeof(Element), from + (j * row_stride + d) * sizeof(Element),
+                  sizeof(Element));
 }
 
 }  // namespace
@@ -42,27 +51,31 @@ InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(p
     page_table_ = shuffled_page_table(problem, Random(seed).fork('p'));
     k_ = poisoned_buffer(layout_.k.bytes());
   }
-  if (problem.is_paged() || problem.v_layout == VLayout::kTransposed) v_ = poisoned_buffer(layout_.v.bytes());
+  if (!problem.shared_kv && (problem.is_paged() || problem.v_layout == VLayout::kTransposed))
+    v_ = poisoned_buffer(layout_.v.bytes());
 }
 
 std::vector<InputImage> InputArranger::arrange(const Inputs& inputs) {
-  std::vector<InputImage> images = {{"q", inputs.q.bytes()}};
-  if (problem_.is_paged())
-    images.insert(images.end(), {{"k", paged(inputs.k, k_)},
-                                 {"v", paged(inputs.v, v_)},
-                                 {"page_table", std::as_bytes(std::span(page_table_))}});
-  else
-    images.insert(images.end(),
-                  {{"k", inputs.k.bytes()},
-                   {"v", problem_.v_layout == VLayout::kTransposed ? transposed(inputs.v) : inputs.v.bytes()}});
+  std::vector<InputImage> images = {{"q", inputs.q.bytes()},
+                                    {"k", problem_.is_paged() ? paged(inputs.k, k_) : inputs.k.bytes()}};
+  if (!problem_.shared_kv) images.push_back({"v", arranged_values(inputs.v)});
+  if (problem_.is_paged()) images.push_back({"page_table", std::as_bytes(std::span(page_table_))});
   if (inputs.sinks) images.push_back({"sinks", inputs.sinks->bytes()});
+  if (problem_.has_scales()) images.push_back({"scales", std::as_bytes(std::span(&inputs.scales, 1))});
+  if (problem_.has_lists()) images.push_back({"indices", std::as_bytes(std::span(inputs.indices))});
   return images;
 }
 
+std::span<const std::byte> InputArranger::arranged_values(const Tensor& v) {
+  if (problem_.is_paged()) return paged(v, v_);
+  return problem_.v_layout == VLayout::kTransposed ? transposed(v) : v.bytes();
+}
+
 std::span<const std::byte> InputArranger::transposed(const Tensor& v) {
-  using Element = uint16_t;
   constexpr int64_t kKeysPerBlock = 64;  // whole cache lines of the result
   const TensorLayout& layout = layout_.v;
+  const int bytes = element_bytes(layout.dtype);
+  const auto transpose_block = bytes == 1 ? transpose<uint8_t> : transpose<uint16_t>;
   const int64_t blocks = ceil_div(problem_.sk, kKeysPerBlock);
   parallel_for(problem_.batch * problem_.kv_heads * blocks, [&](int64_t i) {
     const int64_t batch = i / blocks / problem_.kv_heads;
@@ -70,11 +83,8 @@ std::span<const std::byte> InputArranger::transposed(const Tensor& v) {
     const int64_t first = i % blocks * kKeysPerBlock;
     const int64_t count = std::min(kKeysPerBlock, problem_.sk - first);
     const std::byte* from = v.row_bytes(v.row_index(batch, first, head)).data();
-    const int64_t key_stride = problem_.kv_heads * problem_.hdv;
-    Element* to = &v_.as<Element>()[batch * layout.batch_stride + head * layout.head_stride + first];
-    for (int64_t d = 0; d < problem_.hdv; ++d)
-      for (int64_t j = 0; j < count; ++j)
-        std::memcpy(&to[d * layout.column_stride + j], from + (j * key_stride + d) * sizeof(Element), sizeof(Element));
+    std::byte* to = &v_.as()[(batch * layout.batch_stride + head * layout.head_stride + first) * bytes];
+    transpose_block(from, problem_.kv_heads * problem_.hdv, count, problem_.hdv, to, layout.column_stride);
   });
   return v_.as();
 }

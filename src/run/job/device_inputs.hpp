@@ -25,6 +25,7 @@ class InputArranger {
   std::vector<InputImage> arrange(const Inputs& inputs);
 
  private:
+  std::span<const std::byte> arranged_values(const Tensor& v);
   std::span<const std::byte> transposed(const Tensor& v);
   std::span<const std::byte> paged(const Tensor& tensor, HostBuffer& pool) const;
 

@@ -15,10 +15,13 @@ DeviceTensors::DeviceTensors(Device& device, const Problem& problem, uint64_t se
   buffers_.emplace_back(device, "lse", layout.lse.bytes());
   buffers_.emplace_back(device, "q", layout.q.bytes());
   buffers_.emplace_back(device, "k", layout.k.bytes());
-  buffers_.emplace_back(device, "v", layout.v.bytes());
+  if (!problem.shared_kv) buffers_.emplace_back(device, "v", layout.v.bytes());
   if (problem.sinks) buffers_.emplace_back(device, "sinks", problem.heads * sizeof(float));
   if (problem.is_paged())
     buffers_.emplace_back(device, "page_table", problem.batch * pages_per_sequence(problem) * sizeof(int32_t));
+  if (problem.has_scales()) buffers_.emplace_back(device, "scales", sizeof(Scales));
+  if (problem.has_lists())
+    buffers_.emplace_back(device, "indices", problem.batch * problem.sq * problem.topk * sizeof(int32_t));
 }
 
 DeviceBuffer& DeviceTensors::buffer_named(std::string_view name) {
@@ -28,7 +31,12 @@ DeviceBuffer& DeviceTensors::buffer_named(std::string_view name) {
 Bindings DeviceTensors::bindings() const {
   Bindings bindings;
   for (const DeviceBuffer& buffer : buffers_) bindings[buffer.name()] = buffer.address();
+  bind_aliases(bindings);
   return bindings;
+}
+
+void DeviceTensors::bind_aliases(Bindings& bindings) const {
+  if (problem_.shared_kv) bindings["v"] = bindings.at("k");
 }
 
 void DeviceTensors::upload(const Inputs& inputs) {
@@ -78,7 +86,7 @@ std::optional<Finding> DeviceTensors::inspect_repeat(const Outputs& earlier) con
                                           tensor, row.batch, row.head, row.token)};
   };
   if (const auto offset = buffers_[kO].first_difference(earlier.o.bytes()))
-    return differ_in("O", row_at(*offset / element_bytes(problem_.dtype) / problem_.hdv, problem_));
+    return differ_in("O", row_at(*offset / element_bytes(problem_.o_dtype()) / problem_.hdv, problem_));
   if (const auto offset = buffers_[kLse].first_difference(earlier.lse->bytes())) {
     const int64_t index = *offset / element_bytes(DType::kFp32);
     const int64_t head = index / problem_.sq;

@@ -17,6 +17,8 @@ class DeviceTensors {
   DeviceTensors(Device& device, const Problem& problem, uint64_t seed);
 
   Bindings bindings() const;
+  /// Points the names that have no buffer of their own at the one that they share.
+  void bind_aliases(Bindings& bindings) const;
   std::span<const DeviceBuffer> inputs() const { return std::span(buffers_).subspan(kFirstInput); }
   std::span<const DeviceBuffer> outputs() const { return std::span(buffers_).first(kFirstInput); }
 

@@ -41,6 +41,7 @@ InputSets::InputSets(Device& device, const DeviceTensors& tensors, int64_t count
 Bindings InputSets::bindings(int64_t set) const {
   Bindings bindings = tensors_.bindings();
   if (set > 0) copies_.bind(set - 1, bindings);
+  tensors_.bind_aliases(bindings);
   return bindings;
 }
 

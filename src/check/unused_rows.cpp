@@ -1,0 +1,38 @@
+#include "check/unused_rows.hpp"
+
+#include <algorithm>
+
+#include "check/for_each_row.hpp"
+
+namespace fmha {
+
+std::vector<bool> keys_in_use(const Problem& problem, const Inputs& inputs) {
+  std::vector<bool> used(problem.batch * problem.sk);
+  for (int64_t batch = 0; batch < problem.batch; ++batch) {
+    const Sequence sequence = problem.sequence(batch);
+    if (sequence.sq == 0) continue;
+    const auto own = used.begin() + batch * problem.sk;
+    std::fill(own + keys_of({batch, 0}, problem).begin, own + keys_of({batch, sequence.sq - 1}, problem).end, true);
+    for (int64_t token = 0; token < sequence.sq; ++token)
+      for (const int32_t key : inputs.list_of({batch, token}))
+        if (key != kNoKey) own[key] = true;
+  }
+  return used;
+}
+
+bool has_unused_rows(const Problem& problem) {
+  return problem.is_ragged() || problem.has_lists() || problem.sequence(0).seen_keys().size() < problem.sk;
+}
+
+void poison_unused_rows(const Problem& problem, Inputs& inputs) {
+  for_each_row(inputs.q, [&](int64_t batch, int64_t token, TensorRow row) {
+    if (is_padding({batch, token}, problem)) std::ranges::fill(row.bytes(), kPoison);
+  });
+  const std::vector<bool> used = keys_in_use(problem, inputs);
+  for (Tensor* tensor : {&inputs.k, &inputs.v})
+    for_each_row(*tensor, [&](int64_t batch, int64_t key, TensorRow row) {
+      if (!used[batch * problem.sk + key]) std::ranges::fill(row.bytes(), kPoison);
+    });
+}
+
+}  // namespace fmha
