@@ -24,12 +24,14 @@ struct Operands {
 
   constexpr Element output() const { return element == Element::kE4m3 ? Element::kBf16 : element; }
   constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
+  /// The keys in one step of P V, on tensor cores that take `element`.
+  constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }
   constexpr int qk_steps() const { return divide_up(hd, kStepDepth); }
 
   // As panels, for the kernels that load by TMA.
   constexpr int o_columns() const { return align_up(hdv, Panels::kColumns); }
-  constexpr Panels q(int rows) const { return {rows, hd}; }
-  constexpr Panels k(int keys) const { return {keys, hd}; }
+  constexpr Panels q(int rows) const { return {rows, hd * bytes_of(element) / kElementBytes}; }
+  constexpr Panels k(int keys) const { return q(keys); }
   constexpr Panels v(int keys) const { return v_transposed ? Panels{o_columns(), keys} : Panels{keys, hdv}; }
 };
 

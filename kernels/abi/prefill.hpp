@@ -2,6 +2,7 @@
 
 #include "abi/attention.hpp"
 #include "abi/operands.hpp"
+#include "abi/packed_values.hpp"
 #include "abi/tile_order.hpp"
 
 namespace fmha::abi {
@@ -18,6 +19,7 @@ struct PrefillLayout {
   int cluster;    ///< blocks that share each load of K and V
   int pack;       ///< query heads of one KV head that share a slab
   bool cuts;      ///< some tiles come in parts
+  bool packed_v;  ///< V comes as PackedValues
 
   constexpr int slab_positions() const { return slab_rows / pack; }
   /// A tile is the work of a whole cluster.
@@ -25,7 +27,8 @@ struct PrefillLayout {
 
   constexpr Panels q() const { return operands.q(slab_rows); }
   constexpr Panels k() const { return operands.k(tile_n); }
-  constexpr Panels v() const { return operands.v(tile_n); }
+  constexpr PackedValues packed() const { return {operands.o_columns()}; }
+  constexpr Panels v() const { return packed_v ? Panels{packed().rows(tile_n), Panels::kColumns} : operands.v(tile_n); }
 
   constexpr int q_offset(int slab) const { return slab * q().bytes(); }
   constexpr int k_offset() const { return q_offset(slabs); }

@@ -14,12 +14,17 @@ struct Sm90PrefillConfig {
   int late_steps;     ///< steps of P V that are issued after Q K, and run under the start of the softmax
   int staged_panels;  ///< of O, that leave through shared memory and TMA; the rest are stored from registers
   int poly_eighths;   ///< of the exponentials, computed by polynomial
+  int run_blocks;     ///< in fp8, the key blocks after which O is carried over in fp32; 0 if no row is that long
 
+  constexpr int value_steps() const { return layout.tile_n / layout.operands.step_keys(); }
   constexpr int threads() const { return (1 + layout.slabs) * kWarpgroupThreads; }
   /// Each consumer warp has its own.
   constexpr Panels staging() const { return {kWarpRows, staged_panels * Panels::kColumns}; }
+  /// Until a slab ends, the same memory carries the warp's O from run to run.
   constexpr int staging_offset(int warp) const {
-    return align_up(layout.shared_bytes(), Panels::kAlignmentBytes) + warp * staging().bytes();
+    const int carried_bytes = run_blocks > 0 ? partial_bytes() : 0;
+    return align_up(layout.shared_bytes(), Panels::kAlignmentBytes) +
+           warp * align_up(greatest(staging().bytes(), carried_bytes), Panels::kAlignmentBytes);
   }
   constexpr int shared_bytes() const { return staging_offset(layout.slabs * kWarpgroupWarps); }
 
@@ -32,7 +37,7 @@ struct Sm90PrefillConfig {
   constexpr int consumer_registers() const { return layout.slabs <= 2 ? 240 : layout.slabs == 3 ? 160 : 112; }
   /// S, P, O and the part of Q that stays in registers.
   constexpr int matrix_registers() const {
-    return layout.tile_n / 2 + layout.tile_n / 4 + layout.operands.o_columns() / 2 + 4 * q_steps;
+    return layout.tile_n / 2 + 4 * value_steps() + layout.operands.o_columns() / 2 + 4 * q_steps;
   }
 };
 

@@ -16,6 +16,9 @@ struct QuadLayout {
   static constexpr int row_of(int index) { return index / 2 % kRows; }
   /// A register's column, less `first_column()`.
   static constexpr int column_of(int index) { return index / 4 * 8 + index % 2; }
+  /// The half word of an fp8 A operand that takes registers `index` and `index + 1`. No value changes thread, so the
+  /// keys end up in the order of `PackedValues`.
+  static constexpr int fp8_half_of(int index) { return index / 8 * 4 + row_of(index) * 2 + index / 4 % 2; }
 
   FMHA_DEVICE static int quad_lane() { return lane_index() % kQuadLanes; }
   FMHA_DEVICE static int first_column() { return 2 * quad_lane(); }
@@ -37,6 +40,7 @@ struct RowLayout {
 
   static constexpr int row_of(int /*index*/) { return 0; }
   static constexpr int column_of(int index) { return index; }
+  static constexpr int fp8_half_of(int index) { return index / 2; }
   static constexpr int first_column() { return 0; }
   static constexpr float max_over_row(float value) { return value; }
   static constexpr float sum_over_row(float value) { return value; }
@@ -46,14 +50,22 @@ struct RowLayout {
 template <class Layout, class T = float>
 using PerRow = Registers<T, Layout::kRows>;
 
-/// 16-bit values as the A operands of successive MMA steps. Packing an accumulator in order gives just this layout.
-template <int kScores>
-using Probabilities = Registers<Words4, kScores / 8>;
+/// The scores of an accumulator that make one step's A operand.
+constexpr int scores_per_step(Element element) { return sizeof(Words4) / bytes_of(element); }
 
-/// Rounds the values of registers `index` and `index + 1` of an accumulator into their place.
-template <Element kElement, int kSteps>
+/// The A operands of successive MMA steps. In 16 bits, packing an accumulator in order gives just this layout.
+template <int kScores, Element kElement = Element::kBf16>
+using Probabilities = Registers<Words4, kScores / scores_per_step(kElement)>;
+
+/// Rounds the values of registers `index` and `index + 1` of an accumulator into their place. Indices must rise.
+template <Element kElement, class Layout = QuadLayout, int kSteps>
 FMHA_DEVICE void set_pair(Registers<Words4, kSteps>& probs, int index, float low, float high) {
-  probs[index / 8][index / 2 % 4] = pack_pair<kElement>(low, high);
+  if constexpr (kElement == Element::kE4m3) {
+    const int half = Layout::fp8_half_of(index);
+    pack_e4m3_pair(probs[half / 8][half / 2 % 4], half % 2, low, high);
+  } else {
+    probs[index / 8][index / 2 % 4] = pack_pair<kElement>(low, high);
+  }
 }
 
 template <class Layout, int kCount>

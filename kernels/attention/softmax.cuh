@@ -42,7 +42,7 @@ class Softmax {
     PerRow<Layout> correction;
 #pragma unroll
     for (int row = 0; row < Layout::kRows; ++row) {
-      const float peak = Layout::max_over_row(maximum[row]) * scale_log2_;
+      const float peak = Layout::max_over_row(maximum[row]) * scale_log2_ - kPeakLog2;
       const float raised = peak > reference_[row] + kSlackLog2 ? peak : reference_[row];
       correction[row] = ex2(reference_[row] - raised);
       reference_[row] = raised;
@@ -53,14 +53,14 @@ class Softmax {
 
   /// Takes in a block of scores that `rebase` has seen.
   template <int kPolyEighths = 0, int kCount>
-  FMHA_DEVICE void add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs) {
+  FMHA_DEVICE void add(const Registers<float, kCount>& scores, Probabilities<kCount, kElement>& probs) {
     accumulate(exponentiate<kPolyEighths>(scores, probs, [](int) {}));
   }
 
   /// Takes in a block of scores under the old references, or changes nothing and returns false in the whole warp.
   /// `before_step(i)` runs before `probs[i]` is written.
   template <int kPolyEighths = 0, int kCount, class BeforeStep>
-  FMHA_DEVICE bool try_add(const Registers<float, kCount>& scores, Probabilities<kCount>& probs,
+  FMHA_DEVICE bool try_add(const Registers<float, kCount>& scores, Probabilities<kCount, kElement>& probs,
                            BeforeStep before_step) {
     const PerRow<Layout> block_sum = exponentiate<kPolyEighths>(scores, probs, before_step);
     bool too_large = false;
@@ -71,11 +71,23 @@ class Softmax {
     return true;
   }
 
+  FMHA_DEVICE float reference(int row) const { return reference_[row]; }
+
+  /// Lowers a row's reference, for `rebase` to start from. The caller has put O aside.
+  FMHA_DEVICE void rewind(int row, float reference) {
+    sum_[row] *= ex2(reference_[row] - reference);
+    reference_[row] = reference;
+  }
+
   FMHA_DEVICE RowTotal total(int row) const { return RowTotal::of(Layout::sum_over_row(sum_[row]), reference_[row]); }
 
  private:
-  /// No p is larger than the sum that it is part of, so this keeps P inside fp16.
-  static constexpr float kLargestBlockSum = 1 << 15;
+  static constexpr bool kFp8 = kElement == Element::kE4m3;
+  static constexpr int kStepScores = scores_per_step(kElement);
+  /// No p is larger than the sum that it is part of, so this keeps P inside e4m3, or fp16.
+  static constexpr float kLargestBlockSum = kFp8 ? 448 : 1 << 15;
+  /// Where `rebase` puts a row's largest p. e4m3 has little room below 1, and a thread's equal scores must still fit.
+  static constexpr float kPeakLog2 = kFp8 ? 3 : 0;
 
   template <int kCount>
   FMHA_DEVICE static PerRow<Layout> row_maxima(const Registers<float, kCount>& scores) {
@@ -94,17 +106,17 @@ class Softmax {
 
   /// Returns this thread's share of each row's sum.
   template <int kPolyEighths, int kCount, class BeforeStep>
-  FMHA_DEVICE PerRow<Layout> exponentiate(const Registers<float, kCount>& scores, Probabilities<kCount>& probs,
-                                          BeforeStep before_step) const {
+  FMHA_DEVICE PerRow<Layout> exponentiate(const Registers<float, kCount>& scores,
+                                          Probabilities<kCount, kElement>& probs, BeforeStep before_step) const {
     PerRow<Layout> block_sum;
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) {
       const int row = Layout::row_of(i);
-      if (i % 8 == 0) before_step(i / 8);
+      if (i % kStepScores == 0) before_step(i / kStepScores);
       const float low = probability<kPolyEighths>(scores[i], i);
       const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
       block_sum[row] = Layout::column_of(i) == 0 ? low + high : block_sum[row] + (low + high);
-      set_pair<kElement>(probs, i, low, high);
+      set_pair<kElement, Layout>(probs, i, low, high);
     }
     return block_sum;
   }

@@ -36,10 +36,11 @@ FMHA_DEVICE void pin(Registers<float, kCount>& registers) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(registers[i])::"memory");
 }
 
-/// An element type's name in PTX, for an asm operand with the "C" constraint.
+// Pieces of an instruction's text, for an asm operand with the "C" constraint, must be arrays with names.
+constexpr char kPtxBf16[] = "bf16", kPtxFp16[] = "f16";
+
+/// A 16-bit type's name in PTX.
 template <Element kElement>
-constexpr char kPtxName[] = "bf16";
-template <>
-constexpr char kPtxName<Element::kFp16>[] = "f16";
+constexpr const char* kPtxName = kElement == Element::kBf16 ? kPtxBf16 : kPtxFp16;
 
 }  // namespace fmha

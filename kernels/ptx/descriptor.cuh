@@ -8,9 +8,10 @@ namespace fmha {
 /// Which dimension of an operand is contiguous in shared memory: the summed one (K), or the other.
 enum class Major : int { kK, kMn };
 
-/// Where wgmma or tcgen05.mma finds a matrix that is stored as Panels.
+/// Where wgmma or tcgen05.mma finds a matrix that is stored as Panels, or as strips.
 struct MatrixDescriptor {
   u32 low;  ///< the start address and the leading offset; the high word is the same for all Panels
+  bool swizzled = true;
 
   /// Q and K: the summed dimension runs along a row.
   static constexpr MatrixDescriptor k_major(SharedAddress start) { return {field(start)}; }
@@ -19,8 +20,14 @@ struct MatrixDescriptor {
     return {field(start) | field(panel_bytes) << kLeadingOffsetShift};
   }
 
-  constexpr MatrixDescriptor advanced(u32 bytes) const { return {low + bytes / kUnitBytes}; }
+  /// With no swizzle: a strip holds 16 bytes of the summed dimension for every row, row after row.
+  static constexpr MatrixDescriptor of_strips(SharedAddress start, u32 strip_bytes) {
+    return {field(start) | field(strip_bytes) << kLeadingOffsetShift, false};
+  }
+
+  constexpr MatrixDescriptor advanced(u32 bytes) const { return {low + bytes / kUnitBytes, swizzled}; }
   constexpr u64 wgmma_bits() const {
+    if (!swizzled) return u64{field(Panels::kSwizzleRows * kUnitBytes)} << kStrideOffsetShift | low;
     return kSwizzle128 | u64{field(Panels::kSwizzleRows * Panels::kRowBytes)} << kStrideOffsetShift | low;
   }
   constexpr u64 umma_bits() const { return wgmma_bits() | kUmmaVersion; }

@@ -41,4 +41,14 @@ FMHA_DEVICE u32 pack_pair(float low, float high) {
   return pair;
 }
 
+/// Rounds two values to e4m3, and puts them in one half of a word. The lower half comes first, and clears the upper.
+FMHA_DEVICE void pack_e4m3_pair(u32& word, bool upper, float low, float high) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  if (upper)
+    asm("mov.b32 %0, {%1, %2};" : "=r"(word) : "h"(static_cast<unsigned short>(word)), "h"(pair));
+  else
+    word = pair;
+}
+
 }  // namespace fmha

@@ -45,6 +45,11 @@ FMHA_DEVICE void store_shared(SharedAddress to, const Words4& v) {
                : "memory");
 }
 
+FMHA_DEVICE void store_shared(SharedAddress to, const Floats4& v) {
+  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(to), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3])
+               : "memory");
+}
+
 /// Makes this thread's writes to shared memory visible to the tensor cores and TMA, once a barrier follows.
 FMHA_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -17,27 +17,45 @@ FMHA_DEVICE void wgmma_wait(Registers<float, kCount>& result) {
   pin(result);
 }
 
-// wgmma(d, a, b, accumulate): D = A B, plus D if `accumulate`. A is 64x16, in shared memory or in registers; B is 16xN.
+constexpr char kWgmmaBf16[] = "k16.f32.bf16.bf16", kWgmmaFp16[] = "k16.f32.f16.f16", kWgmmaE4m3[] = "k32.f32.e4m3.e4m3";
+constexpr char kFlagOff[] = ", 0", kFlagOn[] = ", 1", kNoFlag[] = "";
+
+/// The end of the instruction's name: its depth and its types.
+template <Element kElement>
+constexpr const char* kWgmmaTypes = kElement == Element::kBf16   ? kWgmmaBf16
+                                    : kElement == Element::kFp16 ? kWgmmaFp16
+                                                                 : kWgmmaE4m3;
+
+/// The operand that says whether a matrix is transposed. In fp8 none can be, and there is no such operand.
+template <int kBytes, Major kMajor>
+  requires(kBytes > 1 || kMajor == Major::kK)
+constexpr const char* kWgmmaTransposed = kBytes == 1           ? kNoFlag
+                                         : kMajor == Major::kK ? kFlagOff
+                                                               : kFlagOn;
+
+// wgmma(d, a, b, accumulate): D = A B, plus D if `accumulate`. A is 64 rows of 32 bytes, in shared memory or in
+// registers, and B has N columns.
 // The arguments after the register count are the operand numbers that follow the accumulators.
 // clang-format off
 #define FMHA_WGMMA(n, count, s0, s1, s2, s3, s4, s5, s6, s7)                                                         \
   template <Element kElement, Major kMajorOfB>                                                                       \
   FMHA_DEVICE void wgmma(Registers<float, count>& d, MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {      \
     asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s2 ", 0;\n"                                                    \
-                 "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." s4 "." s4                                       \
-                 " {" FMHA_SLOTS_##count "}, " s0 ", " s1 ", p, 1, 1, 0, " s3 "; }"                                  \
+                 "  wgmma.mma_async.sync.aligned.m64n" #n s3                                                         \
+                 " {" FMHA_SLOTS_##count "}, " s0 ", " s1 ", p, 1, 1" s4 s5 "; }"                                    \
                  : FMHA_OPERANDS_##count("+f", d)                                                                    \
-                 : "l"(a.wgmma_bits()), "l"(b.wgmma_bits()), "r"(u32{accumulate}), "n"(int(kMajorOfB)),              \
-                   "C"(kPtxName<kElement>));                                                                         \
+                 : "l"(a.wgmma_bits()), "l"(b.wgmma_bits()), "r"(u32{accumulate}), "C"(kWgmmaTypes<kElement>),       \
+                   "C"(kWgmmaTransposed<bytes_of(kElement), Major::kK>),                                             \
+                   "C"(kWgmmaTransposed<bytes_of(kElement), kMajorOfB>));                                            \
   }                                                                                                                  \
   template <Element kElement, Major kMajorOfB>                                                                       \
   FMHA_DEVICE void wgmma(Registers<float, count>& d, const Words4& a, MatrixDescriptor b, bool accumulate) {         \
     asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s5 ", 0;\n"                                                    \
-                 "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." s7 "." s7                                       \
-                 " {" FMHA_SLOTS_##count "}, {" s0 ", " s1 ", " s2 ", " s3 "}, " s4 ", p, 1, 1, " s6 "; }"           \
+                 "  wgmma.mma_async.sync.aligned.m64n" #n s6                                                         \
+                 " {" FMHA_SLOTS_##count "}, {" s0 ", " s1 ", " s2 ", " s3 "}, " s4 ", p, 1, 1" s7 "; }"             \
                  : FMHA_OPERANDS_##count("+f", d)                                                                    \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.wgmma_bits()), "r"(u32{accumulate}),            \
-                   "n"(int(kMajorOfB)), "C"(kPtxName<kElement>));                                                    \
+                   "C"(kWgmmaTypes<kElement>), "C"(kWgmmaTransposed<bytes_of(kElement), kMajorOfB>));                \
   }
 
 FMHA_WGMMA(32, 16, "%16", "%17", "%18", "%19", "%20", "%21", "%22", "%23")

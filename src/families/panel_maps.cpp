@@ -3,6 +3,7 @@
 #include <array>
 
 #include "abi/panels.hpp"
+#include "core/math.hpp"
 #include "problem/layout.hpp"
 
 namespace fmha {
@@ -15,11 +16,13 @@ struct Dimension {
 };
 
 TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, const std::array<Dimension, 3>& outer) {
-  TensorMapShape shape{
-      .element = dtype == DType::kBf16 ? TensorMapShape::Element::kBf16 : TensorMapShape::Element::kFp16,
-      .sizes = {static_cast<uint64_t>(columns)},
-      .box = {abi::Panels::kColumns},
-      .swizzle = TensorMapShape::Swizzle::k128B};
+  using Element = TensorMapShape::Element;
+  TensorMapShape shape{.element = dtype == DType::kBf16   ? Element::kBf16
+                                  : dtype == DType::kFp16 ? Element::kFp16
+                                                          : Element::kU16,
+                       .sizes = {static_cast<uint64_t>(ceil_div(columns * element_bytes(dtype), abi::kElementBytes))},
+                       .box = {abi::Panels::kColumns},
+                       .swizzle = TensorMapShape::Swizzle::k128B};
   for (const Dimension& dimension : outer) {
     shape.sizes.push_back(dimension.size);
     shape.strides_bytes.push_back(dimension.stride * element_bytes(dtype));
@@ -30,7 +33,7 @@ TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, const std::
 
 TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                     int box_rows) {
-  const int64_t keys = problem.visible_keys(problem.sq - 1) - first_mapped_key(problem);
+  const int64_t keys = mapped_keys(problem);
   const BufferRef base{std::move(buffer),
                        first_mapped_key(problem) * layout.token_stride * element_bytes(problem.dtype)};
   const Dimension heads{problem.kv_heads, layout.head_stride, 1};
@@ -42,7 +45,7 @@ TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayo
 
 TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                              int heads, int positions) {
-  return panel_map({std::move(buffer)}, problem.dtype, columns,
+  return panel_map({std::move(buffer)}, layout.dtype, columns,
                    {{{problem.heads, layout.head_stride, heads},
                      {problem.sq, layout.token_stride, positions},
                      {problem.batch, layout.batch_stride, 1}}});

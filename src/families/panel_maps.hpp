@@ -14,6 +14,9 @@ namespace fmha {
 std::optional<Unsupported> check_tma_limits(const Problem& problem);
 
 inline int64_t first_mapped_key(const Problem& problem) { return problem.first_visible_key(0); }
+inline int64_t mapped_keys(const Problem& problem) {
+  return problem.visible_keys(problem.sq - 1) - first_mapped_key(problem);
+}
 
 /// (column, head, position, batch): a box of `heads` by `positions` gives packed rows.
 TensorMapRef query_map(const Problem& problem, int heads, int positions);

@@ -5,6 +5,7 @@
 
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
+#include "families/packed_values.hpp"
 #include "families/panel_maps.hpp"
 
 namespace fmha {
@@ -29,7 +30,8 @@ Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, c
                                           .cuts = cuts});
   argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
                       {offsetof(Params, k), key_map(problem, layout.k().rows / layout.cluster)},
-                      {offsetof(Params, v), value_map(problem, layout.v().rows / layout.cluster)}};
+                      {offsetof(Params, v),
+                       (layout.packed_v ? packed_value_map : value_map)(problem, layout.v().rows / layout.cluster)}};
   patch_attention<Params>(argument, problem);
   return argument;
 }
@@ -65,7 +67,8 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                    {"stages", layout.stages},
                    {"cluster", layout.cluster},
                    {"pack", layout.pack},
-                   {"cuts", layout.cuts}});
+                   {"cuts", layout.cuts},
+                   {"packed_v", layout.packed_v}});
   reported.insert({{"tile_m", layout.slabs * layout.slab_rows},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
@@ -85,6 +88,7 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   plan.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
                     .shape = line_shape(blocks, kernel.threads, layout.cluster, kernel.shared_bytes),
                     .arguments = {std::move(argument)}}};
+  if (layout.packed_v) pack_values_first(plan, problem);
   return plan;
 }
 

@@ -18,7 +18,10 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   const abi::PrefillLayout& layout = config.layout;
   if (layout.stages < kMinStages) return unsupported("sm90-prefill needs at least {} stages", kMinStages);
   if (layout.tile_n % tile_n_multiple(layout.operands) != 0)
-    return unsupported("with V transposed, tile_n must be a multiple of {}", tile_n_multiple(layout.operands));
+    return unsupported("for this type and layout of V, tile_n must be a multiple of {}",
+                       tile_n_multiple(layout.operands));
+  if (constexpr int kMostBoxRows = 256; layout.v().rows > kMostBoxRows)
+    return unsupported("a block of V is too large for one TMA box: lower tile_n");
   if (registers_needed(config) > config.consumer_registers())
     return unsupported(
         "this tuning needs {} registers a thread and tile_m {} leaves {}: lower tile_n, tile_m or q_steps",
@@ -36,11 +39,13 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                                         {"q_steps", config.q_steps},
                                                         {"late_steps", config.late_steps},
                                                         {"staged_panels", config.staged_panels},
-                                                        {"poly_eighths", config.poly_eighths}}});
+                                                        {"poly_eighths", config.poly_eighths},
+                                                        {"run_blocks", config.run_blocks}}});
   if (!result) return result;
   result->tuning["splits"] = splits;
   const int box_heads = std::min(layout.pack, Config::kWarpRows);
-  result->launches[0].arguments.push_back(map_argument(output_map(problem, box_heads, Config::kWarpRows / box_heads)));
+  result->launches.back().arguments.push_back(
+      map_argument(output_map(problem, box_heads, Config::kWarpRows / box_heads)));
   return result;
 }
 
@@ -57,10 +62,11 @@ Family sm90_prefill() {
                {"tile_n", "keys in a step", 32, 256, abi::Operands::kStepDepth},
                {"splits", "parts that each tile of the last wave is cut into, along its keys", 1, kMostPrefillSplits},
                {"cluster", "blocks that share K and V by multicast", 1, 2},
-               {"q_steps", "steps of 16 columns of Q that stay in registers", 0, 16},
-               {"late_steps", "steps of 16 keys of P V that run under the softmax", 0, 15},
+               {"q_steps", "steps of 32 bytes of Q that stay in registers", 0, 16},
+               {"late_steps", "steps of 16 keys (fp8: 32) of P V that run under the softmax", 0, 15},
                {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
-               {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),
+               {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8},
+               {"run_blocks", "in fp8, steps after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 1; }};
 }

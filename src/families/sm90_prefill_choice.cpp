@@ -15,6 +15,9 @@ using Config = abi::Sm90PrefillConfig;
 
 constexpr int kMostSlabs = 4;
 constexpr int kMostStages = 4;
+constexpr int kRunKeys = 1024;
+
+int64_t longest_row(const Problem& problem) { return std::min(problem.sk, problem.window.value_or(problem.sk)); }
 
 bool fits(const Config& config, const DeviceSpec& device) {
   return registers_needed(config) <= config.consumer_registers() &&
@@ -38,26 +41,29 @@ bool wants_cluster(const Problem& problem, int slabs) {
 Config fill_config(const Problem& problem, const Tuning& requested, const DeviceSpec& device, int slabs) {
   const auto asked = [&](const char* axis) { return tuned(requested, axis, -1); };
   const abi::Operands operands = operands_of(problem);
+  const int q_steps = operands.q(Config::kSlabRows).steps();
   Config config{.layout = {.operands = operands,
                            .slab_rows = Config::kSlabRows,
                            .slabs = slabs,
                            .stages = tuned(requested, "stages", 2),
                            .cluster = tuned(requested, "cluster", wants_cluster(problem, slabs) ? 2 : 1),
-                           .pack = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows}))},
-                .q_steps = std::min(tuned(requested, "q_steps", 0), operands.qk_steps()),
-                .poly_eighths = tuned(requested, "poly_eighths", 0)};
+                           .pack = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows})),
+                           .packed_v = problem.dtype == DType::kFp8},
+                .q_steps = std::min(tuned(requested, "q_steps", 0), q_steps),
+                .poly_eighths = tuned(requested, "poly_eighths", 0),
+                .run_blocks = operands.element == abi::Element::kE4m3 && longest_row(problem) > kRunKeys};
   abi::PrefillLayout& layout = config.layout;
   const int o_panels = operands.o_columns() / abi::Panels::kColumns;
 
-  grow(config, layout.tile_n, 64, 128, 64, asked("tile_n"), device);
+  grow(config, layout.tile_n, 64, 128, layout.packed_v ? 32 : 64, asked("tile_n"), device);
+  if (config.run_blocks > 0) config.run_blocks = tuned(requested, "run_blocks", kRunKeys / layout.tile_n);
   grow(config, config.staged_panels, 0, o_panels, 1, std::min(asked("staged_panels"), o_panels), device);
   grow(config, layout.stages, 2, kMostStages, 1, asked("stages"), device);
   // With 64 keys a step, reading Q and K both from shared memory takes all its bandwidth.
   if (layout.tile_n < 128 && slabs <= 2)
-    grow(config, config.q_steps, 0, operands.qk_steps() / 2, 1, std::min(asked("q_steps"), operands.qk_steps()),
-         device);
+    grow(config, config.q_steps, 0, q_steps / 2, 1, std::min(asked("q_steps"), q_steps), device);
   // Three consumers hide each other's softmax. Two must start a long one under their own MMAs.
-  const int value_steps = layout.tile_n / abi::Operands::kStepDepth;
+  const int value_steps = config.value_steps();
   config.late_steps = std::min(tuned(requested, "late_steps", slabs <= 2 && layout.tile_n >= 128 ? value_steps - 2 : 0),
                                value_steps - 1);
   return config;
@@ -121,7 +127,8 @@ class CostModel {
 int registers_needed(const Config& config) { return config.matrix_registers() + 32; }
 
 int tile_n_multiple(const abi::Operands& operands) {
-  return operands.v_transposed ? abi::Panels::kColumns : abi::Operands::kStepDepth;
+  return operands.v_transposed && operands.element != abi::Element::kE4m3 ? abi::Panels::kColumns
+                                                                          : operands.step_keys();
 }
 
 Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {

@@ -103,8 +103,12 @@ FMHA_DEVICE void load_keys_and_values(const Params& params, Shared shared) {
       const int key = block * kLayout.tile_n;
       const BoxCorner by_rows{0, key, kv_head, tile.batch};
       const BoxCorner by_columns{key, 0, kv_head, tile.batch};
+      const BoxCorner by_strips{0, block * kLayout.v().rows, kv_head, tile.batch};
       load_stage<kLayout.k()>(k_ring, shared.k(), params.k, by_rows);
-      load_stage<kLayout.v()>(v_ring, shared.v(), params.v, kOperands.v_transposed ? by_columns : by_rows);
+      load_stage<kLayout.v()>(v_ring, shared.v(), params.v,
+                              kLayout.packed_v         ? by_strips
+                              : kOperands.v_transposed ? by_columns
+                                                       : by_rows);
     }
   }
 }

@@ -15,7 +15,8 @@ constexpr PrefillLayout kLayout{.operands = kOperands,
                                 .stages = FMHA_STAGES,
                                 .cluster = FMHA_CLUSTER,
                                 .pack = FMHA_PACK,
-                                .cuts = FMHA_CUTS};
+                                .cuts = FMHA_CUTS,
+                                .packed_v = FMHA_PACKED_V};
 
 using KvRing = Ring<kLayout.stages>;
 using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.cuts || kOperands.window>;

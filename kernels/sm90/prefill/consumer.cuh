@@ -1,6 +1,7 @@
 #pragma once
 
-#include "sm90/prefill/epilogue.cuh"
+#include "attention/scales.cuh"
+#include "sm90/prefill/carry.cuh"
 #include "sm90/prefill/parts.cuh"
 
 namespace fmha::prefill {
@@ -50,7 +51,9 @@ class Consumer {
         epilogue_(params, o_map, shared, consumer, warp),
         k_ring_(shared.k_ring()),
         v_ring_(shared.v_ring()),
-        softmax_(params.shape.scale_log2) {}
+        carry_(epilogue_.staging()),
+        scaled_shape_(with_score_scales(params.shape)),
+        softmax_(scaled_shape_.scale_log2) {}
 
   FMHA_DEVICE void run() {
     Tiles tiles = shared_.tiles();
@@ -81,22 +84,34 @@ class Consumer {
 
   /// Leaves the last block's P V, and the slab's output, to the next turn.
   FMHA_DEVICE void attend(const Slab& slab, int block_begin, int block_end) {
+    queries_.acquire(warp_);
+    if constexpr (kConfig.run_blocks == 0) {
+      attend_run(slab, block_begin, block_end, true, true);
+    } else {
+#pragma unroll 1
+      for (int end = block_end; end > block_begin; end -= kConfig.run_blocks) {
+        const int begin = greatest(end - kConfig.run_blocks, block_begin);
+        attend_run(slab, begin, end, end == block_end, begin == block_begin);
+      }
+    }
+  }
+
+  FMHA_DEVICE void attend_run(const Slab& slab, int block_begin, int block_end, bool is_first, bool is_last) {
     const int first_key = block_begin * kLayout.tile_n;
     int key = (block_end - 1) * kLayout.tile_n;
-    queries_.acquire(warp_);
     if (slab_open_)
-      end_slab_and_score();
+      end_run_and_score(is_first);
     else
       score_alone();
-    queries_.after_first_product();
-    if (key == first_key) queries_.after_last_product();
+    if (is_first) queries_.after_first_product();
+    if (is_last && key == first_key) queries_.after_last_product();
 
     slab_ = slab;
     slab_open_ = true;
     output_started_ = false;
     const UnmaskedKeys unmasked = slab.unmasked_keys(params_.shape);
     cap_and_mask(key, unmasked);
-    softmax_.reset();
+    if (is_first) softmax_.reset();
     softmax_.rebase(scores_);
     softmax_.add<kPoly>(scores_, probs_);
 
@@ -107,7 +122,7 @@ class Consumer {
       output_started_ = true;
       if constexpr (kConfig.late_steps == 0) await_output<1>();
       await_scores<kConfig.late_steps == 0 ? 0 : 1>();
-      if (key == first_key) queries_.after_last_product();
+      if (is_last && key == first_key) queries_.after_last_product();
 
       cap_and_mask(key, unmasked);
       const auto before_step = [&](int step) {
@@ -156,10 +171,16 @@ class Consumer {
     await_scores<0>();
   }
 
-  FMHA_DEVICE void end_slab_and_score() {
+  FMHA_DEVICE void end_run_and_score(bool ends_slab) {
     issue_both<kValueSteps>();
     await_output<1>();
-    epilogue_.store(slab_, output_, totals());  // under our own Q K
+    // Under our own Q K:
+    if (ends_slab) {
+      carry_.collect(output_, softmax_);
+      epilogue_.store(slab_, output_, totals());
+    } else {
+      carry_.put_aside(output_, softmax_);
+    }
     await_scores<0>();
   }
 
@@ -175,6 +196,7 @@ class Consumer {
     multiply_values(output_, probs_, shared_, v_ring_, output_started_);
     turn_.pass();
     await_output<0>();
+    carry_.collect(output_, softmax_);
     slab_open_ = false;
     return true;
   }
@@ -192,7 +214,12 @@ class Consumer {
     probs_ = {};
   }
 
-  FMHA_DEVICE Totals totals() const { return {softmax_.total(0), softmax_.total(1)}; }
+  FMHA_DEVICE Totals totals() const {
+    Totals totals{softmax_.total(0), softmax_.total(1)};
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) totals[row].inverse_sum *= load_scale(params_.shape, kScaleOfV);
+    return totals;
+  }
 
   /// Lets go of blocks that only other slabs see. The first one's turn has been taken.
   FMHA_DEVICE void skip_blocks(int count) {
@@ -209,7 +236,7 @@ class Consumer {
   FMHA_DEVICE int position_of(int row) const { return slab_.position_of(epilogue_.row_in_slab(row)); }
 
   FMHA_DEVICE void cap_and_mask(int key, const UnmaskedKeys& unmasked) {
-    apply_softcap(scores_, params_.shape);
+    apply_softcap(scores_, scaled_shape_);
     const auto position = [&](int row) { return position_of(row); };
     if (!unmasked.hold(key, kLayout.tile_n))
       Mask<QuadLayout>::of(params_.shape, params_.shape.keys, position).apply(scores_, key);
@@ -224,7 +251,9 @@ class Consumer {
   Epilogue epilogue_;
   KvRing k_ring_;
   KvRing v_ring_;
-  Softmax<QuadLayout, kElement> softmax_;
+  Carry carry_;
+  AttentionShape scaled_shape_;
+  RowSoftmax softmax_;
 
   Slab slab_{};
   bool slab_open_ = false;       ///< `probs_` awaits its P V

@@ -16,6 +16,7 @@ class Epilogue {
         staging_(shared.base + kConfig.staging_offset(consumer * kWarpgroupWarps + warp)),
         first_row_(warp * QuadLayout::kWarpRows) {}
 
+  FMHA_DEVICE SharedAddress staging() const { return staging_; }
   FMHA_DEVICE u32 row_in_slab(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
 
   FMHA_DEVICE void store(const Slab& slab, const Output& output, Totals totals) const {
@@ -26,8 +27,8 @@ class Epilogue {
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
       const bool wanted = slab.position_of(row_in_slab(row)) < params_.shape.queries;
-      store_row<kElement, kStaging.columns>(slab.row_address(params_.outputs.o, row_in_slab(row)),
-                                            wanted ? kOperands.hdv : 0, output, row, totals[row].inverse_sum);
+      store_row<kOperands.output(), kStaging.columns>(slab.row_address(params_.outputs.o, row_in_slab(row)),
+                                                      wanted ? kOperands.hdv : 0, output, row, totals[row].inverse_sum);
       if (wanted && QuadLayout::quad_lane() == 0)
         store_global(slab.row_address(params_.outputs.lse, row_in_slab(row)), totals[row].log2_sum * kLn2);
     }
@@ -53,7 +54,7 @@ class Epilogue {
       for (int word = 0; word < 4; ++word) {
         const int index = column / 2 + 2 * word;
         const float factor = factors[QuadLayout::row_of(index)];
-        square[word] = pack_pair<kElement>(output[index] * factor, output[index + 1] * factor);
+        square[word] = pack_pair<kOperands.output()>(output[index] * factor, output[index + 1] * factor);
       }
       stmatrix(staging_ + kStaging.offset(lane_index() % 16, column + lane_index() / 16 * 8), square);
     }

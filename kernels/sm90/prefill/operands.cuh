@@ -12,10 +12,11 @@ constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
                                     .q_steps = FMHA_Q_STEPS,
                                     .late_steps = FMHA_LATE_STEPS,
                                     .staged_panels = FMHA_STAGED_PANELS,
-                                    .poly_eighths = FMHA_POLY_EIGHTHS};
+                                    .poly_eighths = FMHA_POLY_EIGHTHS,
+                                    .run_blocks = FMHA_RUN_BLOCKS};
 
 using Scores = Registers<float, kLayout.tile_n / 2>;
-using Probs = Probabilities<kLayout.tile_n / 2>;
+using Probs = Probabilities<kLayout.tile_n / 2, kElement>;
 using Output = Registers<float, kOperands.o_columns() / 2>;
 using Totals = PerRow<QuadLayout, RowTotal>;
 
@@ -49,7 +50,7 @@ class Queries {
   FMHA_DEVICE void multiply(Scores& scores, MatrixDescriptor keys) const {
     const MatrixDescriptor slab = MatrixDescriptor::k_major(slab_);
 #pragma unroll
-    for (int step = 0; step < kOperands.qk_steps(); ++step) {
+    for (int step = 0; step < kLayout.q().steps(); ++step) {
       const MatrixDescriptor b = step_along_rows(keys, kLayout.k(), step);
       if (step < kConfig.q_steps)
         wgmma<kElement, Major::kK>(scores, held_[step], b, step > 0);
@@ -60,7 +61,7 @@ class Queries {
   }
 
  private:
-  static constexpr bool kAllHeld = kConfig.q_steps == kOperands.qk_steps();
+  static constexpr bool kAllHeld = kConfig.q_steps == kLayout.q().steps();
 
   FMHA_DEVICE void release() {
     __syncwarp();
@@ -76,17 +77,23 @@ FMHA_DEVICE MatrixDescriptor keys_in(Shared shared, const KvRing& ring) {
   return MatrixDescriptor::k_major(shared.k()).advanced(ring.stage() * kLayout.k().bytes());
 }
 
-constexpr int kValueSteps = kLayout.tile_n / Operands::kStepDepth;
+constexpr int kValueSteps = kConfig.value_steps();
 
 /// Issues some steps of output (+)= P V as one batch.
 template <int kBegin = 0, int kEnd = kValueSteps>
 FMHA_DEVICE void multiply_values(Output& output, const Probs& probs, Shared shared, const KvRing& ring,
                                  bool accumulate) {
   constexpr Panels kV = kLayout.v();
-  const MatrixDescriptor values = describe_values(shared.v(), kV).advanced(ring.stage() * kV.bytes());
+  const MatrixDescriptor start = kLayout.packed_v
+                                     ? MatrixDescriptor::of_strips(shared.v(), kLayout.packed().strip_bytes())
+                                     : describe_values(shared.v(), kV);
+  const MatrixDescriptor values = start.advanced(ring.stage() * kV.bytes());
 #pragma unroll
-  for (int step = kBegin; step < kEnd; ++step)
-    wgmma<kElement, kMajorOfV>(output, probs[step], step_along_keys(values, kV, step), accumulate || step > 0);
+  for (int step = kBegin; step < kEnd; ++step) {
+    const MatrixDescriptor b =
+        kLayout.packed_v ? values.advanced(step * (kV.bytes() / kValueSteps)) : step_along_keys(values, kV, step);
+    wgmma<kElement, kLayout.packed_v ? Major::kK : kMajorOfV>(output, probs[step], b, accumulate || step > 0);
+  }
   wgmma_commit();
 }
 

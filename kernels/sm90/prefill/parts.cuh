@@ -62,8 +62,8 @@ class PartMerger {
       const u32 in_slab = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
       const RowTotal total = with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, slab.head_of(in_slab));
       const bool wanted = slab.position_of(in_slab) < params_.shape.queries;
-      store_row<kElement>(slab.row_address(params_.outputs.o, in_slab) + column * kElementBytes,
-                          wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
+      store_row<kOperands.output()>(slab.row_address(params_.outputs.o, in_slab) + column * kElementBytes,
+                                    wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
       if (wanted && column == 0 && QuadLayout::quad_lane() == 0)
         store_global(slab.row_address(params_.outputs.lse, in_slab), total.log2_sum * kLn2);
     }

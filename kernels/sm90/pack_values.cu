@@ -1,0 +1,79 @@
+// Lays an fp8 V out as PackedValues, once, where the attention kernel would transpose it again for each tile of
+// queries.
+
+#include "abi/packed_values.hpp"
+#include "attention/operands.cuh"
+#include "ptx/memory.cuh"
+
+namespace fmha {
+
+using Params = PackValuesParams;
+
+constexpr PackedValues kPacked{kOperands.o_columns()};
+constexpr int kStripKeys = PackedValues::kStripKeys;
+constexpr int kThreadsPerStrip = kPacked.columns / Params::kThreadColumns;
+
+/// A thread's columns of a strip.
+using Columns = Registers<Words4, Params::kThreadColumns>;
+
+/// Byte b of word w trades places with byte w of word b.
+FMHA_DEVICE Words4 transpose_bytes(const Words4& in) {
+  const u32 low01 = __byte_perm(in[0], in[1], 0x5140), high01 = __byte_perm(in[0], in[1], 0x7362);
+  const u32 low23 = __byte_perm(in[2], in[3], 0x5140), high23 = __byte_perm(in[2], in[3], 0x7362);
+  return {__byte_perm(low01, low23, 0x5410), __byte_perm(low01, low23, 0x7632), __byte_perm(high01, high23, 0x5410),
+          __byte_perm(high01, high23, 0x7632)};
+}
+
+FMHA_DEVICE Columns read_rows(const Params& params, int first_key, int column) {
+  Columns columns;
+#pragma unroll
+  for (int word = 0; word < 4; ++word) {
+    Words4 keys;
+#pragma unroll
+    for (int byte = 0; byte < 4; ++byte) {
+      const int key = first_key + PackedValues::key_in(4 * word + byte);
+      keys[byte] =
+          key < params.keys ? load_constant_word(params.from.row_address(blockIdx.z, blockIdx.y, key) + column) : 0;
+    }
+    const Words4 transposed = transpose_bytes(keys);
+#pragma unroll
+    for (int i = 0; i < Params::kThreadColumns; ++i) columns[i][word] = transposed[i];
+  }
+  return columns;
+}
+
+FMHA_DEVICE Words4 read_column(const Params& params, int first_key, int column) {
+  Words4 keys;
+#pragma unroll
+  for (int word = 0; word < 4; ++word) {
+    const int key = first_key + 4 * word;
+    const int seen = least(params.keys - key, 4);
+    keys[word] = seen > 0 ? load_constant_word(params.from.row_address(blockIdx.z, blockIdx.y, column) + key) &
+                                ~0U >> 8 * (4 - seen)
+                          : 0;
+  }
+  return {__byte_perm(keys[0], keys[2], 0x5410), __byte_perm(keys[0], keys[2], 0x7632),
+          __byte_perm(keys[1], keys[3], 0x5410), __byte_perm(keys[1], keys[3], 0x7632)};
+}
+
+extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const __grid_constant__ Params params) {
+  const i64 thread = i64{blockIdx.x} * Params::kThreads + threadIdx.x;
+  const int strip = thread / kThreadsPerStrip;
+  const int column = thread % kThreadsPerStrip * Params::kThreadColumns;
+  if (strip * kStripKeys >= params.keys) return;
+
+  Columns columns{};
+  if (column < kOperands.hdv) {
+    if constexpr (kOperands.v_transposed) {
+#pragma unroll
+      for (int i = 0; i < Params::kThreadColumns; ++i) columns[i] = read_column(params, strip * kStripKeys, column + i);
+    } else {
+      columns = read_rows(params, strip * kStripKeys, column);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < Params::kThreadColumns; ++i)
+    store_global(params.to.row_address(blockIdx.z, blockIdx.y, strip) + (column + i) * kStripKeys, columns[i]);
+}
+
+}  // namespace fmha
