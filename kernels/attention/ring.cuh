@@ -11,13 +11,27 @@ class Ring {
  public:
   FMHA_DEVICE explicit Ring(SharedAddress barriers) : barriers_(barriers) {}
 
-  /// A stage is full after one arrival and its bytes, and empty after one arrival from each reading warp.
-  FMHA_DEVICE void init(int reading_warps) {
+  /// A stage is full after an arrival from each writer and their bytes, and empty after one from each reading warp.
+  FMHA_DEVICE void init(int reading_warps, int writers = 1) {
 #pragma unroll
     for (int i = 0; i < kStages; ++i, advance()) {
-      full().init(1);
+      full().init(writers);
       empty().init(reading_warps);
     }
+  }
+
+  /// The same place in the ring whose barriers lie `rings` further on.
+  FMHA_DEVICE Ring beside(int rings) const {
+    Ring other = *this;
+    other.barriers_ += rings * ring_barrier_bytes(kStages);
+    return other;
+  }
+
+  /// This stage, the next time round.
+  FMHA_DEVICE Ring next_lap() const {
+    Ring later = *this;
+    later.lap_parity_ ^= 1;
+    return later;
   }
 
   FMHA_DEVICE int stage() const { return stage_; }

@@ -15,6 +15,12 @@ FMHA_DEVICE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive
 
 FMHA_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
+FMHA_DEVICE void sync_cluster() {
+  __syncwarp();
+  cluster_arrive_relaxed();
+  cluster_wait();
+}
+
 /// The same place in another block's shared memory.
 FMHA_DEVICE SharedAddress in_block(SharedAddress address, int rank) {
   SharedAddress mapped;

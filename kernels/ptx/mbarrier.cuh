@@ -20,6 +20,11 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
 
+  /// The phase also waits for this thread's cp.async copies so far. It is no arrival.
+  FMHA_DEVICE void await_own_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   /// True once the phase with this parity has completed. It may give up early.
   FMHA_DEVICE bool try_wait(u32 parity) const {
     u32 done;

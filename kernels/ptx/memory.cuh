@@ -60,6 +60,15 @@ FMHA_DEVICE u32 load_constant_word(u64 from) {
   return value;
 }
 
+/// The same, but loaded where it stands, so that no register has to keep it.
+FMHA_DEVICE Words4 reload_constant_words(u64 from) {
+  Words4 v;
+  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+               : "l"(from));
+  return v;
+}
+
 /// Through the L2 alone, so that it sees what other blocks of this launch wrote.
 FMHA_DEVICE float load_global_float(u64 from) {
   float value;
@@ -114,6 +123,8 @@ FMHA_DEVICE void cp_async_16(SharedAddress to, u64 from, int bytes) {
 }
 
 FMHA_DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+FMHA_DEVICE void cp_async_wait_all() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 /// Waits until at most this many of the thread's groups are in flight.
 template <int kPending>

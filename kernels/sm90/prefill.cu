@@ -22,12 +22,6 @@ static_assert(kConfig.producer_registers() + kLayout.slabs * kConfig.consumer_re
                   (1 + kLayout.slabs) * kRegistersAtLaunch,
               "setmaxnreg would wait for ever");
 
-FMHA_DEVICE void sync_cluster() {
-  __syncwarp();
-  cluster_arrive_relaxed();
-  cluster_wait();
-}
-
 extern "C" __global__ __launch_bounds__(kConfig.threads(),
                                         1) void sm90_prefill(const __grid_constant__ Params params,
                                                              const __grid_constant__ TensorMap o_map) {

@@ -8,6 +8,7 @@
 #include "families/sm100_6warp.hpp"
 #include "families/sm100_decode.hpp"
 #include "families/sm100_prefill.hpp"
+#include "families/sm90_latent.hpp"
 #include "families/sm90_prefill.hpp"
 
 namespace fmha {
@@ -27,7 +28,7 @@ std::optional<Unsupported> check_tuning(const Family& family, const Tuning& requ
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(),
+  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(), sm90_latent(),
                               sm100_6warp(),    sm100_prefill(), sm100_decode()};
   return all;
 }

@@ -31,6 +31,9 @@ Argument map_argument(TensorMapRef map);
 /// all others load as zeros.
 TensorMapRef key_map(const Problem& problem, int box_rows);
 
+/// (column, key, KV head, batch or page), over all that K's buffer holds: the kernel must keep clear of unseen keys.
+TensorMapRef stored_keys_map(const Problem& problem, int box_rows);
+
 /// As K's; if V is transposed, (key, column, KV head, batch).
 TensorMapRef value_map(const Problem& problem, int box_rows);
 

@@ -56,7 +56,7 @@ Family sm90_prefill() {
           .summary = "TMA and wgmma; persistent and warp-specialised",
           .archs = {90},
           .ran_on_hardware = true,
-          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
+          .support = {.lacks = {Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
           .axes = prefill_axes(
               {{"tile_m", "query rows in a block, 64 to a warpgroup", 64, 256, Config::kSlabRows},
                {"tile_n", "keys in a step", 32, 256, abi::Operands::kStepDepth},

@@ -36,6 +36,18 @@ bool holds(const std::vector<Feature>& features, Feature feature) {
   return std::ranges::find(features, feature) != features.end();
 }
 
+bool takes_head_dims(const Support& support, const Problem& problem) {
+  if (support.only_head_dims.empty()) return problem.hd <= support.most_hd && problem.hdv <= support.most_hdv;
+  return std::ranges::count(support.only_head_dims, std::pair(problem.hd, problem.hdv)) > 0;
+}
+
+std::string head_dims_of(const Support& support) {
+  if (support.only_head_dims.empty()) return fmt::format("up to {}/{}", support.most_hd, support.most_hdv);
+  std::vector<std::string> pairs;
+  for (const auto& [hd, hdv] : support.only_head_dims) pairs.push_back(fmt::format("{}/{}", hd, hdv));
+  return join(pairs, " or ");
+}
+
 std::optional<Unsupported> check_common_limits(const Problem& problem) {
   constexpr int64_t kMostRows = int64_t{1} << 29;  // sums of a few such numbers fit an int
   constexpr double kLeastScale = 1e-20, kMostScale = 1e20;
@@ -59,9 +71,8 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
 
 std::optional<Unsupported> check_support(std::string_view kernel, const Support& support, const Problem& problem) {
   if (auto why = check_common_limits(problem)) return why;
-  if (problem.hd > support.most_hd || problem.hdv > support.most_hdv)
-    return unsupported("{} takes head dims up to {}/{}, not {}/{}", kernel, support.most_hd, support.most_hdv,
-                       problem.hd, problem.hdv);
+  if (!takes_head_dims(support, problem))
+    return unsupported("{} takes head dims {}, not {}/{}", kernel, head_dims_of(support), problem.hd, problem.hdv);
   for (const auto& [feature, name, is_in] : kFeatures) {
     if (is_in(problem) && holds(support.lacks, feature)) return unsupported("{} does not take {}", kernel, name);
     if (!is_in(problem) && holds(support.needs, feature)) return unsupported("{} needs {}", kernel, name);
@@ -77,12 +88,12 @@ std::vector<SupportLine> describe(const Support& support) {
                                                                            : taken;
     names.emplace_back(test.name);
   }
-  std::vector<SupportLine> lines{
-      {"head dims", fmt::format("up to {}/{}, in steps of {} ({} in fp8)", support.most_hd, support.most_hdv,
-                                head_dim_multiple(DType::kBf16), head_dim_multiple(DType::kFp8))},
-      {"needs", join(needed, ", ")},
-      {"takes", join(taken, ", ")},
-      {"does not take", join(lacked, ", ")}};
+  const std::string steps =
+      fmt::format(", in steps of {} ({} in fp8)", head_dim_multiple(DType::kBf16), head_dim_multiple(DType::kFp8));
+  std::vector<SupportLine> lines{{"head dims", head_dims_of(support) + (support.only_head_dims.empty() ? steps : "")},
+                                 {"needs", join(needed, ", ")},
+                                 {"takes", join(taken, ", ")},
+                                 {"does not take", join(lacked, ", ")}};
   std::erase_if(lines, [](const SupportLine& line) { return line.text.empty(); });
   return lines;
 }

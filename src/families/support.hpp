@@ -29,8 +29,9 @@ enum class Feature : uint8_t {
 struct Support {
   int64_t most_hd = 256;
   int64_t most_hdv = 256;
-  std::vector<Feature> needs;  ///< it runs only problems that have all of these
-  std::vector<Feature> lacks;  ///< and none of these
+  std::vector<std::pair<int64_t, int64_t>> only_head_dims;  ///< if there are any, these hd and hdv instead
+  std::vector<Feature> needs;                               ///< it runs only problems that have all of these
+  std::vector<Feature> lacks;                               ///< and none of these
 };
 
 /// Why a kernel with this support cannot run the problem, if so. Past this check, sizes fit an int.

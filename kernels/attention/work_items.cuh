@@ -1,0 +1,68 @@
+#pragma once
+
+#include "abi/work_list.hpp"
+#include "ptx/memory.cuh"
+#include "ptx/warp.cuh"
+
+namespace fmha {
+
+/// Where some packed rows of a KV head lie in Q, O and the LSE.
+struct PackedRows {
+  int batch;
+  int kv_head;
+  int first;
+  int count;
+
+  FMHA_DEVICE int position_of(const AttentionShape& shape, int row) const { return shape.group.quotient(first + row); }
+  FMHA_DEVICE int head_of(const AttentionShape& shape, int row) const {
+    return kv_head * shape.group.value + shape.group.remainder(first + row);
+  }
+  FMHA_DEVICE u64 address(const GlobalTensor& tensor, const AttentionShape& shape, int row) const {
+    return tensor.row_address(batch, head_of(shape, row), position_of(shape, row));
+  }
+};
+
+/// A place in a table of WorkItems. Fields are read when they are wanted, from the L1, to spare registers.
+class ItemCursor {
+ public:
+  struct Blocks {
+    int begin;
+    int end;
+    int of_range;
+    int part;
+  };
+  struct Keys {
+    int first;
+    int end;
+    int diagonal;
+    int parts;
+  };
+
+  FMHA_DEVICE ItemCursor(const u64& table, u32 index) : table_(table), index_(index) {}
+
+  FMHA_DEVICE void advance(u32 items) { index_ += items; }
+
+  /// For a whole warp.
+  FMHA_DEVICE Blocks blocks() const {
+    const Words4 words = read(0);
+    return {uniform(words[0]), uniform(words[1]), uniform(words[2]), uniform(words[3])};
+  }
+  /// Those from `skipped` on.
+  FMHA_DEVICE PackedRows rows(int skipped = 0) const {
+    const Words4 words = read(1);
+    return {int(words[0]), int(words[1]), int(words[2]) + skipped, int(words[3]) - skipped};
+  }
+  FMHA_DEVICE Keys keys() const { return __builtin_bit_cast(Keys, read(2)); }
+
+ private:
+  static_assert(sizeof(WorkItem) == sizeof(Blocks) + sizeof(PackedRows) + sizeof(Keys));
+
+  FMHA_DEVICE Words4 read(int vector) const {
+    return reload_constant_words(table_ + u64{index_} * sizeof(WorkItem) + vector * sizeof(Words4));
+  }
+
+  const u64& table_;
+  u32 index_;
+};
+
+}  // namespace fmha

@@ -1,0 +1,151 @@
+#pragma once
+
+#include "ptx/tma.cuh"
+#include "sm90/latent/shared.cuh"
+
+namespace fmha::latent {
+
+/// Fills a warp's 16 rows of one half of each stage, with each item's Q and then its blocks of keys. The item past the
+/// last has a Q too, of zeros.
+///
+/// Keys that lie in a row in memory come by TMA. Everything else comes by cp.async, which gathers, and which leaves
+/// zeros for the keys that are not there: those may hold NaN.
+class Loader {
+ public:
+  FMHA_DEVICE Loader(const Params& params, Shared shared, int half, int warp)
+      : params_(params), shared_(shared), half_(half), warp_(warp), items_(params) {}
+
+  /// Finds out where the next rows lie, which takes time and needs no free stage.
+  FMHA_DEVICE void look_ahead() {
+    if (block_ < 0) return;
+    const Items::Blocks blocks = items_.blocks();
+    const PackedRows rows = items_.rows();
+    int key;
+    if (kOperands.lists && block_ >= blocks.of_range) {
+      key = listed_key(rows, (block_ - blocks.of_range) * kSide + own_row());
+    } else {
+      const Items::Keys keys = items_.keys();
+      const int first = keys.first + block_ * kSide + warp_ * kWarpRows;
+      is_box_ = !kOperands.lists && uniform(first + kWarpRows <= keys.end && in_one_page(first));
+      key = first + lane_index() % kWarpRows < keys.end ? first + lane_index() % kWarpRows : -1;
+    }
+    locate(rows.batch, key);
+    if (kConfig.prefetch && is_box_) for_each_box([&](int, const BoxCorner& at) { tma_prefetch(params_.k_map, at); });
+  }
+
+  /// `ring` is this half's, and has the stage's last use behind it.
+  FMHA_DEVICE void fill(const StageRing& ring) {
+    if (block_ == kDone) return;
+    ring.wait_empty();
+    if (block_ == kQueries) {
+      const PackedRows rows = items_.block_rows();
+      copy_rows(ring, own_row() < rows.count ? rows.address(params_.q, params_.shape, own_row()) : 0);
+    } else if (is_box_) {
+      load_boxes(ring);
+    } else {
+      copy_rows(ring, row_ >= 0 ? params_.k.row_address(slice_, items_.rows().kv_head, row_) : 0);
+    }
+    step();
+  }
+
+ private:
+  static constexpr int kQueries = -1, kDone = -2;
+  static constexpr int kChunkColumns = 8;
+  static constexpr int kLanesPerRow = Panels::kColumns / kChunkColumns;
+  static constexpr int kHalfPanels = kConfig.half_columns() / Panels::kColumns;
+  static constexpr int kMostPanels = kHalfPanels + (kOperands.hd > kOperands.hdv);
+
+  FMHA_DEVICE void step() {
+    const Items::Blocks blocks = items_.blocks();
+    if (block_ == kQueries) {
+      block_ = blocks.end == 0 ? kDone : blocks.begin;
+    } else if (++block_ == blocks.end) {
+      block_ = kQueries;
+      items_.next();
+    }
+  }
+
+  /// The row of the stage that a lane looks after.
+  FMHA_DEVICE int own_row() const { return warp_ * kWarpRows + lane_index() % kWarpRows; }
+  FMHA_DEVICE int panels() const { return half_ == 0 ? kHalfPanels : kMostPanels; }
+  FMHA_DEVICE SharedAddress half_of(const StageRing& ring) const {
+    return shared_.stage(ring) + half_ * kHalfPanels * kStage.panel_bytes();
+  }
+
+  FMHA_DEVICE int listed_key(const PackedRows& rows, int slot) const {
+    if (slot >= params_.topk) return -1;
+    const i64 list = i64{rows.batch} * params_.shape.queries + rows.position_of(params_.shape, 0);
+    return load_constant_word(params_.indices + (list * params_.topk + slot) * sizeof(i32));
+  }
+
+  FMHA_DEVICE bool in_one_page(int first) const {
+    return !kOperands.paged || params_.page_size.remainder(first) + kWarpRows <= params_.page_size.value;
+  }
+
+  FMHA_DEVICE void locate(int batch, int key) {
+    row_ = key;
+    slice_ = batch;
+    if (!kOperands.paged || key < 0) return;
+    const i64 entry = i64{batch} * params_.pages_per_sequence + params_.page_size.quotient(key);
+    row_ = params_.page_size.remainder(key);
+    slice_ = load_constant_word(params_.page_table + entry * sizeof(i32));
+  }
+
+  /// In one lane. The blocks of a cluster share out the warps' boxes.
+  template <class Body>
+  FMHA_DEVICE void for_each_box(Body body) const {
+    if (warp_ % kConfig.cluster != block_rank()) return;
+    const int row = uniform(row_), kv_head = uniform(items_.rows().kv_head), slice = uniform(slice_);
+    if (!elect_one()) return;
+#pragma unroll
+    for (int panel = 0; panel < kMostPanels; ++panel)
+      if (panel < panels())
+        body(panel, BoxCorner{(half_ * kHalfPanels + panel) * Panels::kColumns, row, kv_head, slice});
+  }
+
+  FMHA_DEVICE void load_boxes(const StageRing& ring) const {
+    if (elect_one()) ring.full().arrive_expecting(panels() * kWarpRows * Panels::kRowBytes);
+    for_each_box([&](int panel, const BoxCorner& at) {
+      const SharedAddress to = half_of(ring) + panel * kStage.panel_bytes() + warp_ * kWarpRows * Panels::kRowBytes;
+      if constexpr (kConfig.cluster == 1)
+        tma_load(to, params_.k_map, at, ring.full());
+      else
+        tma_multicast(to, params_.k_map, at, ring.full(), (1 << kConfig.cluster) - 1);
+    });
+  }
+
+  /// Each lane gives the address of its `own_row()`, or 0 for a row of zeros.
+  FMHA_DEVICE void copy_rows(const StageRing& ring, u64 own_address) const {
+    const u32 present = __ballot_sync(kAllLanes, own_address != 0);
+    const int lane_column = lane_index() % kLanesPerRow * kChunkColumns;
+#pragma unroll 1
+    for (int pass_row = 0; pass_row < kWarpRows; pass_row += kWarpThreads / kLanesPerRow) {
+      const int row = pass_row + lane_index() / kLanesPerRow;
+      const u64 address = __shfl_sync(kAllLanes, own_address, row);
+      const u64 from =
+          (address != 0 ? address : params_.k.address) + (half_ * kConfig.half_columns() + lane_column) * kElementBytes;
+      const SharedAddress to = half_of(ring) + kStage.offset(warp_ * kWarpRows + row, lane_column);
+#pragma unroll
+      for (int panel = 0; panel < kMostPanels; ++panel)
+        if (panel < panels())
+          cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Panels::kRowBytes, address != 0 ? 16 : 0);
+    }
+    ring.full().await_own_copies();
+    __syncwarp();
+    if (!elect_one()) return;
+    if (kOperands.lists && half_ == 1) store_shared(shared_.present(ring, warp_), __uint_as_float(present));
+    ring.full().arrive();
+  }
+
+  const Params& params_;
+  Shared shared_;
+  int half_;
+  int warp_;
+  Items items_;
+  int block_ = kQueries;  ///< the next to load
+  bool is_box_ = false;
+  int row_ = 0;    ///< of this lane's key, in its slice; negative if there is none
+  int slice_ = 0;  ///< its batch entry, or its page
+};
+
+}  // namespace fmha::latent

@@ -1,0 +1,204 @@
+#pragma once
+
+#include "attention/logits.cuh"
+#include "attention/mask.cuh"
+#include "ptx/mma.cuh"
+#include "ptx/wgmma.cuh"
+#include "sm90/latent/shared.cuh"
+
+namespace fmha::latent {
+
+/// The warpgroup that turns each block of keys into P, and writes the LSE.
+class Scorer {
+ public:
+  FMHA_DEVICE Scorer(const Params& params, Shared shared, int warp)
+      : params_(params),
+        shared_(shared),
+        first_row_(warp * kWarpRows),
+        items_(params),
+        keys_(shared.keys()),
+        late_(shared.keys()),
+        softmax_(params.shape.scale_log2) {}
+
+  FMHA_DEVICE void run() {
+    for (PerRow<QuadLayout> inverse_sums{};; items_.next()) {
+      take_queries(inverse_sums);
+      const Items::Blocks blocks = items_.blocks();
+      if (blocks.end == 0) return;
+      softmax_.reset();
+      const auto [plain_begin, plain_end] = unmasked_blocks();
+#pragma unroll 1
+      for (int block = blocks.begin; block < blocks.end; ++block) {
+        Scores scores = score(block > blocks.begin, block + 1 == blocks.end);
+        apply_softcap(scores, params_.shape);
+        if (kOperands.lists && block >= blocks.of_range)
+          hide_absent(scores);
+        else if ((kOperands.window && block < plain_begin) || block >= plain_end)
+          mask_range(scores, block);
+        hand_over(scores);
+        announce<0, kEarlyHalves>(keys_);
+      }
+      announce<kEarlyHalves, kHalves>(late_);
+      inverse_sums = finish_rows(items_.blocks().part);
+    }
+  }
+
+ private:
+  using Scores = Registers<float, kSide / 2>;
+  struct BlockRange {
+    int begin;
+    int end;
+  };
+
+  static constexpr int kStepColumns = Panels::kStepColumns;
+  static constexpr int kHeldSteps = kConfig.held_steps();
+  static constexpr int kEarlyHalves = kHalves - kConfig.late_halves;
+  static constexpr int kSlackLog2 = 8;
+  static constexpr int kScorerBarrier = 1;
+
+  FMHA_DEVICE int row_in_block(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
+  /// A lane's address for ldmatrix or stmatrix of the warp's 16 rows, in a panel's first 16 columns. As `square` takes.
+  FMHA_DEVICE u32 lane_offset() const { return kStage.offset(first_row_ + lane_index() % 16, lane_index() / 16 * 8); }
+  FMHA_DEVICE static SharedAddress square(SharedAddress first, int column) {
+    return (first ^ column % Panels::kColumns * kElementBytes) + column / Panels::kColumns * kStage.panel_bytes();
+  }
+
+  /// The stage also takes the last factors of the item before to the summers.
+  FMHA_DEVICE void take_queries(const PerRow<QuadLayout>& inverse_sums) {
+    const SharedAddress first = shared_.stage(keys_) + lane_offset();
+    const u32 in_strips =
+        (first_row_ + lane_index() % 16) * sizeof(Words4) + lane_index() / 16 * LatentConfig::kStripBytes;
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) keys_.beside(half).wait_full();
+    store_factors(inverse_sums);
+#pragma unroll
+    for (int step = kHeldSteps; step < kConfig.q_steps(); ++step)
+      stmatrix(shared_.q_rest(step) + in_strips, ldmatrix(square(first, step * kStepColumns)));
+#pragma unroll
+    for (int step = 0; step < kHeldSteps; ++step) queries_[step] = ldmatrix(square(first, step * kStepColumns));
+    announce<0, kEarlyHalves>(keys_);
+    announce<kEarlyHalves, kHalves>(late_);
+    fence_proxy_async();
+    named_barrier_sync(kScorerBarrier, kWarpgroupThreads);
+  }
+
+  template <int kHalf>
+  FMHA_DEVICE void multiply(Scores& scores, bool may_be_copied) const {
+    constexpr int kBegin = kConfig.first_column(kHalf) / kStepColumns,
+                  kEnd = kConfig.first_column(kHalf + 1) / kStepColumns;
+    const MatrixDescriptor keys = MatrixDescriptor::k_major(shared_.base).advanced(keys_.stage() * kStage.bytes());
+    keys_.beside(kHalf).wait_full();
+    if (may_be_copied) fence_proxy_async();
+    wgmma_fence();
+#pragma unroll
+    for (int step = kBegin; step < kEnd; ++step) {
+      const MatrixDescriptor b = step_along_rows(keys, kStage, step);
+      if (step < kHeldSteps)
+        wgmma<kElement, Major::kK>(scores, queries_[step], b, step > 0);
+      else
+        wgmma<kElement, Major::kK>(scores, MatrixDescriptor::of_strips(shared_.q_rest(step), LatentConfig::kStripBytes),
+                                   b, true);
+    }
+    wgmma_commit();
+  }
+
+  FMHA_DEVICE Scores score(bool follows_block, bool is_last) {
+    Scores scores;
+    const bool may_be_copied = kOperands.lists || kOperands.paged || is_last;  // by cp.async
+    multiply<0>(scores, may_be_copied);
+    multiply<1>(scores, may_be_copied);
+    if (follows_block) announce<kEarlyHalves, kHalves>(late_);
+    wgmma_wait<0>(scores);
+    return scores;
+  }
+
+  FMHA_DEVICE AttentionShape sequence_shape(const Items::Keys& keys) const {
+    AttentionShape shape = params_.shape;
+    shape.keys = keys.end;
+    shape.diagonal = keys.diagonal;
+    return shape;
+  }
+
+  FMHA_DEVICE BlockRange unmasked_blocks() const {
+    const Items::Keys keys = items_.keys();
+    const PackedRows rows = items_.block_rows();
+    const UnmaskedKeys unmasked(sequence_shape(keys), rows.position_of(params_.shape, 0),
+                                rows.position_of(params_.shape, kSide - 1));
+    return {uniform(divide_up(unmasked.begin - keys.first, kSide)), uniform((unmasked.end - keys.first) / kSide)};
+  }
+
+  FMHA_DEVICE void mask_range(Scores& scores, int block) const {
+    const Items::Keys keys = items_.keys();
+    const PackedRows rows = items_.block_rows();
+    const auto position = [&](int row) { return rows.position_of(params_.shape, row_in_block(row)); };
+    Mask<QuadLayout>::of(sequence_shape(keys), keys.end, position).apply(scores, keys.first + block * kSide);
+  }
+
+  FMHA_DEVICE void hide_absent(Scores& scores) const {
+    const Words4 present = load_shared_words(shared_.present(keys_, 0));
+    if (!any_lane((present[0] & present[1] & present[2] & present[3]) != kAllLanes)) return;
+#pragma unroll
+    for (int i = 0; i < kSide / 2; ++i) {
+      const int key = QuadLayout::column_of(i);
+      if (!(present[key / kWarpRows] >> QuadLayout::first_column() & 1 << key % kWarpRows)) scores[i] = -kInfinity;
+    }
+  }
+
+  /// Leaves P, and the factors by which O so far must be multiplied.
+  FMHA_DEVICE void hand_over(const Scores& scores) {
+    store_factors(softmax_.rebase<kSlackLog2>(scores));
+    if constexpr (kOperands.hd > kOperands.hdv) named_barrier_sync(kScorerBarrier, kWarpgroupThreads);
+    Probabilities<kSide / 2> probs;
+    softmax_.add(scores, probs);
+    const SharedAddress first = shared_.stage(keys_) + kConfig.probs_offset() + lane_offset();
+#pragma unroll
+    for (int step = 0; step < kSide / kStepColumns; ++step) stmatrix(square(first, step * kStepColumns), probs[step]);
+    fence_proxy_async();
+  }
+
+  /// Returns the inverse sums.
+  FMHA_DEVICE PerRow<QuadLayout> finish_rows(int part) const {
+    const PackedRows rows = items_.block_rows();
+    PerRow<QuadLayout> factors;
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) {
+      const int in_block = row_in_block(row);
+      RowTotal total = softmax_.total(row);
+      if (part < 0) total = with_sink(total, params_.shape, rows.head_of(params_.shape, in_block));
+      factors[row] = total.inverse_sum;
+      if (in_block >= rows.count || QuadLayout::quad_lane() != 0) continue;
+      if (part < 0)
+        store_global(rows.address(params_.outputs.lse, params_.shape, in_block), total.log2_sum * kLn2);
+      else
+        store_global(params_.work.partials.log_sum_of(part, Items::rows_before_block() + in_block), total.log2_sum);
+    }
+    return factors;
+  }
+
+  FMHA_DEVICE void store_factors(const PerRow<QuadLayout>& values) const {
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row)
+      if (QuadLayout::quad_lane() == 0) store_shared(shared_.factor(keys_, row_in_block(row)), values[row]);
+  }
+
+  /// Lets the summers of some halves at a stage, and moves on.
+  template <int kBegin, int kEnd>
+  FMHA_DEVICE static void announce(StageRing& ring) {
+    __syncwarp();
+#pragma unroll
+    for (int half = kBegin; half < kEnd; ++half)
+      if (lane_index() == 0) Shared::probs(ring.beside(half)).full().arrive();
+    ring.advance();
+  }
+
+  const Params& params_;
+  Shared shared_;
+  int first_row_;
+  Items items_;
+  StageRing keys_;
+  StageRing late_;  ///< a stage behind, until the next Q K is issued
+  Softmax<QuadLayout, kElement> softmax_;
+  Registers<Words4, kHeldSteps> queries_;
+};
+
+}  // namespace fmha::latent

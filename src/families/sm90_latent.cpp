@@ -1,0 +1,102 @@
+#include "families/sm90_latent.hpp"
+
+#include <algorithm>
+
+#include "abi/latent.hpp"
+#include "core/math.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/panel_maps.hpp"
+#include "families/work_list_plan.hpp"
+
+namespace fmha {
+namespace {
+
+using Config = abi::LatentConfig;
+using Params = abi::LatentParams;
+
+/// Two blocks share their keys if they have the same ones, and the second is seldom empty.
+int cluster_for(const Problem& problem) {
+  const int64_t tiles = ceil_div(problem.sq * problem.group(), Config::kSide);
+  return !problem.has_lists() && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
+}
+
+WorkRules rules_for(const Problem& problem, const Config& config, const Tuning& requested, const DeviceSpec& device) {
+  const int64_t tile_rows = int64_t{config.cluster} * Config::kSide;
+  const int64_t rows = std::min(tile_rows, problem.group() * (problem.has_lists() ? 1 : problem.sq));
+  const double fill = static_cast<double>(rows) / Config::kSide;
+  const int sms = std::min(tuned(requested, "sms", device.sm_count), device.sm_count);
+  return {.tile_rows = static_cast<int>(tile_rows),
+          .block_keys = Config::kSide,
+          .workers = std::max(sms / config.cluster, 1),
+          .splits = tuned(requested, "splits", 0),
+          .item_cost = 1,
+          .part_cost = std::min(fill, 1.0),
+          .merge_cost = 2.5,
+          .merge_part_cost = 0.03 * fill,
+          .saturating_workers = device.sm_count * 2 / 3};
+}
+
+Argument argument_of(const Problem& problem) {
+  const DeviceLayout layout = layout_of(problem);
+  Argument argument =
+      Argument::of(Params{.q = global_tensor(layout.q),
+                          .k = global_tensor(layout.k),
+                          .outputs = outputs_of(layout),
+                          .shape = shape_of(problem),
+                          .pages_per_sequence = static_cast<int>(problem.is_paged() ? pages_per_sequence(problem) : 0),
+                          .page_size = abi::Divisor::of(std::max(static_cast<int>(problem.page_size), 1)),
+                          .topk = static_cast<int>(problem.topk)});
+  argument.patches = {{offsetof(Params, k_map), stored_keys_map(problem, Config::kWarpRows)},
+                      address_patch(offsetof(Params, q.address), "q"),
+                      address_patch(offsetof(Params, k.address), "k")};
+  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, page_table), "page_table"));
+  if (problem.has_lists()) argument.patches.push_back(address_patch(offsetof(Params, indices), "indices"));
+  patch_attention<Params>(argument, problem);
+  return argument;
+}
+
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const Config config{.operands = operands_of(problem),
+                      .stages = tuned(requested, "stages", 3),
+                      .cluster = tuned(requested, "cluster", cluster_for(problem)),
+                      .late_halves = tuned(requested, "late_halves", 1),
+                      .prefetch = tuned(requested, "prefetch", 0) != 0};
+  const WorkRules rules = rules_for(problem, config, requested, device);
+  const WorkSchedule schedule = schedule_work(problem, rules);
+
+  Plan plan{.tuning = {{"stages", config.stages},
+                       {"cluster", config.cluster},
+                       {"late_halves", config.late_halves},
+                       {"prefetch", config.prefetch}}};
+  add_scheduled_launch(plan, problem, schedule,
+                       {.kernel = {"sm90/latent.cu", "sm90_latent", kernel_defines(problem, plan.tuning)},
+                        .shape = line_shape(int64_t{schedule.workers} * config.cluster, Config::kThreads,
+                                            config.cluster, config.shared_bytes()),
+                        .arguments = {argument_of(problem)}},
+                       offsetof(Params, work));
+  plan.tuning.insert({{"splits", rules.splits}, {"sms", rules.workers * config.cluster}});
+  return plan;
+}
+
+}  // namespace
+
+Family sm90_latent() {
+  return {.name = "sm90-latent",
+          .summary = "wgmma, for wide heads whose V is a part of K: MLA and head dim 512, decode and prefill",
+          .archs = {90},
+          .ran_on_hardware = true,
+          .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
+                      .needs = {Feature::kSharedKv},
+                      .lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kTransposedV}},
+          .axes = {{"stages", "buffers for 64 keys", 2, 5},
+                   {"cluster", "blocks that share keys by multicast", 1, 2},
+                   {"late_halves", "halves of P V that wait for the next Q K, to run under the softmax", 0,
+                    Config::kHalves},
+                   {"prefetch", "1 brings keys into the L2 before their stage is free", 0, 1},
+                   {"splits", "parts that every tile is cut into; 0 cuts where it evens out the SMs", 0, 1024},
+                   {"sms", "the most SMs to use", 1, 1024}},
+          .plan = plan,
+          .suitability = [](const Problem&, const DeviceSpec&) { return 3; }};
+}
+
+}  // namespace fmha
