@@ -74,7 +74,8 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                             config.cluster, config.shared_bytes()),
                         .arguments = {argument_of(problem)}},
                        offsetof(Params, work));
-  plan.tuning.insert({{"splits", rules.splits}, {"sms", rules.workers * config.cluster}});
+  plan.tuning["sms"] = int64_t{rules.workers} * config.cluster;
+  if (rules.splits > 0) plan.tuning["splits"] = rules.splits;
   return plan;
 }
 
@@ -93,7 +94,7 @@ Family sm90_latent() {
                    {"late_halves", "halves of P V that wait for the next Q K, to run under the softmax", 0,
                     Config::kHalves},
                    {"prefetch", "1 brings keys into the L2 before their stage is free", 0, 1},
-                   {"splits", "parts that every tile is cut into; 0 cuts where it evens out the SMs", 0, 1024},
+                   {"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
                    {"sms", "the most SMs to use", 1, 1024}},
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 3; }};
