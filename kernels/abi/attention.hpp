@@ -4,6 +4,13 @@
 
 namespace fmha::abi {
 
+/// The fields of AttentionShape that differ between the sequences of a ragged batch.
+struct alignas(16) Sequence {
+  i32 queries;
+  i32 keys;
+  i32 diagonal;
+};
+
 /// The part of a problem that kernels read at run time.
 struct AttentionShape {
   i32 queries;
@@ -20,6 +27,14 @@ struct AttentionShape {
   constexpr i32 key_end(i32 position) const { return least(position + diagonal + 1, keys); }
   /// With a window, it sees none before this one. It may be negative too.
   constexpr i32 key_begin(i32 position) const { return position + diagonal + 1 - window; }
+
+  constexpr AttentionShape of(const Sequence& sequence) const {
+    AttentionShape shape = *this;
+    shape.queries = sequence.queries;
+    shape.keys = sequence.keys;
+    shape.diagonal = sequence.diagonal;
+    return shape;
+  }
 };
 
 /// A tensor in global memory. Rows are contiguous, and each starts on 16 bytes.
@@ -32,6 +47,19 @@ struct GlobalTensor {
   constexpr u64 row_address(i32 batch, i32 head, i32 row) const {
     return address + batch * batch_bytes + head * head_bytes + row * row_bytes;
   }
+};
+
+/// With a paged cache, the batch stride of K and V is that of a page.
+struct Pages {
+  u64 table;  ///< i32 [batch][per_sequence]
+  i32 per_sequence;
+  Divisor size;
+};
+
+/// Under top-k.
+struct KeyLists {
+  GlobalTensor indices;  ///< a row is one query's list of i32, for all heads
+  i32 length;
 };
 
 struct AttentionOutputs {

@@ -36,13 +36,6 @@ struct MergeLayout {
   constexpr int shared_bytes() const { return inbox_barrier_offset() + kMbarrierBytes; }
 };
 
-/// The fields of AttentionShape that differ between the sequences of a ragged batch.
-struct alignas(16) Sequence {
-  i32 queries;
-  i32 keys;
-  i32 diagonal;
-};
-
 /// The grid is (row tile and split, KV head, batch). A packed row is position * group + head in the group.
 struct DecodeParams {
   GlobalTensor k;
@@ -54,10 +47,9 @@ struct DecodeParams {
   AttentionShape shape;
   AttentionOutputs outputs;
   u64 sequences;  ///< of a ragged batch. A sequence uses only as many of the splits as its keys need.
-  // With a paged cache, the batch stride of K and V is that of a page.
-  u64 page_table;  ///< [batch][pages_per_sequence]
-  i32 pages_per_sequence;
-  Divisor page_size;
+  Pages pages;
+  KeyLists lists;
+  Divisor row_tiles_per_query;  ///< under top-k
   // Used only where there are more splits than a cluster has blocks:
   u64 partial_values;    ///< [block of the grid][piece of the block]
   u64 partial_log_sums;  ///< likewise

@@ -23,6 +23,13 @@ struct Operands {
   bool lists;  ///< each query has a list of keys
 
   constexpr Element output() const { return element == Element::kE4m3 ? Element::kBf16 : element; }
+  /// What a kernel that widens fp8 multiplies in.
+  constexpr Element widened() const { return element == Element::kE4m3 ? Element::kFp16 : element; }
+  /// A transposed V is read from a multiple of 16 bytes, so from this key at the latest if `key` is wanted.
+  constexpr int aligned_key(int key) const {
+    const int keys = v_transposed ? 16 / bytes_of(kv_element) : 1;
+    return key / keys * keys;
+  }
   constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
   /// The keys in one step of P V, on tensor cores that take `element`.
   constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }

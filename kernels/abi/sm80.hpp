@@ -5,19 +5,19 @@
 
 namespace fmha::abi {
 
-/// A 16-bit matrix in shared memory whose rows are an odd number of 16-byte chunks apart, so that `ldmatrix` meets
-/// no bank conflict.
+/// A matrix in shared memory whose rows are an odd number of 16-byte chunks apart, so that `ldmatrix` meets no bank
+/// conflict.
 struct PaddedRows {
   static constexpr int kChunkBytes = 16;
-  static constexpr int kChunkColumns = kChunkBytes / kElementBytes;
 
   int rows;
   int columns;  ///< a multiple of 16
+  int element_bytes;
 
-  constexpr int chunks_per_row() const { return columns / kChunkColumns; }
-  constexpr int pitch_bytes() const { return (chunks_per_row() + 1) * kChunkBytes; }
+  constexpr int chunks_per_row() const { return columns * element_bytes / kChunkBytes; }
+  constexpr int pitch_bytes() const { return (chunks_per_row() | 1) * kChunkBytes; }
   constexpr int bytes() const { return rows * pitch_bytes(); }
-  constexpr int offset(int row, int column) const { return row * pitch_bytes() + column * kElementBytes; }
+  constexpr int offset(int row, int column) const { return row * pitch_bytes() + column * element_bytes; }
 };
 
 /// What sm80/attention.cu is compiled for, and the shared memory that follows from it.
@@ -28,28 +28,39 @@ struct MmaSyncConfig {
   int tile_m;  ///< packed query rows in a block
   int tile_n;  ///< keys in a stage
   int stages;
-  int key_warps;  ///< warps that share out the keys of a stage
-  int cluster;    ///< splits that merge through distributed shared memory
-  bool direct;    ///< each row has one warp and one split, so nothing is merged
+  int key_warps;     ///< warps that share out the keys of a stage
+  int column_warps;  ///< warps that share out the columns of Q and K, and those of V and O
+  int cluster;       ///< splits that merge through distributed shared memory
+  bool direct;       ///< each element of O has one warp and one split, so nothing is merged
 
   /// Two share each fragment of K and V, which halves the reads of shared memory.
   constexpr int warp_row_tiles() const { return tile_m > 64 && o_columns() <= 128 ? 2 : 1; }
   constexpr int warp_rows() const { return warp_row_tiles() * kMmaSide; }
   constexpr int row_warps() const { return divide_up(tile_m, warp_rows()); }
-  constexpr int threads() const { return row_warps() * key_warps * kWarpThreads; }
+  constexpr int warps() const { return row_warps() * column_warps * key_warps; }
+  constexpr int threads() const { return warps() * kWarpThreads; }
   constexpr int warp_keys() const { return tile_n / key_warps; }
-  constexpr int o_columns() const { return align_up(operands.hdv, kMmaSide); }
+  constexpr int q_columns() const { return align_up(operands.hd, column_warps * kMmaSide); }
+  constexpr int o_columns() const { return align_up(operands.hdv, column_warps * kMmaSide); }
 
-  constexpr PaddedRows q() const { return {row_warps() * warp_rows(), align_up(operands.hd, kMmaSide)}; }
-  constexpr PaddedRows k() const { return {tile_n, q().columns}; }
+  constexpr PaddedRows q() const { return {row_warps() * warp_rows(), q_columns(), bytes_of(operands.element)}; }
+  constexpr PaddedRows k() const { return {tile_n, q_columns(), bytes_of(operands.kv_element)}; }
   constexpr PaddedRows v() const {
-    return operands.v_transposed ? PaddedRows{o_columns(), tile_n} : PaddedRows{tile_n, o_columns()};
+    if (operands.shared_kv) return k();
+    const int bytes = k().element_bytes;
+    return operands.v_transposed ? PaddedRows{o_columns(), tile_n, bytes} : PaddedRows{tile_n, o_columns(), bytes};
   }
-  constexpr int stage_bytes() const { return k().bytes() + v().bytes(); }
+  /// Within a stage, which starts with K.
+  constexpr int v_offset() const { return operands.shared_kv ? 0 : k().bytes(); }
+  constexpr int stage_bytes() const { return v_offset() + v().bytes(); }
   constexpr int q_offset() const { return stages * stage_bytes(); }
+  /// Where a warp leaves its part of the scores, in fp32, for the other column warps.
+  constexpr int exchange_offset(int warp) const {
+    return q_offset() + q().bytes() + (column_warps > 1 ? warp * warp_rows() * warp_keys() * 4 : 0);
+  }
 
   constexpr MergeLayout merge() const {
-    return {operands.hdv, tile_m, direct ? 0 : key_warps, cluster, threads(), q_offset() + q().bytes()};
+    return {operands.hdv, tile_m, direct ? 0 : key_warps, cluster, threads(), exchange_offset(warps())};
   }
   constexpr int shared_bytes() const { return merge().shared_bytes(); }
 };

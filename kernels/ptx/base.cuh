@@ -26,6 +26,7 @@ struct Registers {
   FMHA_DEVICE const T& operator[](int index) const { return values[index]; }
 };
 
+using Words2 = Registers<u32, 2>;
 using Words4 = Registers<u32, 4>;
 using Floats4 = Registers<float, 4>;
 

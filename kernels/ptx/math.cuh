@@ -51,4 +51,31 @@ FMHA_DEVICE void pack_e4m3_pair(u32& word, bool upper, float low, float high) {
     word = pair;
 }
 
+/// a b + c, in each half.
+template <Element kElement>
+FMHA_DEVICE u32 fma_pairs(u32 a, u32 b, u32 c) {
+  u32 pair;
+  asm("fma.rn.%4x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c), "C"(kPtxName<kElement>));
+  return pair;
+}
+
+constexpr bool kConvertsE4m3 = __CUDA_ARCH__ >= 890;
+
+/// Of the low two bytes.
+FMHA_DEVICE u32 e4m3_pair_to_fp16(u32 bytes) {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<unsigned short>(bytes)));
+  return pair;
+}
+
+/// In a selector, this bit asks for eight copies of the byte's sign.
+constexpr u32 kSignOfByte = 8;
+
+/// Each of the low four nibbles of `selectors` picks a byte of `bytes`.
+FMHA_DEVICE u32 permute_bytes(u32 bytes, u32 selectors) {
+  u32 picked;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(picked) : "r"(bytes), "r"(selectors));
+  return picked;
+}
+
 }  // namespace fmha

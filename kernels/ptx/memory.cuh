@@ -21,6 +21,12 @@ FMHA_DEVICE Floats4 load_shared_floats(SharedAddress from) {
   return v;
 }
 
+FMHA_DEVICE Words2 load_shared_two_words(SharedAddress from) {
+  Words2 v;
+  asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v[0]), "=r"(v[1]) : "r"(from) : "memory");
+  return v;
+}
+
 FMHA_DEVICE Words4 load_shared_words(SharedAddress from) {
   Words4 v;
   asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -34,7 +40,9 @@ FMHA_DEVICE void store_shared(SharedAddress to, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(to), "f"(value) : "memory");
 }
 
-FMHA_DEVICE void store_shared_zero16(SharedAddress to) { asm volatile("st.shared.u16 [%0], 0;" ::"r"(to) : "memory"); }
+FMHA_DEVICE void store_shared_zero_byte(SharedAddress to) {
+  asm volatile("st.shared.u8 [%0], 0;" ::"r"(to) : "memory");
+}
 
 FMHA_DEVICE void store_shared(SharedAddress to, float first, float second) {
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(first), "f"(second) : "memory");
@@ -66,6 +74,12 @@ FMHA_DEVICE Words4 reload_constant_words(u64 from) {
   asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
                : "l"(from));
+  return v;
+}
+
+FMHA_DEVICE Words4 load_constant_words(u64 from) {
+  Words4 v;
+  asm("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3]) : "l"(from));
   return v;
 }
 

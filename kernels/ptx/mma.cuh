@@ -23,6 +23,25 @@ FMHA_DEVICE Words4 ldmatrix_transposed(SharedAddress row) {
   return m;
 }
 
+/// Two matrices, whose rows come from lanes 0 to 15.
+FMHA_DEVICE Words2 ldmatrix_two(SharedAddress row) {
+  Words2 m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(m[0]), "=r"(m[1])
+               : "r"(row)
+               : "memory");
+  return m;
+}
+
+FMHA_DEVICE Words2 ldmatrix_two_transposed(SharedAddress row) {
+  Words2 m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+               : "=r"(m[0]), "=r"(m[1])
+               : "r"(row)
+               : "memory");
+  return m;
+}
+
 FMHA_DEVICE void stmatrix(SharedAddress row, const Words4& m) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(m[0]), "r"(m[1]),
                "r"(m[2]), "r"(m[3])

@@ -28,9 +28,9 @@ struct KeyRange {
   int first_key;
   int blocks;
 
-  /// Rows that see no key still get one block, fully masked. A block starts on 16 bytes of a transposed V.
+  /// Rows that see no key still get one block, fully masked.
   FMHA_DEVICE static KeyRange covering(int batch, int kv_head, int key_begin, int key_end) {
-    const int first_key = key_begin / 8 * 8;
+    const int first_key = kOperands.aligned_key(key_begin);
     return {batch, kv_head, first_key, divide_up(greatest(key_end - first_key, 1), kUmmaKeys)};
   }
 

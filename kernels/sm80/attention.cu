@@ -1,11 +1,13 @@
 // Attention on cp.async and mma.sync, for any card from sm_80 on. It is sm80-attention and, with few rows and
 // clusters, sm90-decode: that is bound by the time to read K and V, and cp.async, which needs no tensor map, starts
-// sooner than TMA. Copying row by row also suits ragged batches and paged caches.
+// sooner than TMA. Copying row by row also suits ragged batches, paged caches and top-k lists.
 //
 // The query heads of a KV head are packed into the rows of one block, and the keys may be split over blocks.
+// Where a row of O is too long for one warp's registers, warps share out the columns.
 //
 // Barrier        Waits for                                                      Then
 // __syncthreads  every thread's copies of a stage, and reads of the one before  that one is loaded again
+// __syncthreads  each column warp's part of the scores                          they all add them up
 // cluster        every block's inbox barrier to be set up                       blocks send their pieces
 // inbox          the bytes of every block's pieces                              their owner merges them
 
@@ -17,18 +19,17 @@ namespace fmha::decode {
 
 extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const __grid_constant__ Params params) {
   const SharedAddress shared = dynamic_shared_memory();
-  const SharedAddress queries = shared + kConfig.q_offset();
   const auto stage = [&](u32 index) { return shared + index % kConfig.stages * kConfig.stage_bytes(); };
   const Share share(params, kConfig.tile_m);
   const auto key_of = [&](int index) { return share.key_begin + index * kConfig.tile_n; };
   if (share.is_spare()) return;
 
   // Everything else can wait until the loads are on their way.
-  load_queries(params, share, queries);
+  load_queries(params, share, shared + kConfig.q_offset());
 #pragma unroll 1
   for (int index = 0; index < kConfig.stages - 1; ++index) load_stage(params, share, stage(index), key_of(index));
   const Combiner<kConfig.merge()> combiner(params, share, shared);
-  WarpAttention warp(share, queries, warp_index());
+  WarpAttention warp(share, shared, warp_index());
 
 #pragma unroll 1
   for (int index = 0; key_of(index) < share.key_end; ++index) {
@@ -44,11 +45,12 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const 
   }
 
   cp_async_wait<0>();  // an empty split has not waited for Q
+  warp.finish();
   if constexpr (kConfig.direct) {
     warp.store_result(params.outputs);
   } else {
     __syncthreads();
-    warp.leave_result(shared);
+    warp.leave_result();
     __syncthreads();
     combiner.run();
   }

@@ -11,6 +11,7 @@ constexpr MmaSyncConfig kConfig{.operands = kOperands,
                                 .tile_n = FMHA_TILE_N,
                                 .stages = FMHA_STAGES,
                                 .key_warps = FMHA_KEY_WARPS,
+                                .column_warps = FMHA_COLUMN_WARPS,
                                 .cluster = FMHA_CLUSTER,
                                 .direct = FMHA_DIRECT};
 

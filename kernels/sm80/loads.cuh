@@ -1,83 +1,101 @@
 #pragma once
 
-#include "ptx/memory.cuh"
+#include "attention/pages.cuh"
 #include "sm80/config.cuh"
 
 namespace fmha::decode {
 
-/// How the block's threads cover a matrix, 16 bytes each: a thread keeps its column and steps down the rows.
+/// A row in global memory. One that is not wanted may hold NaN, and arrives as zeros.
+struct SourceRow {
+  u64 address;
+  bool wanted;
+};
+
+/// How the block's threads cover a matrix, 16 bytes each: a thread keeps its column and steps down the rows. A row
+/// that is longer than a warp's reach goes in strips of a cache line.
 template <PaddedRows kMatrix>
 struct Cover {
+  static constexpr int kChunkBytes = PaddedRows::kChunkBytes;
+  static constexpr int kRowBytes = kMatrix.chunks_per_row() * kChunkBytes;
+
   static constexpr int lanes_per_row() {
+    constexpr int kLineBytes = 128;
     int lanes = 1;
     while (lanes < kMatrix.chunks_per_row()) lanes *= 2;
-    return lanes;
+    return lanes <= kWarpThreads ? lanes : kLineBytes / kChunkBytes;
   }
+  static constexpr int kStripBytes = lanes_per_row() * kChunkBytes;
   static constexpr int kRowStep = kConfig.threads() / lanes_per_row();
   static constexpr int kPasses = divide_up(kMatrix.rows, kRowStep);
 
   int first_row = threadIdx.x / lanes_per_row();
-  int column = threadIdx.x % lanes_per_row() * PaddedRows::kChunkColumns;
+  int first_byte = threadIdx.x % lanes_per_row() * kChunkBytes;
 
-  /// Copies the part of the matrix within `rows` by `columns` and zeroes the rest, which may be NaN in memory.
-  /// `row_address(pass)` is where the thread's row of that pass starts; it is called for each pass in turn.
-  template <class RowAddress>
-  FMHA_DEVICE void copy(SharedAddress matrix, int rows, int columns, RowAddress row_address) const {
-    if (lanes_per_row() != kMatrix.chunks_per_row() && column >= kMatrix.columns) return;
-    const int bytes = least(greatest(columns - column, 0), PaddedRows::kChunkColumns) * kElementBytes;
+  FMHA_DEVICE int row_of(int pass) const { return first_row + pass * kRowStep; }
+
+  /// Copies the first `columns` of each row and zeroes the rest. It calls `source_of(pass)` for each pass in turn.
+  template <class SourceOf>
+  FMHA_DEVICE void copy(SharedAddress matrix, int columns, SourceOf source_of) const {
+    if (kStripBytes > kRowBytes && first_byte >= kRowBytes) return;
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int row = first_row + pass * kRowStep;
-      if (kMatrix.rows % kRowStep == 0 || row < kMatrix.rows)
-        cp_async_16(matrix + kMatrix.offset(row, column), row_address(pass) + column * kElementBytes,
-                    row < rows ? bytes : 0);
+      if (kMatrix.rows % kRowStep != 0 && row_of(pass) >= kMatrix.rows) break;
+      const SourceRow source = source_of(pass);
+#pragma unroll
+      for (int strip = 0; strip < kRowBytes; strip += kStripBytes) {
+        const int byte = first_byte + strip;
+        if (strip + kStripBytes > kRowBytes && byte >= kRowBytes) break;
+        const int bytes = least(greatest(columns * kMatrix.element_bytes - byte, 0), kChunkBytes);
+        cp_async_16(matrix + kMatrix.offset(row_of(pass), 0) + byte, source.address + byte, source.wanted ? bytes : 0);
+      }
     }
   }
 
-  /// The same, from rows that are evenly spaced.
+  /// The same, from `rows` rows that are evenly spaced.
   FMHA_DEVICE void copy(SharedAddress matrix, int rows, int columns, u64 start, i64 row_bytes) const {
     u64 row = start + (first_row - kRowStep) * row_bytes;
-    copy(matrix, rows, columns, [&](int) { return row += kRowStep * row_bytes; });
+    copy(matrix, columns, [&](int pass) { return SourceRow{row += kRowStep * row_bytes, row_of(pass) < rows}; });
   }
 };
 
 FMHA_DEVICE void load_queries(const Params& params, const Share& share, SharedAddress to) {
   const Cover<kConfig.q()> cover;
-  cover.copy(to, share.rows, kOperands.hd,
-             [&](int pass) { return share.row_address(params.q, cover.first_row + pass * cover.kRowStep); });
+  cover.copy(to, kOperands.hd, [&](int pass) {
+    return SourceRow{share.row_address(params.q, cover.row_of(pass)), cover.row_of(pass) < share.rows};
+  });
 }
 
-/// The first `keys` rows of a stage of K or V, from key `first` on.
+/// A stage of K or V, from slot `first` on.
 template <PaddedRows kMatrix>
 FMHA_DEVICE void load_keys(const Params& params, const Share& share, SharedAddress to, const GlobalTensor& from,
-                           int first, int keys, int columns) {
+                           int first, int columns) {
   const Cover<kMatrix> cover;
-  if constexpr (kOperands.paged) {
-    const u64 pages = params.page_table + i64{share.batch} * params.pages_per_sequence * sizeof(i32);
-    u64 rows[cover.kPasses];  // all the look-ups are in flight at once
+  if constexpr (kOperands.paged || kOperands.lists) {
+    SourceRow rows[cover.kPasses];  // all the look-ups are in flight at once
 #pragma unroll
     for (int pass = 0; pass < cover.kPasses; ++pass) {
-      const int key = first + least(cover.first_row + pass * cover.kRowStep, keys - 1);
-      const int page = load_constant_word(pages + u32(params.page_size.quotient(key)) * sizeof(i32));
-      rows[pass] = from.row_address(page, share.kv_head, params.page_size.remainder(key));
+      const int key = share.key_in(first + cover.row_of(pass));
+      const KeyPlace place = place_of(params.pages, share.batch, greatest(key, 0));
+      rows[pass] = {from.row_address(place.page, share.kv_head, place.row), key != kNoKey};
     }
-    cover.copy(to, keys, columns, [&](int pass) { return rows[pass]; });
+    cover.copy(to, columns, [&](int pass) { return rows[pass]; });
   } else {
-    cover.copy(to, keys, columns, from.row_address(share.batch, share.kv_head, first), from.row_bytes);
+    cover.copy(to, share.key_end - first, columns, from.row_address(share.batch, share.kv_head, first), from.row_bytes);
   }
 }
 
 /// Starts the copy of a stage of K and V from `key` on, if the split reaches that far, and closes a group.
 FMHA_DEVICE void load_stage(const Params& params, const Share& share, SharedAddress stage, int key) {
-  if (const int keys = share.key_end - key; keys > 0) {
-    load_keys<kConfig.k()>(params, share, stage, params.k, key, keys, kOperands.hd);
-    const SharedAddress values = stage + kConfig.k().bytes();
+  constexpr PaddedRows kV = kConfig.v();
+  if (key < share.key_end) {
+    load_keys<kConfig.k()>(params, share, stage, params.k, key, kOperands.hd);
+    const SharedAddress values = stage + kConfig.v_offset();
     if constexpr (kOperands.v_transposed)
-      Cover<kConfig.v()>().copy(values, kOperands.hdv, keys,
-                                params.v.row_address(share.batch, share.kv_head, 0) + i64{key} * kElementBytes,
-                                params.v.row_bytes);
-    else
-      load_keys<kConfig.v()>(params, share, values, params.v, key, keys, kOperands.hdv);
+      Cover<kV>().copy(values, kOperands.hdv, share.key_end - key,
+                       params.v.row_address(share.batch, share.kv_head, 0) + i64{key} * kV.element_bytes,
+                       params.v.row_bytes);
+    else if constexpr (!kOperands.shared_kv)
+      load_keys<kV>(params, share, values, params.v, key, kOperands.hdv);
   }
   cp_async_commit();
 }
@@ -86,10 +104,11 @@ FMHA_DEVICE void load_stage(const Params& params, const Share& share, SharedAddr
 /// For the whole block, once the first stage has landed.
 FMHA_DEVICE void zero_values_before_window(const Share& share, SharedAddress stage) {
   if constexpr (kOperands.window && kOperands.v_transposed) {
-    const int unseen = first_key_of(share.shape, 0) - share.key_begin;
+    constexpr PaddedRows kV = kConfig.v();
+    const int unseen_bytes = (first_key_of(share.shape, 0) - share.key_begin) * kV.element_bytes;
     for (int row = threadIdx.x; row < kOperands.hdv; row += kConfig.threads())
-      for (int key = 0; key < unseen; ++key)
-        store_shared_zero16(stage + kConfig.k().bytes() + kConfig.v().offset(row, key));
+      for (int byte = 0; byte < unseen_bytes; ++byte)
+        store_shared_zero_byte(stage + kConfig.v_offset() + kV.offset(row, 0) + byte);
     __syncthreads();
   }
 }

@@ -66,6 +66,28 @@ abi::AttentionOutputs outputs_of(const DeviceLayout& layout) {
   return {.o = global_tensor(layout.o), .lse = global_tensor(layout.lse)};
 }
 
+abi::Pages pages_of(const Problem& problem) {
+  if (!problem.is_paged()) return {};
+  return {.per_sequence = static_cast<int>(pages_per_sequence(problem)),
+          .size = abi::Divisor::of(static_cast<int>(problem.page_size))};
+}
+
+abi::KeyLists lists_of(const Problem& problem) {
+  const int64_t list_bytes = problem.topk * int64_t{sizeof(abi::i32)};
+  return {.indices = {.batch_bytes = problem.sq * list_bytes, .row_bytes = list_bytes},
+          .length = static_cast<int>(problem.topk)};
+}
+
+Workspace sequence_table(const Problem& problem) {
+  std::vector<abi::Sequence> table;
+  for (int64_t batch = 0; batch < problem.batch; ++batch) {
+    const Sequence sequence = problem.sequence(batch);
+    table.push_back({static_cast<int>(sequence.sq), static_cast<int>(readable_keys(problem, sequence)),
+                     static_cast<int>(sequence.diagonal)});
+  }
+  return table_of("sequences", table);
+}
+
 Argument::Patch address_patch(size_t offset_bytes, std::string buffer) {
   return {offset_bytes, BufferRef{std::move(buffer)}};
 }

@@ -26,6 +26,9 @@ abi::AttentionShape shape_of(const Problem& problem, int64_t first_key = 0);
 abi::GlobalTensor global_tensor(const TensorLayout& layout);
 abi::AttentionOutputs outputs_of(const DeviceLayout& layout);
 
+abi::Pages pages_of(const Problem& problem);
+abi::KeyLists lists_of(const Problem& problem);
+
 /// Has the address at `offset_bytes` of an argument point at a buffer.
 Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
 /// The same, for the addresses in the `outputs` and the `shape` of a kernel's parameters.
@@ -39,6 +42,13 @@ void patch_attention(Argument& argument, const Problem& problem) {
 
 /// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.
 void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace);
+template <class Row>
+Workspace table_of(std::string name, const std::vector<Row>& rows) {
+  const auto bytes = std::as_bytes(std::span(rows));
+  return {std::move(name), std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
+}
+/// The abi::Sequence of each entry of a ragged batch.
+Workspace sequence_table(const Problem& problem);
 constexpr int64_t kCounterBytes = sizeof(abi::u32);
 
 /// The defines that every kernel's config reads from the problem, and FMHA_TILE_N and the like for `numbers`.

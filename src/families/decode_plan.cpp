@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "core/math.hpp"
@@ -15,33 +16,28 @@ using Params = abi::DecodeParams;
 constexpr int kMaxGridSide = 65535;
 constexpr int kPortableCluster = 8;
 
-/// A transposed V is read from a multiple of 8 keys.
-int64_t key_span(const Problem& problem, int64_t batch) {
-  const int64_t alignment = problem.v_layout == VLayout::kTransposed ? 8 : 1;
-  const KeyRange seen = problem.sequence(batch).seen_keys();
-  return std::max<int64_t>(seen.end - seen.begin / alignment * alignment, 1);
+/// From the first key that a query of the sequence sees to the last; under top-k, the slots of a list.
+int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {
+  if (problem.has_lists()) return problem.topk + std::min(problem.window.value_or(0), sequence.sk);
+  const KeyRange seen = sequence.seen_keys();
+  return std::max<int64_t>(seen.end - operands.aligned_key(static_cast<int>(seen.begin)), 1);
 }
 
 /// Each sequence is cut into splits of one length, short enough that the blocks even out over the SMs.
-int ragged_splits(const Problem& problem, int tile_m, const DeviceSpec& device) {
+int ragged_splits(const DecodeWork& work, int tile_m, const DeviceSpec& device) {
   constexpr int64_t kBlocksPerSm = 8, kLeastKeys = 256, kMostSplits = 256;
-  int64_t total_keys = 0;
-  for (int64_t batch = 0; batch < problem.batch; ++batch)
-    total_keys +=
-        key_span(problem, batch) * problem.kv_heads * ceil_div(problem.q_lens[batch] * problem.group(), tile_m);
-  const int64_t keys_per_split = std::max(total_keys / (kBlocksPerSm * device.sm_count), kLeastKeys);
-  return static_cast<int>(std::min(ceil_div(longest_key_span(problem), keys_per_split), kMostSplits));
+  const int64_t keys_per_split = std::max(work.keys_in_all(tile_m) / (kBlocksPerSm * device.sm_count), kLeastKeys);
+  return static_cast<int>(std::min(ceil_div(work.longest_span(), keys_per_split), kMostSplits));
 }
 
-Workspace sequence_table(const Problem& problem) {
-  std::vector<abi::Sequence> table;
-  for (int64_t batch = 0; batch < problem.batch; ++batch) {
-    const Sequence sequence = problem.sequence(batch);
-    table.push_back({static_cast<int>(sequence.sq), static_cast<int>(sequence.seen_keys().end),
-                     static_cast<int>(sequence.diagonal)});
-  }
-  const auto bytes = std::as_bytes(std::span(table));
-  return {"sequences", std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
+/// One block reads every split's result. With long rows that soon takes longer than the keys of a split do.
+int64_t splits_worth_merging(const DecodeWork& work, int tile_m) {
+  constexpr int64_t kLongRowColumns = 256;
+  const Problem& problem = work.problem();
+  if (problem.hdv <= kLongRowColumns) return INT32_MAX;
+  const int64_t key_bytes = work.longest_span() * problem.hd * element_bytes(problem.kv_dtype());
+  const int64_t result_bytes = tile_m * problem.hdv / abi::kPieceColumns * abi::kPieceBytes;
+  return std::max<int64_t>(std::lround(std::sqrt(key_bytes / result_bytes)), 1);
 }
 
 /// A cluster merges a microsecond sooner than global memory does. But its blocks must find room in one GPC, which
@@ -62,24 +58,26 @@ int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
   return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
 }
 
-Argument argument_of(const Problem& problem, const DecodeKernel& kernel, int64_t row_tiles) {
+Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int tile_m) {
+  const Problem& problem = work.problem();
   const DeviceLayout layout = layout_of(problem);
-  const int page_size = std::max(static_cast<int>(problem.page_size), 1);
-  Argument argument =
-      Argument::of(Params{.k = global_tensor(layout.k),
-                          .v = global_tensor(layout.v),
-                          .q = global_tensor(layout.q),
-                          .splits = abi::Divisor::of(kernel.splits),
-                          .row_tiles = static_cast<int>(row_tiles),
-                          .keys_per_split = static_cast<int>(
-                              round_up(ceil_div(longest_key_span(problem), kernel.splits), kernel.key_multiple)),
-                          .shape = shape_of(problem, kernel.first_key),
-                          .outputs = outputs_of(layout),
-                          .pages_per_sequence = static_cast<int>(problem.is_paged() ? pages_per_sequence(problem) : 0),
-                          .page_size = abi::Divisor::of(page_size)});
+  Argument argument = Argument::of(Params{
+      .k = global_tensor(layout.k),
+      .v = global_tensor(layout.v),
+      .q = global_tensor(layout.q),
+      .splits = abi::Divisor::of(kernel.splits),
+      .row_tiles = static_cast<int>(work.row_tiles(tile_m, problem.sq)),
+      .keys_per_split = static_cast<int>(round_up(ceil_div(work.longest_span(), kernel.splits), kernel.key_multiple)),
+      .shape = shape_of(problem, kernel.first_key),
+      .outputs = outputs_of(layout),
+      .pages = pages_of(problem),
+      .lists = lists_of(problem),
+      .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1)))});
   argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k"),
                       address_patch(offsetof(Params, v.address), "v")};
-  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, page_table), "page_table"));
+  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
+  if (problem.has_lists())
+    argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
   patch_attention<Params>(argument, problem);
   return argument;
 }
@@ -110,11 +108,27 @@ int decode_suitability(const Problem& problem, const DeviceSpec& /*device*/) {
   return packed_rows(problem) <= kDecodeRows ? 2 : -2;
 }
 
-int64_t longest_key_span(const Problem& problem) {
-  int64_t longest = key_span(problem, 0);
-  for (int64_t batch = 0; batch < std::ssize(problem.kv_lens); ++batch)
-    longest = std::max(longest, key_span(problem, batch));
-  return longest;
+DecodeWork::DecodeWork(const Problem& problem) : problem_(problem) {
+  const abi::Operands operands = operands_of(problem);
+  for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch)
+    spans_.push_back(key_span(problem, operands, problem.sequence(batch)));
+  longest_span_ = std::ranges::max(spans_);
+}
+
+int64_t DecodeWork::row_tiles(int tile_m, int64_t queries) const {
+  return problem_.has_lists() ? queries * ceil_div(problem_.group(), tile_m)
+                              : ceil_div(queries * problem_.group(), tile_m);
+}
+
+int64_t DecodeWork::units(int tile_m) const {
+  return problem_.batch * problem_.kv_heads * row_tiles(tile_m, problem_.sq);
+}
+
+int64_t DecodeWork::keys_in_all(int tile_m) const {
+  int64_t keys = 0;
+  for (int64_t batch = 0; batch < std::ssize(spans_); ++batch)
+    keys += spans_[batch] * row_tiles(tile_m, problem_.sequence(batch).sq);
+  return keys * problem_.kv_heads * (problem_.batch / std::ssize(spans_));
 }
 
 int decode_tile_m(const Problem& problem, const Tuning& requested) {
@@ -122,30 +136,31 @@ int decode_tile_m(const Problem& problem, const Tuning& requested) {
   return tuned(requested, "tile_m", std::bit_ceil(rows));
 }
 
-KeySplit choose_split(const Problem& problem, int tile_m, int64_t steps, const Tuning& requested,
+KeySplit choose_split(const DecodeWork& work, int tile_m, int tile_n, const Tuning& requested,
                       const DeviceSpec& device) {
-  if (problem.is_ragged())
-    return {tuned(requested, "splits", ragged_splits(problem, tile_m, device)), tuned(requested, "cluster", 1)};
-  const int64_t units = problem.batch * problem.kv_heads * ceil_div(packed_rows(problem), tile_m);
-  const int splits =
-      tuned(requested, "splits", round_up(splits_for(units, steps, device), tuned(requested, "cluster", 1)));
+  if (work.problem().is_ragged())
+    return {tuned(requested, "splits", ragged_splits(work, tile_m, device)), tuned(requested, "cluster", 1)};
+  const int64_t units = work.units(tile_m);
+  const int64_t automatic = std::min<int64_t>(splits_for(units, ceil_div(work.longest_span(), tile_n), device),
+                                              splits_worth_merging(work, tile_m));
+  const int splits = tuned(requested, "splits", round_up(automatic, tuned(requested, "cluster", 1)));
   return {splits, tuned(requested, "cluster", cluster_for(splits, units, device))};
 }
 
-OrUnsupported<Plan> plan_decode(const Problem& problem, const abi::MergeLayout& merge, const DecodeKernel& kernel) {
+OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& merge, const DecodeKernel& kernel) {
+  const Problem& problem = work.problem();
   if (problem.batch > kMaxGridSide || problem.kv_heads > kMaxGridSide)
     return unsupported("decode kernels take a batch and KV heads of at most {}", kMaxGridSide);
   if (kernel.splits % merge.cluster != 0) return unsupported("splits must be a multiple of cluster");
   if (problem.is_ragged() && merge.cluster > 1) return unsupported("a ragged batch needs cluster 1");
-  const int64_t row_tiles = ceil_div(packed_rows(problem), merge.tile_m);
-  const int64_t grid_x = row_tiles * kernel.splits;
+  const int64_t grid_x = work.row_tiles(merge.tile_m, problem.sq) * kernel.splits;
   if (grid_x > INT32_MAX) return unsupported("{} blocks for each KV head are too many: lower splits", grid_x);
 
   Tuning compiled = kernel.tuning;
   compiled.insert(kernel.switches.begin(), kernel.switches.end());
   Launch launch{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
                 .shape = line_shape(grid_x, merge.threads, merge.cluster, merge.shared_bytes()),
-                .arguments = {argument_of(problem, kernel, row_tiles)}};
+                .arguments = {argument_of(work, kernel, merge.tile_m)}};
   launch.shape.grid[1] = problem.kv_heads;
   launch.shape.grid[2] = problem.batch;
   Plan plan{.launches = {std::move(launch)}, .tuning = kernel.tuning};

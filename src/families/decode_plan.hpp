@@ -21,11 +21,29 @@ std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int most_tile_m
 /// Above every other kernel's up to kDecodeRows, and below it from there.
 int decode_suitability(const Problem& problem, const DeviceSpec& device);
 
-/// The query rows of one KV head, in the longest sequence.
-inline int64_t packed_rows(const Problem& problem) { return problem.sq * problem.group(); }
+/// The query rows that can share a block: those of one KV head in the longest sequence, or under top-k of one query.
+inline int64_t packed_rows(const Problem& problem) { return (problem.has_lists() ? 1 : problem.sq) * problem.group(); }
 
-/// From the first key that a query of a sequence sees to the last.
-int64_t longest_key_span(const Problem& problem);
+/// The rows and keys that there are to share out. It refers to its problem.
+class DecodeWork {
+ public:
+  explicit DecodeWork(const Problem& problem);
+
+  const Problem& problem() const { return problem_; }
+  /// The most keys that one sequence's blocks cover; under top-k, the most slots.
+  int64_t longest_span() const { return longest_span_; }
+  /// Of one KV head, in a sequence of so many queries.
+  int64_t row_tiles(int tile_m, int64_t queries) const;
+  /// The blocks of a grid with no splits.
+  int64_t units(int tile_m) const;
+  /// Summed over those blocks.
+  int64_t keys_in_all(int tile_m) const;
+
+ private:
+  const Problem& problem_;
+  std::vector<int64_t> spans_;  ///< of each distinct sequence
+  int64_t longest_span_;
+};
 
 int decode_tile_m(const Problem& problem, const Tuning& requested);
 
@@ -34,8 +52,7 @@ struct KeySplit {
   int cluster;
 };
 
-/// For a kernel that needs `steps` stages for all the keys.
-KeySplit choose_split(const Problem& problem, int tile_m, int64_t steps, const Tuning& requested,
+KeySplit choose_split(const DecodeWork& work, int tile_m, int tile_n, const Tuning& requested,
                       const DeviceSpec& device);
 
 struct DecodeKernel {
@@ -49,6 +66,6 @@ struct DecodeKernel {
 };
 
 /// A plan of one launch, whose first argument is the DecodeParams.
-OrUnsupported<Plan> plan_decode(const Problem& problem, const abi::MergeLayout& merge, const DecodeKernel& kernel);
+OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& merge, const DecodeKernel& kernel);
 
 }  // namespace fmha

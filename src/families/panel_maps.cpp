@@ -4,6 +4,7 @@
 
 #include "abi/panels.hpp"
 #include "core/math.hpp"
+#include "families/attention_arguments.hpp"
 #include "problem/layout.hpp"
 
 namespace fmha {
@@ -54,11 +55,9 @@ TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const T
 }  // namespace
 
 std::optional<Unsupported> check_tma_limits(const Problem& problem) {
-  constexpr int64_t kAlignedKeys = 8;
-  if (problem.v_layout == VLayout::kTransposed && first_mapped_key(problem) % kAlignedKeys != 0)
-    return unsupported(
-        "kernels that load a transposed V by TMA need the first window to start on a multiple of {} keys",
-        kAlignedKeys);
+  if (const int first = static_cast<int>(first_mapped_key(problem)); operands_of(problem).aligned_key(first) != first)
+    return unsupported("TMA reads a transposed V from a multiple of 16 bytes, and the first window starts at key {}",
+                       first);
   return std::nullopt;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/math.hpp"
 #include "families/attention_arguments.hpp"
 #include "families/decode_plan.hpp"
 #include "families/panel_maps.hpp"
@@ -15,14 +14,14 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   if (auto why = check_tma_limits(problem)) return *why;
   const abi::PipelineLayout layout = choose_pipeline(problem, requested, device);
   const int tile_m = decode_tile_m(problem, requested);
-  const int64_t steps = ceil_div(longest_key_span(problem), abi::kUmmaKeys);
-  auto [splits, cluster] = choose_split(problem, tile_m, steps, requested, device);
+  const DecodeWork work(problem);
+  auto [splits, cluster] = choose_split(work, tile_m, abi::kUmmaKeys, requested, device);
   if (layout.merge(tile_m, cluster).shared_bytes() > device.shared_bytes_per_block)
     cluster = tuned(requested, "cluster", 1);
 
   Tuning tuning = tuning_of(layout);
   tuning.insert({{"tile_m", tile_m}, {"cluster", cluster}});
-  OrUnsupported<Plan> result = plan_decode(problem, layout.merge(tile_m, cluster),
+  OrUnsupported<Plan> result = plan_decode(work, layout.merge(tile_m, cluster),
                                            {.path = "sm100/decode.cu",
                                             .entry = "sm100_decode",
                                             .splits = splits,

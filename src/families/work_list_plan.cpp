@@ -12,11 +12,6 @@ namespace {
 constexpr const char* kValues = "partial_values";
 constexpr const char* kLogSums = "partial_log_sums";
 
-Workspace table_of(std::string name, const std::vector<abi::WorkItem>& items) {
-  const auto bytes = std::as_bytes(std::span(items));
-  return {std::move(name), std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
-}
-
 void set_partials(Argument& argument, size_t offset_bytes, int rows) {
   std::memcpy(&argument.bytes[offset_bytes + offsetof(abi::Partials, rows)], &rows, sizeof rows);
   argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::Partials, values), kValues));

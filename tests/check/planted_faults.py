@@ -61,7 +61,7 @@ FAULTS = [
     Fault("Causal aligned top left", "mask-misaligned", CAUSAL, {KEY_END: "least(position + 1, keys)"}),
     Fault("Causal mask ignored", "mask-ignored", CAUSAL, {KEY_END: "keys"}),
     Fault("Unseen keys loaded", "reads-unused", f"{DECODE} --sk 389 --mask causal-top-left",
-          {"row < rows ? bytes : 0": "row < rows || kMatrix.rows > 16 ? bytes : 0"}),
+          {"row_of(pass) < rows}": "true}"}),
     Fault("One tile dropped", "tile-dropped", FLAT,
           {MASKING: MASKING + " if (key == 128) Mask<QuadLayout>{0, 0}.apply(scores_, key);"}),
     Fault("Stale K tile", "stale-k", FLAT, {"params.k, by_rows)": f"params.k, {NEXT_TILE_AT_1})"}),
@@ -91,9 +91,9 @@ FAULTS = [
     Fault("Softcap without its tanh", "softcap-ignored", f"{FLAT} --softcap 50",
           {"fmaf(rcp(ex2(scores[i] * shape.cap_slope) + 1), -2, 1)": "scores[i] * shape.cap_slope * kLn2 / 2"}),
     Fault("Ragged KV length ignored", "length-ignored", f"{DECODE} --kv-lens 389,200",
-          {"shape.keys = load_constant_word": "load_constant_word", "shape.diagonal = load_": "load_"}),
+          {"shape.keys = sequence.keys;": "", "shape.diagonal = sequence.diagonal;": ""}),
     Fault("Slot within a page ignored", "unknown", f"{DECODE} --sk 389 --page-size 16",
-          {"params.page_size.remainder(key)": "0"}),
+          {"pages.size.remainder(key)": "0"}),
 ]  # fmt: skip
 
 

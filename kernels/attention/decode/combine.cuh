@@ -3,6 +3,7 @@
 #include "attention/decode/share.cuh"
 #include "attention/logits.cuh"
 #include "attention/merge.cuh"
+#include "attention/scales.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/memory.cuh"
 
@@ -129,9 +130,10 @@ class Combiner {
       scale_rows<RowLayout>(merged.values, {total.inverse_sum});
       merged.log2_sum = total.log2_sum;
     }
+    scale_rows<RowLayout>(merged.values, {load_scale(share_.shape, kScaleOfV)});
     store_global(share_.row_address(params_.outputs.o, row) + column * kElementBytes,
-                 pack_pair<kElement>(merged.values[0], merged.values[1]),
-                 pack_pair<kElement>(merged.values[2], merged.values[3]));
+                 pack_pair<kOperands.output()>(merged.values[0], merged.values[1]),
+                 pack_pair<kOperands.output()>(merged.values[2], merged.values[3]));
     if (column == 0) store_global(share_.row_address(params_.outputs.lse, row), merged.log2_sum * kLn2);
   }
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "abi/attention.hpp"
+#include "attention/operands.cuh"
+#include "ptx/memory.cuh"
+
+namespace fmha {
+
+/// Where a key lies. K and V that are not paged count as one page for each sequence.
+struct KeyPlace {
+  int page;
+  int row;
+};
+
+FMHA_DEVICE KeyPlace place_of(const Pages& pages, int batch, int key) {
+  if constexpr (!kOperands.paged) return {batch, key};
+  const u64 table = pages.table + i64{batch} * pages.per_sequence * sizeof(i32);
+  return {i32(load_constant_word(table + u32(pages.size.quotient(key)) * sizeof(i32))), pages.size.remainder(key)};
+}
+
+}  // namespace fmha
