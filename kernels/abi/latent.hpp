@@ -19,9 +19,8 @@ struct LatentConfig {
 
   Operands operands;
   int stages;
-  int cluster;      ///< blocks that share each load of K
-  int late_halves;  ///< whose P V waits for the next Q K, so as to run under the softmax
-  bool prefetch;    ///< K is brought into the L2 a step before its stage is free
+  int cluster;   ///< blocks that share each load of K
+  bool streams;  ///< no other cluster reads the same keys, so the L2 need not keep them
 
   constexpr int half_columns() const { return operands.hdv / kHalves; }
   constexpr Panels stage() const { return {kSide, operands.hdv + Panels::kColumns}; }
@@ -46,8 +45,9 @@ struct LatentConfig {
   constexpr int key_barriers_offset(int half) const {
     return present_offset(stages, 0) + half * ring_barrier_bytes(stages);
   }
-  constexpr int prob_barriers_offset(int half) const { return key_barriers_offset(kHalves + half); }
-  constexpr int shared_bytes() const { return prob_barriers_offset(kHalves); }
+  /// Only their "full" barriers are used.
+  constexpr int prob_barriers_offset() const { return key_barriers_offset(kHalves); }
+  constexpr int shared_bytes() const { return prob_barriers_offset() + ring_barrier_bytes(stages); }
 };
 
 struct LatentParams {

@@ -4,6 +4,18 @@
 
 namespace fmha {
 
+enum class L2Policy { kNormal, kEvictFirst };
+
+/// The operand of `.L2::cache_hint`.
+FMHA_DEVICE u64 cache_hint(L2Policy policy) {
+  u64 hint;
+  if (policy == L2Policy::kEvictFirst)
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(hint));
+  else
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(hint));
+  return hint;
+}
+
 FMHA_DEVICE float load_shared_float(SharedAddress from) {
   float value;
   asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(from) : "memory");

@@ -2,6 +2,7 @@
 
 #include "abi/panels.hpp"
 #include "ptx/mbarrier.cuh"
+#include "ptx/memory.cuh"
 
 namespace fmha {
 
@@ -43,6 +44,26 @@ FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const Box
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
       "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier.address), "h"(ranks)
+      : "memory");
+}
+
+/// The same two, with a hint for the L2.
+FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
+                          L2Policy policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier.address), "l"(cache_hint(policy))
+      : "memory");
+}
+
+FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
+                               unsigned short ranks, L2Policy policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(to),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier.address), "h"(ranks),
+      "l"(cache_hint(policy))
       : "memory");
 }
 

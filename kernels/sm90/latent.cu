@@ -7,7 +7,8 @@
 //
 // Barrier           Waits for                                                  Then
 // full, each half   each warp of its summer, and the bytes that they load      Q K runs, or Q goes into registers
-// probs, each half  each warp of the scorer to store P and the factors         its summer runs P V, or writes O
+// probs             each warp of the scorer to store P and the factors, and    the summers run P V, under the next
+//                   to issue the next Q K                                      softmax; or they write O
 // empty, each half  each warp of its summer in the whole cluster; the second   the half is loaded again
 //                   half holds P, and so waits for the first's summer too
 // scorer (named)    each warp of the scorer to have read the stage             P or the rest of Q is stored or read

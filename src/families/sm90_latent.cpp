@@ -56,18 +56,16 @@ Argument argument_of(const Problem& problem) {
 }
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const int cluster = tuned(requested, "cluster", cluster_for(problem));
+  const bool read_once = problem.sq * problem.group() <= int64_t{cluster} * Config::kSide;
   const Config config{.operands = operands_of(problem),
                       .stages = tuned(requested, "stages", 3),
-                      .cluster = tuned(requested, "cluster", cluster_for(problem)),
-                      .late_halves = tuned(requested, "late_halves", 1),
-                      .prefetch = tuned(requested, "prefetch", 0) != 0};
+                      .cluster = cluster,
+                      .streams = tuned(requested, "streams", read_once) != 0};
   const WorkRules rules = rules_for(problem, config, requested, device);
   const WorkSchedule schedule = schedule_work(problem, rules);
 
-  Plan plan{.tuning = {{"stages", config.stages},
-                       {"cluster", config.cluster},
-                       {"late_halves", config.late_halves},
-                       {"prefetch", config.prefetch}}};
+  Plan plan{.tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}}};
   add_scheduled_launch(plan, problem, schedule,
                        {.kernel = {"sm90/latent.cu", "sm90_latent", kernel_defines(problem, plan.tuning)},
                         .shape = line_shape(int64_t{schedule.workers} * config.cluster, Config::kThreads,
@@ -91,9 +89,7 @@ Family sm90_latent() {
                       .lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kTransposedV}},
           .axes = {{"stages", "buffers for 64 keys", 2, 5},
                    {"cluster", "blocks that share keys by multicast", 1, 2},
-                   {"late_halves", "halves of P V that wait for the next Q K, to run under the softmax", 0,
-                    Config::kHalves},
-                   {"prefetch", "1 brings keys into the L2 before their stage is free", 0, 1},
+                   {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1},
                    {"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
                    {"sms", "the most SMs to use", 1, 1024}},
           .plan = plan,

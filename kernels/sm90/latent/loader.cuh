@@ -30,7 +30,6 @@ class Loader {
       key = first + lane_index() % kWarpRows < keys.end ? first + lane_index() % kWarpRows : -1;
     }
     locate(rows.batch, key);
-    if (kConfig.prefetch && is_box_) for_each_box([&](int, const BoxCorner& at) { tma_prefetch(params_.k_map, at); });
   }
 
   /// `ring` is this half's, and has the stage's last use behind it.
@@ -91,27 +90,23 @@ class Loader {
     slice_ = load_constant_word(params_.page_table + entry * sizeof(i32));
   }
 
-  /// In one lane. The blocks of a cluster share out the warps' boxes.
-  template <class Body>
-  FMHA_DEVICE void for_each_box(Body body) const {
-    if (warp_ % kConfig.cluster != block_rank()) return;
+  /// The blocks of a cluster share out the warps' boxes.
+  FMHA_DEVICE void load_boxes(const StageRing& ring) const {
     const int row = uniform(row_), kv_head = uniform(items_.rows().kv_head), slice = uniform(slice_);
     if (!elect_one()) return;
+    ring.full().arrive_expecting(panels() * kWarpRows * Panels::kRowBytes);
+    if (warp_ % kConfig.cluster != block_rank()) return;
+    constexpr L2Policy kPolicy = kConfig.streams ? L2Policy::kEvictFirst : L2Policy::kNormal;
 #pragma unroll
-    for (int panel = 0; panel < kMostPanels; ++panel)
-      if (panel < panels())
-        body(panel, BoxCorner{(half_ * kHalfPanels + panel) * Panels::kColumns, row, kv_head, slice});
-  }
-
-  FMHA_DEVICE void load_boxes(const StageRing& ring) const {
-    if (elect_one()) ring.full().arrive_expecting(panels() * kWarpRows * Panels::kRowBytes);
-    for_each_box([&](int panel, const BoxCorner& at) {
+    for (int panel = 0; panel < kMostPanels; ++panel) {
+      if (panel == panels()) break;
       const SharedAddress to = half_of(ring) + panel * kStage.panel_bytes() + warp_ * kWarpRows * Panels::kRowBytes;
+      const BoxCorner at{(half_ * kHalfPanels + panel) * Panels::kColumns, row, kv_head, slice};
       if constexpr (kConfig.cluster == 1)
-        tma_load(to, params_.k_map, at, ring.full());
+        tma_load(to, params_.k_map, at, ring.full(), kPolicy);
       else
-        tma_multicast(to, params_.k_map, at, ring.full(), (1 << kConfig.cluster) - 1);
-    });
+        tma_multicast(to, params_.k_map, at, ring.full(), (1 << kConfig.cluster) - 1, kPolicy);
+    }
   }
 
   /// Each lane gives the address of its `own_row()`, or 0 for a row of zeros.

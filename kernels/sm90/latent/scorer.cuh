@@ -17,7 +17,7 @@ class Scorer {
         first_row_(warp * kWarpRows),
         items_(params),
         keys_(shared.keys()),
-        late_(shared.keys()),
+        probs_(Shared::probs(keys_)),
         softmax_(params.shape.scale_log2) {}
 
   FMHA_DEVICE void run() {
@@ -36,9 +36,9 @@ class Scorer {
         else if ((kOperands.window && block < plain_begin) || block >= plain_end)
           mask_range(scores, block);
         hand_over(scores);
-        announce<0, kEarlyHalves>(keys_);
+        keys_.advance();
       }
-      announce<kEarlyHalves, kHalves>(late_);
+      announce();
       inverse_sums = finish_rows(items_.blocks().part);
     }
   }
@@ -52,7 +52,6 @@ class Scorer {
 
   static constexpr int kStepColumns = Panels::kStepColumns;
   static constexpr int kHeldSteps = kConfig.held_steps();
-  static constexpr int kEarlyHalves = kHalves - kConfig.late_halves;
   static constexpr int kSlackLog2 = 8;
   static constexpr int kScorerBarrier = 1;
 
@@ -76,8 +75,8 @@ class Scorer {
       stmatrix(shared_.q_rest(step) + in_strips, ldmatrix(square(first, step * kStepColumns)));
 #pragma unroll
     for (int step = 0; step < kHeldSteps; ++step) queries_[step] = ldmatrix(square(first, step * kStepColumns));
-    announce<0, kEarlyHalves>(keys_);
-    announce<kEarlyHalves, kHalves>(late_);
+    keys_.advance();
+    announce();
     fence_proxy_async();
     named_barrier_sync(kScorerBarrier, kWarpgroupThreads);
   }
@@ -107,7 +106,7 @@ class Scorer {
     const bool may_be_copied = kOperands.lists || kOperands.paged || is_last;  // by cp.async
     multiply<0>(scores, may_be_copied);
     multiply<1>(scores, may_be_copied);
-    if (follows_block) announce<kEarlyHalves, kHalves>(late_);
+    if (follows_block) announce();
     wgmma_wait<0>(scores);
     return scores;
   }
@@ -181,14 +180,12 @@ class Scorer {
       if (QuadLayout::quad_lane() == 0) store_shared(shared_.factor(keys_, row_in_block(row)), values[row]);
   }
 
-  /// Lets the summers of some halves at a stage, and moves on.
-  template <int kBegin, int kEnd>
-  FMHA_DEVICE static void announce(StageRing& ring) {
+  /// Lets the summers at the next stage. That waits until the Q K after it is issued, or their P V would run before
+  /// that and leave the tensor cores idle during the softmax.
+  FMHA_DEVICE void announce() {
     __syncwarp();
-#pragma unroll
-    for (int half = kBegin; half < kEnd; ++half)
-      if (lane_index() == 0) Shared::probs(ring.beside(half)).full().arrive();
-    ring.advance();
+    if (lane_index() == 0) probs_.full().arrive();
+    probs_.advance();
   }
 
   const Params& params_;
@@ -196,7 +193,7 @@ class Scorer {
   int first_row_;
   Items items_;
   StageRing keys_;
-  StageRing late_;  ///< a stage behind, until the next Q K is issued
+  StageRing probs_;
   Softmax<QuadLayout, kElement> softmax_;
   Registers<Words4, kHeldSteps> queries_;
 };

@@ -10,11 +10,8 @@ namespace fmha::latent {
 
 using Params = LatentParams;
 
-constexpr LatentConfig kConfig{.operands = kOperands,
-                               .stages = FMHA_STAGES,
-                               .cluster = FMHA_CLUSTER,
-                               .late_halves = FMHA_LATE_HALVES,
-                               .prefetch = FMHA_PREFETCH};
+constexpr LatentConfig kConfig{
+    .operands = kOperands, .stages = FMHA_STAGES, .cluster = FMHA_CLUSTER, .streams = FMHA_STREAMS};
 constexpr int kSide = LatentConfig::kSide;
 constexpr int kHalves = LatentConfig::kHalves;
 constexpr int kWarpRows = LatentConfig::kWarpRows;
@@ -37,14 +34,14 @@ struct Shared {
 
   /// The first half's. All the rings move in step, so one place serves for them all.
   FMHA_DEVICE StageRing keys() const { return StageRing(base + kConfig.key_barriers_offset(0)); }
-  FMHA_DEVICE static StageRing probs(const StageRing& keys) { return keys.beside(kHalves); }
+  FMHA_DEVICE static StageRing probs(const StageRing& keys, int half = 0) { return keys.beside(kHalves - half); }
 
   FMHA_DEVICE void init_barriers() const {
 #pragma unroll
     for (int half = 0; half < kHalves; ++half) {
       keys().beside(half).init((1 + half) * kConfig.cluster * kWarpgroupWarps, kWarpgroupWarps);
-      probs(keys().beside(half)).init(1, kWarpgroupWarps);
     }
+    probs(keys()).init(1, kWarpgroupWarps);
     fence_mbarrier_init();
   }
 };

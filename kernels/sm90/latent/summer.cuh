@@ -57,7 +57,7 @@ class Summer {
   /// Returns the stage's factors.
   FMHA_DEVICE PerRow<QuadLayout> begin_stage() {
     loader_.look_ahead();
-    Shared::probs(keys_).wait_full();
+    Shared::probs(keys_, half_).wait_full();
     return {load_shared_float(shared_.factor(keys_, row_in_block(0))),
             load_shared_float(shared_.factor(keys_, row_in_block(1)))};
   }
@@ -88,9 +88,11 @@ class Summer {
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
       const PackedRows rows = items_.block_rows();
-      store_row<kElement>(
-          rows.address(params_.outputs.o, params_.shape, row_in_block(row)) + half_ * kColumns * kElementBytes,
-          row_in_block(row) < rows.count ? kColumns : 0, output, row, factors[row]);
+      // With the test on the address, ptxas does not work that out again for each store, and spill.
+      const u64 address =
+          row_in_block(row) < rows.count ? rows.address(params_.outputs.o, params_.shape, row_in_block(row)) : 0;
+      store_row<kElement>(address + half_ * kColumns * kElementBytes, address != 0 ? kColumns : 0, output, row,
+                          factors[row]);
     }
   }
 
