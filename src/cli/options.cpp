@@ -1,7 +1,6 @@
 #include "cli/options.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <filesystem>
 #include <limits>
@@ -12,6 +11,7 @@
 #include "config/expand.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "run/declarations.hpp"
 
 namespace fmha {
 namespace {
@@ -62,34 +62,6 @@ std::vector<std::string> pattern_list(const Setting& inputs) {
     if (std::ranges::find(names, name) == names.end()) names.push_back(name);
   }
   return names;
-}
-
-/// A word of --declare, and the declaration that it turns from its default.
-struct DeclarationWord {
-  const char* word;
-  bool Declarations::* field;
-};
-
-constexpr std::array kDeclarationWords{DeclarationWord{"prescaled-q", &Declarations::prescales_q},
-                                       DeclarationWord{"nondeterministic", &Declarations::deterministic},
-                                       DeclarationWord{"reads-unseen-keys", &Declarations::bears_unseen_nan}};
-
-Declarations declarations_of(const Setting& list) {
-  std::vector<std::string> known(kDeclarationWords.size());
-  std::ranges::transform(kDeclarationWords, known.begin(), &DeclarationWord::word);
-  Declarations declares;
-  for (const std::string& word : list.words()) {
-    const auto field = kDeclarationWords.at(list.parse_choice(word, known)).field;
-    declares.*field = !(Declarations{}.*field);
-  }
-  return declares;
-}
-
-std::string words_of(const Declarations& declares) {
-  std::vector<std::string> words;
-  for (const auto& [word, field] : kDeclarationWords)
-    if (declares.*field != Declarations{}.*field) words.emplace_back(word);
-  return join(words, ",");
 }
 
 /// The files that a command reads, which no output may replace.
@@ -200,7 +172,7 @@ std::string command_line(std::vector<std::string> words, const Method& method) {
 
 std::string repro_command(const Result& result, const Method& method) {
   std::vector<std::string> words = flags_for(result.problem.value());
-  words.insert(words.end(), {"--kernel", result.kernel});
+  words.insert(words.end(), {"--kernel", result.request.kernel == kAutoKernel ? result.kernel : result.request.kernel});
   std::ranges::copy(flags_for(result.request.tuning), std::back_inserter(words));
   words.insert(words.end(), {"--device", result.device});
   return command_line(std::move(words), method);

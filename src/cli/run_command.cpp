@@ -13,6 +13,7 @@
 #include "config/config_file.hpp"
 #include "config/expand.hpp"
 #include "core/text.hpp"
+#include "plugins/naming.hpp"
 #include "report/terminal.hpp"
 #include "results/store.hpp"
 #include "run/lineup.hpp"
@@ -34,6 +35,7 @@ struct SweepRequest {
   RunOptions run;
   SessionOptions session;
   SourceFiles sources;
+  Plugins plugins;
   std::vector<std::string> filters;
   int64_t shard = 1;
   int64_t shards = 1;
@@ -51,14 +53,16 @@ void read_shard(const Setting& shard, SweepRequest& request) {
 /// Also finds out whether the peer is wanted, and whether there can be several dumps.
 void check_candidates(const std::vector<Settings>& sources, SweepRequest& request) {
   for (const Settings& settings : sources)
-    for (const auto& [name, setting] : settings.tuning()) require_tuning_axis(name, setting);
+    for (const auto& [name, setting] : settings.tuning())
+      require_tuning_axis(name, setting, request.products, request.plugins);
   size_t results = 0;
   for (const Product& product : request.products) {
-    const std::vector<std::string> kernels = kernels_named(product.kernels);
+    const std::vector<std::string> kernels = kernels_named(product.kernels, request.plugins);
     request.session.wants_peer |= std::ranges::find(kernels, kPeerKernel) != kernels.end();
     results += product.problems.size() * kernels.size() * product.tunings.size();
   }
   request.run.dump_per_result = results > 1;
+  for (const auto& [name, plugin] : request.plugins) request.session.starts_slowly |= plugin->starts_slowly();
 }
 
 SweepRequest read_request(const Arguments& arguments) {
@@ -79,6 +83,7 @@ SweepRequest read_request(const Arguments& arguments) {
     for (Settings& settings : sources) settings = recorded.overridden_by(settings);
   }
   request.products = expand(sources, loaded);
+  request.plugins = take_plugins(request.products);
   check_candidates(sources, request);
 
   const Setting* folder = arguments.find("kernel-dir");
@@ -104,7 +109,7 @@ void require_peer(const SweepRequest& request, const Session& session) {
 }
 
 std::vector<Batch> select_batches(const SweepRequest& request, const Session& session, Report& report) {
-  std::vector<Batch> batches = line_up(request.products, session.device(), session.why_no_peer());
+  std::vector<Batch> batches = line_up(request.products, session.device(), session.why_no_peer(), request.plugins);
   const std::string example = batches.front().front().id;
   filter(batches, request.filters);
   if (batches.empty()) throw InputError("--filter matches no id; ids look like {}", example);
@@ -161,7 +166,7 @@ Exit run(const Arguments& arguments) {
   const Destinations destinations(arguments, other_files);
 
   Session session(request.session, [&](std::shared_ptr<Device> device) {
-    return attention_runner(std::move(device), request.run, request.sources);
+    return attention_runner(std::move(device), request.run, request.sources, request.plugins);
   });
   announce(session, request.session);
   require_peer(request, session);
@@ -184,7 +189,8 @@ Exit run(const Arguments& arguments) {
 
   if (!arguments.is_on("resume")) set_journal_aside(destinations.report_file());
   if (run_sweep(session, std::move(batches), request.run, report, destinations.report_file())) {
-    if (arguments.is_on("shrink")) shrink_failures(report, request.run, request.session, request.sources);
+    if (arguments.is_on("shrink"))
+      shrink_failures(report, request.run, request.session, request.sources, request.plugins);
     return conclude(report, request, destinations);
   }
   destinations.publish(report);

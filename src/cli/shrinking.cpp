@@ -33,11 +33,11 @@ std::string failing_inputs(const Result& result) {
   return failed == result.check->comparisons.end() ? "" : failed->inputs;
 }
 
-Result smallest_like(const Result& failure, Session& session, const InterruptWatch& interrupt) {
+Result smallest_like(const Result& failure, Session& session, const Plugins& plugins, const InterruptWatch& interrupt) {
   Result smallest = failure;
   const auto fails = [&](const Case& smaller) {
     const Product product{{smaller.problem}, {"--kernel", {failure.kernel}}, {smaller.tuning}};
-    std::vector<Batch> batches = line_up({product}, session.device(), session.why_no_peer());
+    std::vector<Batch> batches = line_up({product}, session.device(), session.why_no_peer(), plugins);
     if (interrupt.has_fired() || batches.front().front().status == Status::kUnsupported) return false;
     bool alike = false;
     const auto finished = [&](Result result) {
@@ -53,7 +53,8 @@ Result smallest_like(const Result& failure, Session& session, const InterruptWat
 
 }  // namespace
 
-void shrink_failures(Report& report, RunOptions options, SessionOptions where, const SourceFiles& sources) {
+void shrink_failures(Report& report, RunOptions options, SessionOptions where, const SourceFiles& sources,
+                     const Plugins& plugins) {
   std::set<decltype(kind_of({}))> kinds;
   std::vector<Result*> failures;
   for (Result& result : report.results)
@@ -65,12 +66,13 @@ void shrink_failures(Report& report, RunOptions options, SessionOptions where, c
   where.simulator.trace_path.clear();
   if (std::ranges::none_of(failures, [](const Result* result) { return failing_inputs(*result) == "timed"; }))
     options.timing.reset();
-  Session session(
-      where, [&](std::shared_ptr<Device> device) { return attention_runner(std::move(device), options, sources); });
+  Session session(where, [&](std::shared_ptr<Device> device) {
+    return attention_runner(std::move(device), options, sources, plugins);
+  });
   const InterruptWatch interrupt;
   for (Result* failure : failures) {
     note(fmt::format("shrinking {}", failure->id));
-    const Result smallest = smallest_like(*failure, session, interrupt);
+    const Result smallest = smallest_like(*failure, session, plugins, interrupt);
     Method method = report.method;
     if (const std::string inputs = failing_inputs(smallest); !inputs.empty() && inputs != "timed")
       method["inputs"] = inputs;

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "config/json_node.hpp"
+#include "config/kernel_file.hpp"
 #include "config/model.hpp"
 #include "core/embedded.hpp"
 #include "core/error.hpp"
@@ -28,6 +29,16 @@ const Key& key_of(const JsonNode& member) {
   member.fail("unknown key; " + suggest(member.key, names));
 }
 
+std::vector<std::string> kernels_from(const fs::path& folder, const Setting& kernels) {
+  std::vector<std::string> words = kernels.words();
+  for (std::string& word : words)
+    if (std::optional<KernelFile> file = KernelFile::parse(word)) {
+      file->path = folder / file->path;
+      word = file->text();
+    }
+  return words;
+}
+
 void add_member(Settings& settings, const JsonNode& member, const fs::path& folder) {
   const Key& key = key_of(member);
   if (member.kind == JsonNode::Kind::kNull) return;
@@ -40,10 +51,11 @@ void add_member(Settings& settings, const JsonNode& member, const fs::path& fold
   if (key.name == "load")
     for (std::string& text : setting.texts)
       if (!enum_named<Duty>(to_lower(text))) text = folder / text;
+  if (key.name == "kernel") setting.texts = kernels_from(folder, setting);
   settings.add(key, setting);
 }
 
-std::vector<Settings> read_cases(const JsonNode& list) {
+std::vector<Settings> read_cases(const JsonNode& list, const fs::path& folder) {
   if (list.items().empty()) list.fail("the list of cases is empty");
   std::vector<Settings> cases;
   for (const JsonNode& item : list.items()) {
@@ -51,7 +63,7 @@ std::vector<Settings> read_cases(const JsonNode& list) {
     for (const JsonNode& member : item.members()) {
       if (plain_name(member.key) == "cases") member.fail("a case cannot hold cases");
       if (!key_of(member).is_axis()) member.fail("this holds for the whole run: move it out of the case");
-      add_member(settings, member, {});
+      add_member(settings, member, folder);
     }
   }
   return cases;
@@ -72,20 +84,22 @@ std::vector<Settings> Config::products(const Settings& flags) const {
 
 Config parse_config(std::string_view bytes, const std::string& source) {
   const JsonNode root = parse_json(bytes, source);
-  if (root.kind == JsonNode::Kind::kList) return {.cases = read_cases(root)};
+  const fs::path folder = fs::path(source).parent_path();
+  if (root.kind == JsonNode::Kind::kList) return {.cases = read_cases(root, folder)};
   if (root.find("results") != nullptr) root.fail("this is a report, not a config: see 'fmha-bench report --help'");
-  if (root.find("entry") != nullptr) root.fail("this is a manifest, not a config: see 'fmha-bench launch --help'");
+  if (root.find("entry") != nullptr)
+    root.fail("this is a manifest, not a config: give it to --kernel, or to 'fmha-bench launch'");
 
   Config config;
   for (const JsonNode& member : root.members()) {
     const std::string name = plain_name(member.key);
     if (name == "cases" && !config.cases.empty()) member.fail("the cases are given twice: keep one list");
     if (name == "cases")
-      config.cases = read_cases(member);
+      config.cases = read_cases(member, folder);
     else if (name == "schema")
       check_schema(member);
     else
-      add_member(config.shared, member, fs::path(source).parent_path());
+      add_member(config.shared, member, folder);
   }
   return config;
 }

@@ -37,7 +37,7 @@ const std::vector<Key>& keys() {
       {"q-lens", kProblem, "N,N,...", "One ragged batch: the queries of each sequence [sq each]"},
       {"kv-lens", kProblem, "N,N,...", "And their keys [--q-lens]"},
 
-      {"kernel", kCandidate, "LIST", "Names, globs, auto, all or cudnn [auto]", {"kernels"}},
+      {"kernel", kCandidate, "LIST", "Names, globs, auto, all, cudnn, or your own: FILE.json, FILE.so, FILE.py:NAME [auto]", {"kernels"}},
       {"tile-m", kCandidate, "LIST", "Query rows in a tile [tuned]"},
       {"tile-n", kCandidate, "LIST", "Keys in a tile [tuned]"},
       {"stages", kCandidate, "LIST", "Pipeline stages [tuned]"},
@@ -47,7 +47,7 @@ const std::vector<Key>& keys() {
       {"inputs", kCheck, "LIST", "Input patterns ('list inputs'), or all [all but classic and flat]"},
       {"seed", kCheck, "N", "Seed of the inputs [1]"},
       {"min-cosine", kCheck, "X", "Least cosine with the reference [0.999]"},
-      {"declare", kCheck, "LIST", "What an edited kernel may do: prescaled-q, nondeterministic, reads-unseen-keys"},
+      {"declare", kCheck, "LIST", "What your kernel may do: prescaled-q, nondeterministic, reads-unseen-keys"},
       {"schedules", kCheck, "N", "Orders of execution to try on the simulator [1]"},
       {"schedule-seed", kCheck, "N", "Seed of the first of those [0]"},
       {"load", kCheck, "FILE", "Take the inputs from a safetensors file; 'burst' or 'sustained' sets --duty"},
@@ -60,7 +60,7 @@ const std::vector<Key>& keys() {
 
       {"device", kExecution, "NAME", "auto, cuda[:N], cuda:all, sim:sm80, sim:sm90, sim:sm100 [auto]"},
       {"jobs", kExecution, "N", "Cases to run at once on the simulator [1]"},
-      {"timeout", kExecution, "SECONDS", "A launch that takes longer is a hang [GPU 30, simulator 3600]"},
+      {"timeout", kExecution, "SECONDS", "A launch that takes longer is a hang [GPU 30, with Python 300, simulator 3600]"},
   };
   // clang-format on
   return kKeys;

@@ -11,6 +11,7 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "families/family.hpp"
+#include "run/declarations.hpp"
 #include "run/estimate.hpp"
 #include "run/job/tools.hpp"
 #include "run/profile.hpp"
@@ -18,10 +19,10 @@
 namespace fmha {
 namespace {
 
-std::vector<std::string> all_kernels() {
-  std::vector<std::string> names;
-  for (const Family& family : families()) names.emplace_back(family.name);
-  names.emplace_back(kPeerKernel);
+std::set<std::string> family_axes() {
+  std::set<std::string> names;
+  for (const Family& family : families())
+    for (const TuningAxis& axis : family.axes) names.emplace(axis.name);
   return names;
 }
 
@@ -31,7 +32,7 @@ void mark_unsupported(Result& blank, const std::string& reason) {
 }
 
 Result blank_for(const Problem& problem, const Request& request, const DeviceSpec& device,
-                 const std::string& why_no_peer) {
+                 const std::string& why_no_peer, const Plugins& plugins) {
   Result blank{.problem = problem,
                .kernel = request.kernel,
                .tuning = request.tuning,
@@ -44,11 +45,17 @@ Result blank_for(const Problem& problem, const Request& request, const DeviceSpe
     else
       mark_unsupported(blank, chosen.why().reason);
   }
-  if (const Family* family = find_family(blank.kernel)) {
-    if (const OrUnsupported<Plan> plan = make_plan(*family, problem, request.tuning, device))
+  const auto foresee = [&](const OrUnsupported<Plan>& plan) {
+    if (plan)
       blank.tuning = plan->tuning;
     else
       mark_unsupported(blank, plan.why().reason);
+  };
+  if (const auto plugin = plugins.find(blank.kernel); plugin != plugins.end()) {
+    blank.request.kernel = plugin->second->request();
+    foresee(plugin->second->preview(problem, request.tuning, device));
+  } else if (const Family* family = find_family(blank.kernel)) {
+    foresee(make_plan(*family, problem, request.tuning, device));
   } else if (blank.kernel == kPeerKernel && !why_no_peer.empty()) {
     mark_unsupported(blank, why_no_peer);
   }
@@ -56,15 +63,30 @@ Result blank_for(const Problem& problem, const Request& request, const DeviceSpe
   return blank;
 }
 
-std::vector<Request> requests_of(const Product& product) {
+/// Plug-ins and families race in one sweep, so each side is asked only for the axes that it has.
+Tuning tuning_for(const std::string& kernel, Tuning tuning, const Plugins& plugins) {
+  if (kernel == kPeerKernel || tuning.empty()) return {};
+  const auto plugin = plugins.find(kernel);
+  const std::set<std::string> axes = plugin == plugins.end() ? family_axes() : plugin->second->tuning_axes();
+  std::erase_if(tuning, [&](const auto& axis) { return !axes.contains(axis.first); });
+  return tuning;
+}
+
+std::vector<Request> requests_of(const Product& product, const Plugins& plugins) {
   std::vector<Request> requests;
-  for (const std::string& kernel : kernels_named(product.kernels)) {
-    if (kernel == kPeerKernel)
-      requests.push_back({kernel});
-    else
-      for (const Tuning& tuning : product.tunings) requests.push_back({kernel, tuning});
-  }
+  for (const std::string& kernel : kernels_named(product.kernels, plugins))
+    for (const Tuning& tuning : product.tunings)
+      if (Request request{kernel, tuning_for(kernel, tuning, plugins)}; requests.empty() || requests.back() != request)
+        requests.push_back(std::move(request));
   return requests;
+}
+
+OrUnsupported<Alternatives> candidates_from(const Plugin& plugin, const Declarations& declares, const Entrant& entrant,
+                                            const Problem& problem, Device& device) {
+  OrUnsupported<Candidate> candidate = plugin.candidate(problem, entrant.tuning, device);
+  if (!candidate) return candidate.why();
+  candidate->declares = combined(candidate->declares, declares);
+  return Alternatives{std::move(*candidate)};
 }
 
 OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const Declarations& declares,
@@ -80,10 +102,21 @@ OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const De
 
 }  // namespace
 
-std::vector<std::string> kernels_named(const Setting& names) {
-  std::vector<std::string> known = all_kernels();
+std::vector<std::string> builtin_kernels() {
+  std::vector<std::string> names;
+  for (const Family& family : families()) names.emplace_back(family.name);
+  names.emplace_back(kPeerKernel);
+  return names;
+}
+
+std::vector<std::string> kernels_named(const Setting& names, const Plugins& plugins) {
+  std::vector<std::string> known = builtin_kernels();
   std::vector<std::string> kernels;
   for (const std::string& word : names.words()) {
+    if (plugins.contains(word)) {
+      kernels.push_back(word);
+      continue;
+    }
     const std::string pattern = replace_all(to_lower(word), "_", "-");
     const size_t before = kernels.size();
     if (pattern == kAutoKernel) kernels.push_back(pattern);
@@ -96,22 +129,24 @@ std::vector<std::string> kernels_named(const Setting& names) {
   return kernels;
 }
 
-void require_tuning_axis(const std::string& name, const Setting& setting) {
+void require_tuning_axis(const std::string& name, const Setting& setting, const std::vector<Product>& products,
+                         const Plugins& plugins) {
   std::set<std::string> known;
-  for (const Family& family : families())
-    for (const TuningAxis& axis : family.axes) known.emplace(axis.name);
-  if (!known.contains(name))
-    setting.fail(
-        fmt::format("no kernel has the tuning axis '{}'; {}", name, suggest(name, {known.begin(), known.end()})));
+  for (const Product& product : products)
+    for (const std::string& kernel : kernels_named(product.kernels, plugins))
+      known.merge(plugins.contains(kernel) ? plugins.at(kernel)->tuning_axes() : family_axes());
+  if (known.contains(name)) return;
+  setting.fail(fmt::format("no kernel has the tuning axis '{}'; {}", name,
+                           known.empty() ? "those named declare none" : suggest(name, {known.begin(), known.end()})));
 }
 
 std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
-                           const std::string& why_no_peer) {
+                           const std::string& why_no_peer, const Plugins& plugins) {
   std::vector<Batch> batches;
   std::map<std::string, size_t> batch_of_problem;
   std::set<std::string> ids;
   for (const Product& product : products) {
-    const std::vector<Request> requests = requests_of(product);
+    const std::vector<Request> requests = requests_of(product, plugins);
     if (std::cmp_greater(ids.size() + product.problems.size() * requests.size(), kMaxResults))
       throw InputError("the sweep has more results than the limit of {}: shorten an axis, or name fewer kernels",
                        kMaxResults);
@@ -119,7 +154,7 @@ std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpe
       const auto [place, is_new] = batch_of_problem.emplace(id_of(problem), batches.size());
       Batch& batch = is_new ? batches.emplace_back() : batches[place->second];
       for (const Request& request : requests)
-        if (Result blank = blank_for(problem, request, device, why_no_peer); ids.insert(blank.id).second)
+        if (Result blank = blank_for(problem, request, device, why_no_peer, plugins); ids.insert(blank.id).second)
           batch.push_back(std::move(blank));
     }
   }
@@ -172,10 +207,14 @@ SourceFiles sources_from(const std::string& folder) {
   return sources;
 }
 
-BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
+BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources,
+                             const Plugins& plugins) {
   JobTools tools;
-  tools.make = [&sources, options](const Entrant& entrant, const Problem& problem, Device& on) {
-    OrUnsupported<Alternatives> alternatives = candidates_from(sources, options.declares, entrant, problem, on);
+  tools.make = [&sources, plugins, options](const Entrant& entrant, const Problem& problem, Device& on) {
+    OrUnsupported<Alternatives> alternatives =
+        plugins.contains(entrant.kernel)
+            ? candidates_from(*plugins.at(entrant.kernel), options.declares, entrant, problem, on)
+            : candidates_from(sources, options.declares, entrant, problem, on);
     if (alternatives && options.profile)
       for (Candidate& candidate : *alternatives) mark_for_profiler(candidate, entrant.result_id);
     return alternatives;

@@ -8,19 +8,24 @@
 #include "config/expand.hpp"
 #include "plan/device.hpp"
 #include "run/batch.hpp"
+#include "run/plugin.hpp"
 
 namespace fmha {
 
-/// The kernels that these names and globs stand for: families, "auto" and the peer. Throws InputError.
-std::vector<std::string> kernels_named(const Setting& names);
+/// The kernels that these names and globs stand for: families, "auto", the peer and plug-ins. Throws InputError.
+std::vector<std::string> kernels_named(const Setting& names, const Plugins& plugins = {});
 
-/// Throws InputError, with the nearest name, if no kernel has this tuning axis.
-void require_tuning_axis(const std::string& name, const Setting& setting);
+/// The families and the peer.
+std::vector<std::string> builtin_kernels();
+
+/// Throws InputError, with the nearest name, if no kernel that the products may run has this tuning axis.
+void require_tuning_axis(const std::string& name, const Setting& setting, const std::vector<Product>& products,
+                         const Plugins& plugins);
 
 /// One batch for each distinct problem, with one blank for each distinct kernel and tuning, and "auto" resolved. What
 /// cannot run is there too, already marked unsupported. `why_no_peer` is empty if the peer can run.
 std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
-                           const std::string& why_no_peer);
+                           const std::string& why_no_peer, const Plugins& plugins = {});
 
 /// The batch's entrants, less those that are unsupported.
 Job job_of(const Batch& batch);
@@ -36,6 +41,7 @@ std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const De
 SourceFiles sources_from(const std::string& folder);
 
 /// Runs attention batches on this device, with the built-in families compiled from `sources`.
-BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources);
+BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources,
+                             const Plugins& plugins = {});
 
 }  // namespace fmha

@@ -19,11 +19,13 @@ class Range {
 
 void mark_for_profiler(Candidate& candidate, const std::string& label) {
   candidate.bind = [bind = std::move(candidate.bind), label](const Bindings& buffers) -> Call {
-    return [call = bind(buffers), label] {
+    Call call = bind(buffers);
+    call.enqueue = [enqueue = std::move(call.enqueue), label] {
       const Range tool("fmha-bench");
       const Range result(label);
-      call();
+      enqueue();
     };
+    return call;
   };
 }
 

@@ -6,6 +6,7 @@ namespace fmha {
 namespace {
 
 constexpr double kGpuTimeoutSeconds = 30;
+constexpr double kSlowStartTimeoutSeconds = 300;
 /// The simulator ends a kernel's endless loop by itself, and an honest launch there may take minutes.
 constexpr double kSimulatorTimeoutSeconds = 3600;
 
@@ -24,8 +25,8 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
   survey_.environment.devices = choose_devices(options.device, survey_);
 
   supervision_.in_process = options.in_process;
-  supervision_.timeout_s =
-      options.timeout_s.value_or(device().simulated ? kSimulatorTimeoutSeconds : kGpuTimeoutSeconds);
+  const double gpu_timeout_s = options.starts_slowly ? kSlowStartTimeoutSeconds : kGpuTimeoutSeconds;
+  supervision_.timeout_s = options.timeout_s.value_or(device().simulated ? kSimulatorTimeoutSeconds : gpu_timeout_s);
   if (device().simulated) {
     survey_.why_no_cudnn = "cuDNN needs a GPU";
     supervision_.devices.assign(options.jobs, device().id);

@@ -18,6 +18,7 @@ struct SessionOptions {
   int64_t jobs = 1;                 ///< workers on the simulator
   bool in_process = false;
   bool wants_peer = false;
+  bool starts_slowly = false;  ///< a kernel imports or compiles inside its first launch
 };
 
 /// The devices of one command, and the workers that use them.

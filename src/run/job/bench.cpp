@@ -12,6 +12,8 @@ void blame_for_errors(Contestant* const& culprit, const std::function<void()>& w
   } catch (const GpuFault& fault) {
     culprit->stop(Status::kFault, fault.what());
     throw DeviceSpoiled{culprit};
+  } catch (const Refusal& refusal) {
+    culprit->stop(culprit->result.check ? Status::kError : Status::kUnsupported, refusal.what());
   } catch (const Error& error) {
     culprit->stop(Status::kError, error.what());
   }

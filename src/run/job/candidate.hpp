@@ -1,7 +1,10 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "compile/compiler.hpp"
@@ -11,14 +14,39 @@
 
 namespace fmha {
 
-/// Enqueues one call. It may be captured in a graph.
-using Call = std::function<void()>;
+/// What a call left in buffers of its own.
+struct Collected {
+  bool has_lse = true;
+  std::vector<Finding> findings;
+};
+
+/// One call on one set of buffers.
+struct Call {
+  template <std::invocable Enqueue>
+  Call(Enqueue work) : enqueue(std::move(work)) {}
+
+  void operator()() const { enqueue(); }
+
+  /// It may be captured in a graph.
+  std::function<void()> enqueue;
+  // For a call that leaves its outputs elsewhere than in "o" and "lse". Neither is ever timed.
+  std::function<void()> poison = [] {};
+  /// Brings the outputs there, once the call has finished.
+  std::function<Collected()> collect = [] { return Collected{}; };
+};
+
+/// From a library that says only when it is called that it cannot run a problem.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Anything that can be checked and timed on one problem.
 struct Candidate {
   Declarations declares;
   Tuning tuning;
   Counters counters;
+  std::vector<std::string> notes;
   std::vector<Workspace> workspaces;
   /// Does the host's share of a call beforehand. `buffers` has the tensors and the workspaces.
   std::function<Call(const Bindings& buffers)> bind;

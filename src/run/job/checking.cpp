@@ -24,6 +24,23 @@ std::string dump_path_for(const RunOptions& options, const Result& result) {
   return path;
 }
 
+/// While this lives, the outputs have no LSE unless the contestant gives one.
+class AsGiven {
+ public:
+  AsGiven(Outputs& outputs, const Contestant& contestant) : outputs_(outputs) {
+    if (!contestant.gives_lse) aside_.swap(outputs.lse);
+  }
+  AsGiven(const AsGiven&) = delete;
+  AsGiven& operator=(const AsGiven&) = delete;
+  ~AsGiven() {
+    if (aside_) aside_.swap(outputs_.lse);
+  }
+
+ private:
+  Outputs& outputs_;
+  std::optional<Tensor> aside_;
+};
+
 class Round {
  public:
   Round(Bench& bench, Trial& trial, bool is_first) : bench_(bench), trial_(trial), is_first_(is_first) {}
@@ -68,9 +85,7 @@ class Round {
     if (!launch(contestant)) return;
     if (!contestant.candidate().declares.deterministic) {
       bench_.tensors.download(bench_.outputs);
-      const bool prescaled_q = contestant.candidate().declares.prescales_q;
-      if (contestant.passing() && !trial_.judge(bench_.outputs, prescaled_q).passed)
-        judge_outputs(bench_, trial_, contestant);
+      if (contestant.passing() && !outputs_pass(bench_, trial_, contestant)) judge_outputs(bench_, trial_, contestant);
       return;
     }
     std::optional<Finding> finding = bench_.tensors.inspect_repeat(bench_.outputs);
@@ -85,8 +100,11 @@ class Round {
       bench_.tensors.poison_outputs();
       contestant.workspaces->reset();
       bench_.device.set_schedule(bench_.options.schedule_seed + contestant.launches++);
-      contestant.candidate().bind(contestant.workspaces->added_to(bench_.tensors.bindings()))();
-      completed = await(contestant, bench_.device);
+      const Call call = contestant.candidate().bind(contestant.workspaces->added_to(bench_.tensors.bindings()));
+      call();
+      if (!await(contestant, bench_.device)) return;
+      contestant.collect(call);
+      completed = true;
     });
     std::vector<Finding> findings;
     bench_.tensors.inspect_guards(findings);
@@ -120,14 +138,21 @@ void run_trial(Bench& bench, Trial& trial, bool is_first, std::span<Contestant* 
   round.run(on_poisoned_keys);
 }
 
+bool outputs_pass(Bench& bench, Trial& trial, const Contestant& contestant) {
+  const AsGiven as_given(bench.outputs, contestant);
+  return trial.judge(bench.outputs, contestant.candidate().declares.prescales_q).passed;
+}
+
 void judge_outputs(Bench& bench, Trial& trial, Contestant& contestant) {
+  std::optional<Finding> in_padding = bench.tensors.inspect_padding(bench.outputs);
+  const AsGiven as_given(bench.outputs, contestant);
   Result& result = contestant.result;
   Verdict& verdict = result.check ? *result.check : result.check.emplace();
   const bool was_right = !verdict.diagnosis;
   trial.judge_into(verdict, bench.outputs, contestant.candidate().declares.prescales_q, result.tuning);
   const Comparison& latest = verdict.comparisons.back();
   if (!latest.passed) contestant.stop(Status::kFail, fmt::format("on {} inputs, {}", latest.inputs, latest.reason));
-  if (auto finding = bench.tensors.inspect_padding(bench.outputs)) contestant.record({std::move(*finding)});
+  if (in_padding) contestant.record({std::move(*in_padding)});
 
   const bool worth_dumping = verdict.comparisons.size() == 1 || (was_right && !latest.passed);
   if (worth_dumping && !bench.options.dump_path.empty())

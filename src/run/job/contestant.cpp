@@ -9,6 +9,14 @@ void Contestant::choose(size_t alternative) {
   alternatives.resize(1);
   result.tuning = candidate().tuning;
   result.counters = candidate().counters;
+  result.notes = candidate().notes;
+}
+
+void Contestant::collect(const Call& call) {
+  Collected collected = call.collect();
+  if (gives_lse && !collected.has_lse) result.notes.emplace_back("it gives no LSE, so only O is checked");
+  gives_lse &= collected.has_lse;
+  record(std::move(collected.findings));
 }
 
 void Contestant::stop(Status status, std::string reason) {

@@ -17,6 +17,7 @@ struct Contestant {
   Alternatives alternatives;
   std::optional<Workspaces> workspaces;
   uint64_t launches = 0;
+  bool gives_lse = true;
 
   const Candidate& candidate() const { return alternatives.front(); }
   bool passing() const { return result.status == Status::kPass; }
@@ -25,6 +26,8 @@ struct Contestant {
 
   /// Keeps one alternative.
   void choose(size_t alternative);
+  /// Brings a finished call's outputs into the buffers that it was bound to.
+  void collect(const Call& call);
   /// A result keeps the reason of its first failure, unless a later one is worse than a wrong answer.
   void stop(Status status, std::string reason);
   void record(std::vector<Finding> findings);

@@ -39,7 +39,9 @@ class Runner {
 
   /// Wipes what the warm-up wrote, so that only timed launches can have made the outputs.
   void before_replay() {
-    if (++replays_ <= 2) outputs_.storage().fill(kPoison);
+    if (++replays_ > 2) return;
+    outputs_.storage().fill(kPoison);
+    for (const Call& call : calls_) call.poison();
   }
 
   void judge(Trial& trial) {
@@ -49,12 +51,13 @@ class Runner {
     contestant_.record(std::move(findings));
     // The first set and the last are both judged, and the report holds one comparison: a failed one if there is any.
     download(last_set_);
-    if (last_set_ > 0 && trial.judge(bench_.outputs, contestant_.candidate().declares.prescales_q).passed) download(0);
+    if (last_set_ > 0 && outputs_pass(bench_, trial, contestant_)) download(0);
     judge_outputs(bench_, trial, contestant_);
   }
 
  private:
   void download(int64_t set) {
+    on_behalf_of(contestant_, bench_.events, [&] { contestant_.collect(calls_[set]); });
     Bindings buffers;
     outputs_.bind(set, buffers);
     bench_.device.download(bench_.outputs.o.bytes(), buffers.at("o"));

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "run/plugin.hpp"
+
+namespace fmha {
+
+/// A Python function, built in, that wraps another project's kernel.
+struct Adapter {
+  std::string_view name;
+  std::string_view function;  ///< "module:function", in fmha_bench.adapters
+  std::string_view summary;
+};
+
+std::span<const Adapter> adapters();
+
+/// These throw EnvironmentError if there is no Python to load.
+std::shared_ptr<const Plugin> python_plugin(std::string request, const std::string& path, const std::string& function);
+std::shared_ptr<const Plugin> python_plugin(const Adapter& adapter);
+
+}  // namespace fmha

@@ -1,0 +1,119 @@
+#include "plugins/scope.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+#include "core/text.hpp"
+#include "problem/layout.hpp"
+
+namespace fmha {
+namespace {
+
+using Values = std::map<std::string, Value>;
+
+constexpr size_t kMaxChainOfNames = 32;
+
+Value flag(bool is_on) { return int64_t{is_on}; }
+
+Values fields_of(const Problem& problem) {
+  return {{"batch", problem.batch},
+          {"heads", problem.heads},
+          {"kv_heads", problem.kv_heads},
+          {"group", problem.group()},
+          {"sq", problem.sq},
+          {"sk", problem.sk},
+          {"hd", problem.hd},
+          {"hdv", problem.hdv},
+          {"dtype", std::string(name_of(problem.dtype))},
+          {"mask", std::string(name_of(problem.mask))},
+          {"causal", flag(problem.mask != Mask::kNone)},
+          {"diagonal", problem.diagonal()},
+          {"window", problem.window.value_or(0)},
+          {"scale", problem.softmax_scale()},
+          {"softcap", problem.softcap.value_or(0)},
+          {"sinks", flag(problem.sinks)},
+          {"v_layout", std::string(name_of(problem.v_layout))},
+          {"ragged", flag(problem.is_ragged())},
+          {"page_size", problem.page_size},
+          {"pages", problem.is_paged() ? pool_pages(problem) : 0},
+          {"pages_per_sequence", problem.is_paged() ? pages_per_sequence(problem) : 0},
+          {"fp8_cache", flag(problem.fp8_cache)},
+          {"shared_kv", flag(problem.shared_kv)},
+          {"topk", problem.topk}};
+}
+
+void add_fields_of(const Operand& tensor, Values& values) {
+  static const std::map<char, std::string> kStrideNames{
+      {'b', "batch_stride"}, {'s', "token_stride"}, {'h', "head_stride"}, {'d', "column_stride"}};
+  const std::string_view dimensions = dimensions_of(tensor.name);
+  for (size_t i = 0; i < dimensions.size(); ++i)
+    values[tensor.name + "." + kStrideNames.at(dimensions[i])] = tensor.strides[i];
+  values[tensor.name + ".dtype"] = tensor.dtype;
+  values[tensor.name + ".element_bytes"] = tensor.element_bytes;
+}
+
+/// An error in `work` gets the place and the text of the expression.
+auto at(const JsonNode& expression, const auto& work) {
+  try {
+    return work();
+  } catch (const ExpressionError& error) {
+    expression.fail(fmt::format("in \"{}\": {}", expression.text, error.what()));
+  }
+}
+
+}  // namespace
+
+Scope::Scope(const Problem& problem, const std::vector<Operand>& operands, const DeviceSpec& device)
+    : values_(fields_of(problem)) {
+  for (const Operand& operand : operands)
+    if (operand.is_output() || operand.shape.size() == dimensions_of("q").size()) add_fields_of(operand, values_);
+  values_.insert({{"arch", int64_t{device.arch}},
+                  {"sm_count", int64_t{device.sm_count}},
+                  {"max_shared_bytes", device.shared_bytes_per_block},
+                  {"true", flag(true)},
+                  {"false", flag(false)},
+                  {"log2e", std::numbers::log2e},
+                  {"inf", std::numeric_limits<double>::infinity()}});
+}
+
+void Scope::define(const std::string& name, const JsonNode& expression) {
+  if (values_.contains(name) || !definitions_.emplace(name, expression).second)
+    expression.fail(fmt::format("the name '{}' is taken: choose another", name));
+}
+
+Value Scope::value_of(const JsonNode& expression) {
+  return at(expression,
+            [&] { return evaluate(expression.scalar(), [&](const std::string& name) { return look_up(name); }); });
+}
+
+int64_t Scope::integer(const JsonNode& expression) {
+  return at(expression, [&] { return integer_of(value_of(expression)); });
+}
+
+bool Scope::holds(const JsonNode& expression) {
+  return at(expression, [&] { return is_true(value_of(expression)); });
+}
+
+Value Scope::look_up(const std::string& name) {
+  if (const auto known = values_.find(name); known != values_.end()) return known->second;
+  const auto definition = definitions_.find(name);
+  if (definition == definitions_.end()) {
+    std::vector<std::string> names;
+    for (const auto& known : values_) names.push_back(known.first);
+    for (const auto& defined : definitions_) names.push_back(defined.first);
+    const std::optional<std::string> nearest = nearest_name(name, names);
+    throw ExpressionError("there is no name '{}'; {}", name,
+                          nearest ? fmt::format("did you mean '{}'?", *nearest)
+                                  : fmt::format("define it under \"let\", or write text in quotes: \"'{}'\"", name));
+  }
+  if (std::ranges::count(being_evaluated_, name) > 0)
+    throw ExpressionError("'{}' depends on itself: {} -> {}", name, join(being_evaluated_, " -> "), name);
+  if (being_evaluated_.size() == kMaxChainOfNames) throw ExpressionError("names refer to names too deeply");
+  being_evaluated_.push_back(name);
+  const Value value = value_of(definition->second);
+  being_evaluated_.pop_back();
+  return values_[name] = value;
+}
+
+}  // namespace fmha

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "config/json_node.hpp"
+#include "plan/device.hpp"
+#include "plugins/expression.hpp"
+#include "plugins/operand.hpp"
+
+namespace fmha {
+
+/// The names that a plug-in's expressions may use on one problem.
+class Scope {
+ public:
+  /// Starts with the fields of the problem, its tensors and the device.
+  Scope(const Problem& problem, const std::vector<Operand>& operands, const DeviceSpec& device);
+
+  /// Names an expression, which is evaluated when first needed. Throws InputError if the name is taken.
+  void define(const std::string& name, const JsonNode& expression);
+
+  /// These throw InputError, naming the key.
+  Value value_of(const JsonNode& expression);
+  int64_t integer(const JsonNode& expression);
+  bool holds(const JsonNode& expression);
+
+ private:
+  Value look_up(const std::string& name);
+
+  std::map<std::string, Value> values_;
+  std::map<std::string, JsonNode> definitions_;
+  std::vector<std::string> being_evaluated_;
+};
+
+}  // namespace fmha

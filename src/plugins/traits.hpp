@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/json_node.hpp"
+#include "core/unsupported.hpp"
+#include "plugins/scope.hpp"
+#include "run/job.hpp"
+
+namespace fmha {
+
+enum class LseBase : uint8_t { kE, kTwo, kNone };
+
+/// What a plug-in says of itself, in the same keys whichever way it comes (docs/plugins.md).
+struct Traits {
+  struct Axis {
+    JsonNode fallback;            ///< an expression
+    std::vector<int64_t> values;  ///< any, if there are none
+  };
+
+  std::set<std::string> supports;
+  std::vector<JsonNode> conditions;
+  std::vector<JsonNode> definitions;
+  std::map<std::string, Axis> tuning;
+  Layouts layouts;
+  LseBase lse = LseBase::kE;
+  Declarations declares;
+
+  static std::vector<std::string> keys();
+  /// Reads those keys, and leaves any others to the caller. Throws InputError.
+  static Traits read(const JsonNode& object);
+
+  std::set<std::string> tuning_axes() const;
+};
+
+/// A plug-in's view of a problem that it supports.
+struct Fit {
+  std::vector<Operand> operands;
+  Tuning tuning;  ///< every axis
+  Scope scope;
+};
+
+/// Throws InputError if an expression is wrong.
+OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tuning& requested, const DeviceSpec& device);
+
+/// The words of "supports" that a plug-in needs for this problem.
+std::vector<std::string> features_of(const Problem& problem);
+
+}  // namespace fmha

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "run/job/candidate.hpp"
+
+namespace fmha {
+
+/// A kernel from outside the program. The main process holds it and never runs its code; workers inherit it.
+class Plugin {
+ public:
+  explicit Plugin(std::string request) : request_(std::move(request)) {}
+  virtual ~Plugin() = default;
+
+  /// What --kernel takes to run it again, from any folder.
+  const std::string& request() const { return request_; }
+
+  /// Whether a first call may take minutes, to import and compile.
+  virtual bool starts_slowly() const { return false; }
+  virtual std::set<std::string> tuning_axes() const = 0;
+  /// As much of a call as is known without running the plug-in's code, which may be nothing. Throws InputError.
+  virtual OrUnsupported<Plan> preview(const Problem& /*problem*/, const Tuning& requested,
+                                      const DeviceSpec& /*device*/) const {
+    return Plan{.tuning = requested};
+  }
+  /// In a worker.
+  virtual OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const = 0;
+
+ private:
+  std::string request_;
+};
+
+/// By the names that their results bear.
+using Plugins = std::map<std::string, std::shared_ptr<const Plugin>, std::less<>>;
+
+}  // namespace fmha
