@@ -49,7 +49,8 @@ struct GlobalTensor {
   }
 };
 
-/// With a paged cache, the batch stride of K and V is that of a page.
+/// The batch stride of K and V is that of a page. Unless they are paged, each sequence is one page, and there is no
+/// table.
 struct Pages {
   u64 table;  ///< i32 [batch][per_sequence]
   i32 per_sequence;

@@ -30,6 +30,8 @@ struct Operands {
     const int keys = v_transposed ? 16 / bytes_of(kv_element) : 1;
     return key / keys * keys;
   }
+  /// No fixed bounds of a tensor map keep clear of the unseen keys: abi/clipped_box.hpp.
+  constexpr bool clips() const { return ragged || paged; }
   constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
   /// The keys in one step of P V, on tensor cores that take `element`.
   constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }

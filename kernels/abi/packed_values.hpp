@@ -25,9 +25,12 @@ struct PackValuesParams {
   static constexpr int kThreads = 256;
   static constexpr int kThreadColumns = 4;
 
-  GlobalTensor from;  ///< from the first key that a query sees; if transposed, a row holds one column of every key
+  GlobalTensor from;  ///< from the first mapped key; if transposed, a row holds one column of every key
   GlobalTensor to;    ///< a row is a strip
-  i32 keys;
+  AttentionShape shape;
+  Pages pages;
+  u64 sequences;   ///< of a ragged batch
+  i32 spare_keys;  ///< past the end of a shorter sequence, that the attention kernel may load
 };
 
 }  // namespace fmha::abi

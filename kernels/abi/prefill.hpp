@@ -20,6 +20,7 @@ struct PrefillLayout {
   int pack;       ///< query heads of one KV head that share a slab
   bool cuts;      ///< some tiles come in parts
   bool packed_v;  ///< V comes as PackedValues
+  int box_rows;   ///< keys in a TMA box
 
   constexpr int slab_positions() const { return slab_rows / pack; }
   /// A tile is the work of a whole cluster.
@@ -46,13 +47,17 @@ struct PrefillLayout {
 
 struct PrefillParams {
   TensorMap q;  ///< (column, head, position, batch)
-  TensorMap k;  ///< (column, key, KV head, batch)
+  TensorMap k;  ///< (column, key, KV head, batch), or a clipping map
   TensorMap v;  ///< as K; transposed: (key, column, KV head, batch)
   AttentionOutputs outputs;
   AttentionShape shape;
   TileOrder order;
   TileCuts cuts;
   u64 tile_counter;  ///< a u32 that is zero between calls
+  Pages pages;
+  // Used only for a ragged batch:
+  u64 sequences;
+  u64 places;  ///< the TileOrder::Place of each tile, in place of `order`
   // Used only where tiles are cut:
   u64 partials;  ///< [part][consumer warp of the cluster]
   u64 arrivals;  ///< a u32 for each [cut tile][consumer warp of the cluster]; zero between calls

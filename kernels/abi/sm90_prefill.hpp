@@ -20,6 +20,7 @@ struct Sm90PrefillConfig {
   constexpr int threads() const { return (1 + layout.slabs) * kWarpgroupThreads; }
   /// Each consumer warp has its own.
   constexpr Panels staging() const { return {kWarpRows, staged_panels * Panels::kColumns}; }
+  constexpr int staged_positions() const { return divide_up(kWarpRows, layout.pack); }
   /// Until a slab ends, the same memory carries the warp's O from run to run.
   constexpr int staging_offset(int warp) const {
     const int carried_bytes = run_blocks > 0 ? partial_bytes() : 0;

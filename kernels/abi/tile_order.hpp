@@ -39,7 +39,7 @@ struct TileOrder {
             Divisor::of(per_section),      Divisor::of(per_section * tiles_per_plane)};
   }
 
-  struct Place {
+  struct alignas(16) Place {
     i32 batch;
     i32 plane;  ///< within the batch entry
     i32 tile;   ///< within the plane

@@ -6,7 +6,6 @@
 
 namespace fmha {
 
-/// Where a key lies. K and V that are not paged count as one page for each sequence.
 struct KeyPlace {
   int page;
   int row;

@@ -29,12 +29,18 @@ FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorne
       : "memory");
 }
 
-/// A whole matrix, a box for each panel, and the one arrival that its barrier needs.
-FMHA_DEVICE void load_panels(SharedAddress to, Panels matrix, const TensorMap& map, BoxCorner at, Mbarrier barrier) {
-  barrier.arrive_expecting(matrix.bytes());
+/// A box into each panel of a matrix. `to` is in the first.
+FMHA_DEVICE void load_boxes(SharedAddress to, Panels matrix, const TensorMap& map, BoxCorner at, Mbarrier barrier) {
 #pragma unroll
   for (int panel = 0; panel < matrix.count(); ++panel, at[0] += Panels::kColumns)
     tma_load(to + panel * matrix.panel_bytes(), map, at, barrier);
+}
+
+/// A whole matrix, and the one arrival that its barrier needs.
+FMHA_DEVICE void load_panels(SharedAddress to, Panels matrix, const TensorMap& map, const BoxCorner& at,
+                             Mbarrier barrier) {
+  barrier.arrive_expecting(matrix.bytes());
+  load_boxes(to, matrix, map, at, barrier);
 }
 
 /// Writes the same place, and signals the same barrier, in each block whose bit is set in `ranks`.

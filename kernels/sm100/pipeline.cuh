@@ -126,10 +126,8 @@ class Pipeline {
     return output().quarter_of(warp);
   }
 
-  /// The row is the query at `position`, and sees no key from `key_limit` on.
-  FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, const AttentionShape& shape, int position,
-                                      int key_limit) {
-    const auto mask = Mask<RowLayout>::of(shape, key_limit, [&](int) { return position; });
+  FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, const AttentionShape& shape,
+                                      const Mask<RowLayout>& mask) {
     Softmax<RowLayout, kElement> softmax(shape.scale_log2);
     for (int block = 0; block < range.blocks; ++block) {
       Scores row = take_scores(warp);

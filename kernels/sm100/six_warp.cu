@@ -27,7 +27,8 @@ extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_6wa
     if (elect_one()) pipeline.multiply_blocks(range.blocks);
   } else {
     const int position = first_position + threadIdx.x;
-    const RowTotal total = with_sink(pipeline.softmax_blocks(warp, range, shape, position, shape.keys), shape, head);
+    const auto mask = Mask<RowLayout>::of(shape, shape.keys, [&](int) { return position; });
+    const RowTotal total = with_sink(pipeline.softmax_blocks(warp, range, shape, mask), shape, head);
     const bool wanted = position < shape.queries;
     store_output(params.outputs.o.row_address(batch, head, position), wanted, pipeline.take_output(warp),
                  total.inverse_sum);

@@ -2,8 +2,9 @@
 // queries.
 
 #include "abi/packed_values.hpp"
-#include "attention/operands.cuh"
-#include "ptx/memory.cuh"
+#include "attention/mask.cuh"
+#include "attention/pages.cuh"
+#include "attention/sequence.cuh"
 
 namespace fmha {
 
@@ -24,7 +25,7 @@ FMHA_DEVICE Words4 transpose_bytes(const Words4& in) {
           __byte_perm(high01, high23, 0x7632)};
 }
 
-FMHA_DEVICE Columns read_rows(const Params& params, int first_key, int column) {
+FMHA_DEVICE Columns read_rows(const Params& params, const AttentionShape& shape, int first_key, int column) {
   Columns columns;
 #pragma unroll
   for (int word = 0; word < 4; ++word) {
@@ -32,8 +33,9 @@ FMHA_DEVICE Columns read_rows(const Params& params, int first_key, int column) {
 #pragma unroll
     for (int byte = 0; byte < 4; ++byte) {
       const int key = first_key + PackedValues::key_in(4 * word + byte);
-      keys[byte] =
-          key < params.keys ? load_constant_word(params.from.row_address(blockIdx.z, blockIdx.y, key) + column) : 0;
+      const bool seen = key < shape.keys && (!kOperands.clips() || key >= first_key_of(shape, 0));
+      const KeyPlace place = place_of(params.pages, blockIdx.z, kOperands.paged && !seen ? 0 : key);
+      keys[byte] = seen ? load_constant_word(params.from.row_address(place.page, blockIdx.y, place.row) + column) : 0;
     }
     const Words4 transposed = transpose_bytes(keys);
 #pragma unroll
@@ -47,7 +49,7 @@ FMHA_DEVICE Words4 read_column(const Params& params, int first_key, int column) 
 #pragma unroll
   for (int word = 0; word < 4; ++word) {
     const int key = first_key + 4 * word;
-    const int seen = least(params.keys - key, 4);
+    const int seen = least(params.shape.keys - key, 4);
     keys[word] = seen > 0 ? load_constant_word(params.from.row_address(blockIdx.z, blockIdx.y, column) + key) &
                                 ~0U >> 8 * (4 - seen)
                           : 0;
@@ -60,7 +62,8 @@ extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const
   const i64 thread = i64{blockIdx.x} * Params::kThreads + threadIdx.x;
   const int strip = thread / kThreadsPerStrip;
   const int column = thread % kThreadsPerStrip * Params::kThreadColumns;
-  if (strip * kStripKeys >= params.keys) return;
+  const AttentionShape shape = sequence_shape(params.shape, params.sequences, blockIdx.z);
+  if (strip * kStripKeys >= least(shape.keys + params.spare_keys, params.shape.keys)) return;
 
   Columns columns{};
   if (column < kOperands.hdv) {
@@ -68,7 +71,7 @@ extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const
 #pragma unroll
       for (int i = 0; i < Params::kThreadColumns; ++i) columns[i] = read_column(params, strip * kStripKeys, column + i);
     } else {
-      columns = read_rows(params, strip * kStripKeys, column);
+      columns = read_rows(params, shape, strip * kStripKeys, column);
     }
   }
 #pragma unroll

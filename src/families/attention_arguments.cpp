@@ -67,7 +67,7 @@ abi::AttentionOutputs outputs_of(const DeviceLayout& layout) {
 }
 
 abi::Pages pages_of(const Problem& problem) {
-  if (!problem.is_paged()) return {};
+  if (!problem.is_paged()) return {.size = abi::Divisor::of(static_cast<int>(problem.sk))};
   return {.per_sequence = static_cast<int>(pages_per_sequence(problem)),
           .size = abi::Divisor::of(static_cast<int>(problem.page_size))};
 }

@@ -40,6 +40,13 @@ void patch_attention(Argument& argument, const Problem& problem) {
   if (problem.has_scales()) argument.patches.push_back(address_patch(offsetof(Params, shape.scales), "scales"));
 }
 
+/// And for its `pages` and `sequences`. The plan of a ragged batch must hold the `sequence_table`.
+template <class Params>
+void patch_sequences(Argument& argument, const Problem& problem) {
+  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
+  if (problem.is_ragged()) argument.patches.push_back(address_patch(offsetof(Params, sequences), "sequences"));
+}
+
 /// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.
 void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace);
 template <class Row>

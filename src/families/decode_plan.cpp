@@ -75,9 +75,9 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
       .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1)))});
   argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k"),
                       address_patch(offsetof(Params, v.address), "v")};
-  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
   if (problem.has_lists())
     argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
+  patch_sequences<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }
@@ -165,8 +165,7 @@ OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& 
   launch.shape.grid[2] = problem.batch;
   Plan plan{.launches = {std::move(launch)}, .tuning = kernel.tuning};
   plan.tuning["splits"] = kernel.splits;
-  if (problem.is_ragged())
-    add_workspace(plan, plan.launches[0].arguments[0], offsetof(Params, sequences), sequence_table(problem));
+  if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
   if (kernel.splits > merge.cluster) add_workspaces(plan, merge);
   return plan;
 }

@@ -24,13 +24,17 @@ abi::GlobalTensor packed_tensor(const Problem& problem) {
 
 }  // namespace
 
-void pack_values_first(Plan& plan, const Problem& problem) {
+void pack_values_first(Plan& plan, const Problem& problem, int spare_keys) {
   const TensorLayout values = layout_of(problem).v;
   const abi::GlobalTensor packed = packed_tensor(problem);
-  Argument argument =
-      Argument::of(Params{.from = global_tensor(values), .to = packed, .keys = static_cast<int>(mapped_keys(problem))});
+  Argument argument = Argument::of(Params{.from = global_tensor(values),
+                                          .to = packed,
+                                          .shape = shape_of(problem, first_mapped_key(problem)),
+                                          .pages = pages_of(problem),
+                                          .spare_keys = spare_keys});
   argument.patches = {
       {offsetof(Params, from.address), BufferRef{"v", first_mapped_key(problem) * values.token_stride}}};
+  patch_sequences<Params>(argument, problem);
   add_workspace(plan, argument, offsetof(Params, to.address), {kWorkspace, problem.batch * packed.batch_bytes});
 
   const int64_t threads = strips_of(problem) * packing_of(problem).columns / Params::kThreadColumns;

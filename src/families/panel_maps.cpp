@@ -1,7 +1,9 @@
 #include "families/panel_maps.hpp"
 
 #include <array>
+#include <numeric>
 
+#include "abi/clipped_box.hpp"
 #include "abi/panels.hpp"
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
@@ -32,12 +34,28 @@ TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, const std::
   return {std::move(base), std::move(shape)};
 }
 
+/// What a clipping map has in place of the tokens and the batch, which must follow each other in the buffer.
+struct Clipping {
+  BufferRef base;
+  Dimension row;
+  Dimension origin;
+
+  Clipping(std::string buffer, const TensorLayout& layout, int64_t buffer_rows, int box_rows)
+      : base{std::move(buffer), -box_rows * layout.token_stride * element_bytes(layout.dtype)},
+        row{box_rows, layout.token_stride, box_rows},
+        origin{abi::ClippedBox::origins(buffer_rows, box_rows), layout.token_stride, 1} {}
+};
+
 TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                     int box_rows) {
+  const Dimension heads{problem.kv_heads, layout.head_stride, 1};
+  if (operands_of(problem).clips()) {
+    const Clipping clipping(std::move(buffer), layout, stored_keys(problem), box_rows);
+    return panel_map(clipping.base, layout.dtype, columns, {clipping.row, heads, clipping.origin});
+  }
   const int64_t keys = mapped_keys(problem);
   const BufferRef base{std::move(buffer),
                        first_mapped_key(problem) * layout.token_stride * element_bytes(problem.dtype)};
-  const Dimension heads{problem.kv_heads, layout.head_stride, 1};
   const Dimension batch{problem.batch, layout.batch_stride, 1};
   if (layout.column_stride == 1)
     return panel_map(base, problem.dtype, columns, {{{keys, layout.token_stride, box_rows}, heads, batch}});
@@ -58,7 +76,24 @@ std::optional<Unsupported> check_tma_limits(const Problem& problem) {
   if (const int first = static_cast<int>(first_mapped_key(problem)); operands_of(problem).aligned_key(first) != first)
     return unsupported("TMA reads a transposed V from a multiple of 16 bytes, and the first window starts at key {}",
                        first);
+  if (problem.v_layout == VLayout::kTransposed && problem.is_ragged())
+    return unsupported("TMA cannot end a transposed V at the keys of each sequence of a ragged batch");
+  if (constexpr int64_t kMostKeys = int64_t{1} << 30; operands_of(problem).clips() && stored_keys(problem) > kMostKeys)
+    return unsupported("TMA reaches at most {} keys of a ragged batch or a paged cache", kMostKeys);
   return std::nullopt;
+}
+
+int64_t stored_keys(const Problem& problem) {
+  return problem.is_paged() ? pool_pages(problem) * problem.page_size : problem.batch * problem.sk;
+}
+
+int key_box_rows(const Problem& problem, int keys) {
+  if (!operands_of(problem).clips()) return keys;
+  // Where a window hides a sequence's first keys, at least that many are seen.
+  const int64_t whole = std::gcd(int64_t{keys}, problem.page_size);
+  int64_t rows = std::min(whole, problem.window.value_or(whole));
+  while (whole % rows != 0) --rows;
+  return static_cast<int>(rows);
 }
 
 TensorMapRef query_map(const Problem& problem, int heads, int positions) {
@@ -66,7 +101,11 @@ TensorMapRef query_map(const Problem& problem, int heads, int positions) {
 }
 
 TensorMapRef output_map(const Problem& problem, int heads, int positions) {
-  return packed_rows_map(problem, "o", layout_of(problem).o, problem.hdv, heads, positions);
+  const TensorLayout layout = layout_of(problem).o;
+  if (!problem.is_ragged()) return packed_rows_map(problem, "o", layout, problem.hdv, heads, positions);
+  const Clipping clipping("o", layout, problem.batch * problem.sq, positions);
+  return panel_map(clipping.base, layout.dtype, problem.hdv,
+                   {{{problem.heads, layout.head_stride, heads}, clipping.row, clipping.origin}});
 }
 
 Argument map_argument(TensorMapRef map) {

@@ -7,6 +7,7 @@
 #include "families/attention_arguments.hpp"
 #include "families/packed_values.hpp"
 #include "families/panel_maps.hpp"
+#include "families/ragged_tiles.hpp"
 
 namespace fmha {
 namespace {
@@ -22,16 +23,23 @@ abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layo
                             static_cast<int>(kv_heads * problem.group() / layout.pack));
 }
 
+TensorMapRef values_map(const Problem& problem, const abi::PrefillLayout& layout) {
+  const int rows = layout.v().rows / layout.cluster;
+  if (layout.packed_v) return packed_value_map(problem, rows);
+  return value_map(problem, layout.operands.v_transposed ? rows : layout.box_rows);
+}
+
 Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
                      const abi::TileCuts& cuts) {
   Argument argument = Argument::of(Params{.outputs = outputs_of(layout_of(problem)),
                                           .shape = shape_of(problem, first_mapped_key(problem)),
                                           .order = order,
-                                          .cuts = cuts});
+                                          .cuts = cuts,
+                                          .pages = pages_of(problem)});
   argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
-                      {offsetof(Params, k), key_map(problem, layout.k().rows / layout.cluster)},
-                      {offsetof(Params, v),
-                       (layout.packed_v ? packed_value_map : value_map)(problem, layout.v().rows / layout.cluster)}};
+                      {offsetof(Params, k), key_map(problem, layout.box_rows)},
+                      {offsetof(Params, v), values_map(problem, layout)}};
+  patch_sequences<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }
@@ -51,14 +59,18 @@ std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {
 }
 
 OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
-                                 const abi::PrefillLayout& layout, const PrefillKernel& kernel) {
+                                 abi::PrefillLayout layout, const PrefillKernel& kernel) {
   if (auto why = check_tma_limits(problem)) return *why;
   if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
     return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
+  layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
   const int section_mib = tuned(requested, "section_mib", problem.mask == Mask::kNone || problem.window ? 0 : 16);
   const abi::TileOrder order = tile_order(problem, layout, section_mib);
+  std::vector<abi::TileOrder::Place> places;
+  if (problem.is_ragged()) places = ragged_tiles(problem, layout, int64_t{section_mib} << 20);
   const int workers = prefill_workers(layout, requested, device);
-  const abi::TileCuts cuts = abi::TileCuts::of(order.tiles, workers, kernel.splits);
+  const abi::TileCuts cuts =
+      abi::TileCuts::of(problem.is_ragged() ? static_cast<int>(places.size()) : order.tiles, workers, kernel.splits);
 
   Tuning compiled = kernel.tuning, reported = kernel.tuning;
   compiled.insert({{"slab_rows", layout.slab_rows},
@@ -68,7 +80,8 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                    {"cluster", layout.cluster},
                    {"pack", layout.pack},
                    {"cuts", layout.cuts},
-                   {"packed_v", layout.packed_v}});
+                   {"packed_v", layout.packed_v},
+                   {"box_rows", layout.box_rows}});
   reported.insert({{"tile_m", layout.slabs * layout.slab_rows},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
@@ -79,16 +92,19 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   Plan plan{.tuning = std::move(reported)};
   add_workspace(plan, argument, offsetof(Params, tile_counter),
                 {"tile_counter", kCounterBytes, Workspace::Start::kZero});
+  if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
+  if (!places.empty()) add_workspace(plan, argument, offsetof(Params, places), table_of("tile_places", places));
   if (const int64_t results = int64_t{cuts.items - cuts.whole_tiles} * kernel.cluster_warps; results > 0) {
     add_workspace(plan, argument, offsetof(Params, partials), {"partials", results * kernel.partial_bytes});
     add_workspace(plan, argument, offsetof(Params, arrivals),
                   {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
   }
-  const int blocks = std::min(workers, cuts.items) * layout.cluster;
+  const int blocks = std::clamp(cuts.items, 1, workers) * layout.cluster;
   plan.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
                     .shape = line_shape(blocks, kernel.threads, layout.cluster, kernel.shared_bytes),
                     .arguments = {std::move(argument)}}};
-  if (layout.packed_v) pack_values_first(plan, problem);
+  // A part with no keys gets the block past the last.
+  if (layout.packed_v) pack_values_first(plan, problem, 2 * layout.tile_n);
   return plan;
 }
 

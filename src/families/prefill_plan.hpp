@@ -28,7 +28,8 @@ int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, c
 /// `own`, then the axes that `plan_prefill` reads or reports.
 std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);
 
+/// It sets the layout's `box_rows`.
 OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
-                                 const abi::PrefillLayout& layout, const PrefillKernel& kernel);
+                                 abi::PrefillLayout layout, const PrefillKernel& kernel);
 
 }  // namespace fmha

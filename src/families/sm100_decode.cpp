@@ -19,6 +19,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   if (layout.merge(tile_m, cluster).shared_bytes() > device.shared_bytes_per_block)
     cluster = tuned(requested, "cluster", 1);
 
+  const int box_rows = key_box_rows(problem, abi::kUmmaKeys);
   Tuning tuning = tuning_of(layout);
   tuning.insert({{"tile_m", tile_m}, {"cluster", cluster}});
   OrUnsupported<Plan> result = plan_decode(work, layout.merge(tile_m, cluster),
@@ -27,10 +28,12 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                             .splits = splits,
                                             .key_multiple = abi::kUmmaKeys,
                                             .first_key = first_mapped_key(problem),
+                                            .switches = {{"box_rows", box_rows}},
                                             .tuning = std::move(tuning)});
   if (!result) return result;
-  result->launches[0].arguments.push_back(map_argument(key_map(problem, layout.k().rows)));
-  result->launches[0].arguments.push_back(map_argument(value_map(problem, layout.v().rows)));
+  result->launches[0].arguments.push_back(map_argument(key_map(problem, box_rows)));
+  result->launches[0].arguments.push_back(
+      map_argument(value_map(problem, layout.operands.v_transposed ? layout.v().rows : box_rows)));
   return result;
 }
 
@@ -41,7 +44,7 @@ Family sm100_decode() {
           .summary = "tcgen05 for few query rows: packed heads, keys split over the chip, one launch",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
+          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kLists}},
           .axes = decode_axes(pipeline_axes({})),
           .plan = plan,
           .suitability = decode_suitability};

@@ -1,7 +1,5 @@
 #include "families/sm90_prefill.hpp"
 
-#include <algorithm>
-
 #include "families/panel_maps.hpp"
 #include "families/prefill_plan.hpp"
 #include "families/sm90_prefill_choice.hpp"
@@ -43,9 +41,8 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                                         {"run_blocks", config.run_blocks}}});
   if (!result) return result;
   result->tuning["splits"] = splits;
-  const int box_heads = std::min(layout.pack, Config::kWarpRows);
   result->launches.back().arguments.push_back(
-      map_argument(output_map(problem, box_heads, Config::kWarpRows / box_heads)));
+      map_argument(output_map(problem, Config::kWarpRows / config.staged_positions(), config.staged_positions())));
   return result;
 }
 
@@ -56,7 +53,7 @@ Family sm90_prefill() {
           .summary = "TMA and wgmma; persistent and warp-specialised",
           .archs = {90},
           .ran_on_hardware = true,
-          .support = {.lacks = {Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
+          .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
           .axes = prefill_axes(
               {{"tile_m", "query rows in a block, 64 to a warpgroup", 64, 256, Config::kSlabRows},
                {"tile_n", "keys in a step", 32, 256, abi::Operands::kStepDepth},

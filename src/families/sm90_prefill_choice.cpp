@@ -75,25 +75,12 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
 class CostModel {
  public:
   CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers) : workers_(workers) {
-    constexpr int64_t kSampledTiles = 64;
     const int64_t width = problem.hd + problem.hdv;
-    const double slabs_to_saturate = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
-    const double rate = layout.slabs == 3 ? 0.985 : 1;
-    const int64_t tiles_per_plane = ceil_div(problem.sq, layout.tile_positions());
-    const int64_t sampled = std::min(tiles_per_plane, kSampledTiles);
-    for (int64_t i = 1; i <= sampled; ++i) {
-      const int64_t first = (i * tiles_per_plane / sampled - 1) * layout.tile_positions();
-      const int64_t positions = std::min<int64_t>(layout.tile_positions(), problem.sq - first);
-      const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
-      const int64_t blocks = ceil_div(problem.visible_keys(first + positions - 1), layout.tile_n) -
-                             problem.first_visible_key(first) / layout.tile_n;
-      const auto keys = static_cast<double>(blocks * layout.tile_n);
-      const double cost = std::max(slabs, slabs_to_saturate) * rate * (keys + kKeysLostPerTile);
-      mean_ += cost / static_cast<double>(sampled);
-      longest_ = std::max(longest_, cost);
-    }
-    tiles_ = tiles_per_plane * problem.batch * (problem.heads / layout.pack);
-    per_key_ = std::max<double>(layout.slabs, slabs_to_saturate);
+    slabs_to_saturate_ = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
+    per_key_ = std::max<double>(layout.slabs, slabs_to_saturate_);
+    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(problem.sequence(batch), layout);
+    mean_ = sum_ / static_cast<double>(std::max<int64_t>(tiles_, 1));
+    tiles_ *= problem.batch / problem.distinct_sequences() * (problem.heads / layout.pack);
   }
 
   double time(int splits) const {
@@ -115,7 +102,29 @@ class CostModel {
   static constexpr double kKeysLostPerPart = 400;
   static constexpr double kKeysPerMerge = 80;
 
+  /// The tiles of one plane.
+  void add(const Sequence& sequence, const abi::PrefillLayout& layout) {
+    constexpr int64_t kSampledTiles = 64;
+    const double rate = layout.slabs == 3 ? 0.985 : 1;
+    const int64_t tiles = ceil_div(sequence.sq, layout.tile_positions());
+    const int64_t sampled = std::min(tiles, kSampledTiles);
+    for (int64_t i = 1; i <= sampled; ++i) {
+      const int64_t first = (i * tiles / sampled - 1) * layout.tile_positions();
+      const int64_t positions = std::min<int64_t>(layout.tile_positions(), sequence.sq - first);
+      const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
+      const int64_t blocks = ceil_div(sequence.visible_keys(first + positions - 1), layout.tile_n) -
+                             sequence.first_visible_key(first) / layout.tile_n;
+      const auto keys = static_cast<double>(blocks * layout.tile_n);
+      const double cost = std::max(slabs, slabs_to_saturate_) * rate * (keys + kKeysLostPerTile);
+      sum_ += cost * static_cast<double>(tiles) / static_cast<double>(sampled);
+      longest_ = std::max(longest_, cost);
+    }
+    tiles_ += tiles;
+  }
+
   int workers_;
+  double slabs_to_saturate_ = 0;
+  double sum_ = 0;
   int64_t tiles_ = 0;
   double mean_ = 0;
   double longest_ = 0;

@@ -29,7 +29,7 @@ INVERSE_SUM = "sum == 0 ? 0 : rcp(sum)"
 SCALE = "scale_log2_(scale_log2)"
 KEY_END = "least(position + diagonal + 1, keys)"
 MASKING = "cap_and_mask(key, unmasked);"
-NEXT_TILE_AT_1 = "BoxCorner{0, block == 1 ? key + kLayout.tile_n : key, kv_head, tile.batch}"
+NEXT_TILE_AT_1 = "BoxCorner{0, (block == 1 ? 2 : block) * kLayout.tile_n, kv_head, batch}"
 
 FAULTS = [
     Fault("No rescale of O, prefill", "no-rescale", FLAT,
@@ -64,7 +64,7 @@ FAULTS = [
           {"row_of(pass) < rows}": "true}"}),
     Fault("One tile dropped", "tile-dropped", FLAT,
           {MASKING: MASKING + " if (key == 128) Mask<QuadLayout>{0, 0}.apply(scores_, key);"}),
-    Fault("Stale K tile", "stale-k", FLAT, {"params.k, by_rows)": f"params.k, {NEXT_TILE_AT_1})"}),
+    Fault("Stale K tile", "stale-k", FLAT, {"params_.k, by_rows)": f"params_.k, {NEXT_TILE_AT_1})"}),
     Fault("Stale V tile", "stale-v", FLAT, {"by_columns : by_rows)": f"by_columns : {NEXT_TILE_AT_1})"}),
     Fault("P V overwrites O", "accumulator-overwritten", FLAT, {"accumulate || step > 0": "step > 0"}),
     Fault("Splits merged with equal weights", "equal-split-weights", f"{DECODE} --sk 389 --splits 4",
@@ -73,9 +73,9 @@ FAULTS = [
     Fault("P's columns swapped in pairs", "keys-permuted", FLAT,
           {"pack_pair<kElement>(low, high)": "pack_pair<kElement>(high, low)"}),
     Fault("Wrong KV head", "wrong-kv-head", f"{FLAT} --heads 4 --kv-heads 2 --tuning pack=1",
-          {"params.shape.group.quotient(tile.head)": "tile.head % 2"}),
+          {"params_.shape.group.quotient(tile.head)": "tile.head % 2"}),
     Fault("Wrong batch entry", "wrong-batch", f"{FLAT} --batch 2",
-          {"by_rows{0, key, kv_head, tile.batch}": "by_rows{0, key, kv_head, 0}"}),
+          {"load_whole(tile.batch,": "load_whole(0,"}),
     Fault("O's columns out of order", "columns-permuted", f"{DECODE} --sk 389",
           {"merged.values[0], merged.values[1]": "merged.values[1], merged.values[0]",
            "merged.values[2], merged.values[3]": "merged.values[3], merged.values[2]"}),

@@ -2,6 +2,7 @@
 
 #include "abi/prefill.hpp"
 #include "attention/mask.cuh"
+#include "attention/sequence.cuh"
 #include "attention/tile_queue.cuh"
 
 namespace fmha::prefill {
@@ -16,7 +17,8 @@ constexpr PrefillLayout kLayout{.operands = kOperands,
                                 .cluster = FMHA_CLUSTER,
                                 .pack = FMHA_PACK,
                                 .cuts = FMHA_CUTS,
-                                .packed_v = FMHA_PACKED_V};
+                                .packed_v = FMHA_PACKED_V,
+                                .box_rows = FMHA_BOX_ROWS};
 
 using KvRing = Ring<kLayout.stages>;
 using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.cuts || kOperands.window>;
@@ -47,6 +49,11 @@ struct Shared {
     fence_mbarrier_init();
   }
 };
+
+/// A ragged batch's lengths are read from the L1 where they are wanted, so that no register has to keep them.
+FMHA_DEVICE AttentionShape shape_of(const Params& params, int batch) {
+  return sequence_shape(params.shape, params.sequences, batch);
+}
 
 FMHA_DEVICE int block_rank() { return kLayout.cluster == 1 ? 0 : cluster_rank(); }
 

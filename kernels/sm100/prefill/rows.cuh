@@ -30,8 +30,9 @@ FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress 
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
     const Slab slab{tile.batch, tile.head, slab_position(tile, slab_index)};
     const int position = slab.position_of(SlabPath::row());
-    const auto mask = Mask<RowLayout>::of(params.shape, params.shape.keys, [&](int) { return position; });
-    const UnmaskedKeys unmasked = slab.unmasked_keys(params.shape);
+    const AttentionShape shape = shape_of(params, tile.batch);
+    const auto mask = Mask<RowLayout>::of(shape, shape.keys, [&](int) { return position; });
+    const UnmaskedKeys unmasked = slab.unmasked_keys(shape);
     Softmax<RowLayout, kElement> softmax(params.shape.scale_log2);
 
 #pragma unroll 1
@@ -47,7 +48,7 @@ FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress 
 
     const RowTotal total = with_sink(softmax.total(0), params.shape, slab.head_of(SlabPath::row()));
     path.send_factor(total.inverse_sum);
-    if (position < params.shape.queries)
+    if (position < shape.queries)
       store_global(slab.row_address(params.outputs.lse, SlabPath::row()), total.log2_sum * kLn2);
   }
 }
@@ -75,8 +76,9 @@ FMHA_DEVICE void correct_slabs(const Params& params, Shared shared, TmemAddress 
       const Slab slab{tile.batch, tile.head, slab_position(tile, index)};
       const float inverse_sum = paths[index].receive_factor();
       paths[index].output_full.take();
-      sm100::store_output(slab.row_address(params.outputs.o, SlabPath::row()),
-                          slab.position_of(SlabPath::row()) < params.shape.queries, paths[index].output, inverse_sum);
+      const bool wanted = slab.position_of(SlabPath::row()) < shape_of(params, tile.batch).queries;
+      sm100::store_output(slab.row_address(params.outputs.o, SlabPath::row()), wanted, paths[index].output,
+                          inverse_sum);
     }
   }
 }

@@ -59,8 +59,9 @@ class Consumer {
     Tiles tiles = shared_.tiles();
     for (Tile tile = tiles.pop();; tile = tiles.pop()) {
       const Slab slab{tile.batch, tile.head, slab_position(tile, consumer_)};
-      const bool has_rows = tile.valid() && slab.position < params_.shape.queries;
-      const int needed = key_blocks_before(params_.shape, slab.position + kLayout.slab_positions());
+      const AttentionShape shape = shape_of(params_, greatest(tile.batch, 0));
+      const bool has_rows = tile.valid() && slab.position < shape.queries;
+      const int needed = key_blocks_before(shape, slab.position + kLayout.slab_positions());
       const int block_end = has_rows ? least(greatest(needed, tile.block_begin + 1), tile.block_end) : tile.block_begin;
 
       if (!tile.valid() || block_end < tile.block_end) {
@@ -109,7 +110,7 @@ class Consumer {
     slab_ = slab;
     slab_open_ = true;
     output_started_ = false;
-    const UnmaskedKeys unmasked = slab.unmasked_keys(params_.shape);
+    const UnmaskedKeys unmasked = slab.unmasked_keys(shape_of(params_, slab.batch));
     cap_and_mask(key, unmasked);
     if (is_first) softmax_.reset();
     softmax_.rebase(scores_);
@@ -238,8 +239,9 @@ class Consumer {
   FMHA_DEVICE void cap_and_mask(int key, const UnmaskedKeys& unmasked) {
     apply_softcap(scores_, scaled_shape_);
     const auto position = [&](int row) { return position_of(row); };
-    if (!unmasked.hold(key, kLayout.tile_n))
-      Mask<QuadLayout>::of(params_.shape, params_.shape.keys, position).apply(scores_, key);
+    if (unmasked.hold(key, kLayout.tile_n)) return;
+    const AttentionShape shape = shape_of(params_, slab_.batch);
+    Mask<QuadLayout>::of(shape, shape.keys, position).apply(scores_, key);
   }
 
   const Params& params_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "abi/clipped_box.hpp"
 #include "attention/store_rows.cuh"
 #include "ptx/tma.cuh"
 #include "sm90/prefill/operands.cuh"
@@ -26,7 +27,7 @@ class Epilogue {
     if constexpr (kStaging.columns > 0) store_staged(slab, output, {totals[0].inverse_sum, totals[1].inverse_sum});
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const bool wanted = slab.position_of(row_in_slab(row)) < params_.shape.queries;
+      const bool wanted = slab.position_of(row_in_slab(row)) < shape_of(params_, slab.batch).queries;
       store_row<kOperands.output(), kStaging.columns>(slab.row_address(params_.outputs.o, row_in_slab(row)),
                                                       wanted ? kOperands.hdv : 0, output, row, totals[row].inverse_sum);
       if (wanted && QuadLayout::quad_lane() == 0)
@@ -45,6 +46,16 @@ class Epilogue {
  private:
   static constexpr Panels kStaging = kConfig.staging();
 
+  /// In a ragged batch the box is clipped to the sequence's queries.
+  FMHA_DEVICE BoxCorner corner_of(const Slab& slab) const {
+    const int head = slab.head + first_row_ % kLayout.pack;
+    const int position = slab.position_of(first_row_);
+    if constexpr (!kOperands.ragged) return {0, head, position, slab.batch};
+    const auto box = ClippedBox::of(slab.batch * params_.shape.queries + position, kConfig.staged_positions(), 0,
+                                    shape_of(params_, slab.batch).queries - position);
+    return {0, head, box.row, box.origin};
+  }
+
   FMHA_DEVICE void store_staged(const Slab& slab, const Output& output, const PerRow<QuadLayout>& factors) const {
     await_staging();
 #pragma unroll
@@ -61,11 +72,10 @@ class Epilogue {
     fence_proxy_async();
     __syncwarp();
     if (elect_one()) {
-      const int head = slab.head + first_row_ % kLayout.pack;
+      BoxCorner at = corner_of(slab);
 #pragma unroll
-      for (int panel = 0; panel < kStaging.count(); ++panel)
-        tma_store(o_map_, {panel * Panels::kColumns, head, slab.position_of(first_row_), slab.batch},
-                  staging_ + panel * kStaging.panel_bytes());
+      for (int panel = 0; panel < kStaging.count(); ++panel, at[0] += Panels::kColumns)
+        tma_store(o_map_, at, staging_ + panel * kStaging.panel_bytes());
       tma_commit_stores();
     }
   }

@@ -61,7 +61,7 @@ class PartMerger {
     for (int row = 0; row < QuadLayout::kRows; ++row) {
       const u32 in_slab = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
       const RowTotal total = with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, slab.head_of(in_slab));
-      const bool wanted = slab.position_of(in_slab) < params_.shape.queries;
+      const bool wanted = slab.position_of(in_slab) < shape_of(params_, slab.batch).queries;
       store_row<kOperands.output()>(slab.row_address(params_.outputs.o, in_slab) + column * kElementBytes,
                                     wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
       if (wanted && column == 0 && QuadLayout::quad_lane() == 0)

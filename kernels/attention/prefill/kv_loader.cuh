@@ -1,0 +1,115 @@
+#pragma once
+
+#include "attention/key_boxes.cuh"
+#include "attention/prefill/shared.cuh"
+
+namespace fmha::prefill {
+
+/// The warp that fills the rings of K and V. In a cluster each block fetches its share of a stage's rows, for all.
+class KvLoader {
+ public:
+  FMHA_DEVICE KvLoader(const Params& params, Shared shared)
+      : params_(params), shared_(shared), k_ring_(shared.k_ring()), v_ring_(shared.v_ring()), issuer_(elect_one()) {}
+
+  /// Key blocks go from last to first, so that the masked ones come first.
+  FMHA_DEVICE void run() {
+    constexpr int kBlocksLeftAtClaim = 2;  // time enough for the scheduler's atomic
+    Tiles tiles = shared_.tiles();
+    if (issuer_) {
+      prefetch_tensor_map(params_.k);
+      prefetch_tensor_map(params_.v);
+    }
+
+    for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
+      if (!kOperands.clips() && !issuer_) continue;
+      const int kv_head = params_.shape.group.quotient(tile.head);
+      const int claim_at = tile.block_begin + least(tile.blocks(), kBlocksLeftAtClaim) - 1;
+#pragma unroll 1
+      for (int block = tile.block_end - 1; block >= tile.block_begin; --block) {
+        if (block == claim_at && issuer_ && block_rank() == 0) shared_.tile_wanted().arrive();
+        if constexpr (kOperands.clips())
+          load_in_boxes(tile.batch, kv_head, block);
+        else
+          load_whole(tile.batch, kv_head, block);
+      }
+    }
+  }
+
+ private:
+  static constexpr Panels kK = kLayout.k();
+  static constexpr Panels kV = kLayout.v();
+  using Boxes = KeyBoxes<kLayout.tile_n / kLayout.cluster, kLayout.box_rows>;
+
+  /// For the issuer alone.
+  FMHA_DEVICE void load_whole(int batch, int kv_head, int block) {
+    const BoxCorner by_rows{0, block * kLayout.tile_n, kv_head, batch};
+    const BoxCorner by_columns{block * kLayout.tile_n, 0, kv_head, batch};
+    fill<kK>(k_ring_, shared_.k(), params_.k, by_rows);
+    if constexpr (kLayout.packed_v)
+      load_packed_values(batch, kv_head, block);
+    else
+      fill<kV>(v_ring_, shared_.v(), params_.v, kOperands.v_transposed ? by_columns : by_rows);
+  }
+
+  FMHA_DEVICE void load_in_boxes(int batch, int kv_head, int block) {
+    const Boxes boxes(params_.pages, shape_of(params_, batch), batch, block * kLayout.tile_n + first_row<kK>());
+    fill<kK>(k_ring_, shared_.k(), params_.k, boxes, kv_head);
+    if constexpr (kLayout.packed_v) {
+      if (issuer_) load_packed_values(batch, kv_head, block);
+      __syncwarp();
+    } else {
+      fill<kV>(v_ring_, shared_.v(), params_.v, boxes, kv_head);
+    }
+  }
+
+  FMHA_DEVICE void load_packed_values(int batch, int kv_head, int block) {
+    fill<kV>(v_ring_, shared_.v(), params_.v, {0, block * kV.rows, kv_head, batch});
+  }
+
+  template <Panels kPanels>
+  FMHA_DEVICE static int first_row() {
+    return block_rank() * (kPanels.rows / kLayout.cluster);
+  }
+
+  /// The ring's next stage, from one corner. For one thread.
+  template <Panels kPanels>
+  FMHA_DEVICE static void fill(KvRing& ring, SharedAddress stages, const TensorMap& map, BoxCorner corner) {
+    corner[1] += first_row<kPanels>();
+    ring.wait_empty();
+    ring.full().arrive_expecting(kPanels.bytes());
+    copy<kPanels>(ring, stages, 0, map, corner);
+    ring.advance();
+  }
+
+  /// The same from many. For the whole warp.
+  template <Panels kPanels>
+  FMHA_DEVICE void fill(KvRing& ring, SharedAddress stages, const TensorMap& map, const Boxes& boxes,
+                        int kv_head) const {
+    ring.wait_empty();
+    if (issuer_) ring.full().arrive_expecting(kPanels.bytes());
+    __syncwarp();
+    boxes.for_each(kv_head, [&](int row, const BoxCorner& corner) { copy<kPanels>(ring, stages, row, map, corner); });
+    ring.advance();
+  }
+
+  /// A box into each panel, from `row` of this block's share on.
+  template <Panels kPanels>
+  FMHA_DEVICE static void copy(const KvRing& ring, SharedAddress stages, int row, const TensorMap& map, BoxCorner at) {
+    SharedAddress to = stages + ring.stage() * kPanels.bytes() + (first_row<kPanels>() + row) * Panels::kRowBytes;
+#pragma unroll
+    for (int panel = 0; panel < kPanels.count(); ++panel, to += kPanels.panel_bytes(), at[0] += Panels::kColumns) {
+      if constexpr (kLayout.cluster == 1)
+        tma_load(to, map, at, ring.full());
+      else
+        tma_multicast(to, map, at, ring.full(), (1 << kLayout.cluster) - 1);
+    }
+  }
+
+  const Params& params_;
+  Shared shared_;
+  KvRing k_ring_;
+  KvRing v_ring_;
+  bool issuer_;
+};
+
+}  // namespace fmha::prefill

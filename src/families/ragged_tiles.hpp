@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "abi/prefill.hpp"
+#include "problem/problem.hpp"
+
+namespace fmha {
+
+/// The tiles of a ragged batch that have a query, in the order in which a persistent kernel is to take them. As in
+/// abi::TileOrder, KV heads are grouped into sections whose K and V stay in the L2, and a section's longest tiles go
+/// first. The shortest sequences come last, and even out the finish.
+std::vector<abi::TileOrder::Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout,
+                                                int64_t section_bytes);
+
+}  // namespace fmha
