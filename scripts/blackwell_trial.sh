@@ -25,4 +25,4 @@ step() {
 step conformance selftest
 step probes probe
 step sweep "$sweep"
-exec "$program" report "$folder"/{sweep,conformance,probes}.json --json "$folder/report.json" --html "$folder/report.html"
+exec "$program" report "$folder"/{conformance,probes,sweep}.json --json "$folder/report.json" --html "$folder/report.html"

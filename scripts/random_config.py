@@ -38,9 +38,30 @@ def random_case(rng: random.Random, longest: int) -> Case:
     }
 
 
+def with_formats(case: Case, rng: random.Random) -> Case:
+    """The case, with any head dim, and perhaps fp8 or a V that is a part of K."""
+    case = dict(case)
+    if rng.random() < 0.15:
+        case["dtype"] = "fp8"
+    elif rng.random() < 0.15:
+        case["kv_dtype"] = "fp8"
+    if rng.random() < 0.4:
+        step = 16 if "fp8" in case.values() else 8
+        case["hd"] = rng.choice((80, 96, rng.randrange(step, 257, step)))
+    elif rng.random() < 0.1:
+        case["hd"], case["hdv"] = 192, 128
+    if case["v_layout"] == "row" and rng.random() < 0.3:
+        case["shared_kv"] = True
+        if rng.random() < 0.6:
+            case["hd"], case["hdv"] = rng.choice(((576, 512), (512, 512)))
+    return case
+
+
 def with_features(case: Case, rng: random.Random, longest: int) -> Case:
-    """The case, with any head dim and some of a window, a softcap, sinks, a scale, ragged lengths and pages."""
-    case = {**case, "hd": rng.choice((case["hd"], rng.choice((72, 80, 96, 104)))), "sinks": rng.random() < 0.3}
+    """The case in any format, with some of a window, a softcap, sinks, a scale, lists, ragged lengths and pages."""
+    case = {**with_formats(case, rng), "sinks": rng.random() < 0.3}
+    if case["v_layout"] == "row" and rng.random() < 0.35:
+        case["topk"] = random_length(rng, longest)
     if case["mask"] != "none" and rng.random() < 0.5:
         case["window"] = random_length(rng, longest)
     if rng.random() < 0.3:
@@ -63,7 +84,7 @@ def main() -> None:
     parser.add_argument("count", type=int, help="how many distinct problems")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--longest", type=int, default=1000, help="the most queries or keys (default: 1000)")
-    parser.add_argument("--features", action="store_true", help="add windows, sinks, ragged batches, pages and more")
+    parser.add_argument("--features", action="store_true", help="add windows, pages, fp8, top-k and more")
     args = parser.parse_args()
     if args.longest < 1 or not 1 <= args.count <= 1000 * args.longest:
         parser.error("--longest must be at least 1, and the count from 1 to 1000 times that")

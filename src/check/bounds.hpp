@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -35,8 +36,10 @@ class WeightError {
   WeightError(const Problem& problem, Bounds bounds);
 
   /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
-  [[gnu::always_inline]] double operator()(double weight, double norms, double keys) const {
-    const double drift = least_drift_ + dot_error_ * norms + kFp32Step * (keys / kTermsPerRounding + kSpareRoundings);
+  [[gnu::always_inline]] double operator()(double weight, double logit, double norms, double keys) const {
+    const double size = std::abs(logit);
+    const double drift = least_drift_ + kTanhRelativeError * (size < cap_ ? size : cap_) + dot_error_ * norms +
+                         kFp32Step * (keys / kTermsPerRounding + kSpareRoundings);
     const double rounding = roundoff_ * weight;
     const double underflow = weight < underflow_step_ ? weight : underflow_step_;
     return (rounding > underflow ? rounding : underflow) + weight * drift;
@@ -46,8 +49,9 @@ class WeightError {
   double smallest_proportional() const { return underflow_step_ / roundoff_; }
 
  private:
-  static constexpr double kExpError = 0x1p-13;   // admits a cubic in place of exp2
-  static constexpr double kTanhError = 0x1p-21;  // absolute: admits exp2 and a reciprocal, and not tanh.approx
+  static constexpr double kExpError = 0x1p-13;           // admits a cubic in place of exp2
+  static constexpr double kTanhError = 0x1p-21;          // absolute: admits exp2 and a reciprocal
+  static constexpr double kTanhRelativeError = 0x1p-11;  // that of tanh.approx
   static constexpr double kFp32Step = 0x1p-23;
   static constexpr double kTermsPerRounding = 8;  // an MMA adds at least this many products before it rounds
   static constexpr double kSpareRoundings = 4;
@@ -57,6 +61,7 @@ class WeightError {
   double roundoff_;
   double underflow_step_;
   double dot_error_;  ///< of a logit, over `norms`
+  double cap_;        ///< 0 without a softcap
   double least_drift_;
 };
 

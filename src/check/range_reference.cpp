@@ -106,7 +106,7 @@ void RangeReference::scale_body(double factor) {
 /// Returns the weight's error. The sums serve every length, so it allows for the longest.
 double RangeReference::add_weight(const Key& key, Sums& sums) const {
   const double weight = exp_nonpositive(key.logit - maximum_);
-  const double error = error_of_(weight, key.norms, static_cast<double>(longest_row(problem_)));
+  const double error = error_of_(weight, key.logit, key.norms, static_cast<double>(longest_row(problem_)));
   sums.weight += weight;
   sums.error += error;
   return error;

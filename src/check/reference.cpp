@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <limits>
 #include <vector>
 
+#include "check/block_keys.hpp"
 #include "check/exponential.hpp"
 #include "check/matrix.hpp"
 #include "core/math.hpp"
@@ -65,26 +65,26 @@ FMHA_VECTORISED void mask_and_track_maximum(double key, double* logits, RowState
   }
 }
 
-FMHA_VECTORISED void turn_into_weights(double* logits, RowState& rows) {
+FMHA_VECTORISED void find_weights(const double* logits, RowState& rows, double* weights) {
   const double* maximum = rows.maximum.data();
   double* sum = rows.weight.data();
   const size_t count = rows.keys.size();
 #pragma omp simd
   for (size_t r = 0; r < count; ++r) {
-    logits[r] = exp_nonpositive(logits[r] - maximum[r]);
-    sum[r] += logits[r];
+    weights[r] = exp_nonpositive(logits[r] - maximum[r]);
+    sum[r] += weights[r];
   }
 }
 
-FMHA_VECTORISED void find_errors(const WeightError error_of, const double* weights, double key_norm, RowState& rows,
-                                 double* errors, double* squares) {
+FMHA_VECTORISED void find_errors(const WeightError error_of, const double* logits, const double* weights,
+                                 double key_norm, RowState& rows, double* errors, double* squares) {
   const double* keys = rows.keys.data();
   const double* query_norm = rows.query_norm.data();
   double* sum = rows.error.data();
   const size_t count = rows.keys.size();
 #pragma omp simd
   for (size_t r = 0; r < count; ++r) {
-    const double error = error_of(weights[r], query_norm[r] * key_norm, keys[r]);
+    const double error = error_of(weights[r], logits[r], query_norm[r] * key_norm, keys[r]);
     errors[r] = error;
     squares[r] = error * error;
     sum[r] += error;
@@ -120,29 +120,6 @@ struct ChunkedProduct {
   int64_t rows;
   int64_t columns;
   Matrix sums;
-};
-
-/// The keys that a block's rows see: a range, and then the list of their one query.
-class BlockKeys {
- public:
-  BlockKeys(const Problem& problem, const Inputs& inputs, std::span<const RowId> rows)
-      : range_{keys_of(std::ranges::min(rows, {}, &RowId::token), problem).begin,
-               keys_of(std::ranges::max(rows, {}, &RowId::token), problem).end} {
-    std::ranges::remove_copy(inputs.list_of(rows[0]), std::back_inserter(listed_), kNoKey);
-  }
-
-  int64_t size() const { return range_.size() + std::ssize(listed_); }
-  int64_t operator[](int64_t place) const {
-    return place < range_.size() ? range_.begin + place : listed_[place - range_.size()];
-  }
-  /// The places of all that a row sees, given its own range.
-  KeyRange places_of(KeyRange own) const {
-    return {own.begin - range_.begin, own.end - range_.begin + std::ssize(listed_)};
-  }
-
- private:
-  KeyRange range_;
-  std::vector<int32_t> listed_;
 };
 
 /// A few rows of one KV head. Logits are stored by key, so that every step vectorises across the rows and K and V
@@ -233,15 +210,16 @@ class RowBlock {
 
   void sum_values() {
     Matrix v(kChunkKeys, problem_.hdv), absolute_v(kChunkKeys, problem_.hdv), squared_v(kChunkKeys, problem_.hdv);
-    Matrix errors(kChunkKeys, width_), squared_errors(kChunkKeys, width_);
+    Matrix weights(kChunkKeys, width_), errors(kChunkKeys, width_), squared_errors(kChunkKeys, width_);
     for (int64_t first = 0; first < keys_.size(); first += kChunkKeys) {
       const int64_t count = read_chunk(inputs_.v, first, v);
-      for (int64_t j = 0; j < count; ++j) turn_into_weights(logits_[first + j], state_);
-      values_.add(logits_[first], logits_.pitch(), v, count);
+      for (int64_t j = 0; j < count; ++j) find_weights(logits_[first + j], state_, weights[j]);
+      values_.add(weights[0], weights.pitch(), v, count);
       if (options_.bounds == Bounds::kNone) continue;
 
       for (int64_t j = 0; j < count; ++j) {
-        find_errors(error_of_, logits_[first + j], key_norms_[first + j], state_, errors[j], squared_errors[j]);
+        find_errors(error_of_, logits_[first + j], weights[j], key_norms_[first + j], state_, errors[j],
+                    squared_errors[j]);
         find_sizes(v[j], problem_.hdv, absolute_v[j], squared_v[j]);
       }
       absolute_errors_.add(errors[0], errors.pitch(), absolute_v, count);
@@ -257,7 +235,7 @@ class RowBlock {
       const double sink = *inputs_.sink_of(rows_[r].head);
       const double weight = exp_nonpositive(sink - state_.maximum[r]);
       state_.weight[r] += weight;
-      state_.error[r] += error_of_(weight, std::abs(sink), state_.keys[r]);
+      state_.error[r] += error_of_(weight, sink, std::abs(sink), state_.keys[r]);
     }
   }
 
@@ -269,7 +247,7 @@ class RowBlock {
   BlockKeys keys_;
   WeightError error_of_;
   RowState state_;
-  Matrix logits_;  ///< [key][row]; weights take their place
+  Matrix logits_;  ///< [key][row]
   std::vector<double> key_norms_;
   ChunkedProduct values_;
   ChunkedProduct absolute_errors_;

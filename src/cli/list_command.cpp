@@ -58,23 +58,32 @@ void list_configs() {
 }
 
 /// The values that a model's kinds of layer have for a key.
-std::string values_of(const Model& model, const std::string& key) {
-  std::vector<std::string> values;
-  for (const Settings& layer : model.layers)
-    values.push_back(layer.find(key) != nullptr ? layer.find(key)->only() : "");
+std::string values_of(const std::vector<Settings>& layers, const std::string& key) {
+  std::vector<std::string> values(layers.size());
+  std::ranges::transform(layers, values.begin(), [&](const Settings& layer) {
+    return layer.find(key) != nullptr ? layer.find(key)->only() : "";
+  });
   values.erase(std::unique(values.begin(), values.end()), values.end());
   if (values.size() > 1) std::ranges::replace(values, "", "off");
   return join(values, ", ");
 }
 
 void list_models() {
-  const std::vector<std::string> keys{"heads", "kv-heads", "hd", "hdv", "mask", "window", "softcap", "sinks"};
+  const std::vector<std::string> keys{"heads",   "kv-heads", "hd",        "hdv",  "mask",    "window",
+                                      "softcap", "sinks",    "shared-kv", "topk", "kv-dtype"};
   Grid grid{.columns = {{"model"}, {"phases"}}};
   for (const std::string& key : keys) grid.columns.push_back({key});
   for (const Model& model : preset_models()) {
-    std::vector<std::string> cells{model.name, model.decodes ? "prefill, decode" : "prefill"};
-    for (const std::string& key : keys) cells.push_back(values_of(model, key));
-    add_row(grid, cells);
+    const auto cells_of = [&](const std::string& phases, const Settings& changes) {
+      std::vector<Settings> layers = model.layers;
+      for (Settings& layer : layers) layer = layer.overridden_by(changes);
+      std::vector<std::string> cells{model.name, phases};
+      for (const std::string& key : keys) cells.push_back(values_of(layers, key));
+      return cells;
+    };
+    const bool phases_differ = cells_of("", {}) != cells_of("", model.decode);
+    add_row(grid, cells_of(model.decodes && !phases_differ ? "prefill, decode" : "prefill", {}));
+    if (phases_differ) add_row(grid, cells_of("decode", model.decode));
   }
   print(render(grid));
 }

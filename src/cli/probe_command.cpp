@@ -60,20 +60,15 @@ Exit probe(const Arguments& arguments) {
   if (!folder.empty()) report.method["kernel-dir"] = folder;
   if (session.device().simulated) add_simulator_flags(arguments, report.method);
 
-  std::vector<Batch> batches;
+  std::vector<std::string> names;
   std::vector<KernelSource> kernels;
   for (const Probe* each : chosen) {
-    const std::string name(each->name);
-    Result blank{.id = name,
-                 .kernel = name,
-                 .request = {.kernel = name, .position = std::ssize(batches)},
-                 .device = session.device().id};
-    blank.repro = command_line({"probe", name, "--device", blank.device}, report.method);
-    batches.push_back({blank});
+    names.emplace_back(each->name);
     for (const ProbeKernel& kernel : each->kernels) kernels.push_back(plan_probe(kernel).launches.front().kernel);
   }
   precompile(kernels, session.device().arch, sources);
-  const bool finished = run_sweep(session, std::move(batches), options, report, "");
+  const bool finished =
+      run_sweep(session, named_batches("probe", names, session.device().id, report.method), options, report, "");
   destinations.publish(report);
   print(details(report), destinations.table_stream());
   return finished ? exit_for(report) : Exit::kInterrupted;

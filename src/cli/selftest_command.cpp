@@ -52,16 +52,7 @@ Exit selftest(const Arguments& arguments) {
                 .coverage = {.total = std::ssize(names), .planned = std::ssize(names)}};
   report.environment.nvrtc_version = nvrtc_version();
 
-  std::vector<Batch> batches;
-  for (const std::string& name : names) {
-    Result blank{.id = name,
-                 .kernel = name,
-                 .request = {.kernel = name, .position = std::ssize(batches)},
-                 .device = session.device().id};
-    blank.repro = command_line({"selftest", name, "--device", blank.device}, {});
-    batches.push_back({blank});
-  }
-  const bool finished = run_sweep(session, std::move(batches), {}, report, "");
+  const bool finished = run_sweep(session, named_batches("selftest", names, session.device().id, {}), {}, report, "");
   destinations.publish(report);
   print(fault_reach, destinations.table_stream());
   return finished ? exit_for(report) : Exit::kInterrupted;

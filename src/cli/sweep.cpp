@@ -5,6 +5,7 @@
 #include <map>
 
 #include "cli/console.hpp"
+#include "cli/options.hpp"
 #include "core/parallel.hpp"
 #include "results/merge.hpp"
 #include "results/store.hpp"
@@ -76,6 +77,18 @@ bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& o
   session.run(std::move(batches), {finished, tick});
   std::ranges::stable_sort(report.results, {}, [](const Result& result) { return result.request.position; });
   return !interrupt.has_fired();
+}
+
+std::vector<Batch> named_batches(const std::string& command, const std::vector<std::string>& names,
+                                 const std::string& device, const Method& method) {
+  std::vector<Batch> batches(names.size());
+  for (int64_t i = 0; i < std::ssize(names); ++i)
+    batches[i] = {{.id = names[i],
+                   .kernel = names[i],
+                   .request = {.kernel = names[i], .position = i},
+                   .device = device,
+                   .repro = command_line({command, names[i], "--device", device}, method)}};
+  return batches;
 }
 
 void set_journal_aside(const std::string& report_file) {

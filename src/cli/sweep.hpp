@@ -23,6 +23,10 @@ std::vector<Result> read_finished(const std::string& report_file, const Report& 
 bool run_sweep(Session& session, std::vector<Batch> batches, const RunOptions& options, Report& report,
                const std::string& report_file);
 
+/// For a command that runs things by name: a batch for each, whose repro is that command with the name.
+std::vector<Batch> named_batches(const std::string& command, const std::vector<std::string>& names,
+                                 const std::string& device, const Method& method);
+
 /// For a run that starts afresh: an unfinished run's journal is renamed, in case --resume was forgotten.
 void set_journal_aside(const std::string& report_file);
 

@@ -25,8 +25,10 @@ class HuggingFaceConfig {
   explicit HuggingFaceConfig(const JsonNode& root) : root_(root), config_(text_part(root)) {}
 
   Model model(const std::string& name) const {
+    if (type() == "deepseek_v4") return deepseek_v4(name);
+    if (is_latent()) return latent_model(name);
     const Settings layer = layer_settings();
-    Model model{.name = name, .decodes = !is_encoder() && !is_latent()};
+    Model model{.name = name, .decodes = !is_encoder()};
     const JsonNode* window = is_off("use_sliding_window") || is_encoder() ? nullptr : config_.find("sliding_window");
     if (window == nullptr || has_layer("full_attention") || !has_layer("sliding_attention"))
       model.layers.push_back(layer);
@@ -39,6 +41,48 @@ class HuggingFaceConfig {
   }
 
  private:
+  template <class Value>
+  void set(Settings& settings, const char* key, const Value& value) const {
+    settings.add(*find_key(key), {config_.origin, {fmt::format("{}", value)}});
+  }
+
+  /// Decode attends to the latent cache itself, and so does prefill where an indexer picks the keys.
+  Model latent_model(const std::string& name) const {
+    const Settings expanded = layer_settings();
+    Model model{.name = name, .layers = {expanded}, .decodes = any_of({"kv_lora_rank"}) != nullptr};
+    if (!model.decodes) return model;
+    set(model.decode, "kv-heads", 1);
+    set(model.decode, "hd", size({"kv_lora_rank"}) + size({"qk_rope_head_dim"}));
+    set(model.decode, "hdv", size({"kv_lora_rank"}));
+    set(model.decode, "shared-kv", true);
+    set(model.decode, "scale", 1 / std::sqrt(static_cast<double>(expanded.find("hd")->integer(1))));
+    if (any_of({"index_topk"}) != nullptr) {
+      set(model.decode, "topk", size({"index_topk"}));
+      model.layers = {expanded.overridden_by(model.decode)};
+    }
+    return model;
+  }
+
+  Model deepseek_v4(const std::string& name) const {
+    Settings layer = layer_settings();
+    set(layer, "shared-kv", true);
+    set(layer, "sinks", true);
+    set(layer, "window", size({"sliding_window"}));
+    Model model{.name = name};
+    if (has_window_only_layer()) model.layers.push_back(layer);
+    set(layer, "topk", size({"index_topk"}));
+    model.layers.push_back(layer);
+    return model;
+  }
+
+  /// The ratios run on into the layers that predict further tokens, which are no part of the model's own stack.
+  bool has_window_only_layer() const {
+    const JsonNode* ratios = config_.find("compress_ratios");
+    if (ratios == nullptr) return any_of({"layer_types"}) != nullptr && has_layer("sliding_attention");
+    const auto first = std::ranges::find(ratios->items(), "0", &JsonNode::text);
+    return first != ratios->items().end() && first - ratios->items().begin() < size({"num_hidden_layers"});
+  }
+
   /// The first of these keys that is there.
   const JsonNode* any_of(std::initializer_list<const char*> names) const {
     for (const char* name : names)
@@ -80,23 +124,20 @@ class HuggingFaceConfig {
 
   Settings layer_settings() const {
     Settings settings;
-    const auto set = [&](const char* key, const auto& value) {
-      settings.add(*find_key(key), {config_.origin, {fmt::format("{}", value)}});
-    };
     const int64_t heads = size({"num_attention_heads", "n_head", "n_heads"});
-    set("heads", heads);
-    set("kv-heads", kv_heads(heads));
-    set("hd", head_dim(heads));
-    set("mask", is_encoder() ? "none" : "causal");
-    if (any_of({"v_head_dim"}) != nullptr) set("hdv", size({"v_head_dim"}));
-    if (const JsonNode* cap = config_.find("attn_logit_softcapping")) set("softcap", cap->scalar());
+    set(settings, "heads", heads);
+    set(settings, "kv-heads", kv_heads(heads));
+    set(settings, "hd", head_dim(heads));
+    set(settings, "mask", is_encoder() ? "none" : "causal");
+    if (any_of({"v_head_dim"}) != nullptr) set(settings, "hdv", size({"v_head_dim"}));
+    if (const JsonNode* cap = config_.find("attn_logit_softcapping")) set(settings, "softcap", cap->scalar());
     if (const JsonNode* scalar = config_.find("query_pre_attn_scalar"))
-      set("scale", 1 / std::sqrt(scalar->setting().number(kTiny, kHuge)));
+      set(settings, "scale", 1 / std::sqrt(scalar->setting().number(kTiny, kHuge)));
     else if (const JsonNode* scale = config_.find("attention_multiplier"))
-      set("scale", scale->scalar());
-    if (type() == "gpt_oss") set("sinks", true);
+      set(settings, "scale", scale->scalar());
+    if (type() == "gpt_oss") set(settings, "sinks", true);
     const auto is_half = [&](const char* key) { return root_.find(key) != nullptr && root_.at(key).text == "float16"; };
-    if (is_half("torch_dtype") || is_half("dtype")) set("dtype", "fp16");
+    if (is_half("torch_dtype") || is_half("dtype")) set(settings, "dtype", "fp16");
     return settings;
   }
 

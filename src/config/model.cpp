@@ -27,7 +27,8 @@ Settings settings_from(const std::string& origin, std::initializer_list<std::pai
 Settings config_keys_of(const JsonNode& object) {
   Settings settings;
   for (const JsonNode& member : object.members())
-    if (member.key != "layers" && member.key != "decodes") settings.add(*find_key(member.key), member.setting());
+    if (member.key != "layers" && member.key != "decodes" && member.key != "decode")
+      settings.add(*find_key(member.key), member.setting());
   return settings;
 }
 
@@ -35,6 +36,7 @@ Model read_preset(const JsonNode& entry) {
   const Settings shared = settings_from(entry.origin, {{"mask", "causal"}}).overridden_by(config_keys_of(entry));
   const JsonNode* decodes = entry.find("decodes");
   Model model{.name = entry.key, .decodes = decodes == nullptr || decodes->setting().is_on()};
+  if (const JsonNode* decode = entry.find("decode")) model.decode = config_keys_of(*decode);
   if (const JsonNode* layers = entry.find("layers"))
     for (const JsonNode& layer : layers->items()) model.layers.push_back(shared.overridden_by(config_keys_of(layer)));
   else
@@ -68,17 +70,20 @@ Settings share_of(const Settings& layer, int64_t gpus, const Setting& tp, const 
       {{"heads", std::to_string(heads / gpus)}, {"kv-heads", std::to_string(std::max<int64_t>(kv_heads / gpus, 1))}}));
 }
 
-/// The usual sizes of each phase that was asked for and that the model has.
-std::vector<Settings> phases_of(const Model& model, const Setting& phase) {
+/// Each kind of layer at its usual sizes, in each phase that was asked for and that the model has.
+std::vector<Settings> layers_of(const Model& model, const Setting& phase) {
   const std::string origin = "the model " + model.name;
-  std::vector<Settings> phases;
+  const Settings prefill = settings_from(origin, {{"sk", "4096"}, {"sq", "sk"}});
+  const Settings decode = settings_from(origin, {{"sk", "8192"}, {"sq", "1"}, {"batch", "16"}});
+  std::vector<Settings> layers;
   for (const std::string& word : phase.words()) {
-    if (phase.parse_choice(word, {"prefill", "decode"}) == 0)
-      phases.push_back(settings_from(origin, {{"sk", "4096"}, {"sq", "sk"}}));
-    else if (model.decodes)
-      phases.push_back(settings_from(origin, {{"sk", "8192"}, {"sq", "1"}, {"batch", "16"}}));
+    const bool is_prefill = phase.parse_choice(word, {"prefill", "decode"}) == 0;
+    if (!is_prefill && !model.decodes) continue;
+    for (const Settings& layer : model.layers)
+      layers.push_back(is_prefill ? prefill.overridden_by(layer)
+                                  : decode.overridden_by(layer).overridden_by(model.decode));
   }
-  return phases;
+  return layers;
 }
 
 }  // namespace
@@ -110,9 +115,8 @@ std::vector<Settings> apply_models(const Settings& settings) {
     const size_t before = all.size();
     for (const Model& model : models_named(word, *names))
       for (const int64_t gpus : tp.integers())
-        for (const Settings& sizes : phases_of(model, phase))
-          for (const Settings& layer : model.layers)
-            all.push_back(sizes.overridden_by(share_of(layer, gpus, tp, model.name)).overridden_by(settings));
+        for (const Settings& layer : layers_of(model, phase))
+          all.push_back(share_of(layer, gpus, tp, model.name).overridden_by(settings));
     if (all.size() == before) phase.fail(fmt::format("this tool has only the prefill of {}", word));
   }
   return all;

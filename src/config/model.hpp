@@ -12,6 +12,7 @@ struct Model {
   std::string name;
   std::vector<Settings> layers;
   bool decodes = true;
+  Settings decode;  ///< what takes the place of each layer's settings in that phase
 };
 
 const std::vector<Model>& preset_models();

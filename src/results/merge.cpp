@@ -10,6 +10,9 @@
 namespace fmha {
 namespace {
 
+/// Probes and conformance suites are no sweep and have no method, so they go with any report.
+bool has_method(const NamedReport& part) { return !part.report.coverage.sweep.empty() || !part.report.method.empty(); }
+
 /// The first few, and how many more.
 std::string some_of(std::vector<std::string> names) {
   constexpr size_t kShown = 5;
@@ -69,8 +72,7 @@ void require_same_conditions(const NamedReport& first, const NamedReport& second
   if (first.report.device_name() != second.report.device_name())
     throw InputError("{} is from {} and {} from {}: one report holds one device model", first.path,
                      first.report.device_name(), second.path, second.report.device_name());
-  // Probes and conformance suites are no sweep and have no method, so they go with any report.
-  if (second.report.coverage.sweep.empty() && second.report.method.empty()) return;
+  if (!has_method(second)) return;
   Method flags = first.report.method;
   flags.insert(second.report.method.begin(), second.report.method.end());
   for (const auto& entry : flags) {
@@ -84,11 +86,13 @@ void require_same_conditions(const NamedReport& first, const NamedReport& second
 }
 
 Merged merge(std::vector<NamedReport> parts) {
-  const Report& first = parts.at(0).report;
+  const auto with_method = std::ranges::find_if(parts, has_method);
+  const NamedReport& leader = with_method != parts.end() ? *with_method : parts.at(0);
+  const Report& first = leader.report;
   Merged merged{.report = {first.tool, first.environment, first.method}, .gaps = gaps_in(parts)};
   std::map<std::string, int64_t> totals;
   for (const NamedReport& part : parts) {
-    require_same_conditions(parts.front(), part);
+    require_same_conditions(leader, part);
     totals[part.report.coverage.sweep] = part.report.coverage.total;
   }
   gather_results(parts, merged);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "results/report.hpp"
@@ -24,6 +25,13 @@ inline Result completed(const Result& blank, Result result, const std::string& d
 
 /// Runs a batch on an open device. As with `run_job`, false means that the device is spoiled for this process.
 using BatchRunner = std::function<bool(const Batch&, const JobEvents&)>;
+
+/// How a runner ends a batch of one result. A fault spoils a GPU, and not the simulator.
+inline bool finish_alone(Result result, const DeviceSpec& device, const JobEvents& events) {
+  const bool is_spoiled = result.status == Status::kFault && !device.simulated;
+  events.finished(0, std::move(result));
+  return !is_spoiled;
+}
 
 /// What a worker does. It inherits these from its parent, with all that they refer to.
 struct WorkerTasks {

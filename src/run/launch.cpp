@@ -90,10 +90,7 @@ Result launch(Result result, const Plan& plan, const RunOptions& options, Device
 
 BatchRunner launch_runner(std::shared_ptr<Device> device, const Plan& plan, const RunOptions& options) {
   return [device = std::move(device), plan, options](const Batch& batch, const JobEvents& events) {
-    Result result = launch(batch.front(), plan, options, *device, events);
-    const bool is_spoiled = result.status == Status::kFault && !device->spec().simulated;
-    events.finished(0, std::move(result));
-    return !is_spoiled;
+    return finish_alone(launch(batch.front(), plan, options, *device, events), device->spec(), events);
   };
 }
 

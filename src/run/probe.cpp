@@ -109,9 +109,7 @@ BatchRunner probe_runner(std::shared_ptr<Device> device, const RunOptions& optio
       device->set_schedule(options.schedule_seed);
       run_kernels(probe, sources, *device, events, result);
     }
-    const bool is_spoiled = result.status == Status::kFault && !device->spec().simulated;
-    events.finished(0, std::move(result));
-    return !is_spoiled;
+    return finish_alone(std::move(result), device->spec(), events);
   };
 }
 

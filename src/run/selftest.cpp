@@ -77,10 +77,7 @@ Result selftest(Result result, Device& device, const std::string& record_folder,
 
 BatchRunner selftest_runner(std::shared_ptr<Device> device, const std::string& record_folder) {
   return [device = std::move(device), record_folder](const Batch& batch, const JobEvents& events) {
-    Result result = selftest(batch.front(), *device, record_folder, events);
-    const bool is_spoiled = result.status == Status::kFault && !device->spec().simulated;
-    events.finished(0, std::move(result));
-    return !is_spoiled;
+    return finish_alone(selftest(batch.front(), *device, record_folder, events), device->spec(), events);
   };
 }
 

@@ -122,6 +122,43 @@ TEST(Diagnosis, NamesFaultsInTheOptionalFeatures) {
     EXPECT_TRUE(reach.fault->concerns == nullptr || reach.detection == Detection::kCaught) << reach.fault->cause;
 }
 
+TEST(Diagnosis, NamesFaultsInListsAndScales) {
+  const Problem problem{.batch = 2,
+                        .heads = 2,
+                        .sq = 12,
+                        .sk = 400,
+                        .hd = 80,
+                        .mask = Mask::kCausal,
+                        .window = 20,
+                        .page_size = 16,
+                        .fp8_cache = true,
+                        .shared_kv = true,
+                        .topk = 96};
+  Inputs inputs(problem);
+  Trial trial = Trial::of_pattern(Pattern::kGauss, problem, {}, inputs);
+  const auto words_for = [&](const std::function<void(Problem&, Inputs&)>& misread) {
+    Problem misread_problem = problem;
+    Inputs misread_inputs(problem);
+    Trial::of_pattern(Pattern::kGauss, problem, {}, misread_inputs);
+    misread(misread_problem, misread_inputs);
+    Verdict verdict;
+    trial.judge_into(verdict, plain_attention(misread_problem, misread_inputs), false);
+    return verdict.diagnosis ? verdict.diagnosis->explanation : "passes";
+  };
+  EXPECT_EQ(words_for([](Problem&, Inputs&) {}), "passes");
+  EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.window = 21; }), HasSubstr("one key too wide"));
+  EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.window.reset(); }), HasSubstr("the list alone"));
+  EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.topk = 0; }), HasSubstr("the window alone"));
+  EXPECT_THAT(words_for([](Problem&, Inputs& wrong) { wrong.scales.k = 1; }), HasSubstr("all scales left out"));
+  EXPECT_THAT(words_for([](Problem&, Inputs& wrong) { std::ranges::replace(wrong.indices, kNoKey, 0); }),
+              HasSubstr("counting as key 0"));
+  EXPECT_THAT(
+      words_for([](Problem&, Inputs& wrong) { std::copy_n(wrong.indices.begin(), 12 * 96, &wrong.indices[12 * 96]); }),
+      HasSubstr("the same query of batch entry 0"));
+  for (const FaultReach& reach : plant_known_faults({problem}, patterns_named({}), 1))
+    EXPECT_TRUE(reach.fault->concerns == nullptr || reach.detection == Detection::kCaught) << reach.fault->cause;
+}
+
 std::map<std::string_view, Detection> detections(const std::vector<Problem>& sweep,
                                                  const std::vector<std::string>& inputs) {
   std::map<std::string_view, Detection> by_cause;

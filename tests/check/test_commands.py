@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from numpy_attention import attention, random_inputs
+from numpy_attention import DTYPES, attention, random_inputs
 from planted_faults import PROGRAM
 from safetensors.numpy import load_file, save_file
 
@@ -18,7 +18,8 @@ def fmha_bench(*words):
 def tensors_for(mask="none", scale=None, **shape):
     tensors = random_inputs(**{"batch": 2, "heads": 4, "kv_heads": 2, "sq": 40, "sk": 300, "hdv": 32, **shape})
     o, lse = attention(tensors, mask, scale)
-    return {**tensors, "o": o.astype(tensors["q"].dtype), "lse": lse.astype(np.float32)}
+    o_dtype = DTYPES["bf16"] if shape.get("dtype") == "fp8" else tensors["q"].dtype
+    return {**tensors, "o": o.astype(o_dtype), "lse": lse.astype(np.float32)}
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def result_of(done):
     return json.loads(done.stdout)["results"][0]
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+@pytest.mark.parametrize("dtype", ["bf16", "fp16", "fp8"])
 def test_a_right_output_passes_with_or_without_its_lse(check, dtype):
     tensors = tensors_for("causal", 0.2, dtype=dtype)
     assert check(tensors, "--mask", "causal", "--scale", 0.2).returncode == 0
@@ -59,6 +60,13 @@ def test_a_wrong_output_is_diagnosed_and_its_repro_works(check, computed, flags,
     assert "consistent with" in done.stderr
     assert "in cells of 4 by 1" in done.stderr
     assert result_of(fmha_bench(*shlex.split(result["repro"])[1:]))["check"] == result["check"]
+
+
+def test_lists_and_scales_are_read_and_a_scale_that_the_kernel_left_out_is_named(check):
+    tensors = tensors_for(kv_dtype="fp8", topk=50)
+    assert check({**tensors, "indices": tensors["indices"].astype(np.int64)}).returncode == 0
+    wrong = {**tensors, "o": attention({**tensors, "v_scale": 1})[0].astype(np.float32)}
+    assert result_of(check(wrong))["check"]["diagnosis"]["explanation"] == "V's scale left out"
 
 
 def test_an_output_of_zeros_is_called_that(check):
@@ -94,6 +102,12 @@ def heads_first(tensors):
         (lambda t: {**t, "k": t["k"][:, :0]}, "'k' is empty"),
         (lambda t: {**t, "k": np.full_like(t["k"], np.nan)}, "k[0, 0, 0, 0] is nan"),
         (lambda t: {("out" if name == "o" else name): x for name, x in t.items()}, "no tensor 'o'"),
+        (lambda t: {**t, "k_scale": np.float32([2])}, "'k_scale' goes with K and V in fp8"),
+        (lambda t: {**t, "k_scale": np.float32([1, 1])}, "must be one F32"),
+        (lambda t: {**t, "v_scale": np.float32([0])}, "above 0"),
+        (lambda t: {**t, "indices": np.full((2, 40, 3), 300, np.int32)}, "indices[0, 0, 0] is 300"),
+        (lambda t: {**t, "indices": np.zeros((2, 40, 3), np.float32)}, "must have I32 or I64"),
+        (lambda t: {**t, "indices": np.zeros((40, 2, 3), np.int32)}, "[batch, sq, topk] = [2, 40, 3]"),
         (heads_first, "x.transpose(1, 2)"),
     ],
 )

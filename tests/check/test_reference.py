@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy_attention import attention, bounds, random_inputs, run_reference
+from numpy_attention import DTYPES, attention, bounds, random_inputs, run_reference
 
 CASES = [
     ("none", {"sq": 1, "sk": 1}),
@@ -13,6 +13,9 @@ CASES = [
     ("causal", {"sq": 150, "sk": 67, "dtype": "fp16"}),
     ("causal", {"sq": 20, "sk": 500, "dtype": "fp16", "spread": 3.0}),
     ("causal-top-left", {"heads": 4, "sq": 70, "sk": 333}),
+    ("causal", {"heads": 2, "sq": 30, "sk": 200, "hd": 80, "dtype": "fp8"}),
+    ("none", {"heads": 5, "sk": 300, "hd": 576, "hdv": 512, "kv_dtype": "fp8"}),
+    ("causal", {"batch": 2, "heads": 6, "kv_heads": 2, "sq": 9, "sk": 150, "topk": 100}),
 ]
 
 
@@ -33,3 +36,10 @@ def test_bounds_are_the_documented_ones(mask, shape, kind):
     o_bound, lse_bound = bounds(inputs, mask, kind)
     np.testing.assert_allclose(ours["o_bound"], o_bound, rtol=1e-9)
     np.testing.assert_allclose(ours["lse_bound"], lse_bound, rtol=1e-9)
+
+
+def test_every_fp8_code_has_the_value_that_ml_dtypes_gives_it():
+    codes = np.array([code for code in range(256) if code % 128 != 127], np.uint8).view(DTYPES["fp8"])
+    inputs = {**random_inputs(dtype="fp8"), "v": codes.reshape(1, 1, 1, -1), "v_scale": np.float32([1])}
+    ours, _ = run_reference(inputs, "none", "none")
+    np.testing.assert_array_equal(ours["o"].ravel(), codes.astype(np.float64))

@@ -24,7 +24,7 @@ Problem random_problem(Random& random) {
                   .sk = 1 + random.below(150),
                   .hd = 1 + random.below(24),
                   .hdv = 1 + random.below(24),
-                  .dtype = random.below(2) == 0 ? DType::kBf16 : DType::kFp16,
+                  .dtype = static_cast<DType>(random.below(3)),
                   .mask = static_cast<Mask>(random.below(3))};
   if (problem.mask != Mask::kNone && random.below(2) == 0) {
     problem.sk *= 5;
@@ -32,6 +32,8 @@ Problem random_problem(Random& random) {
   }
   if (random.below(3) == 0) problem.softcap = 30;
   problem.sinks = random.below(3) == 0;
+  problem.fp8_cache = problem.dtype != DType::kFp8 && random.below(3) == 0;
+  problem.shared_kv = problem.hdv <= problem.hd && random.below(2) == 0;
   if (random.below(3) == 0)
     set_lengths(problem, {random.below(3), problem.sq, random.below(9)},
                 {problem.sk, random.below(problem.sk), random.below(2)});
@@ -55,10 +57,11 @@ Outputs outputs_from(const Problem& problem, const Expectation& expectation) {
 
 TEST(Trial, PlainAttentionPassesOnRandomProblems) {
   Random random(1);
-  for (int i = 0; i < 96; ++i) {
-    const Problem problem = random_problem(random);
+  for (int i = 0; i < 180; ++i) {
+    Problem problem = random_problem(random);
+    if (i % 2 == 1) problem.topk = 1 + random.below(140);
     Inputs inputs(problem);
-    Trial trial = Trial::of_pattern(static_cast<Pattern>(i % 8), problem, {}, inputs);
+    Trial trial = Trial::of_pattern(static_cast<Pattern>(i % 9), problem, {}, inputs);
     poison_unused_rows(problem, inputs);
     const Comparison comparison = trial.judge(plain_attention(problem, inputs), false);
     EXPECT_TRUE(comparison.passed) << id_of(problem) << ": " << comparison.reason;
@@ -88,6 +91,54 @@ TEST(RepeatedRows, GiveTheAnswersAndBoundsOfTheFullReference) {
   }
 }
 
+TEST(RepeatedHeads, AnswerForEveryRowOrForASampleOfTheTokens) {
+  Random random(3);
+  for (int i = 0; i < 28; ++i) {
+    Problem problem = random_problem(random);
+    problem.heads = problem.kv_heads * (3 + random.below(9));
+    problem.topk = 1 + random.below(70);
+    Inputs inputs(problem);
+    fill_pattern(static_cast<Pattern>(i % 7), problem, random.fork(i), inputs);
+    const RepeatedHeads repeated(problem, full_reference_cost(problem) / (i % 2 == 0 ? 4 : 400), random.fork(i));
+    repeated.repeat(inputs);
+    const Comparison comparison =
+        compare(problem, inputs, repeated.expect(inputs, {}), plain_attention(problem, inputs), {});
+    EXPECT_TRUE(comparison.passed) << id_of(problem) << ": " << comparison.reason;
+    EXPECT_EQ(comparison.compared_elements == comparison.total_elements, comparison.method == "repeated-rows");
+    EXPECT_TRUE(i % 2 == 1 || comparison.method == "repeated-rows") << id_of(problem);
+  }
+}
+
+TEST(RepeatedHeads, NoRoundNumberOfHeadsApartHoldsTheSameData) {
+  const std::vector<int64_t> variants = deal_variants({.heads = 128}, 16, Random(1));
+  for (const int64_t step : {16, 32, 64})
+    EXPECT_FALSE(std::equal(&variants[0], &variants[step], &variants[step])) << step;
+}
+
+TEST(Trial, OneTileDroppedFromOneListOfALargeCaseIsCaughtAndNamed) {
+  const Problem problem{.heads = 64,
+                        .sq = 512,
+                        .sk = 8192,
+                        .mask = Mask::kCausal,
+                        .window = 128,
+                        .sinks = true,
+                        .shared_kv = true,
+                        .topk = 512};
+  Inputs inputs(problem);
+  Trial trial = Trial::of_pattern(Pattern::kComb, problem, {}, inputs);
+  Outputs outputs = outputs_from(problem, trial.expectation(false));
+  const RowId row{.token = 303, .head = 41};
+  const RowModel model(problem, inputs, row, false);
+  const Guess broken = model.sum(0, 192).merged_with(model.sum(256, model.visible_keys())).finish();
+  store_row(problem, row, {broken.o, broken.lse}, outputs);
+  Verdict verdict;
+  trial.judge_into(verdict, outputs, false);
+  EXPECT_EQ(verdict.comparisons[0].method, "repeated-rows");
+  ASSERT_GT(verdict.worst_ratio, 10);
+  EXPECT_THAT(verdict.diagnosis->where, HasSubstr("head 41, row 303"));
+  EXPECT_THAT(verdict.diagnosis->explanation, HasSubstr("tile 3 (keys 192-255) being dropped"));
+}
+
 TEST(RepeatedRows, NoTwoHeadsHoldTheSameData) {
   const Problem problem{.batch = 2, .heads = 8, .kv_heads = 2, .sq = 1, .sk = 1};
   Inputs inputs(problem);
@@ -98,8 +149,9 @@ TEST(RepeatedRows, NoTwoHeadsHoldTheSameData) {
 }
 
 TEST(Trial, OneTileDroppedFromOneRowOf16kBy16kIsCaughtAndNamed) {
-  for (const Mask mask : {Mask::kNone, Mask::kCausal}) {
-    const Problem problem{.heads = 2, .kv_heads = 2, .sq = 16384, .sk = 16384, .hd = 128, .hdv = 128, .mask = mask};
+  for (const auto& [mask, dtype] : {std::pair(Mask::kNone, DType::kFp8), std::pair(Mask::kCausal, DType::kBf16)}) {
+    const Problem problem{
+        .heads = 2, .kv_heads = 2, .sq = 16384, .sk = 16384, .hd = 128, .hdv = 128, .dtype = dtype, .mask = mask};
     Inputs inputs(problem);
     Trial trial = Trial::of_pattern(Pattern::kComb, problem, {}, inputs);
     Outputs outputs = outputs_from(problem, trial.expectation(false));
@@ -113,7 +165,7 @@ TEST(Trial, OneTileDroppedFromOneRowOf16kBy16kIsCaughtAndNamed) {
     trial.judge_into(verdict, outputs, false);
     EXPECT_EQ(verdict.comparisons[0].method, "repeated-rows");
     EXPECT_GT(verdict.cosine, 0.9999);
-    EXPECT_GT(verdict.worst_ratio, 10);
+    EXPECT_GT(verdict.worst_ratio, dtype == DType::kFp8 ? 2 : 10);
     EXPECT_THAT(verdict.diagnosis->where, HasSubstr("head 1, row 12345"));
     EXPECT_THAT(verdict.diagnosis->explanation, HasSubstr("tile 77 (keys 9856-9983) being dropped"));
   }

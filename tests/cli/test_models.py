@@ -1,4 +1,4 @@
-"""Presets, Hugging Face configs, and the flags of windows, sinks, ragged batches and pages."""
+"""Presets, Hugging Face configs, and the flags of the features that models use."""
 
 import json
 import re
@@ -25,6 +25,32 @@ def test_a_preset_gives_each_phase_and_kind_of_layer_and_flags_override_it(bench
         "b1-h64-kv8-sq256-sk256-hd64-fp16-causal-sinks",
         "b1-h64-kv8-sq256-sk256-hd64-fp16-causal-window128-sinks",
     ]
+
+
+def test_deepseek_decodes_from_its_latent_cache(bench):
+    assert planned(bench, "--model", "deepseek-v3", "--tp", 8, "--scale", "auto") == [
+        "b1-h16-kv16-sq4096-sk4096-hd192-hdv128-bf16-causal",
+        "b16-h16-kv1-sq1-sk8192-hd576-hdv512-bf16-causal-page64-shared",
+    ]
+
+
+V3 = {"num_attention_heads": 128, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "kv_lora_rank": 512}
+V4 = {"model_type": "deepseek_v4", "num_key_value_heads": 1, "head_dim": 512, "sliding_window": 128, "num_hidden_layers": 3}
+
+
+@pytest.mark.parametrize(
+    ("preset", "config"),
+    [
+        ("deepseek-v3", V3),
+        ("deepseek-v3.2", {**V3, "index_topk": 2048}),
+        ("deepseek-v4-flash", {**V4, "num_attention_heads": 64, "index_topk": 512, "compress_ratios": [0, 4, 128, 0]}),
+        ("deepseek-v4-pro", {**V4, "num_attention_heads": 128, "index_topk": 1024, "compress_ratios": [128, 4, 128, 0]}),
+    ],
+)
+def test_a_deepseek_config_gives_its_preset_but_for_the_cache_format(bench, preset, config):
+    Path("config.json").write_text(json.dumps(config))
+    ids = planned(bench, "--model", "config.json")
+    assert len(ids) >= 2 and ids == planned(bench, "--model", preset, "--page-size", "off", "--kv-dtype", "dtype")
 
 
 @pytest.mark.parametrize("device", ["sim:sm90", "sim:sm100"])
@@ -74,6 +100,10 @@ def test_a_hugging_face_config_is_read(bench, config, expected):
         ("--q-lens 0,0", "nothing to compute"),
         ("--kv-lens 3,4 --batch 5", "--batch: the lengths of --kv-lens decide this"),
         ("--softcap -1", "--softcap"),
+        ("--kv-dtype fp16", "have that type or fp8"),
+        ("--shared-kv --hdv 128", "lower --hdv from 128"),
+        ("--shared-kv --v-layout transposed", "leave out --v-layout transposed"),
+        ("--topk 0", "--topk"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(bench, flags, words):
@@ -92,14 +122,37 @@ def test_all_features_survive_a_repro_a_dump_and_a_check(bench):
     assert wrong["check"]["diagnosis"]["cause"] == "window-off-by-one"
 
 
+def test_scales_lists_and_shared_kv_survive_a_repro_a_dump_and_a_check(bench):
+    flags = "--sq 9 --sk 70 --heads 2 --kv-heads 1 --hd 96 --hdv 64 --kv-dtype fp8 --shared-kv --topk 20"
+    (result,) = bench.results(*flags.split(), *QUICK, "--dump", "dump.safetensors")
+    (again,) = bench.results(*shlex.split(result["repro"])[1:])
+    assert (again["id"], again["check"]) == (result["id"], result["check"])
+    (loaded,) = bench.results("--load", "dump.safetensors", "--device", "sim:sm90")
+    (checked,) = bench.results("check", "dump.safetensors")
+    assert loaded["problem"] == checked["problem"] == result["problem"]
+    assert "the file of --load has lists of 20" in bench("--load", "dump.safetensors", "--topk", "off", status=2).stderr
+    bench("--sk", 3, *QUICK, "--dump", "apart.safetensors")
+    assert "v must be k[..., :64]" in bench("check", "apart.safetensors", "--shared-kv", status=2).stderr
+
+
+@pytest.mark.parametrize("device", ["sim:sm90", "sim:sm100"])
+@pytest.mark.parametrize(
+    "sizes", ["--phase decode --batch 1 --sk 140", "--phase prefill --sq 70 --sk 140 --heads 2 --kv-heads 1"]
+)
+def test_every_preset_passes_at_short_lengths(bench, device, sizes):
+    results = bench.results("--model", "all", *sizes.split(), "--device", device, "--inputs", "gauss")
+    assert {result["status"] for result in results} == {"pass"}
+
+
 @pytest.mark.parametrize(("device", "kernels"), [("sim:sm90", "sm80*,sm90*"), ("sim:sm100", "sm100*")])
 def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kernels):
     results = bench.results("edge-cases", "--device", device, "--kernel", kernels, "--inputs", "needles,offset")
     assert sum(result["status"] == "pass" for result in results) > len(results) / 2
 
 
-def test_random_combinations_of_features_pass(bench):
-    script = [sys.executable, ROOT / "scripts/random_config.py", "8", "--features", "--longest", "150"]
+@pytest.mark.parametrize(("device", "seed"), [("sim:sm90", "1"), ("sim:sm100", "2")])
+def test_random_combinations_of_features_pass(bench, device, seed):
+    script = [sys.executable, ROOT / "scripts/random_config.py", "8", "--features", "--longest", "150", "--seed", seed]
     Path("random.json").write_text(subprocess.check_output(script, text=True))
-    results = bench.results("random.json", "--device", "sim:sm90", "--inputs", "gauss,needles,cliff")
+    results = bench.results("random.json", "--device", device, "--inputs", "gauss,needles,cliff")
     assert {result["status"] for result in results} == {"pass"}

@@ -69,17 +69,19 @@ TEST(Expand, TheFlagsForAProblemGiveItBack) {
   const auto pick = [&](int count) { return static_cast<int64_t>(random() % count); };
   for (int trial = 0; trial < 300; ++trial) {
     const int64_t kv_heads = 1 + pick(2);
-    const Problem problem{.batch = 1 + pick(2),
-                          .heads = kv_heads * (1 + pick(3)),
-                          .kv_heads = kv_heads,
-                          .sq = 1 + pick(3),
-                          .sk = 1 + pick(3),
-                          .hd = 64 << pick(2),
-                          .hdv = 64 << pick(2),
-                          .dtype = static_cast<DType>(pick(2)),
-                          .mask = static_cast<Mask>(pick(3)),
-                          .v_layout = static_cast<VLayout>(pick(2)),
-                          .scale = pick(2) == 0 ? std::nullopt : std::optional(1.0 / (1 + pick(9)))};
+    Problem problem{.batch = 1 + pick(2),
+                    .heads = kv_heads * (1 + pick(3)),
+                    .kv_heads = kv_heads,
+                    .sq = 1 + pick(3),
+                    .sk = 1 + pick(3),
+                    .hd = 64 << pick(2),
+                    .hdv = 64 << pick(2),
+                    .dtype = static_cast<DType>(pick(3)),
+                    .mask = static_cast<Mask>(pick(3)),
+                    .v_layout = static_cast<VLayout>(pick(2)),
+                    .scale = pick(2) == 0 ? std::nullopt : std::optional(1.0 / (1 + pick(9)))};
+    problem.topk = pick(3);
+    problem.fp8_cache = problem.dtype != DType::kFp8 && pick(2) == 0;
     ASSERT_THAT(expand({flags(flags_for(problem))}).front().problems, ElementsAre(problem)) << id_of(problem);
   }
 }

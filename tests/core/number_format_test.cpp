@@ -34,6 +34,30 @@ TEST(NumberFormat, RoundsEveryMidpointToEven) {
   }
 }
 
+TEST(NumberFormat, KnowsEveryFp8Code) {
+  for (uint32_t bits = 0; bits < 256; ++bits) {
+    const int exponent = static_cast<int>(bits >> 3 & 15);
+    const auto fraction = static_cast<float>(bits & 7);
+    const float size = exponent == 0 ? std::ldexp(fraction, -9) : std::ldexp(8 + fraction, exponent - 10);
+    const auto code = static_cast<std::byte>(bits);
+    float wide = 0;
+    decode(&code, DType::kFp8, std::span(&wide, 1));
+    ASSERT_EQ(encode(wide, DType::kFp8), bits);
+    ASSERT_EQ(encode(decode(bits, DType::kFp8), DType::kFp8), bits);
+    ASSERT_TRUE(bits % 128 == 127 ? std::isnan(wide) : wide == (bits < 128 ? size : -size)) << bits;
+  }
+}
+
+TEST(NumberFormat, RoundsToFp8ByTiesToEvenAndSaturates) {
+  for (uint32_t bits = 0; bits < 126; ++bits) {
+    const float middle = std::midpoint(decode(bits, DType::kFp8), decode(bits + 1, DType::kFp8));
+    ASSERT_EQ(encode(middle, DType::kFp8), bits + bits % 2);
+    ASSERT_EQ(encode(std::nextafter(middle, 0.0F), DType::kFp8), bits);
+    ASSERT_EQ(encode(-std::nextafter(middle, INFINITY), DType::kFp8), 0x80 + bits + 1);
+  }
+  for (const float large : {465.0F, 1e9F, INFINITY}) EXPECT_EQ(round_to(-large, DType::kFp8), -kFp8Largest);
+}
+
 TEST(NumberFormat, WidensARowAsItDoesEachElement) {
   std::vector<uint16_t> all(1 << 16);
   std::iota(all.begin(), all.end(), 0);

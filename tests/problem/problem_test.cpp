@@ -62,6 +62,14 @@ TEST(Problem, WorkOfKnownCases) {
   EXPECT_EQ(work_of({.sq = 2, .sk = 1000, .mask = Mask::kCausalTopLeft}).bytes, work_of({.sq = 2, .sk = 2}).bytes);
 }
 
+TEST(Problem, WorkCountsSharedKeysOnceAndOnlyThoseListed) {
+  const Problem mla{.heads = 16, .sk = 1000, .hd = 576, .hdv = 512, .fp8_cache = true, .shared_kv = true, .topk = 100};
+  EXPECT_EQ(work_of(mla), (Work{2 * 1088 * 16 * 100, 16 * (2 * 1088 + 4) + 100 * (576 + 4)}));
+  EXPECT_EQ(work_of({.sk = 10, .dtype = DType::kFp8}).bytes, 64 + 128 + 4 + 10 * 128);
+  EXPECT_EQ(work_of({.sq = 4, .sk = 4, .mask = Mask::kCausal, .window = 1, .topk = 2}).flops, 256 * (1 + 2 + 3 + 3));
+  EXPECT_EQ(id_of(mla), "b1-h16-kv1-sq1-sk1000-hd576-hdv512-bf16-kvfp8-shared-topk100");
+}
+
 TEST(Problem, IdNamesWhatIsNotTheDefault) {
   EXPECT_EQ(id_of({}), "b1-h1-kv1-sq1-sk1-hd64-bf16");
   EXPECT_EQ(id_of({.hdv = 128, .mask = Mask::kCausal, .v_layout = VLayout::kTransposed, .scale = 0.5}),

@@ -100,6 +100,15 @@ TEST(Merge, NamesGapsAndOverlapsAndHidesNoFailure) {
   EXPECT_FALSE(merged.report.is_complete());
 }
 
+TEST(Merge, TakesItsMethodFromTheFirstReportThatHasOne) {
+  NamedReport probes{"probes.json", report_of(1)};
+  probes.report.method.clear();
+  probes.report.coverage.sweep.clear();
+  probes.report.results[0].id = "qk";
+  const NamedReport sweep = shard_of(1, 1);
+  EXPECT_EQ(merge({probes, sweep}).report.method, sweep.report.method);
+}
+
 TEST(Merge, RefusesAnotherDeviceOrMethod) {
   EXPECT_THROW(merge({{"a", report_of(1)}, {"b", report_of(1, "other")}}), InputError);
   NamedReport untimed = shard_of(2, 2);

@@ -17,13 +17,21 @@ struct PlainRow {
 
 /// The definition of attention, sharing nothing with the reference.
 inline PlainRow plain_attention(const Problem& problem, const Inputs& inputs, const RowId& row) {
-  const KeyRange keys = keys_of(row, problem);
+  std::vector<int64_t> keys;
+  const KeyRange allowed = problem.sequence(row.batch).keys_of(row.token);
+  for (int64_t key = allowed.begin; key < allowed.end && (problem.topk == 0 || problem.window); ++key)
+    keys.push_back(key);
+  for (int64_t i = 0; i < problem.topk; ++i)
+    if (const int32_t key = inputs.indices[(row.batch * problem.sq + row.token) * problem.topk + i]; key >= 0)
+      keys.push_back(key);
+
   const auto key_row = [&](int64_t key) { return inputs.k.row_index(row.batch, key, row.head / problem.group()); };
-  std::vector<double> logits, q(problem.hd), k(problem.hd), v(problem.hdv);
+  const double scale = problem.softmax_scale() * inputs.scales.q * inputs.scales.k;
+  std::vector<double> logits, q(problem.hd), k(problem.hd), v(std::max(problem.hd, problem.hdv));
   inputs.q.read_row(index_of(row, problem), q.data());
-  for (int64_t key = keys.begin; key < keys.end; ++key) {
+  for (const int64_t key : keys) {
     inputs.k.read_row(key_row(key), k.data());
-    const double logit = problem.softmax_scale() * std::inner_product(q.data(), q.data() + q.size(), k.data(), 0.0);
+    const double logit = scale * std::inner_product(q.data(), q.data() + q.size(), k.data(), 0.0);
     logits.push_back(problem.softcap ? *problem.softcap * std::tanh(logit / *problem.softcap) : logit);
   }
   if (problem.sinks) logits.push_back(inputs.sinks->at(0, row.head));
@@ -33,9 +41,10 @@ inline PlainRow plain_attention(const Problem& problem, const Inputs& inputs, co
   double total = 0;
   for (const double logit : logits) total += std::exp(logit - maximum);
   answer.lse = maximum + std::log(total);
-  for (int64_t key = keys.begin; key < keys.end; ++key) {
-    inputs.v.read_row(key_row(key), v.data());
-    const double probability = std::exp(logits[key - keys.begin] - answer.lse);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    (problem.shared_kv ? inputs.k : inputs.v).read_row(key_row(keys[i]), v.data());
+    const double probability =
+        std::exp(logits[i] - answer.lse) * (problem.shared_kv ? inputs.scales.k : inputs.scales.v);
     double* o = answer.o.data();
     for (const double* value = v.data(); value != v.data() + problem.hdv; ++value) *o++ += probability * *value;
   }

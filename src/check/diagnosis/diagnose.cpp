@@ -56,7 +56,9 @@ Explanation explain(const Evidence& evidence, const Comparison& comparison, cons
   }
   // Zeros lie near any fault that keeps little of O, and would be mistaken for it.
   if (auto found = explain_loosely(rows); found && found->cause == "zeros") return *found;
-  const int64_t affordable = kModelledElements / (evidence.problem.sk * evidence.problem.hdv);
+  const Problem& problem = evidence.problem;
+  const int64_t affordable =
+      kModelledElements / ((problem.has_lists() ? longest_row(problem) : problem.sk) * problem.hdv);
   const Matches matches = match_known_faults(
       evidence, evidence.wrong_rows_of_head(rows[0].id, std::clamp<int64_t>(affordable, 1, kMostModelledRows)), kernel);
   if (matches.whole) return *matches.whole;

@@ -2,33 +2,51 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <numbers>
 
 namespace fmha::faults {
 namespace {
 
-bool window_hides_keys(const Problem& problem) { return problem.first_visible_key(problem.sq - 1) > 0; }
+/// In the row's own sequence, whether or not it has a list too.
+Sequence sequence_of(const RowModel& row) { return row.whole_problem().sequence(row.row().batch); }
+
+bool window_hides_keys(const RowModel& row) {
+  const Sequence sequence = sequence_of(row);
+  return sequence.first_visible_key(sequence.sq - 1) > 0;
+}
 
 Guess attend_from(const RowModel& row, int64_t first) {
-  return row.sum_ignoring_window(first, row.visible_keys()).finish();
+  return row.attend_stored(
+      keys_in(row.inputs().list_of(row.row()), {first, sequence_of(row).visible_keys(row.row().token)}));
 }
+
+/// With these in place of the inputs' scales.
+Guess attend_with(const RowModel& row, const Scales& scales) {
+  const Scales& right = row.inputs().scales;
+  const double factor = scales.of_logits() / right.of_logits();
+  Guess guess = row.attend([&](int64_t key) { return capped(row.problem(), row.product(key) * factor); });
+  for (double& value : guess.o) value *= scales.v / right.v;
+  return guess;
+}
+
+float nearest_power_of_two(float value) { return std::exp2(std::round(std::log2(value))); }
 
 }  // namespace
 
 void window_off_by_one(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
-  const Problem& problem = row.problem();
-  if (!window_hides_keys(problem)) return;
-  const int64_t before_window = row.row().token - *problem.window;
-  sink("a window that is one key too wide", attend_from(row, problem.visible_keys(before_window - 1)));
-  sink("a window that is one key too narrow", attend_from(row, problem.visible_keys(before_window + 1)));
+  if (!window_hides_keys(row)) return;
+  const Sequence sequence = sequence_of(row);
+  sink("a window that is one key too wide", attend_from(row, sequence.first_visible_key(row.row().token - 1)));
+  sink("a window that is one key too narrow", attend_from(row, sequence.first_visible_key(row.row().token + 1)));
 }
 
 void window_ignored(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
-  if (!window_hides_keys(row.problem())) return;
+  if (!window_hides_keys(row)) return;
   sink("no window: each row sees all the keys before it", attend_from(row, 0));
   for (const int64_t tile_keys : kernel.tile_keys)
     sink(fmt::format("no mask inside the window's first tile of {} keys", tile_keys),
-         attend_from(row, row.first_visible_key() / tile_keys * tile_keys));
+         attend_from(row, sequence_of(row).first_visible_key(row.row().token) / tile_keys * tile_keys));
 }
 
 void softcap_ignored(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
@@ -69,6 +87,32 @@ void length_ignored(const RowModel& row, const KernelTraits& /*kernel*/, const G
       [&](int64_t key, double* to) { row.read_stored_value(row.source(), key, to); });
   sink(fmt::format("the longest sequence's {} keys, in place of this one's {}", row.padded_keys(), problem.sk),
        padded.finish());
+}
+
+void fp8_scale_wrong(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  if (!row.problem().has_scales()) return;
+  const auto [q, k, v] = row.inputs().scales;
+  sink("K's scale left out", attend_with(row, {q, 1, v}));
+  sink("V's scale left out", attend_with(row, {q, k, 1}));
+  sink("Q's scale left out", attend_with(row, {1, k, v}));
+  sink("the scales of Q and K left out", attend_with(row, {1, 1, v}));
+  sink("all scales left out", attend_with(row, {}));
+  sink("K's scale used for V", attend_with(row, {q, k, k}));
+  sink("V's scale rounded to a power of two", attend_with(row, {q, k, nearest_power_of_two(v)}));
+  sink("all scales rounded to powers of two",
+       attend_with(row, {nearest_power_of_two(q), nearest_power_of_two(k), nearest_power_of_two(v)}));
+}
+
+void shared_columns_wrong(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  const Problem& problem = row.problem();
+  if (!shares_some_columns(problem)) return;
+  const Inputs& inputs = row.inputs();
+  sink(fmt::format("V taken from the last {} columns of K, in place of the first", problem.hdv),
+       row.attend({}, [&](int64_t key, double* to) {
+         const int64_t index = inputs.k.row_index(row.row().batch, row.stored_key(key), row.source().kv_head);
+         for (int64_t d = 0; d < problem.hdv; ++d)
+           to[d] = inputs.scales.v * inputs.k.at(index, problem.hd - problem.hdv + d);
+       }));
 }
 
 }  // namespace fmha::faults

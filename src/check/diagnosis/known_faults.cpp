@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "check/diagnosis/feature_faults.hpp"
+#include "check/diagnosis/gather_faults.hpp"
 #include "check/diagnosis/tile_faults.hpp"
 #include "core/math.hpp"
 
@@ -220,6 +221,10 @@ constexpr std::string_view kWideWindow = "no window that hides a key";
 
 constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"scores-stored", "storing Q K^T as O", "", scores_stored},
+    {"wrong-page", "the wrong page", "no paged sequence with a second key", faults::wrong_page, faults::is_paged},
+    {"gap-as-key", "a list's -1 taken for a key", "", faults::gap_as_key, faults::has_lists},
+    {"wrong-list", "another query's list", "no second query with a list", faults::wrong_list, faults::has_lists},
+    {"list-misapplied", "an ignored list", "", faults::list_misapplied, faults::has_lists},
     {"mean-of-v", "ignoring Q", kOneKey, mean_of_v},
     {"not-normalised", "never dividing by the sum", kOneKey, faults::not_normalised},
     {"sum-not-reduced", "a sum of one thread's columns only", "no row with 8 keys", sum_not_reduced},
@@ -249,6 +254,9 @@ constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"sink-wrong", "an ignored sink", "", faults::sink_wrong, faults::has_sinks},
     {"length-ignored", "an ignored KV length", "no sequence with keys that is shorter than the longest",
      faults::length_ignored, faults::is_ragged},
+    {"fp8-scale-wrong", "an fp8 scale left out", "", faults::fp8_scale_wrong, faults::has_scales},
+    {"shared-columns-wrong", "V from the wrong end of K", "", faults::shared_columns_wrong,
+     faults::shares_some_columns},
     {"wrong-scale", "a scale 2% too high", "", wrong_scale},
 });
 

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "check/bounds.hpp"
 #include "check/matrix.hpp"
 
 namespace fmha {
 namespace {
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 Problem with_lengths_of(int64_t batch, Problem problem) {
   const Sequence sequence = problem.sequence(batch);
@@ -70,6 +73,13 @@ Guess Partial::finish() const {
   return guess;
 }
 
+std::vector<int64_t> keys_in(std::span<const int32_t> list, KeyRange range) {
+  std::vector<int64_t> keys;
+  std::ranges::remove_copy(list, std::back_inserter(keys), kNoKey);
+  for (int64_t key = range.begin; key < range.end; ++key) keys.push_back(key);
+  return keys;
+}
+
 RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q)
     : whole_(problem),
       places_(places_of(problem, inputs, row)),
@@ -117,24 +127,41 @@ Partial RowModel::sum(int64_t begin, int64_t end, const LogitOf& logit_of, const
 
 Partial RowModel::sum_ignoring_window(int64_t begin, int64_t end, const LogitOf& logit_of,
                                       const ValueOf& value_of) const {
-  const auto logit_at = [&](int64_t key) { return logit_of ? logit_of(key) : logit(key); };
+  const Source own = source();
+  const LogitOf logit_at = [&](int64_t key) { return is_gap(key) ? kHidden : logit_of ? logit_of(key) : logit(key); };
+  return sum_over(
+      begin, end, logit_at, value_of ? value_of : [&](int64_t key, double* to) { read_value(own, key, to); });
+}
+
+Partial RowModel::sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, const ValueOf& value_of) const {
   Partial partial(problem_.hdv);
   partial.sink = inputs_.sink_of(row_.head);
-  for (int64_t key = begin; key < end; ++key)
-    if (!is_gap(key)) partial.maximum = std::max(partial.maximum, logit_at(key));
+  for (int64_t key = begin; key < end; ++key) partial.maximum = std::max(partial.maximum, logit_of(key));
   std::vector<double> value_row(problem_.hdv);
-  const Source own = source();
   for (int64_t key = begin; key < end; ++key) {
-    if (is_gap(key)) continue;
-    if (value_of)
-      value_of(key, value_row.data());
-    else
-      read_value(own, key, value_row.data());
-    const double weight = std::exp(logit_at(key) - partial.maximum);
+    const double own_logit = logit_of(key);
+    if (own_logit == kHidden) continue;
+    value_of(key, value_row.data());
+    const double weight = std::exp(own_logit - partial.maximum);
     partial.weight += weight;
     add_scaled(weight, value_row, partial.values.data());
   }
   return partial;
+}
+
+Guess RowModel::attend_stored(const std::vector<int64_t>& stored) const {
+  const KeyRange present{0, whole_.sequence(row_.batch).sk};
+  std::vector<double> logits(stored.size());
+  std::vector<double> key_row(problem_.hd);
+  for (size_t i = 0; i < stored.size(); ++i) {
+    if (!present.contains(stored[i])) continue;
+    inputs_.k.read_row(inputs_.k.row_index(row_.batch, stored[i], source().kv_head), key_row.data());
+    logits[i] = capped(problem_, dot(query_, key_row.data()));
+  }
+  const auto value_of = [&](int64_t i, double* to) {
+    read_stored_value(source(), present.contains(stored[i]) ? stored[i] : kNoKey, to);
+  };
+  return sum_over(0, std::ssize(stored), [&](int64_t i) { return logits[i]; }, value_of).finish();
 }
 
 Guess RowModel::attend(const LogitOf& logit_of, const ValueOf& value_of) const {

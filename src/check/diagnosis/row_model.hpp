@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "check/bounds.hpp"
@@ -36,6 +37,9 @@ struct Partial {
   std::vector<double> values;
   std::optional<double> sink;  ///< joins the sum in `finish`
 };
+
+/// The keys that a list names, then those of a range.
+std::vector<int64_t> keys_in(std::span<const int32_t> list, KeyRange range);
 
 /// One query's attention in pieces, to be put together wrongly. A row with a list is modelled as unmasked, and its
 /// keys are places: those of the list, then those of its window.
@@ -89,10 +93,14 @@ class RowModel {
   Partial sum(int64_t begin, int64_t end, const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
   /// The same, over the visible keys.
   Guess attend(const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
+  /// Over these rows of K and V, whatever the mask and the list. One outside the sequence is read as zeros.
+  Guess attend_stored(const std::vector<int64_t>& stored) const;
   /// The right sums, for each tile that the problem has. A tile that the row does not see is empty.
   std::vector<Partial> tiles(int64_t tile_keys) const;
 
  private:
+  Partial sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, const ValueOf& value_of) const;
+
   const Problem& whole_;
   std::vector<int32_t> places_;  ///< empty without a list
   Problem problem_;

@@ -41,19 +41,16 @@ bool is_unwritten(const Evidence& evidence, const RowEvidence& row) {
 /// Whether e to the row's largest logit lies outside fp32.
 bool needs_maximum(const Evidence& evidence, const RowEvidence& row) {
   const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
-  return model.visible_keys() > model.first_visible_key() &&
-         std::abs(model.sum(0, model.visible_keys()).maximum) > std::log(std::numeric_limits<float>::max());
+  const Partial sums = model.sum(0, model.visible_keys());
+  return sums.weight > 0 && std::abs(sums.maximum) > std::log(std::numeric_limits<float>::max());
 }
 
-/// Whether there is NaN right beside the keys that the row's sequence uses.
+/// Whether there is NaN among or beside the keys of the row's sequence.
 bool unused_memory_holds_nan(const Evidence& evidence, const RowId& row) {
   const Problem& problem = evidence.problem;
   const Tensor& v = evidence.inputs.v;
-  const KeyRange seen = problem.sequence(row.batch).seen_keys();
-  for (const int64_t key : {seen.begin - 1, seen.end})
-    if (key >= 0 && key < problem.sk && std::isnan(v.at(v.row_index(row.batch, key, 0), 0))) return true;
   const auto holds_nan = [&](int64_t key) { return std::isnan(v.at(v.row_index(row.batch, key, 0), 0)); };
-  if (problem.has_lists() && std::ranges::any_of(std::views::iota(int64_t{0}, problem.sk), holds_nan)) return true;
+  if (std::ranges::any_of(std::views::iota(int64_t{0}, problem.sk), holds_nan)) return true;
   return problem.is_paged() || layout_of(problem).v.elements > v.rows() * problem.hdv;
 }
 

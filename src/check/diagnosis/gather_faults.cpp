@@ -1,0 +1,79 @@
+#include "check/diagnosis/gather_faults.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+namespace fmha::faults {
+namespace {
+
+using Keys = std::vector<int64_t>;
+
+std::span<const int32_t> own_list(const RowModel& row) { return row.inputs().list_of(row.row()); }
+KeyRange own_range(const RowModel& row) { return keys_of(row.row(), row.whole_problem()); }
+
+}  // namespace
+
+void wrong_page(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  const int64_t size = row.problem().page_size;
+  if (size == 0) return;
+  const auto misread = [&](const std::string& words, const auto& source) {
+    Keys keys = keys_in(own_list(row), own_range(row));
+    std::ranges::transform(keys, keys.begin(), source);
+    sink(words, row.attend_stored(keys));
+  };
+  if (row.whole_problem().sequence(row.row().batch).sk > size) {
+    misread("the wrong page: every key is read from its sequence's first", [&](int64_t key) { return key % size; });
+    misread("the wrong page: each is read from the table's entry before its own",
+            [&](int64_t key) { return key < size ? key : key - size; });
+  }
+  if (size > 1)
+    misread("the wrong slot: every key is read from the first of its page",
+            [&](int64_t key) { return key / size * size; });
+}
+
+void gap_as_key(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  if (!row.problem().has_lists()) return;
+  const auto read_as = [&](std::string_view words, int64_t key) {
+    Keys keys = keys_in(own_list(row), own_range(row));
+    keys.insert(keys.end(), std::ranges::count(own_list(row), kNoKey), key);
+    sink(fmt::format("each -1 of the list counting as {}", words), row.attend_stored(keys));
+  };
+  read_as("a key of zeros: it is not loaded, and not masked either", kNoKey);
+  read_as("key 0", 0);
+  read_as("the last key", row.whole_problem().sequence(row.row().batch).sk - 1);
+}
+
+void wrong_list(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  const Problem& problem = row.whole_problem();
+  if (!problem.has_lists()) return;
+  const auto use_list_of = [&](std::string_view words, const RowId& other) {
+    sink(fmt::format("the wrong list: that of {}", words),
+         row.attend_stored(keys_in(row.inputs().list_of(other), own_range(row))));
+  };
+  const RowId& own = row.row();
+  if (problem.batch > 1) use_list_of("the same query of batch entry 0", {0, own.token});
+  if (problem.batch > 1 && problem.sq > 1) use_list_of("the first query of batch entry 0", {0, 0});
+  if (problem.sq == 1) return;
+  use_list_of("the sequence's first query", {own.batch, 0});
+  use_list_of("the query before", {own.batch, std::max<int64_t>(own.token - 1, 0)});
+  use_list_of("the next query", {own.batch, std::min(own.token + 1, problem.sq - 1)});
+}
+
+void list_misapplied(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  const Problem& problem = row.whole_problem();
+  if (!problem.has_lists()) return;
+  const std::span<const int32_t> list = own_list(row);
+  const Sequence sequence = problem.sequence(row.row().batch);
+  sink("no list: each row sees all that its mask allows",
+       row.attend_stored(keys_in({}, {0, sequence.visible_keys(row.row().token)})));
+  sink("a list that ends at its first -1",
+       row.attend_stored(keys_in({list.begin(), std::ranges::find(list, kNoKey)}, own_range(row))));
+  if (!problem.window) return;
+  sink("the window alone, without the list", row.attend_stored(keys_in({}, own_range(row))));
+  sink("the list alone, without the window", row.attend_stored(keys_in(list, {})));
+}
+
+}  // namespace fmha::faults
