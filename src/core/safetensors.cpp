@@ -98,7 +98,7 @@ std::string_view safetensors_dtype(DType dtype) {
 }
 
 std::optional<DType> dtype_from_safetensors(std::string_view dtype) {
-  for (const DType ours : {DType::kBf16, DType::kFp16, DType::kFp32})
+  for (const DType ours : {DType::kBf16, DType::kFp16, DType::kFp8, DType::kFp32})
     if (safetensors_dtype(ours) == dtype) return ours;
   return std::nullopt;
 }

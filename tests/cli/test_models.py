@@ -34,8 +34,20 @@ def test_deepseek_decodes_from_its_latent_cache(bench):
     ]
 
 
-V3 = {"num_attention_heads": 128, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "kv_lora_rank": 512}
-V4 = {"model_type": "deepseek_v4", "num_key_value_heads": 1, "head_dim": 512, "sliding_window": 128, "num_hidden_layers": 3}
+V3 = {
+    "num_attention_heads": 128,
+    "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64,
+    "v_head_dim": 128,
+    "kv_lora_rank": 512,
+}
+V4 = {
+    "model_type": "deepseek_v4",
+    "num_key_value_heads": 1,
+    "head_dim": 512,
+    "sliding_window": 128,
+    "num_hidden_layers": 3,
+}
 
 
 @pytest.mark.parametrize(
@@ -44,7 +56,10 @@ V4 = {"model_type": "deepseek_v4", "num_key_value_heads": 1, "head_dim": 512, "s
         ("deepseek-v3", V3),
         ("deepseek-v3.2", {**V3, "index_topk": 2048}),
         ("deepseek-v4-flash", {**V4, "num_attention_heads": 64, "index_topk": 512, "compress_ratios": [0, 4, 128, 0]}),
-        ("deepseek-v4-pro", {**V4, "num_attention_heads": 128, "index_topk": 1024, "compress_ratios": [128, 4, 128, 0]}),
+        (
+            "deepseek-v4-pro",
+            {**V4, "num_attention_heads": 128, "index_topk": 1024, "compress_ratios": [128, 4, 128, 0]},
+        ),
     ],
 )
 def test_a_deepseek_config_gives_its_preset_but_for_the_cache_format(bench, preset, config):
