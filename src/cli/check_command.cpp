@@ -94,18 +94,19 @@ Command check_command() {
   const Flags own{{"min-cosine", "X", "Also require this cosine with the reference [none]", "Check"},
                   {"sample", "", "In a large file, compare some rows and require the rest to be finite", "Check"},
                   {"declare", "LIST", "prescaled-q: the kernel rounds Q scale log2(e) to the input type", "Check"}};
-  return {.name = "check",
-          .summary = "Judge and diagnose an output that was computed elsewhere",
-          .operands = "FILE.safetensors",
-          .fewest_operands = 1,
-          .most_operands = 1,
-          .flags = key_flags({"mask", "causal", "scale", "window", "softcap", "q-lens", "kv-lens", "seed"}) + own +
-                   Destinations::flags(),
-          .examples =
-              "  fmha-bench check out.safetensors --mask causal\n\n"
-              "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"
-              "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).",
-          .run = check};
+  return {
+      .name = "check",
+      .summary = "Judge and diagnose an output that was computed elsewhere",
+      .operands = "FILE.safetensors",
+      .fewest_operands = 1,
+      .most_operands = 1,
+      .flags = key_flags({"mask", "causal", "scale", "window", "softcap", "shared-kv", "q-lens", "kv-lens", "seed"}) +
+               own + Destinations::flags(),
+      .examples =
+          "  fmha-bench check out.safetensors --mask causal\n\n"
+          "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"
+          "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).",
+      .run = check};
 }
 
 }  // namespace fmha

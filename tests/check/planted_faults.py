@@ -14,6 +14,7 @@ PROGRAM = Path(os.environ.get("FMHA_BUILD_DIR", ROOT / "build")) / "fmha-bench"
 PREFILL = "--kernel sm90-prefill --hd 64 --tile-m 64 --tile-n 128"
 DECODE = "--kernel sm90-decode --hd 64 --tile-n 64 --tuning key_warps=1 --sq 4"
 FLAT = f"{PREFILL} --sq 64 --sk 389"
+LISTS = f"{DECODE} --sk 389 --topk 128"
 CAUSAL = f"{FLAT} --mask causal"
 
 
@@ -92,8 +93,24 @@ FAULTS = [
           {"fmaf(rcp(ex2(scores[i] * shape.cap_slope) + 1), -2, 1)": "scores[i] * shape.cap_slope * kLn2 / 2"}),
     Fault("Ragged KV length ignored", "length-ignored", f"{DECODE} --kv-lens 389,200",
           {"shape.keys = sequence.keys;": "", "shape.diagonal = sequence.diagonal;": ""}),
-    Fault("Slot within a page ignored", "unknown", f"{DECODE} --sk 389 --page-size 16",
+    Fault("Slot within a page ignored", "wrong-page", f"{DECODE} --sk 389 --page-size 16",
           {"pages.size.remainder(key)": "0"}),
+    Fault("First page for every key", "wrong-page", f"{DECODE} --sk 389 --page-size 16",
+          {"u32(pages.size.quotient(key))": "u32(0)"}),
+    Fault("Page table of the first sequence", "wrong-batch", f"{DECODE} --sk 389 --page-size 16 --batch 2",
+          {"i64{batch} * pages.per_sequence": "i64{0} * pages.per_sequence"}),
+    Fault("Sink left out", "sink-wrong", f"{FLAT} --sinks", {"sizeof(float))) * kLog2E": "sizeof(float))) - 1e4f"}),
+    Fault("K's scale left out", "fp8-scale-wrong", f"{DECODE} --sk 389 --kv-dtype fp8",
+          {" * load_scale(shape, kScaleOfK)": ""}),
+    Fault("Scales rounded to powers of two", "fp8-scale-wrong", f"{DECODE} --sk 389 --dtype fp8",
+          {"load_constant_word(shape.scales + tensor * sizeof(float))":
+           "load_constant_word(shape.scales + tensor * sizeof(float)) + 0x4afb0d & 0xff800000"}),
+    Fault("-1 not masked", "gap-as-key", LISTS, {"mask_unnamed<Layout>(scores, named);": ""}),
+    Fault("-1 clamped to key 0", "gap-as-key", LISTS, {"? listed : kNoKey": "? listed : 0"}),
+    Fault("List of the first query", "wrong-list", LISTS,
+          {"indices.row_address(batch, 0, position)": "indices.row_address(batch, 0, 0)"}),
+    Fault("Window left out beside a list", "list-misapplied", f"{LISTS} --mask causal --window 30",
+          {"return window_begin_ + slot - listed_;": "return kNoKey;"}),
 ]  # fmt: skip
 
 
