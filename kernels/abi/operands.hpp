@@ -39,9 +39,13 @@ struct Operands {
 
   // As panels, for the kernels that load by TMA.
   constexpr int o_columns() const { return align_up(hdv, Panels::kColumns); }
-  constexpr Panels q(int rows) const { return {rows, hd * bytes_of(element) / kElementBytes}; }
+  constexpr int panel_columns(int elements) const { return elements * bytes_of(element) / kElementBytes; }
+  constexpr Panels q(int rows) const { return {rows, panel_columns(hd)}; }
   constexpr Panels k(int keys) const { return q(keys); }
-  constexpr Panels v(int keys) const { return v_transposed ? Panels{o_columns(), keys} : Panels{keys, hdv}; }
+  constexpr Panels v(int keys) const {
+    return v_transposed ? Panels{o_columns(), panel_columns(keys)} : Panels{keys, panel_columns(hdv)};
+  }
+  constexpr Panels p(int rows, int keys) const { return {rows, panel_columns(keys)}; }
 };
 
 }  // namespace fmha::abi

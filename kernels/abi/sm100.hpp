@@ -17,7 +17,7 @@ struct PipelineLayout {
   static constexpr int kTmaWarp = 5;
   static constexpr int kThreads = 6 * kWarpThreads;
 
-  // Columns of tensor memory. S and O are fp32; P is packed, two values to a column.
+  // Columns of tensor memory. S and O are fp32; P is packed, two values to a column, or four in fp8.
   static constexpr int kScoresColumn = 0;
   static constexpr int kProbsColumn = kScoresColumn + kUmmaKeys;
   static constexpr int kOutputColumn = kProbsColumn + kUmmaKeys / 2;
@@ -34,7 +34,7 @@ struct PipelineLayout {
   constexpr Panels q() const { return operands.q(kUmmaRows); }
   constexpr Panels k() const { return operands.k(kUmmaKeys); }
   constexpr Panels v() const { return operands.v(kUmmaKeys); }
-  constexpr Panels p() const { return {kUmmaRows, kUmmaKeys}; }
+  constexpr Panels p() const { return operands.p(kUmmaRows, kUmmaKeys); }
 
   /// Q lies at offset 0.
   constexpr int k_offset() const { return q().bytes(); }

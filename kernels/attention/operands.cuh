@@ -34,7 +34,7 @@ constexpr MatrixDescriptor describe_values(SharedAddress start, Panels values) {
 
 constexpr MatrixDescriptor step_along_keys(MatrixDescriptor start, Panels values, int step) {
   return kMajorOfV == Major::kK ? step_along_rows(start, values, step)
-                                : start.advanced(step * Operands::kStepDepth * Panels::kRowBytes);
+                                : start.advanced(step * kOperands.step_keys() * Panels::kRowBytes);
 }
 
 }  // namespace fmha

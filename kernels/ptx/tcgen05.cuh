@@ -19,12 +19,12 @@ struct TmemAddress {
   }
 };
 
-/// The shape and types of a tcgen05.mma of kind::f16 with an fp32 result and a K-major A.
+/// The shape and types of a tcgen05.mma with an fp32 result and a K-major A.
 struct InstructionDescriptor {
   u32 bits;
 
   static constexpr InstructionDescriptor of(Element element, int m, int n, Major major_of_b) {
-    const u32 type = element == Element::kBf16 ? 1 : 0;
+    const u32 type = element == Element::kBf16 ? 1 : 0;  // e4m3 is 0 in its own kind
     return {kFp32Result | type << kATypeShift | type << kBTypeShift | u32(major_of_b) << kBMajorShift |
             u32(n / 8) << kNShift | u32(m / 16) << kMShift};
   }
@@ -38,6 +38,7 @@ struct InstructionDescriptor {
   static constexpr int kMShift = 24;
 };
 static_assert(InstructionDescriptor::of(Element::kBf16, 128, 128, Major::kMn).bits == 0x08210490);
+static_assert(InstructionDescriptor::of(Element::kE4m3, 128, 128, Major::kK).bits == 0x08200010);
 
 /// For one whole warp. The address is written to `slot`, where others may read it after a barrier.
 FMHA_DEVICE void tmem_alloc(SharedAddress slot, int columns) {
@@ -83,24 +84,42 @@ FMHA_DEVICE void umma_commit(Mbarrier barrier) {
                : "memory");
 }
 
-/// D = A B, plus D if `accumulate`, over 16 of the summed dimension. For one thread.
+constexpr char kKind16Bit[] = "f16", kKindFp8[] = "f8f6f4";
+
+template <Element kElement>
+constexpr const char* kUmmaKind = kElement == Element::kE4m3 ? kKindFp8 : kKind16Bit;
+
+/// D = A B, plus D if `accumulate`, over 32 bytes of the summed dimension. For one thread.
+template <Element kElement>
 FMHA_DEVICE void umma(TmemAddress d, MatrixDescriptor a, MatrixDescriptor b, InstructionDescriptor shape,
                       bool accumulate) {
   asm volatile(
       "{ .reg .pred p;\n"
       "  setp.ne.u32 p, %4, 0;\n"
-      "  tcgen05.mma.cta_group::1.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(d.bits),
-      "l"(a.umma_bits()), "l"(b.umma_bits()), "r"(shape.bits), "r"(u32{accumulate})
+      "  tcgen05.mma.cta_group::1.kind::%5 [%0], %1, %2, %3, p; }" ::"r"(d.bits),
+      "l"(a.umma_bits()), "l"(b.umma_bits()), "r"(shape.bits), "r"(u32{accumulate}), "C"(kUmmaKind<kElement>)
       : "memory");
 }
 
-/// The same with A in tensor memory: 8 columns of packed pairs.
+/// The same with A in tensor memory: 8 columns of packed values.
+template <Element kElement>
 FMHA_DEVICE void umma(TmemAddress d, TmemAddress a, MatrixDescriptor b, InstructionDescriptor shape, bool accumulate) {
   asm volatile(
       "{ .reg .pred p;\n"
       "  setp.ne.u32 p, %4, 0;\n"
-      "  tcgen05.mma.cta_group::1.kind::f16 [%0], [%1], %2, %3, p; }" ::"r"(d.bits),
-      "r"(a.bits), "l"(b.umma_bits()), "r"(shape.bits), "r"(u32{accumulate})
+      "  tcgen05.mma.cta_group::1.kind::%5 [%0], [%1], %2, %3, p; }" ::"r"(d.bits),
+      "r"(a.bits), "l"(b.umma_bits()), "r"(shape.bits), "r"(u32{accumulate}), "C"(kUmmaKind<kElement>)
+      : "memory");
+}
+
+/// For 16-bit types and an M of 64, on all 128 lanes: D's right half lies under its left, from lane 64 on.
+FMHA_DEVICE void umma_folded(TmemAddress d, MatrixDescriptor a, MatrixDescriptor b, InstructionDescriptor shape,
+                             bool accumulate) {
+  asm volatile(
+      "{ .reg .pred p;\n"
+      "  setp.ne.u32 p, %4, 0;\n"
+      "  tcgen05.mma.ws.cta_group::1.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(d.bits),
+      "l"(a.umma_bits()), "l"(b.umma_bits()), "r"(shape.bits), "r"(u32{accumulate})
       : "memory");
 }
 

@@ -43,6 +43,18 @@ FMHA_DEVICE void load_panels(SharedAddress to, Panels matrix, const TensorMap& m
   load_boxes(to, matrix, map, at, barrier);
 }
 
+constexpr int kGatherRows = 4;
+
+/// Any four rows of a two-dimensional tensor, one after the other. From sm_100 on.
+FMHA_DEVICE void tma_gather(SharedAddress to, const TensorMap& map, int column, const Registers<i32, kGatherRows>& rows,
+                            Mbarrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cta.global.tile::gather4.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(to),
+      "l"(&map), "r"(column), "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(barrier.address)
+      : "memory");
+}
+
 /// Writes the same place, and signals the same barrier, in each block whose bit is set in `ranks`.
 FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
                                unsigned short ranks) {

@@ -16,7 +16,10 @@ FMHA_DEVICE T shuffle_xor(T value, int lane_mask) {
   return __shfl_xor_sync(kAllLanes, value, lane_mask);
 }
 
-FMHA_DEVICE float shuffle(float value, int from_lane) { return __shfl_sync(kAllLanes, value, from_lane); }
+template <class T>
+FMHA_DEVICE T shuffle(T value, int from_lane) {
+  return __shfl_sync(kAllLanes, value, from_lane);
+}
 
 FMHA_DEVICE u32 lanes_where(bool condition) { return __ballot_sync(kAllLanes, condition); }
 FMHA_DEVICE bool any_lane(bool condition) { return __any_sync(kAllLanes, condition); }

@@ -17,12 +17,12 @@ static_assert(kMerge.part_offset(1, 0) <= kLayout.k_barriers_offset(), "the resu
 /// For the softmax warps. A tensor map's box could pack only groups that divide the tile.
 FMHA_DEVICE void copy_queries(const DecodeParams& params, const Share& share, const Pipeline& pipeline) {
   constexpr int kChunkColumns = 8;
-  constexpr int kChunksPerRow = kOperands.qk_steps() * Operands::kStepDepth / kChunkColumns;
+  constexpr int kChunksPerRow = kQ.steps() * Panels::kStepColumns / kChunkColumns;
   for (int chunk = threadIdx.x; chunk < kUmmaRows * kChunksPerRow; chunk += kSoftmaxThreads) {
     const int row = chunk / kChunksPerRow;
     const int column = chunk % kChunksPerRow * kChunkColumns;
     cp_async_16(pipeline.queries() + kQ.offset(row, column), share.row_address(params.q, row) + column * kElementBytes,
-                row < share.rows && column < kOperands.hd ? kChunkColumns * kElementBytes : 0);
+                row < share.rows && column < kQ.columns ? kChunkColumns * kElementBytes : 0);
   }
   cp_async_commit();
   cp_async_wait<0>();

@@ -3,6 +3,7 @@
 #include "attention/logits.cuh"
 #include "attention/mask.cuh"
 #include "attention/ring.cuh"
+#include "attention/scales.cuh"
 #include "ptx/tma.cuh"
 #include "sm100/handover.cuh"
 #include "sm100/stages.cuh"
@@ -128,10 +129,11 @@ class Pipeline {
 
   FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, const AttentionShape& shape,
                                       const Mask<RowLayout>& mask) {
-    Softmax<RowLayout, kElement> softmax(shape.scale_log2);
+    const AttentionShape scaled = with_score_scales(shape);
+    Softmax<RowLayout, kElement> softmax(scaled.scale_log2);
     for (int block = 0; block < range.blocks; ++block) {
       Scores row = take_scores(warp);
-      apply_softcap(row, shape);
+      apply_softcap(row, scaled);
       if (kOperands.window || any_lane(mask.key_end[0] < range.key(block + 1))) mask.apply(row, range.key(block));
       const float correction = softmax.rebase(row)[0];
       if (block > 0) rescale_output(output().quarter_of(warp), correction);

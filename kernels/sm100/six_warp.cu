@@ -31,7 +31,7 @@ extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_6wa
     const RowTotal total = with_sink(pipeline.softmax_blocks(warp, range, shape, mask), shape, head);
     const bool wanted = position < shape.queries;
     store_output(params.outputs.o.row_address(batch, head, position), wanted, pipeline.take_output(warp),
-                 total.inverse_sum);
+                 total.inverse_sum * load_scale(shape, kScaleOfV));
     if (wanted) store_global(params.outputs.lse.row_address(batch, head, position), total.log2_sum * kLn2);
   }
   __syncwarp();

@@ -11,26 +11,30 @@
 namespace fmha::sm100 {
 
 using Scores = Registers<float, kUmmaKeys>;
-using Probs = Probabilities<kUmmaKeys>;
+using Probs = Probabilities<kUmmaKeys, kElement>;
 using Chunk = Registers<float, kTmemChunkColumns>;
 
 constexpr Panels kQ = kOperands.q(kUmmaRows);
 constexpr Panels kK = kOperands.k(kUmmaKeys);
 constexpr Panels kV = kOperands.v(kUmmaKeys);
-constexpr Panels kP{kUmmaRows, kUmmaKeys};
+constexpr Panels kP = kOperands.p(kUmmaRows, kUmmaKeys);
+
+/// How far a row's maximum may outgrow its reference before O is rescaled. P must stay inside its type.
+template <Element kOfP>
+constexpr int kSlackLog2 = kOfP == Element::kE4m3 ? 5 : 8;
 
 /// S = Q K^T. For one thread.
 FMHA_DEVICE void issue_scores(TmemAddress scores, SharedAddress q, SharedAddress k) {
   constexpr auto kShape = InstructionDescriptor::of(kElement, kUmmaRows, kUmmaKeys, Major::kK);
 #pragma unroll
-  for (int step = 0; step < kOperands.qk_steps(); ++step)
-    umma(scores, step_along_rows(MatrixDescriptor::k_major(q), kQ, step),
-         step_along_rows(MatrixDescriptor::k_major(k), kK, step), kShape, step > 0);
+  for (int step = 0; step < kQ.steps(); ++step)
+    umma<kElement>(scores, step_along_rows(MatrixDescriptor::k_major(q), kQ, step),
+                   step_along_rows(MatrixDescriptor::k_major(k), kK, step), kShape, step > 0);
 }
 
 // P as the A operand of one step, from either memory.
 FMHA_DEVICE TmemAddress probs_step(TmemAddress probs, int step) {
-  return probs.column(step * Operands::kStepDepth / 2);
+  return probs.column(step * Panels::kStepColumns / 2);
 }
 FMHA_DEVICE MatrixDescriptor probs_step(SharedAddress probs, int step) {
   return step_along_rows(MatrixDescriptor::k_major(probs), kP, step);
@@ -41,9 +45,9 @@ template <class ProbsAddress>
 FMHA_DEVICE void issue_values(TmemAddress output, ProbsAddress probs, SharedAddress v, bool accumulate) {
   constexpr auto kShape = InstructionDescriptor::of(kElement, kUmmaRows, kOperands.o_columns(), kMajorOfV);
 #pragma unroll
-  for (int step = 0; step < kUmmaKeys / Operands::kStepDepth; ++step)
-    umma(output, probs_step(probs, step), step_along_keys(describe_values(v, kV), kV, step), kShape,
-         accumulate || step > 0);
+  for (int step = 0; step < kP.steps(); ++step)
+    umma<kElement>(output, probs_step(probs, step), step_along_keys(describe_values(v, kV), kV, step), kShape,
+                   accumulate || step > 0);
 }
 
 // The rest is for a whole warp. Each thread has one row, and addresses are of the warp's quarter.
@@ -74,7 +78,7 @@ FMHA_DEVICE void store_probs(TmemAddress to, const Registers<Words4, kSteps>& pr
 
 FMHA_DEVICE void store_probs(SharedAddress to, int row, const Probs& probs) {
 #pragma unroll
-  for (int key = 0; key < kUmmaKeys; key += 8) store_shared(to + kP.offset(row, key), probs[key / 8]);
+  for (int column = 0; column < kP.columns; column += 8) store_shared(to + kP.offset(row, column), probs[column / 8]);
   fence_proxy_async();
 }
 
@@ -86,10 +90,11 @@ FMHA_DEVICE void store_chunk(TmemAddress to, const float* values, float factor) 
 }
 
 /// Multiplies O by each row's factor, unless they are all 1.
+template <int kColumns = kOperands.hdv>
 FMHA_DEVICE void rescale_output(TmemAddress output, float factor) {
   if (!any_lane(factor != 1)) return;
 #pragma unroll 1
-  for (int column = 0; column < kOperands.hdv; column += kTmemChunkColumns) {
+  for (int column = 0; column < kColumns; column += kTmemChunkColumns) {
     const Chunk chunk = load_row<kTmemChunkColumns>(output.column(column));
     store_chunk(output.column(column), &chunk[0], factor);
   }
@@ -97,24 +102,29 @@ FMHA_DEVICE void rescale_output(TmemAddress output, float factor) {
 }
 
 /// Calls `take(column, values)` for each 8 columns of O, times `factor`.
-template <class Take>
+template <int kColumns = kOperands.hdv, class Take>
 FMHA_DEVICE void drain_output(TmemAddress output, float factor, Take take) {
 #pragma unroll 1
-  for (int column = 0; column < kOperands.hdv; column += kTmemChunkColumns) {
+  for (int column = 0; column < kColumns; column += kTmemChunkColumns) {
     Chunk chunk = load_row<kTmemChunkColumns>(output.column(column));
     scale_rows<RowLayout>(chunk, {factor});
 #pragma unroll
     for (int i = 0; i < kTmemChunkColumns; i += 8)
-      if (column + i < kOperands.hdv) take(column + i, &chunk[i]);
+      if (column + i < kColumns) take(column + i, &chunk[i]);
   }
+}
+
+/// 8 columns of O, in its type.
+FMHA_DEVICE Words4 rounded(const float* values) {
+  Words4 words;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) words[i] = pack_pair<kOperands.output()>(values[2 * i], values[2 * i + 1]);
+  return words;
 }
 
 FMHA_DEVICE void store_output(u64 row_address, bool wanted, TmemAddress output, float factor) {
   drain_output(output, factor, [&](int column, const float* values) {
-    Words4 words;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) words[i] = pack_pair<kElement>(values[2 * i], values[2 * i + 1]);
-    if (wanted) store_global(row_address + column * kElementBytes, words);
+    if (wanted) store_global(row_address + column * kElementBytes, rounded(values));
   });
 }
 

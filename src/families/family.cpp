@@ -7,6 +7,7 @@
 #include "families/mma_sync.hpp"
 #include "families/sm100_6warp.hpp"
 #include "families/sm100_decode.hpp"
+#include "families/sm100_latent.hpp"
 #include "families/sm100_prefill.hpp"
 #include "families/sm90_latent.hpp"
 #include "families/sm90_prefill.hpp"
@@ -28,8 +29,8 @@ std::optional<Unsupported> check_tuning(const Family& family, const Tuning& requ
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(), sm90_latent(),
-                              sm100_6warp(),    sm100_prefill(), sm100_decode()};
+  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(),  sm90_latent(),
+                              sm100_6warp(),    sm100_prefill(), sm100_decode(), sm100_latent()};
   return all;
 }
 

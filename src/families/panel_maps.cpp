@@ -1,6 +1,6 @@
 #include "families/panel_maps.hpp"
 
-#include <array>
+#include <initializer_list>
 #include <numeric>
 
 #include "abi/clipped_box.hpp"
@@ -18,7 +18,7 @@ struct Dimension {
   int box;
 };
 
-TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, const std::array<Dimension, 3>& outer) {
+TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, std::initializer_list<Dimension> outer) {
   using Element = TensorMapShape::Element;
   TensorMapShape shape{.element = dtype == DType::kBf16   ? Element::kBf16
                                   : dtype == DType::kFp16 ? Element::kFp16
@@ -58,16 +58,22 @@ TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayo
                        first_mapped_key(problem) * layout.token_stride * element_bytes(problem.dtype)};
   const Dimension batch{problem.batch, layout.batch_stride, 1};
   if (layout.column_stride == 1)
-    return panel_map(base, problem.dtype, columns, {{{keys, layout.token_stride, box_rows}, heads, batch}});
-  return panel_map(base, problem.dtype, keys, {{{columns, layout.column_stride, box_rows}, heads, batch}});
+    return panel_map(base, problem.dtype, columns, {{keys, layout.token_stride, box_rows}, heads, batch});
+  TensorMapRef map = panel_map(base, problem.dtype, keys, {{columns, layout.column_stride, box_rows}, heads, batch});
+  if (problem.dtype == DType::kFp8) {  // The keys may end within a pair.
+    map.shape.element = TensorMapShape::Element::kU8;
+    map.shape.sizes[0] = keys;
+    map.shape.box[0] = abi::Panels::kRowBytes;
+  }
+  return map;
 }
 
 TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                              int heads, int positions) {
   return panel_map({std::move(buffer)}, layout.dtype, columns,
-                   {{{problem.heads, layout.head_stride, heads},
-                     {problem.sq, layout.token_stride, positions},
-                     {problem.batch, layout.batch_stride, 1}}});
+                   {{problem.heads, layout.head_stride, heads},
+                    {problem.sq, layout.token_stride, positions},
+                    {problem.batch, layout.batch_stride, 1}});
 }
 
 }  // namespace
@@ -105,7 +111,12 @@ TensorMapRef output_map(const Problem& problem, int heads, int positions) {
   if (!problem.is_ragged()) return packed_rows_map(problem, "o", layout, problem.hdv, heads, positions);
   const Clipping clipping("o", layout, problem.batch * problem.sq, positions);
   return panel_map(clipping.base, layout.dtype, problem.hdv,
-                   {{{problem.heads, layout.head_stride, heads}, clipping.row, clipping.origin}});
+                   {{problem.heads, layout.head_stride, heads}, clipping.row, clipping.origin});
+}
+
+TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns) {
+  return panel_map({std::move(buffer)}, layout.dtype, columns,
+                   {{layout.elements / layout.head_stride, layout.head_stride, 1}});
 }
 
 Argument map_argument(TensorMapRef map) {
@@ -121,9 +132,9 @@ TensorMapRef key_map(const Problem& problem, int box_rows) {
 TensorMapRef stored_keys_map(const Problem& problem, int box_rows) {
   const TensorLayout layout = layout_of(problem).k;
   return panel_map({"k"}, layout.dtype, problem.hd,
-                   {{{problem.is_paged() ? problem.page_size : problem.sk, layout.token_stride, box_rows},
-                     {problem.kv_heads, layout.head_stride, 1},
-                     {problem.is_paged() ? pool_pages(problem) : problem.batch, layout.batch_stride, 1}}});
+                   {{problem.is_paged() ? problem.page_size : problem.sk, layout.token_stride, box_rows},
+                    {problem.kv_heads, layout.head_stride, 1},
+                    {problem.is_paged() ? pool_pages(problem) : problem.batch, layout.batch_stride, 1}});
 }
 
 TensorMapRef value_map(const Problem& problem, int box_rows) {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "core/unsupported.hpp"
 #include "plan/plan.hpp"
-#include "problem/problem.hpp"
+#include "problem/layout.hpp"
 
 // Tensor maps whose box is one panel (abi/panels.hpp) of Q, K, V or O.
 
@@ -29,6 +30,9 @@ TensorMapRef query_map(const Problem& problem, int heads, int positions);
 
 /// The same for O. In a ragged batch it clips (abi/clipped_box.hpp): (column, head, row, origin).
 TensorMapRef output_map(const Problem& problem, int heads, int positions);
+
+/// (column, row), over every token and head of a tensor: for `.tile::gather4`.
+TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns);
 
 /// Takes a map as a kernel parameter of its own.
 Argument map_argument(TensorMapRef map);

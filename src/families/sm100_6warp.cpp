@@ -37,7 +37,7 @@ Family sm100_6warp() {
           .summary = "the plainest tcgen05 kernel: six warps, one step at a time",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
+          .support = {.lacks = {Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
           .axes = pipeline_axes({}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};

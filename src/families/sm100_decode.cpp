@@ -44,7 +44,7 @@ Family sm100_decode() {
           .summary = "tcgen05 for few query rows: packed heads, keys split over the chip, one launch",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kLists}},
+          .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
           .axes = decode_axes(pipeline_axes({})),
           .plan = plan,
           .suitability = decode_suitability};

@@ -45,7 +45,7 @@ Family sm100_prefill() {
           .summary = "tcgen05; persistent, two query tiles in flight, separate softmax and correction warps",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kLists}},
+          .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
           .axes = prefill_axes({{"tile_m", "query rows in a block", abi::kUmmaRows, 2 * abi::kUmmaRows, abi::kUmmaRows},
                                 {"tile_n", "keys in a step", abi::kUmmaKeys, abi::kUmmaKeys},
                                 {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),

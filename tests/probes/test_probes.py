@@ -82,13 +82,13 @@ def test_a_finding_names_the_mistake(bench, tmp_path, edits, kinds):
             id="P unpacked",
         ),
         pytest.param(
-            {"to + kP.offset(row, key)": "to + row * Panels::kRowBytes + kP.column_offset(key)"},
+            {"to + kP.offset(row, column)": "to + row * Panels::kRowBytes + kP.column_offset(column)"},
             "smem-p",
             "swizzle missing",
             id="P without its swizzle",
         ),
         pytest.param(
-            {"kP.offset(row, key)": "kP.offset(row, key ^ 64)"},
+            {"kP.offset(row, column)": "kP.offset(row, column ^ 64)"},
             "smem-p",
             "0-63 hold 64-127",
             id="P's panels swapped",

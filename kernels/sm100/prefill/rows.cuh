@@ -1,31 +1,34 @@
 #pragma once
 
 #include "attention/logits.cuh"
+#include "attention/scales.cuh"
 #include "sm100/prefill/slab_path.cuh"
 
 // The warpgroups in which each thread has one row.
 
 namespace fmha::prefill {
 
-/// All of S and all of P do not fit the registers together.
-FMHA_DEVICE void exponentiate_in_halves(Softmax<RowLayout, kElement>& softmax, const sm100::Scores& scores,
-                                        TmemAddress to) {
-  constexpr int kHalf = kUmmaKeys / 2;
+/// All of S and all of a 16-bit P do not fit the registers together, so P leaves a chunk of tensor memory at a time.
+FMHA_DEVICE void exponentiate_in_runs(Softmax<RowLayout, kElement>& softmax, const sm100::Scores& scores,
+                                      TmemAddress to) {
+  constexpr int kKeysPerColumn = sizeof(u32) / bytes_of(kElement);
+  constexpr int kRun = kTmemChunkColumns * kKeysPerColumn;
 #pragma unroll
-  for (int first = 0; first < kUmmaKeys; first += kHalf) {
-    Registers<float, kHalf> half;
+  for (int first = 0; first < kUmmaKeys; first += kRun) {
+    Registers<float, kRun> run;
 #pragma unroll
-    for (int i = 0; i < kHalf; ++i) half[i] = scores[first + i];
-    pin(half);
-    Probabilities<kHalf> probs;
-    softmax.add<kConfig.poly_eighths>(half, probs);
-    sm100::store_probs(to.column(first / 2), probs);
+    for (int i = 0; i < kRun; ++i) run[i] = scores[first + i];
+    pin(run);
+    Probabilities<kRun, kElement> probs;
+    softmax.add<kConfig.poly_eighths>(run, probs);
+    sm100::store_probs(to.column(first / kKeysPerColumn), probs);
   }
 }
 
 /// Turns one slab's S into P. It sends a factor for each key block, and then the inverse of the sum.
 FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress tmem, int slab_index) {
   SlabPath path(shared, tmem, slab_index);
+  const AttentionShape scaled = with_score_scales(params.shape);
   Tiles tiles = shared.tiles();
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
     const Slab slab{tile.batch, tile.head, slab_position(tile, slab_index)};
@@ -33,21 +36,21 @@ FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress 
     const AttentionShape shape = shape_of(params, tile.batch);
     const auto mask = Mask<RowLayout>::of(shape, shape.keys, [&](int) { return position; });
     const UnmaskedKeys unmasked = slab.unmasked_keys(shape);
-    Softmax<RowLayout, kElement> softmax(params.shape.scale_log2);
+    Softmax<RowLayout, kElement> softmax(scaled.scale_log2);
 
 #pragma unroll 1
     for (int block = tile.block_end - 1; block >= tile.block_begin; --block) {
       path.scores_full.take();
       sm100::Scores scores = sm100::load_row<kUmmaKeys>(path.scores);
-      apply_softcap(scores, params.shape);
+      apply_softcap(scores, scaled);
       if (!unmasked.hold(block * kUmmaKeys, kUmmaKeys)) mask.apply(scores, block * kUmmaKeys);
-      path.send_factor(softmax.rebase</*kSlackLog2=*/8>(scores)[0]);
-      exponentiate_in_halves(softmax, scores, path.scores);
+      path.send_factor(softmax.rebase<sm100::kSlackLog2<kElement>>(scores)[0]);
+      exponentiate_in_runs(softmax, scores, path.scores);
       path.probs_full.give();
     }
 
     const RowTotal total = with_sink(softmax.total(0), params.shape, slab.head_of(SlabPath::row()));
-    path.send_factor(total.inverse_sum);
+    path.send_factor(total.inverse_sum * load_scale(shape, kScaleOfV));
     if (position < shape.queries)
       store_global(slab.row_address(params.outputs.lse, SlabPath::row()), total.log2_sum * kLn2);
   }

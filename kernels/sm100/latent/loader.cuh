@@ -1,0 +1,140 @@
+#pragma once
+
+#include "attention/pages.cuh"
+#include "attention/widen.cuh"
+#include "ptx/tma.cuh"
+#include "sm100/latent/shared.cuh"
+
+// Each loader warp brings 16 of the 64 rows of Q, K and V. Lane i names the row of the RowSource that is to become the
+// warp's row i. A row that is not there arrives as zeros: it may hold NaN in memory, and 0 x NaN is NaN.
+
+namespace fmha::sm100::latent {
+
+constexpr int kWarpRows = kSide / Config::kLoaderWarps;
+constexpr int kNoRow = -1;
+
+/// 16-bit rows go by TMA, four to an instruction. kNoRow lies outside the map.
+template <Panels kMatrix>
+class GatheredRows {
+ public:
+  FMHA_DEVICE GatheredRows(const RowSource& source, int row) : map_(source.map) {
+#pragma unroll
+    for (int i = 0; i < kGatherRows; ++i) rows_[i] = shuffle(row, first_row() + i);
+  }
+
+  /// `to` is the warp's first row. One arrival.
+  FMHA_DEVICE void deliver(SharedAddress to, Mbarrier full) const {
+    if (lane_index() == 0) full.arrive_expecting(kMatrix.bytes() / Config::kLoaderWarps);
+    __syncwarp();
+    for (int panel = lane_index() / kGathers; panel < kMatrix.count(); panel += kWarpThreads / kGathers)
+      tma_gather(to + panel * kMatrix.panel_bytes() + first_row() * Panels::kRowBytes, map_, panel * Panels::kColumns,
+                 rows_, full);
+    __syncwarp();
+  }
+
+ private:
+  static constexpr int kGathers = kWarpRows / kGatherRows;  ///< for each panel
+
+  FMHA_DEVICE static int first_row() { return lane_index() % kGathers * kGatherRows; }
+
+  const TensorMap& map_;
+  Registers<i32, kGatherRows> rows_;
+};
+
+/// fp8 rows go through registers, where they are widened, and where they wait until their stage is free.
+template <Panels kMatrix>
+class WidenedRows {
+ public:
+  FMHA_DEVICE WidenedRows(const RowSource& source, int row) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int wanted = shuffle(row, row_of(pass));
+#pragma unroll
+      for (int panel = 0; panel < kMatrix.count(); ++panel)
+        chunks_[pass][panel] =
+            wanted != kNoRow && column_of(panel) < kMatrix.columns
+                ? reload_constant_words(source.address + wanted * source.row_bytes + column_of(panel))
+                : Words4{};
+    }
+  }
+
+  /// `to` is the warp's first row. One arrival.
+  FMHA_DEVICE void deliver(SharedAddress to, Mbarrier full) const {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass)
+#pragma unroll
+      for (int panel = 0; panel < kMatrix.count(); ++panel) {
+        const Words4& chunk = chunks_[pass][panel];
+        const SharedAddress start = to + panel * kMatrix.panel_bytes();
+        store_shared(start + kMatrix.offset(row_of(pass), column_of(0)), widened(chunk[0], chunk[1]));
+        store_shared(start + kMatrix.offset(row_of(pass), column_of(0) + kChunkColumns / 2),
+                     widened(chunk[2], chunk[3]));
+      }
+    fence_proxy_async();
+    __syncwarp();
+    if (lane_index() == 0) full.arrive();
+  }
+
+ private:
+  static constexpr int kChunkColumns = sizeof(Words4);
+  static constexpr int kLanesPerRow = Panels::kColumns / kChunkColumns;
+  static constexpr int kPasses = kWarpRows * kLanesPerRow / kWarpThreads;
+
+  FMHA_DEVICE static int row_of(int pass) { return (pass * kWarpThreads + lane_index()) / kLanesPerRow; }
+  FMHA_DEVICE static int column_of(int panel) {
+    return panel * Panels::kColumns + lane_index() % kLanesPerRow * kChunkColumns;
+  }
+
+  FMHA_DEVICE static Words4 widened(u32 first, u32 second) {
+    return {widen_pair<kMmaElement, 0, 1>(first), widen_pair<kMmaElement, 2, 3>(first),
+            widen_pair<kMmaElement, 0, 1>(second), widen_pair<kMmaElement, 2, 3>(second)};
+  }
+
+  Words4 chunks_[kPasses][kMatrix.count()];
+};
+
+/// Starts to fetch rows, as far as that needs no place to put them.
+template <Element kStored, Panels kMatrix>
+FMHA_DEVICE auto fetch_rows(const RowSource& source, int row) {
+  if constexpr (kStored == Element::kE4m3)
+    return WidenedRows<kMatrix>(source, row);
+  else
+    return GatheredRows<kMatrix>(source, row);
+}
+
+FMHA_DEVICE int query_row(const Params& params, const PackedRows& rows, int row) {
+  const AttentionShape& shape = params.shape;
+  const int token = rows.batch * shape.queries + rows.position_of(shape, row);
+  return row < rows.count ? token * params.kv_heads * shape.group.value + rows.head_of(shape, row) : kNoRow;
+}
+
+FMHA_DEVICE int key_row(const Params& params, const PackedRows& rows, int key) {
+  if (key == kNoKey) return kNoRow;
+  const KeyPlace place = place_of(params.pages, rows.batch, key);
+  return (place.page * params.pages.size.value + place.row) * params.kv_heads + rows.kv_head;
+}
+
+FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
+  const int own_row = warp * kWarpRows + lane_index() % kWarpRows;
+  const int warp_offset = warp * kWarpRows * Panels::kRowBytes;
+  Ring<1> q_ring = shared.q_ring();
+  StageRing stages = shared.stage_ring();
+  for_each_item(params, [&](const Item& item) {
+    const auto queries = fetch_rows<kElement, kConfig.q()>(params.q, query_row(params, item.rows, own_row));
+    q_ring.wait_empty();
+    queries.deliver(shared.queries() + warp_offset, q_ring.full());
+    q_ring.advance();
+
+#pragma unroll 1
+    for (int block = item.blocks.begin; block < item.blocks.end; ++block, stages.advance()) {
+      const int row = key_row(params, item.rows, item.key_in(params, block, own_row));
+      const auto keys = fetch_rows<kOperands.kv_element, kConfig.k()>(params.k, row);
+      const auto values = fetch_rows<kOperands.kv_element, kConfig.v()>(params.v, kOperands.shared_kv ? kNoRow : row);
+      stages.wait_empty();
+      keys.deliver(shared.keys(stages) + warp_offset, stages.full());
+      if constexpr (!kOperands.shared_kv) values.deliver(shared.values(stages) + warp_offset, stages.full());
+    }
+  });
+}
+
+}  // namespace fmha::sm100::latent

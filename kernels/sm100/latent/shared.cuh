@@ -1,0 +1,76 @@
+#pragma once
+
+#include "abi/sm100_latent.hpp"
+#include "attention/key_list.cuh"
+#include "attention/ring.cuh"
+#include "attention/work_items.cuh"
+#include "sm100/handover.cuh"
+
+namespace fmha::sm100::latent {
+
+using Config = Sm100LatentConfig;
+using Params = Sm100LatentParams;
+
+constexpr Config kConfig{.operands = kOperands, .stages = FMHA_STAGES};
+constexpr int kSide = Config::kSide;
+constexpr Element kMmaElement = kOperands.widened();
+
+using StageRing = Ring<kConfig.stages>;
+
+/// The block's shared memory.
+struct Shared {
+  SharedAddress base = dynamic_shared_memory();
+
+  FMHA_DEVICE SharedAddress queries() const { return base; }
+  FMHA_DEVICE SharedAddress keys(const StageRing& ring) const { return base + kConfig.stage_offset(ring.stage()); }
+  FMHA_DEVICE SharedAddress values(const StageRing& ring) const { return keys(ring) + kConfig.v_offset(); }
+  FMHA_DEVICE SharedAddress probs() const { return base + kConfig.p_offset(); }
+
+  FMHA_DEVICE Ring<1> q_ring() const { return Ring<1>(base + kConfig.q_barriers_offset()); }
+  FMHA_DEVICE StageRing stage_ring() const { return StageRing(base + kConfig.stage_barriers_offset()); }
+  /// Only its "full" barriers are used.
+  FMHA_DEVICE StageRing scores_ring() const { return StageRing(base + kConfig.scores_barriers_offset()); }
+  FMHA_DEVICE Handover probs_full() const { return Handover(base + kConfig.signal_offset(Config::kProbsFull)); }
+  FMHA_DEVICE Handover output_full() const { return Handover(base + kConfig.signal_offset(Config::kOutputFull)); }
+
+  FMHA_DEVICE void init_barriers() const {
+    q_ring().init(1, Config::kLoaderWarps);
+    stage_ring().init(1, Config::kLoaderWarps * (kOperands.shared_kv ? 1 : 2));
+    scores_ring().init(1);
+    probs_full().barrier().init(kWarpgroupThreads);
+    output_full().barrier().init(1);
+    fence_mbarrier_init();
+  }
+};
+
+/// A WorkItem.
+struct Item {
+  ItemCursor::Blocks blocks;
+  PackedRows rows;
+  ItemCursor::Keys keys;
+
+  FMHA_DEVICE bool is_listed(int block) const { return kOperands.lists && block >= blocks.of_range; }
+  /// For a block of the range.
+  FMHA_DEVICE int first_key(int block) const { return keys.first + block * kSide; }
+
+  /// The key in one of a block's 64 places, or kNoKey.
+  FMHA_DEVICE int key_in(const Params& params, int block, int place) const {
+    if (!is_listed(block)) return first_key(block) + place < keys.end ? first_key(block) + place : kNoKey;
+    const int slot = (block - blocks.of_range) * kSide + place;
+    const KeyList list(params.lists, params.shape, rows.batch, rows.position_of(params.shape, 0));
+    return slot < params.lists.length ? list.key_in(slot) : kNoKey;
+  }
+};
+
+/// For a whole warp. Every role walks the same items.
+template <class Body>
+FMHA_DEVICE void for_each_item(const Params& params, Body body) {
+  for (ItemCursor cursor(params.work.items, blockIdx.x);; cursor.advance(gridDim.x)) {
+    const Item item{cursor.blocks(), cursor.rows(), cursor.keys()};
+    if (item.blocks.end == 0) return;
+    body(item);
+    __syncwarp();
+  }
+}
+
+}  // namespace fmha::sm100::latent

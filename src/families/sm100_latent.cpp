@@ -1,0 +1,91 @@
+#include "families/sm100_latent.hpp"
+
+#include <algorithm>
+
+#include "abi/sm100_latent.hpp"
+#include "families/attention_arguments.hpp"
+#include "families/decode_plan.hpp"
+#include "families/panel_maps.hpp"
+#include "families/work_list_plan.hpp"
+
+namespace fmha {
+namespace {
+
+using Config = abi::Sm100LatentConfig;
+using Params = abi::Sm100LatentParams;
+
+/// No Blackwell card has been timed, so these costs are sm90-latent's.
+WorkRules rules_for(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const double fill = std::min(static_cast<double>(packed_rows(problem)) / Config::kSide, 1.0);
+  return {.tile_rows = Config::kSide,
+          .block_keys = Config::kSide,
+          .workers = std::min(tuned(requested, "sms", device.sm_count), device.sm_count),
+          .splits = tuned(requested, "splits", 0),
+          .item_cost = 1,
+          .part_cost = fill,
+          .merge_cost = 2.5,
+          .merge_part_cost = 0.03 * fill,
+          .saturating_workers = device.sm_count};
+}
+
+abi::RowSource source_of(const TensorLayout& layout) { return {.row_bytes = global_tensor(layout).head_bytes}; }
+
+Argument argument_of(const Problem& problem) {
+  const DeviceLayout layout = layout_of(problem);
+  Argument argument = Argument::of(Params{.q = source_of(layout.q),
+                                          .k = source_of(layout.k),
+                                          .v = source_of(layout.v),
+                                          .outputs = outputs_of(layout),
+                                          .shape = shape_of(problem),
+                                          .pages = pages_of(problem),
+                                          .lists = lists_of(problem),
+                                          .kv_heads = static_cast<int>(problem.kv_heads)});
+  const auto patch_source = [&](size_t offset_bytes, const char* buffer, const TensorLayout& rows, int64_t columns) {
+    argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::RowSource, address), buffer));
+    argument.patches.push_back({offset_bytes + offsetof(abi::RowSource, map), gather_map(buffer, rows, columns)});
+  };
+  patch_source(offsetof(Params, q), "q", layout.q, problem.hd);
+  patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
+  if (!problem.shared_kv) patch_source(offsetof(Params, v), "v", layout.v, problem.hdv);
+  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
+  if (problem.has_lists())
+    argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
+  patch_attention<Params>(argument, problem);
+  return argument;
+}
+
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  if (stored_keys(problem) * problem.kv_heads > INT32_MAX)
+    return unsupported("TMA gathers from at most {} rows of K, over all its heads", INT32_MAX);
+  Config config{.operands = operands_of(problem), .stages = Config::kMostStages};
+  while (config.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
+  config.stages = tuned(requested, "stages", config.stages);
+  const WorkRules rules = rules_for(problem, requested, device);
+  const WorkSchedule schedule = schedule_work(problem, rules);
+
+  Plan plan{.tuning = {{"stages", config.stages}}};
+  add_scheduled_launch(plan, problem, schedule,
+                       {.kernel = {"sm100/latent.cu", "sm100_latent", kernel_defines(problem, plan.tuning)},
+                        .shape = line_shape(schedule.workers, Config::kThreads, 1, config.shared_bytes()),
+                        .arguments = {argument_of(problem)}},
+                       offsetof(Params, work));
+  plan.tuning.insert({{"splits", rules.splits}, {"sms", rules.workers}});
+  return plan;
+}
+
+}  // namespace
+
+Family sm100_latent() {
+  return {.name = "sm100-latent",
+          .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k and fp8 caches, decode and prefill",
+          .archs = {100, 103},
+          .ran_on_hardware = false,
+          .support = {.most_hd = 576, .most_hdv = 512, .lacks = {Feature::kTransposedV}},
+          .axes = {{"stages", "buffers for 64 keys", 1, Config::kMostStages},
+                   {"splits", "parts that every tile is cut into; 0 cuts where it evens out the SMs", 0, 1024},
+                   {"sms", "the most SMs to use", 1, 1024}},
+          .plan = plan,
+          .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
+}
+
+}  // namespace fmha
