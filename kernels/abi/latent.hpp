@@ -53,15 +53,12 @@ struct LatentConfig {
 struct LatentParams {
   TensorMap k_map;  ///< (column, key, KV head, batch or page)
   GlobalTensor q;
-  GlobalTensor k;  ///< with a paged cache, the batch stride is that of a page
+  GlobalTensor k;
   AttentionOutputs outputs;
   AttentionShape shape;
   WorkList work;
-  u64 page_table;  ///< [batch][pages_per_sequence]
-  i32 pages_per_sequence;
-  Divisor page_size;
-  u64 indices;  ///< [batch][query][topk]
-  i32 topk;
+  Pages pages;
+  KeyLists lists;
 };
 
 }  // namespace fmha::abi

@@ -20,7 +20,7 @@ struct PackedValues {
   constexpr int rows(int keys) const { return keys / kStripKeys * (strip_bytes() / Panels::kRowBytes); }
 };
 
-/// The grid is (strips, KV head, batch).
+/// The grid is (strips and KV head, 1, batch). Heads vary fastest, as they do in memory.
 struct PackValuesParams {
   static constexpr int kThreads = 256;
   static constexpr int kThreadColumns = 4;
@@ -31,6 +31,7 @@ struct PackValuesParams {
   Pages pages;
   u64 sequences;   ///< of a ragged batch
   i32 spare_keys;  ///< past the end of a shorter sequence, that the attention kernel may load
+  Divisor kv_heads;
 };
 
 }  // namespace fmha::abi

@@ -5,19 +5,26 @@
 
 namespace fmha::abi {
 
-/// A matrix in shared memory whose rows are an odd number of 16-byte chunks apart, so that `ldmatrix` meets no bank
-/// conflict.
-struct PaddedRows {
+/// A matrix in shared memory on which `ldmatrix` meets no bank conflict. Rows of whole cache lines have their 16-byte
+/// chunks swizzled, and others lie an odd number of chunks apart. Such padding makes `cp.async` read 3% slower.
+struct SharedRows {
   static constexpr int kChunkBytes = 16;
+  static constexpr int kLineChunks = 8;
+  static constexpr int kLineBytes = kLineChunks * kChunkBytes;
 
   int rows;
   int columns;  ///< a multiple of 16
   int element_bytes;
 
   constexpr int chunks_per_row() const { return columns * element_bytes / kChunkBytes; }
-  constexpr int pitch_bytes() const { return (chunks_per_row() | 1) * kChunkBytes; }
+  constexpr bool is_swizzled() const { return chunks_per_row() % kLineChunks == 0; }
+  constexpr int pitch_bytes() const { return (is_swizzled() ? chunks_per_row() : chunks_per_row() | 1) * kChunkBytes; }
   constexpr int bytes() const { return rows * pitch_bytes(); }
-  constexpr int offset(int row, int column) const { return row * pitch_bytes() + column * element_bytes; }
+  constexpr int byte_offset(u32 row, u32 byte) const {
+    if (!is_swizzled()) return row * pitch_bytes() + byte;
+    return row * pitch_bytes() + byte / kLineBytes * kLineBytes + (byte % kLineBytes ^ row % kLineChunks * kChunkBytes);
+  }
+  constexpr int offset(int row, int column) const { return byte_offset(row, column * element_bytes); }
 };
 
 /// What sm80/attention.cu is compiled for, and the shared memory that follows from it.
@@ -43,12 +50,12 @@ struct MmaSyncConfig {
   constexpr int q_columns() const { return align_up(operands.hd, column_warps * kMmaSide); }
   constexpr int o_columns() const { return align_up(operands.hdv, column_warps * kMmaSide); }
 
-  constexpr PaddedRows q() const { return {row_warps() * warp_rows(), q_columns(), bytes_of(operands.element)}; }
-  constexpr PaddedRows k() const { return {tile_n, q_columns(), bytes_of(operands.kv_element)}; }
-  constexpr PaddedRows v() const {
+  constexpr SharedRows q() const { return {row_warps() * warp_rows(), q_columns(), bytes_of(operands.element)}; }
+  constexpr SharedRows k() const { return {tile_n, q_columns(), bytes_of(operands.kv_element)}; }
+  constexpr SharedRows v() const {
     if (operands.shared_kv) return k();
     const int bytes = k().element_bytes;
-    return operands.v_transposed ? PaddedRows{o_columns(), tile_n, bytes} : PaddedRows{tile_n, o_columns(), bytes};
+    return operands.v_transposed ? SharedRows{o_columns(), tile_n, bytes} : SharedRows{tile_n, o_columns(), bytes};
   }
   /// Within a stage, which starts with K.
   constexpr int v_offset() const { return operands.shared_kv ? 0 : k().bytes(); }

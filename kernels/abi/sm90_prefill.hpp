@@ -14,6 +14,7 @@ struct Sm90PrefillConfig {
   int late_steps;     ///< steps of P V that are issued after Q K, and run under the start of the softmax
   int staged_panels;  ///< of O, that leave through shared memory and TMA; the rest are stored from registers
   int poly_eighths;   ///< of the exponentials, computed by polynomial
+  bool turns;         ///< the consumers issue their MMAs in rotation, and not each when it can
   int run_blocks;     ///< in fp8, the key blocks after which O is carried over in fp32; 0 if no row is that long
 
   constexpr int value_steps() const { return layout.tile_n / layout.operands.step_keys(); }

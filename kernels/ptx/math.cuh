@@ -59,7 +59,11 @@ FMHA_DEVICE u32 fma_pairs(u32 a, u32 b, u32 c) {
   return pair;
 }
 
+#ifdef __CUDA_ARCH__
 constexpr bool kConvertsE4m3 = __CUDA_ARCH__ >= 890;
+#else
+constexpr bool kConvertsE4m3 = false;  // nvcc's pass for the host
+#endif
 
 /// Of the low two bytes.
 FMHA_DEVICE u32 e4m3_pair_to_fp16(u32 bytes) {

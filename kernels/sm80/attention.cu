@@ -25,9 +25,10 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const 
   if (share.is_spare()) return;
 
   // Everything else can wait until the loads are on their way.
+  StageLoader loader(params, share);
   load_queries(params, share, shared + kConfig.q_offset());
 #pragma unroll 1
-  for (int index = 0; index < kConfig.stages - 1; ++index) load_stage(params, share, stage(index), key_of(index));
+  for (int index = 0; index < kConfig.stages - 1; ++index) loader.load(stage(index), key_of(index));
   const Combiner<kConfig.merge()> combiner(params, share, shared);
   WarpAttention warp(share, shared, warp_index());
 
@@ -36,7 +37,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const 
     cp_async_wait<kConfig.stages - 2>();
     __syncthreads();
     const int ahead = index + kConfig.stages - 1;
-    load_stage(params, share, stage(ahead), key_of(ahead));
+    loader.load(stage(ahead), key_of(ahead));
     if (index == 0) {
       zero_values_before_window(share, stage(0));
       warp.take_queries();

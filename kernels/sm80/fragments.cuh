@@ -29,15 +29,15 @@ struct KeyOrder {
 };
 
 // A lane's ldmatrix address for a 16-bit square, by the order in which its four quarters are wanted.
-FMHA_DEVICE int down_then_across(PaddedRows matrix, int row, int column) {
+FMHA_DEVICE int down_then_across(SharedRows matrix, int row, int column) {
   return matrix.offset(row + lane_index() % 16, column + lane_index() / 16 * 8);
 }
-FMHA_DEVICE int across_then_down(PaddedRows matrix, int row, int column) {
+FMHA_DEVICE int across_then_down(SharedRows matrix, int row, int column) {
   return matrix.offset(row + lane_index() % 8 + lane_index() / 16 * 8, column + lane_index() / 8 % 2 * 8);
 }
 
 /// The same for an fp8 square, which is an upper and a lower half.
-FMHA_DEVICE int down(PaddedRows matrix, int row, int column) { return matrix.offset(row + lane_index() % 16, column); }
+FMHA_DEVICE int down(SharedRows matrix, int row, int column) { return matrix.offset(row + lane_index() % 16, column); }
 
 /// Each half's four neighbours, in the order of `across_then_down`.
 FMHA_DEVICE Words4 widen_rows(const Words2& halves) {
@@ -46,7 +46,7 @@ FMHA_DEVICE Words4 widen_rows(const Words2& halves) {
 }
 
 FMHA_DEVICE Words4 read_queries(SharedAddress queries, int row, int column) {
-  constexpr PaddedRows kQ = kConfig.q();
+  constexpr SharedRows kQ = kConfig.q();
   if constexpr (!kWidens) {
     return ldmatrix(queries + down_then_across(kQ, row, column));
   } else if constexpr (kElement == Element::kE4m3) {
@@ -66,7 +66,7 @@ FMHA_DEVICE Words4 read_keys(SharedAddress keys, int key, int column) {
 }
 
 FMHA_DEVICE Words4 read_values(SharedAddress values, int key, int column) {
-  constexpr PaddedRows kV = kConfig.v();
+  constexpr SharedRows kV = kConfig.v();
   if constexpr (kOperands.v_transposed) {
     return kWidens ? widen_rows(ldmatrix_two(values + down(kV, column, key)))
                    : ldmatrix(values + across_then_down(kV, column, key));

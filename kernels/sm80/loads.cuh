@@ -13,16 +13,15 @@ struct SourceRow {
 
 /// How the block's threads cover a matrix, 16 bytes each: a thread keeps its column and steps down the rows. A row
 /// that is longer than a warp's reach goes in strips of a cache line.
-template <PaddedRows kMatrix>
+template <SharedRows kMatrix>
 struct Cover {
-  static constexpr int kChunkBytes = PaddedRows::kChunkBytes;
+  static constexpr int kChunkBytes = SharedRows::kChunkBytes;
   static constexpr int kRowBytes = kMatrix.chunks_per_row() * kChunkBytes;
 
   static constexpr int lanes_per_row() {
-    constexpr int kLineBytes = 128;
     int lanes = 1;
     while (lanes < kMatrix.chunks_per_row()) lanes *= 2;
-    return lanes <= kWarpThreads ? lanes : kLineBytes / kChunkBytes;
+    return lanes <= kWarpThreads ? lanes : SharedRows::kLineChunks;
   }
   static constexpr int kStripBytes = lanes_per_row() * kChunkBytes;
   static constexpr int kRowStep = kConfig.threads() / lanes_per_row();
@@ -46,7 +45,7 @@ struct Cover {
         const int byte = first_byte + strip;
         if (strip + kStripBytes > kRowBytes && byte >= kRowBytes) break;
         const int bytes = least(greatest(columns * kMatrix.element_bytes - byte, 0), kChunkBytes);
-        cp_async_16(matrix + kMatrix.offset(row_of(pass), 0) + byte, source.address + byte, source.wanted ? bytes : 0);
+        cp_async_16(matrix + kMatrix.byte_offset(row_of(pass), byte), source.address + byte, source.wanted ? bytes : 0);
       }
     }
   }
@@ -65,50 +64,98 @@ FMHA_DEVICE void load_queries(const Params& params, const Share& share, SharedAd
   });
 }
 
-/// A stage of K or V, from slot `first` on.
-template <PaddedRows kMatrix>
-FMHA_DEVICE void load_keys(const Params& params, const Share& share, SharedAddress to, const GlobalTensor& from,
-                           int first, int columns) {
-  const Cover<kMatrix> cover;
-  if constexpr (kOperands.paged || kOperands.lists) {
-    SourceRow rows[cover.kPasses];  // all the look-ups are in flight at once
-#pragma unroll
-    for (int pass = 0; pass < cover.kPasses; ++pass) {
-      const int key = share.key_in(first + cover.row_of(pass));
-      const KeyPlace place = place_of(params.pages, share.batch, greatest(key, 0));
-      rows[pass] = {from.row_address(place.page, share.kv_head, place.row), key != kNoKey};
-    }
-    cover.copy(to, columns, [&](int pass) { return rows[pass]; });
-  } else {
-    cover.copy(to, share.key_end - first, columns, from.row_address(share.batch, share.kv_head, first), from.row_bytes);
+/// Copies the stages of K or V, one after the other. Pages and listed keys are looked up a stage early, so that no copy
+/// waits for them; each lane looks up a few of its warp's rows.
+template <SharedRows kMatrix>
+class KeyLoader {
+ public:
+  FMHA_DEVICE KeyLoader(const Params& params, const Share& share) : params_(params), share_(share) {
+    look_up(share.key_begin);
   }
-}
 
-/// Starts the copy of a stage of K and V from `key` on, if the split reaches that far, and closes a group.
-FMHA_DEVICE void load_stage(const Params& params, const Share& share, SharedAddress stage, int key) {
-  constexpr PaddedRows kV = kConfig.v();
-  if (key < share.key_end) {
-    load_keys<kConfig.k()>(params, share, stage, params.k, key, kOperands.hd);
-    const SharedAddress values = stage + kConfig.v_offset();
-    if constexpr (kOperands.v_transposed)
-      Cover<kV>().copy(values, kOperands.hdv, share.key_end - key,
-                       params.v.row_address(share.batch, share.kv_head, 0) + i64{key} * kV.element_bytes,
-                       params.v.row_bytes);
-    else if constexpr (!kOperands.shared_kv)
-      load_keys<kV>(params, share, values, params.v, key, kOperands.hdv);
+  FMHA_DEVICE void load(SharedAddress to, const GlobalTensor& from, int first, int columns) {
+    if constexpr (kLooksUp) {
+      Registers<u64, kLookUps> addresses;  // 0 for none
+#pragma unroll
+      for (int i = 0; i < kLookUps; ++i)
+        addresses[i] = places_[i].row == kNoKey ? 0 : from.row_address(places_[i].page, share_.kv_head, places_[i].row);
+      SourceRow rows[Rows::kPasses];
+#pragma unroll
+      for (int pass = 0; pass < Rows::kPasses; ++pass) {
+        const int index = pass * kWarpRows;
+        const u64 address =
+            from_lane(addresses[index / kWarpThreads], index % kWarpThreads + cover_.first_row % kWarpRows);
+        rows[pass] = {address != 0 ? address : from.address, address != 0};
+      }
+      cover_.copy(to, columns, [&](int pass) { return rows[pass]; });
+      look_up(first + kConfig.tile_n);
+    } else {
+      cover_.copy(to, share_.key_end - first, columns, from.row_address(share_.batch, share_.kv_head, first),
+                  from.row_bytes);
+    }
   }
-  cp_async_commit();
-}
+
+ private:
+  using Rows = Cover<kMatrix>;
+  static constexpr bool kLooksUp = kOperands.paged || kOperands.lists;
+  static constexpr int kWarpRows = kWarpThreads / Rows::lanes_per_row();  ///< in one pass
+  static constexpr int kLookUps = divide_up(Rows::kPasses * kWarpRows, kWarpThreads);
+
+  FMHA_DEVICE void look_up(int first) {
+#pragma unroll
+    for (int i = 0; kLooksUp && i < kLookUps; ++i) {
+      const u32 index = i * kWarpThreads + lane_index();
+      const int row = index / kWarpRows * Rows::kRowStep + threadIdx.x / kWarpThreads * kWarpRows + index % kWarpRows;
+      const int key = row < kMatrix.rows ? share_.key_in(first + row) : kNoKey;
+      places_[i] = place_of(params_.pages, share_.batch, greatest(key, 0));
+      if (key == kNoKey) places_[i].row = kNoKey;
+    }
+  }
+
+  const Params& params_;
+  const Share& share_;
+  Rows cover_;
+  Registers<KeyPlace, kLookUps> places_;
+};
+
+class StageLoader {
+ public:
+  FMHA_DEVICE StageLoader(const Params& params, const Share& share)
+      : params_(params), share_(share), keys_(params, share), values_(params, share) {}
+
+  /// Starts the copy of the next stage of K and V, from `key` on, if the split reaches that far; and closes a group.
+  FMHA_DEVICE void load(SharedAddress stage, int key) {
+    if (key < share_.key_end) {
+      keys_.load(stage, params_.k, key, kOperands.hd);
+      const SharedAddress values = stage + kConfig.v_offset();
+      if constexpr (kOperands.v_transposed)
+        Cover<kV>().copy(values, kOperands.hdv, share_.key_end - key,
+                         params_.v.row_address(share_.batch, share_.kv_head, 0) + i64{key} * kV.element_bytes,
+                         params_.v.row_bytes);
+      else if constexpr (!kOperands.shared_kv)
+        values_.load(values, params_.v, key, kOperands.hdv);
+    }
+    cp_async_commit();
+  }
+
+ private:
+  static constexpr SharedRows kV = kConfig.v();
+
+  const Params& params_;
+  const Share& share_;
+  KeyLoader<kConfig.k()> keys_;
+  KeyLoader<kV> values_;
+};
 
 /// The first copies of a transposed V may begin a few keys before the window, where there can be NaN.
 /// For the whole block, once the first stage has landed.
 FMHA_DEVICE void zero_values_before_window(const Share& share, SharedAddress stage) {
   if constexpr (kOperands.window && kOperands.v_transposed) {
-    constexpr PaddedRows kV = kConfig.v();
+    constexpr SharedRows kV = kConfig.v();
     const int unseen_bytes = (first_key_of(share.shape, 0) - share.key_begin) * kV.element_bytes;
     for (int row = threadIdx.x; row < kOperands.hdv; row += kConfig.threads())
       for (int byte = 0; byte < unseen_bytes; ++byte)
-        store_shared_zero_byte(stage + kConfig.v_offset() + kV.offset(row, 0) + byte);
+        store_shared_zero_byte(stage + kConfig.v_offset() + kV.byte_offset(row, byte));
     __syncthreads();
   }
 }

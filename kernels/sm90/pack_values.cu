@@ -5,6 +5,7 @@
 #include "attention/mask.cuh"
 #include "attention/pages.cuh"
 #include "attention/sequence.cuh"
+#include "attention/store_rows.cuh"
 
 namespace fmha {
 
@@ -16,6 +17,8 @@ constexpr int kThreadsPerStrip = kPacked.columns / Params::kThreadColumns;
 
 /// A thread's columns of a strip.
 using Columns = Registers<Words4, Params::kThreadColumns>;
+
+FMHA_DEVICE int kv_head_of(const Params& params) { return params.kv_heads.remainder(blockIdx.x); }
 
 /// Byte b of word w trades places with byte w of word b.
 FMHA_DEVICE Words4 transpose_bytes(const Words4& in) {
@@ -35,7 +38,8 @@ FMHA_DEVICE Columns read_rows(const Params& params, const AttentionShape& shape,
       const int key = first_key + PackedValues::key_in(4 * word + byte);
       const bool seen = key < shape.keys && (!kOperands.clips() || key >= first_key_of(shape, 0));
       const KeyPlace place = place_of(params.pages, blockIdx.z, kOperands.paged && !seen ? 0 : key);
-      keys[byte] = seen ? load_constant_word(params.from.row_address(place.page, blockIdx.y, place.row) + column) : 0;
+      keys[byte] =
+          seen ? load_constant_word(params.from.row_address(place.page, kv_head_of(params), place.row) + column) : 0;
     }
     const Words4 transposed = transpose_bytes(keys);
 #pragma unroll
@@ -50,7 +54,7 @@ FMHA_DEVICE Words4 read_column(const Params& params, int first_key, int column) 
   for (int word = 0; word < 4; ++word) {
     const int key = first_key + 4 * word;
     const int seen = least(params.shape.keys - key, 4);
-    keys[word] = seen > 0 ? load_constant_word(params.from.row_address(blockIdx.z, blockIdx.y, column) + key) &
+    keys[word] = seen > 0 ? load_constant_word(params.from.row_address(blockIdx.z, kv_head_of(params), column) + key) &
                                 ~0U >> 8 * (4 - seen)
                           : 0;
   }
@@ -58,15 +62,26 @@ FMHA_DEVICE Words4 read_column(const Params& params, int first_key, int column) 
           __byte_perm(keys[1], keys[3], 0x5410), __byte_perm(keys[1], keys[3], 0x7632)};
 }
 
+/// Deals a quad's columns out to its lanes in turn, so that each store fills whole sectors.
+FMHA_DEVICE void interleave_in_quad(Columns& columns) {
+#pragma unroll
+  for (int word = 0; word < 4; ++word) {
+    Words4 words{columns[0][word], columns[1][word], columns[2][word], columns[3][word]};
+    transpose_in_quad(words);
+#pragma unroll
+    for (int i = 0; i < Params::kThreadColumns; ++i) columns[i][word] = words[i];
+  }
+}
+
 extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const __grid_constant__ Params params) {
-  const i64 thread = i64{blockIdx.x} * Params::kThreads + threadIdx.x;
+  const i64 thread = i64{params.kv_heads.quotient(blockIdx.x)} * Params::kThreads + threadIdx.x;
   const int strip = thread / kThreadsPerStrip;
   const int column = thread % kThreadsPerStrip * Params::kThreadColumns;
   const AttentionShape shape = sequence_shape(params.shape, params.sequences, blockIdx.z);
-  if (strip * kStripKeys >= least(shape.keys + params.spare_keys, params.shape.keys)) return;
+  const bool wanted = strip * kStripKeys < least(shape.keys + params.spare_keys, params.shape.keys);
 
   Columns columns{};
-  if (column < kOperands.hdv) {
+  if (wanted && column < kOperands.hdv) {
     if constexpr (kOperands.v_transposed) {
 #pragma unroll
       for (int i = 0; i < Params::kThreadColumns; ++i) columns[i] = read_column(params, strip * kStripKeys, column + i);
@@ -74,9 +89,12 @@ extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const
       columns = read_rows(params, shape, strip * kStripKeys, column);
     }
   }
+  interleave_in_quad(columns);
+  const int first = column - QuadLayout::quad_lane() * (Params::kThreadColumns - 1);
+  const u64 to = params.to.row_address(blockIdx.z, kv_head_of(params), strip) + first * kStripKeys;
 #pragma unroll
   for (int i = 0; i < Params::kThreadColumns; ++i)
-    store_global(params.to.row_address(blockIdx.z, blockIdx.y, strip) + (column + i) * kStripKeys, columns[i]);
+    if (wanted) store_global(to + i * QuadLayout::kQuadLanes * kStripKeys, columns[i]);
 }
 
 }  // namespace fmha

@@ -31,15 +31,15 @@ void pack_values_first(Plan& plan, const Problem& problem, int spare_keys) {
                                           .to = packed,
                                           .shape = shape_of(problem, first_mapped_key(problem)),
                                           .pages = pages_of(problem),
-                                          .spare_keys = spare_keys});
+                                          .spare_keys = spare_keys,
+                                          .kv_heads = abi::Divisor::of(static_cast<int>(problem.kv_heads))});
   argument.patches = {
       {offsetof(Params, from.address), BufferRef{"v", first_mapped_key(problem) * values.token_stride}}};
   patch_sequences<Params>(argument, problem);
   add_workspace(plan, argument, offsetof(Params, to.address), {kWorkspace, problem.batch * packed.batch_bytes});
 
   const int64_t threads = strips_of(problem) * packing_of(problem).columns / Params::kThreadColumns;
-  LaunchShape shape = line_shape(ceil_div(threads, Params::kThreads), Params::kThreads, 1, 0);
-  shape.grid[1] = problem.kv_heads;
+  LaunchShape shape = line_shape(ceil_div(threads, Params::kThreads) * problem.kv_heads, Params::kThreads, 1, 0);
   shape.grid[2] = problem.batch;
   plan.launches.insert(plan.launches.begin(),
                        {.kernel = {"sm90/pack_values.cu", "pack_values", kernel_defines(problem, {})},

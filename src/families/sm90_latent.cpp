@@ -38,19 +38,18 @@ WorkRules rules_for(const Problem& problem, const Config& config, const Tuning& 
 
 Argument argument_of(const Problem& problem) {
   const DeviceLayout layout = layout_of(problem);
-  Argument argument =
-      Argument::of(Params{.q = global_tensor(layout.q),
-                          .k = global_tensor(layout.k),
-                          .outputs = outputs_of(layout),
-                          .shape = shape_of(problem),
-                          .pages_per_sequence = static_cast<int>(problem.is_paged() ? pages_per_sequence(problem) : 0),
-                          .page_size = abi::Divisor::of(std::max(static_cast<int>(problem.page_size), 1)),
-                          .topk = static_cast<int>(problem.topk)});
+  Argument argument = Argument::of(Params{.q = global_tensor(layout.q),
+                                          .k = global_tensor(layout.k),
+                                          .outputs = outputs_of(layout),
+                                          .shape = shape_of(problem),
+                                          .pages = pages_of(problem),
+                                          .lists = lists_of(problem)});
   argument.patches = {{offsetof(Params, k_map), stored_keys_map(problem, Config::kWarpRows)},
                       address_patch(offsetof(Params, q.address), "q"),
                       address_patch(offsetof(Params, k.address), "k")};
-  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, page_table), "page_table"));
-  if (problem.has_lists()) argument.patches.push_back(address_patch(offsetof(Params, indices), "indices"));
+  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
+  if (problem.has_lists())
+    argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
   patch_attention<Params>(argument, problem);
   return argument;
 }

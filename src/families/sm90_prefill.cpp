@@ -38,6 +38,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                                         {"late_steps", config.late_steps},
                                                         {"staged_panels", config.staged_panels},
                                                         {"poly_eighths", config.poly_eighths},
+                                                        {"turns", config.turns},
                                                         {"run_blocks", config.run_blocks}}});
   if (!result) return result;
   result->tuning["splits"] = splits;
@@ -63,6 +64,7 @@ Family sm90_prefill() {
                {"late_steps", "steps of 16 keys (fp8: 32) of P V that run under the softmax", 0, 15},
                {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
                {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8},
+               {"turns", "1 has the consumers issue their MMAs in rotation", 0, 1},
                {"run_blocks", "in fp8, steps after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 1; }};

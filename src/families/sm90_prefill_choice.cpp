@@ -34,7 +34,8 @@ void grow(Config& config, int& value, int least, int most, int step, int request
 /// at the end of a sequence or on the diagonal.
 bool wants_cluster(const Problem& problem, int slabs) {
   constexpr int64_t kLeastRows = 2048;
-  return slabs == 2 && problem.hd + problem.hdv > 256 && problem.sq * problem.group() >= kLeastRows;
+  return slabs == 2 && problem.dtype != DType::kFp8 && problem.hd + problem.hdv > 256 &&
+         problem.sq * problem.group() >= kLeastRows;
 }
 
 /// The best config with this many slabs. What is scarce goes to the axes in the order of their worth.
@@ -51,12 +52,13 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
                            .packed_v = problem.dtype == DType::kFp8},
                 .q_steps = std::min(tuned(requested, "q_steps", 0), q_steps),
                 .poly_eighths = tuned(requested, "poly_eighths", 0),
+                .turns = tuned(requested, "turns", problem.dtype != DType::kFp8 || slabs < 3) != 0,
                 .run_blocks = operands.element == abi::Element::kE4m3 && longest_row(problem) > kRunKeys};
   abi::PrefillLayout& layout = config.layout;
   const int o_panels = operands.o_columns() / abi::Panels::kColumns;
 
   grow(config, layout.tile_n, 64, 128, layout.packed_v ? 32 : 64, asked("tile_n"), device);
-  if (config.run_blocks > 0) config.run_blocks = tuned(requested, "run_blocks", kRunKeys / layout.tile_n);
+  if (config.run_blocks > 0) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
   grow(config, config.staged_panels, 0, o_panels, 1, std::min(asked("staged_panels"), o_panels), device);
   grow(config, layout.stages, 2, kMostStages, 1, asked("stages"), device);
   // With 64 keys a step, reading Q and K both from shared memory takes all its bandwidth.
@@ -75,7 +77,7 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
 class CostModel {
  public:
   CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers) : workers_(workers) {
-    const int64_t width = problem.hd + problem.hdv;
+    const int64_t width = (problem.hd + problem.hdv) * element_bytes(problem.dtype) / abi::kElementBytes;
     slabs_to_saturate_ = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
     per_key_ = std::max<double>(layout.slabs, slabs_to_saturate_);
     for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(problem.sequence(batch), layout);

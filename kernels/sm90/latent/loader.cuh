@@ -1,5 +1,7 @@
 #pragma once
 
+#include "attention/key_list.cuh"
+#include "attention/pages.cuh"
 #include "ptx/tma.cuh"
 #include "sm90/latent/shared.cuh"
 
@@ -27,9 +29,10 @@ class Loader {
       const Items::Keys keys = items_.keys();
       const int first = keys.first + block_ * kSide + warp_ * kWarpRows;
       is_box_ = !kOperands.lists && uniform(first + kWarpRows <= keys.end && in_one_page(first));
-      key = first + lane_index() % kWarpRows < keys.end ? first + lane_index() % kWarpRows : -1;
+      key = first + lane_index() % kWarpRows < keys.end ? first + lane_index() % kWarpRows : kNoKey;
     }
-    locate(rows.batch, key);
+    place_ = place_of(params_.pages, rows.batch, greatest(key, 0));
+    if (key == kNoKey) place_.row = kNoKey;
   }
 
   /// `ring` is this half's, and has the stage's last use behind it.
@@ -42,7 +45,7 @@ class Loader {
     } else if (is_box_) {
       load_boxes(ring);
     } else {
-      copy_rows(ring, row_ >= 0 ? params_.k.row_address(slice_, items_.rows().kv_head, row_) : 0);
+      copy_rows(ring, place_.row != kNoKey ? params_.k.row_address(place_.page, items_.rows().kv_head, place_.row) : 0);
     }
     step();
   }
@@ -72,27 +75,17 @@ class Loader {
   }
 
   FMHA_DEVICE int listed_key(const PackedRows& rows, int slot) const {
-    if (slot >= params_.topk) return -1;
-    const i64 list = i64{rows.batch} * params_.shape.queries + rows.position_of(params_.shape, 0);
-    return load_constant_word(params_.indices + (list * params_.topk + slot) * sizeof(i32));
+    const KeyList list(params_.lists, params_.shape, rows.batch, rows.position_of(params_.shape, 0));
+    return slot < params_.lists.length ? list.key_in(slot) : kNoKey;
   }
 
   FMHA_DEVICE bool in_one_page(int first) const {
-    return !kOperands.paged || params_.page_size.remainder(first) + kWarpRows <= params_.page_size.value;
-  }
-
-  FMHA_DEVICE void locate(int batch, int key) {
-    row_ = key;
-    slice_ = batch;
-    if (!kOperands.paged || key < 0) return;
-    const i64 entry = i64{batch} * params_.pages_per_sequence + params_.page_size.quotient(key);
-    row_ = params_.page_size.remainder(key);
-    slice_ = load_constant_word(params_.page_table + entry * sizeof(i32));
+    return !kOperands.paged || params_.pages.size.remainder(first) + kWarpRows <= params_.pages.size.value;
   }
 
   /// The blocks of a cluster share out the warps' boxes.
   FMHA_DEVICE void load_boxes(const StageRing& ring) const {
-    const int row = uniform(row_), kv_head = uniform(items_.rows().kv_head), slice = uniform(slice_);
+    const int row = uniform(place_.row), kv_head = uniform(items_.rows().kv_head), page = uniform(place_.page);
     if (!elect_one()) return;
     ring.full().arrive_expecting(panels() * kWarpRows * Panels::kRowBytes);
     if (warp_ % kConfig.cluster != block_rank()) return;
@@ -101,7 +94,7 @@ class Loader {
     for (int panel = 0; panel < kMostPanels; ++panel) {
       if (panel == panels()) break;
       const SharedAddress to = half_of(ring) + panel * kStage.panel_bytes() + warp_ * kWarpRows * Panels::kRowBytes;
-      const BoxCorner at{(half_ * kHalfPanels + panel) * Panels::kColumns, row, kv_head, slice};
+      const BoxCorner at{(half_ * kHalfPanels + panel) * Panels::kColumns, row, kv_head, page};
       if constexpr (kConfig.cluster == 1)
         tma_load(to, params_.k_map, at, ring.full(), kPolicy);
       else
@@ -111,12 +104,12 @@ class Loader {
 
   /// Each lane gives the address of its `own_row()`, or 0 for a row of zeros.
   FMHA_DEVICE void copy_rows(const StageRing& ring, u64 own_address) const {
-    const u32 present = __ballot_sync(kAllLanes, own_address != 0);
+    const u32 present = lanes_where(own_address != 0);
     const int lane_column = lane_index() % kLanesPerRow * kChunkColumns;
 #pragma unroll 1
     for (int pass_row = 0; pass_row < kWarpRows; pass_row += kWarpThreads / kLanesPerRow) {
       const int row = pass_row + lane_index() / kLanesPerRow;
-      const u64 address = __shfl_sync(kAllLanes, own_address, row);
+      const u64 address = from_lane(own_address, row);
       const u64 from =
           (address != 0 ? address : params_.k.address) + (half_ * kConfig.half_columns() + lane_column) * kElementBytes;
       const SharedAddress to = half_of(ring) + kStage.offset(warp_ * kWarpRows + row, lane_column);
@@ -139,8 +132,7 @@ class Loader {
   Items items_;
   int block_ = kQueries;  ///< the next to load
   bool is_box_ = false;
-  int row_ = 0;    ///< of this lane's key, in its slice; negative if there is none
-  int slice_ = 0;  ///< its batch entry, or its page
+  KeyPlace place_{};  ///< of this lane's key
 };
 
 }  // namespace fmha::latent

@@ -14,11 +14,11 @@ class Turn {
   }
 
   FMHA_DEVICE void wait() const {
-    if constexpr (kLayout.slabs > 1) named_barrier_sync(kFirstBarrier + consumer_, kThreads);
+    if constexpr (kConfig.turns && kLayout.slabs > 1) named_barrier_sync(kFirstBarrier + consumer_, kThreads);
   }
   FMHA_DEVICE void pass() const {
     const int next = consumer_ + 1 == kLayout.slabs ? 0 : consumer_ + 1;
-    if constexpr (kLayout.slabs > 1) named_barrier_arrive(kFirstBarrier + next, kThreads);
+    if constexpr (kConfig.turns && kLayout.slabs > 1) named_barrier_arrive(kFirstBarrier + next, kThreads);
   }
   FMHA_DEVICE void forgo() const {
     wait();
@@ -90,11 +90,18 @@ class Consumer {
       attend_run(slab, block_begin, block_end, true, true);
     } else {
 #pragma unroll 1
-      for (int end = block_end; end > block_begin; end -= kConfig.run_blocks) {
-        const int begin = greatest(end - kConfig.run_blocks, block_begin);
+      for (int end = block_end, begin = end - first_run_blocks(); end > block_begin;
+           end = begin, begin -= kConfig.run_blocks) {
+        begin = greatest(begin, block_begin);
         attend_run(slab, begin, end, end == block_end, begin == block_begin);
       }
     }
+  }
+
+  /// Carrying O takes much of the shared memory's bandwidth, so consumers that can drift apart do it at different
+  /// times.
+  FMHA_DEVICE int first_run_blocks() const {
+    return kConfig.run_blocks - (kConfig.turns ? 0 : consumer_ * kConfig.run_blocks / kLayout.slabs);
   }
 
   FMHA_DEVICE void attend_run(const Slab& slab, int block_begin, int block_end, bool is_first, bool is_last) {

@@ -13,6 +13,7 @@ constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
                                     .late_steps = FMHA_LATE_STEPS,
                                     .staged_panels = FMHA_STAGED_PANELS,
                                     .poly_eighths = FMHA_POLY_EIGHTHS,
+                                    .turns = FMHA_TURNS,
                                     .run_blocks = FMHA_RUN_BLOCKS};
 
 using Scores = Registers<float, kLayout.tile_n / 2>;
