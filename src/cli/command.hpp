@@ -61,6 +61,8 @@ Command run_command();
 Command compare_command();
 Command report_command();
 Command check_command();
+Command new_command();
+Command export_command();
 Command exec_command();
 Command selftest_command();
 Command probe_command();

@@ -43,24 +43,25 @@ Exit launch(const Arguments& arguments) {
   const SessionOptions where = session_options(settings, arguments, false);
   if (!options.dump_path.empty() && options.load_path.empty())
     throw InputError("--dump writes the tensors of --load: give both");
-  const Plan plan = parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));
+  const Manifest launches =
+      parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));
   const Destinations destinations(arguments,
                                   {manifest, options.load_path, options.dump_path, where.simulator.trace_path});
 
   Session session(where,
-                  [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), plan, options); });
+                  [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), launches, options); });
   announce(session, where);
   Report report{.environment = session.environment(),
                 .method = method_of_launch(options, session.device().simulated),
                 .coverage = {.total = 1, .planned = 1}};
   if (session.device().simulated) add_simulator_flags(arguments, report.method);
-  for (const Launch& one : plan.launches) {
+  for (const Launch& one : launches.plan.launches) {
     if (one.kernel.path.ends_with(".cubin") && session.device().simulated)
       throw InputError("{}: the simulator runs PTX, not a cubin: give the .ptx or .cu file", one.kernel.path);
     if (one.kernel.path.ends_with(".cu")) report.environment.nvrtc_version = nvrtc_version();
   }
 
-  const bool finished = run_sweep(session, {{blank_for(manifest, plan, report)}}, options, report, "");
+  const bool finished = run_sweep(session, {{blank_for(manifest, launches.plan, report)}}, options, report, "");
   destinations.publish(report);
   return finished ? exit_for(report) : Exit::kInterrupted;
 }

@@ -127,6 +127,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
     require_output_path(*dump, files_read(settings, arguments));
     options.dump_path = dump->only();
   }
+  options.hazards_are_given = arguments.find("hazards") != nullptr;
   if (arguments.is_on("profile")) {
     options.profile = true;
     options.timing.reset();

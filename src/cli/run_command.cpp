@@ -183,7 +183,7 @@ Exit run(const Arguments& arguments) {
     return Exit::kPassed;
   }
   std::ranges::move(take_unsupported(batches), std::back_inserter(report.results));
-  const std::vector<KernelSource> sources = sources_of(batches, session.device());
+  const std::vector<KernelSource> sources = sources_of(batches, session.device(), request.plugins);
   if (!sources.empty()) report.environment.nvrtc_version = nvrtc_version();
   precompile(sources, session.device().arch, request.sources);
 

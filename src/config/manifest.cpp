@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "config/json_node.hpp"
-#include "config/manifest_arguments.hpp"
-
 namespace fmha {
 namespace {
 
@@ -52,22 +49,23 @@ KernelSource read_source(const LaunchNodes& launch, const fs::path& folder) {
   return kernel;
 }
 
-Launch read_launch(const LaunchNodes& nodes, const fs::path& folder, const std::vector<std::string>& buffers) {
+Launch read_launch(const LaunchNodes& nodes, const fs::path& folder, const std::vector<std::string>& buffers,
+                   std::vector<StoredValue>& stored) {
   Launch launch{.kernel = read_source(nodes, folder),
                 .shape = {read_dims(nodes.at("grid")), read_dims(nodes.at("block"))}};
   if (const JsonNode* cluster = nodes.find("cluster")) launch.shape.cluster = read_dims(*cluster);
   if (const JsonNode* bytes = nodes.find("shared_bytes"))
     launch.shape.shared_bytes = static_cast<uint32_t>(bytes->integer(0));
   if (const JsonNode* args = nodes.find("args"))
-    for (const JsonNode& argument : args->items()) launch.arguments.push_back(read_argument(argument, buffers));
+    for (const JsonNode& argument : args->items()) launch.arguments.push_back(read_argument(argument, buffers, stored));
   return launch;
 }
 
 /// A size, or {"bytes": N, "start": "zero"}.
 Workspace read_workspace(const JsonNode& node) {
-  if (node.kind != JsonNode::Kind::kObject) return {.name = node.key, .bytes = node.integer(1, kMaxWorkspaceBytes)};
+  if (node.kind != JsonNode::Kind::kObject) return {.name = node.key, .bytes = node.integer(0, kMaxWorkspaceBytes)};
   node.allow_only({"bytes", "start"});
-  Workspace workspace{.name = node.key, .bytes = node.at("bytes").integer(1, kMaxWorkspaceBytes)};
+  Workspace workspace{.name = node.key, .bytes = node.at("bytes").integer(0, kMaxWorkspaceBytes)};
   if (const JsonNode* start = node.find("start");
       start != nullptr && start->setting().parse_choice(start->scalar(), {"anything", "zero"}) == 1)
     workspace.start = Workspace::Start::kZero;
@@ -76,17 +74,24 @@ Workspace read_workspace(const JsonNode& node) {
 
 }  // namespace
 
-Plan parse_manifest(std::string_view bytes, const std::string& path, const std::vector<std::string>& tensors) {
-  const JsonNode root = parse_json(bytes, path);
+std::vector<std::string> manifest_keys() {
   std::vector<std::string> keys = launch_keys();
   keys.insert(keys.end(), {"name", "workspaces", "launches"});
-  root.allow_only(keys);
+  return keys;
+}
 
-  Plan plan;
+Manifest parse_manifest(std::string_view bytes, const std::string& path, const std::vector<std::string>& tensors) {
+  return read_manifest(parse_json(bytes, path), path, tensors);
+}
+
+Manifest read_manifest(const JsonNode& root, const std::string& path, const std::vector<std::string>& tensors) {
+  root.allow_only(manifest_keys());
+  Manifest manifest;
+  Plan& plan = manifest.plan;
   std::vector<std::string> buffers = tensors;
   if (const JsonNode* workspaces = root.find("workspaces")) {
     for (const JsonNode& node : workspaces->members()) {
-      if (std::ranges::count(buffers, node.key) > 0) node.fail("the file of --load has a tensor of this name too");
+      if (std::ranges::count(buffers, node.key) > 0) node.fail("there is a tensor of this name too");
       plan.workspaces.push_back(read_workspace(node));
       buffers.push_back(node.key);
     }
@@ -95,15 +100,15 @@ Plan parse_manifest(std::string_view bytes, const std::string& path, const std::
   const fs::path folder = fs::absolute(path).parent_path();
   const JsonNode* launches = root.find("launches");
   if (launches == nullptr) {
-    plan.launches.push_back(read_launch({root, root}, folder, buffers));
-    return plan;
+    plan.launches.push_back(read_launch({root, root}, folder, buffers, manifest.stored));
+    return manifest;
   }
   if (launches->items().empty()) launches->fail("the list of launches is empty");
   for (const JsonNode& node : launches->items()) {
     node.allow_only(launch_keys());
-    plan.launches.push_back(read_launch({node, root}, folder, buffers));
+    plan.launches.push_back(read_launch({node, root}, folder, buffers, manifest.stored));
   }
-  return plan;
+  return manifest;
 }
 
 }  // namespace fmha

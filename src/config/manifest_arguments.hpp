@@ -8,7 +8,17 @@
 
 namespace fmha {
 
-/// One entry of a manifest's "args": a number, a buffer, a tensor map, or a struct of these laid out as in C.
-Argument read_argument(const JsonNode& node, const std::vector<std::string>& buffers);
+/// A value that lies in global memory, in a buffer of its own, and that kernels only read.
+struct StoredValue {
+  std::string buffer;
+  Argument value;  ///< it may point to those stored before it
+};
+
+/// In the order of TensorMapShape::Element.
+std::vector<std::string> tensor_map_dtypes();
+
+/// One entry of a manifest's "args": a number, a buffer, a tensor map, a struct of these laid out as in C, or the
+/// address of any of them, which is then added to `stored`.
+Argument read_argument(const JsonNode& node, const std::vector<std::string>& buffers, std::vector<StoredValue>& stored);
 
 }  // namespace fmha

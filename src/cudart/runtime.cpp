@@ -39,7 +39,14 @@ Symbol& Runtime::symbol(const void* host) {
   return found->second;
 }
 
+void Runtime::attach(sim::SimulatedDevice& device) {
+  if (std::exchange(attached_, &device) == &device) return;
+  for (Binary& binary : binaries_) binary.module.reset();
+  for (auto& [host, symbol] : symbols_) symbol.kernel.reset();
+}
+
 sim::SimulatedDevice& Runtime::device() {
+  if (attached_ != nullptr) return *attached_;
   if (device_ == nullptr) {
     exec::Handover handover = exec::Handover::from_environment();
     if (handover.simulator.arch == exec::kArchOfProgram) handover.simulator.arch = arch_for(binaries_);
@@ -94,7 +101,7 @@ Outcome Runtime::run(Symbol& kernel, const LaunchShape& shape, void** arguments)
     values.emplace_back(bytes, bytes + parameter.bytes);
   }
   device().enqueue(handle, shape, values);
-  return device().finish();
+  return attached_ != nullptr ? Outcome{} : device().finish();
 }
 
 void Runtime::launch(const void* kernel, const LaunchShape& shape, void** arguments) {
@@ -112,6 +119,7 @@ void Runtime::launch(const void* kernel, const LaunchShape& shape, void** argume
 }
 
 void Runtime::report(const Symbol& kernel, Result result) {
+  if (attached_ != nullptr) return;
   // A template's instances share a name, and their symbols run to pages.
   result.id = result.kernel = sim::ptx::source_name(kernel.name);
   if (result.kernel != kernel.name)
@@ -143,3 +151,7 @@ cudaError_t call(const std::function<void(Runtime&)>& body) {
 }
 
 }  // namespace fmha::cudart
+
+extern "C" void fmhaAttachDevice(fmha::sim::SimulatedDevice* device) {
+  fmha::cudart::call([&](fmha::cudart::Runtime& runtime) { runtime.attach(*device); });
+}

@@ -51,7 +51,9 @@ class Runtime {
   void add_symbol(const void* host, Binary& binary, const char* name) { symbols_[host] = {&binary, name}; }
   Symbol& symbol(const void* host);
 
-  /// Made on first use, when the program has registered its PTX.
+  /// Inside fmha-bench, for a plug-in: launches go to the worker's device, which waits for them and reports.
+  void attach(sim::SimulatedDevice& device);
+  /// Unless one is attached it is made on first use, when the program has registered its PTX.
   sim::SimulatedDevice& device();
   const sim::Program& program_of(const void* kernel) { return device().program(handle_of(symbol(kernel))); }
   DeviceAddress address_of_variable(const void* host);
@@ -73,6 +75,7 @@ class Runtime {
   std::map<const void*, Symbol> symbols_;
   std::string results_path_;
   std::unique_ptr<sim::SimulatedDevice> device_;
+  sim::SimulatedDevice* attached_ = nullptr;
 };
 
 /// Runs an entry point under the runtime's lock. An exception becomes a message and the thread's last error.

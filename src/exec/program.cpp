@@ -14,23 +14,13 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "exec/handover.hpp"
+#include "exec/runtime_folder.hpp"
 #include "results/json.hpp"
 
 namespace fmha::exec {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kRuntimeLibrary = "libfmha_cudart.so";
-
-/// It holds the library, and links to it under the names of NVIDIA's.
-std::string runtime_folder() {
-  const fs::path own = fs::read_symlink("/proc/self/exe").parent_path();
-  for (const fs::path& folder : {own / "cudart", own.parent_path() / "lib/fmha-bench/cudart"})
-    if (fs::exists(folder / kRuntimeLibrary)) return folder;
-  throw EnvironmentError(
-      "exec needs the folder cudart/ of the build beside the program: build all targets, or use `cmake --install`");
-}
 
 std::string prepended(const char* name, std::string_view value) {
   const char* old = std::getenv(name);

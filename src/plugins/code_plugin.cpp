@@ -16,7 +16,8 @@ std::set<std::string> CodePlugin::tuning_axes() const {
   if (axes_) return *axes_;
   Worker worker([this](Channel& channel) {
     try {
-      for (const std::string& name : traits().tuning_axes()) Message{.kind = kFinished, .text = name}.send(channel);
+      for (const std::string& name : traits_with_no_device().tuning_axes())
+        Message{.kind = kFinished, .text = name}.send(channel);
       Message{kDone}.send(channel);
     } catch (const std::exception& error) {
       Message{.kind = kThrew, .text = error.what()}.send(channel);

@@ -18,6 +18,7 @@ class CodePlugin : public Plugin {
  protected:
   /// Loads the code if it is not loaded yet. Throws Error, or Refusal if a library that it wraps is missing.
   virtual const Traits& traits() const = 0;
+  virtual const Traits& traits_with_no_device() const { return traits(); }
 
  private:
   mutable std::optional<std::set<std::string>> axes_;

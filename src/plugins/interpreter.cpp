@@ -10,18 +10,15 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/embedded.hpp"
 #include "core/error.hpp"
-#include "core/shared_library.hpp"
 #include "core/text.hpp"
 #include "cuda/gpu.hpp"
+#include "plugins/embedded.hpp"
+#include "plugins/loading.hpp"
 #include "run/job/candidate.hpp"
 #include "run/worker.hpp"
 
 namespace fmha {
-
-/// python/, as the build embeds it.
-const EmbeddedFiles& embedded_python();
 
 namespace {
 
@@ -61,15 +58,10 @@ PythonInstallation locate() {
   return {lines[0], lines[1]};
 }
 
-/// Extension modules expect the interpreter's symbols to be global.
-SharedLibrary open_globally(const std::string& path) {
-  if (dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr) throw EnvironmentError("cannot load {}", dlerror());
-  return SharedLibrary::open({path}).value();
-}
-
 /// The few functions needed, so that the build needs no Python headers and any version will do.
 struct Interpreter {
-  SharedLibrary library = open_globally(PythonInstallation::find().library);
+  // Extension modules expect to find its symbols.
+  SharedLibrary library = load_library(PythonInstallation::find().library, RTLD_GLOBAL);
 #define FMHA_PYTHON_FUNCTION(name, ...) std::add_pointer_t<__VA_ARGS__> name = library.function<__VA_ARGS__>(#name)
   FMHA_PYTHON_FUNCTION(Py_DecodeLocale, wchar_t*(const char*, size_t*));
   FMHA_PYTHON_FUNCTION(Py_SetProgramName, void(const wchar_t*));

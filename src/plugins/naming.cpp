@@ -8,6 +8,8 @@
 
 #include "config/kernel_file.hpp"
 #include "core/text.hpp"
+#include "plugins/library_plugin.hpp"
+#include "plugins/manifest_plugin.hpp"
 #include "plugins/python_plugin.hpp"
 #include "run/lineup.hpp"
 
@@ -25,8 +27,9 @@ bool is_reserved(const std::string& name) {
 }
 
 /// It holds no folder, so that reports from two checkouts can be compared.
-std::string name_from_path(const KernelFile& file) {
+std::string own_name(const KernelFile& file) {
   std::string name = fs::path(file.path).stem();
+  if (file.kind == KernelFile::Kind::kManifest) name = name_in_manifest(file.path).value_or(name);
   if (file.kind == KernelFile::Kind::kLibrary) name = name.substr(0, name.find(".so"));
   if (!file.function.empty() && file.function != kDefaultFunction) name += "-" + file.function;
   std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
@@ -34,6 +37,8 @@ std::string name_from_path(const KernelFile& file) {
 }
 
 std::shared_ptr<const Plugin> open(const KernelFile& file) {
+  if (file.kind == KernelFile::Kind::kManifest) return manifest_plugin(file.text(), file.path);
+  if (file.kind == KernelFile::Kind::kLibrary) return library_plugin(file.text(), file.path);
   return python_plugin(file.text(), file.path, file.function);
 }
 
@@ -62,7 +67,7 @@ class Roster {
     file.path = fs::absolute(file.path).lexically_normal();
     if (file.kind == KernelFile::Kind::kPython && file.function.empty()) file.function = kDefaultFunction;
 
-    std::string name = file.name.empty() ? name_from_path(file) : file.name;
+    std::string name = file.name.empty() ? own_name(file) : file.name;
     if (!plugins.contains(name)) plugins[name] = open(file);
     if (plugins[name]->request() != file.text())
       origin.fail(fmt::format("{} and {} would both be called '{}': name them, as in old=FILE,new=FILE",

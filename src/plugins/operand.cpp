@@ -50,6 +50,11 @@ Workspace table_of(const std::string& name, const Problem& problem, int64_t Sequ
 
 }  // namespace
 
+int64_t Operand::stride_of(char dimension) const {
+  const size_t i = dimensions_of(name).find(dimension);
+  return i == std::string_view::npos ? 0 : strides[i];
+}
+
 int64_t Operand::bytes() const {
   int64_t last = 0;
   for (size_t i = 0; i < shape.size(); ++i) last += (shape[i] - 1) * strides[i];
@@ -62,7 +67,7 @@ bool Operand::lies_like(const Operand& other) const {
   return true;
 }
 
-std::vector<Operand> operands_of(const Problem& problem, const Layouts& layouts) {
+std::vector<Operand> plugin_operands(const Problem& problem, const Layouts& layouts) {
   const DeviceLayout layout = layout_of(problem);
   const int64_t pages = problem.is_paged() ? pool_pages(problem) : problem.batch;
   const int64_t keys = problem.is_paged() ? problem.page_size : problem.sk;

@@ -28,6 +28,8 @@ struct Operand {
   std::vector<int64_t> strides;  ///< in elements
 
   bool is_output() const { return name == "o" || name == "lse"; }
+  /// Of a letter of `dimensions_of`; 0 for the columns of the LSE.
+  int64_t stride_of(char dimension) const;
   /// From its first element to its last.
   int64_t bytes() const;
   /// Whether each element lies where it does in `other`, which has the same shape.
@@ -35,7 +37,7 @@ struct Operand {
 };
 
 /// Q, K, V, O, the LSE and the lengths, and whatever else this problem has.
-std::vector<Operand> operands_of(const Problem& problem, const Layouts& layouts = {});
+std::vector<Operand> plugin_operands(const Problem& problem, const Layouts& layouts = {});
 
 /// The buffers "q_lens" and "kv_lens", which an even batch has too.
 std::vector<Workspace> length_tables(const Problem& problem);

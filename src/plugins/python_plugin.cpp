@@ -10,6 +10,7 @@
 #include "plugins/code_plugin.hpp"
 #include "plugins/host_memory.hpp"
 #include "plugins/interpreter.hpp"
+#include "plugins/loading.hpp"
 #include "plugins/staging.hpp"
 
 // The two sides exchange JSON: python/fmha_bench/_host.py reads and writes the same keys.
@@ -106,6 +107,7 @@ class PythonPlugin final : public CodePlugin {
   bool starts_slowly() const override { return true; }
 
   OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const override {
+    if (is_stand_in_loaded()) return unsupported("on the simulator it cannot run beside a library: run it alone");
     const OrUnsupported<Fit> fitted = fit(traits(), problem, requested, device.spec());
     if (!fitted) return fitted.why();
     Device& place = device.spec().simulated ? host_memory() : device;

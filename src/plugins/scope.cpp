@@ -16,33 +16,6 @@ constexpr size_t kMaxChainOfNames = 32;
 
 Value flag(bool is_on) { return int64_t{is_on}; }
 
-Values fields_of(const Problem& problem) {
-  return {{"batch", problem.batch},
-          {"heads", problem.heads},
-          {"kv_heads", problem.kv_heads},
-          {"group", problem.group()},
-          {"sq", problem.sq},
-          {"sk", problem.sk},
-          {"hd", problem.hd},
-          {"hdv", problem.hdv},
-          {"dtype", std::string(name_of(problem.dtype))},
-          {"mask", std::string(name_of(problem.mask))},
-          {"causal", flag(problem.mask != Mask::kNone)},
-          {"diagonal", problem.diagonal()},
-          {"window", problem.window.value_or(0)},
-          {"scale", problem.softmax_scale()},
-          {"softcap", problem.softcap.value_or(0)},
-          {"sinks", flag(problem.sinks)},
-          {"v_layout", std::string(name_of(problem.v_layout))},
-          {"ragged", flag(problem.is_ragged())},
-          {"page_size", problem.page_size},
-          {"pages", problem.is_paged() ? pool_pages(problem) : 0},
-          {"pages_per_sequence", problem.is_paged() ? pages_per_sequence(problem) : 0},
-          {"fp8_cache", flag(problem.fp8_cache)},
-          {"shared_kv", flag(problem.shared_kv)},
-          {"topk", problem.topk}};
-}
-
 void add_fields_of(const Operand& tensor, Values& values) {
   static const std::map<char, std::string> kStrideNames{
       {'b', "batch_stride"}, {'s', "token_stride"}, {'h', "head_stride"}, {'d', "column_stride"}};
@@ -63,6 +36,35 @@ auto at(const JsonNode& expression, const auto& work) {
 }
 
 }  // namespace
+
+std::map<std::string, Value> fields_of(const Problem& problem) {
+  return {{"batch", problem.batch},
+          {"heads", problem.heads},
+          {"kv_heads", problem.kv_heads},
+          {"group", problem.group()},
+          {"sq", problem.sq},
+          {"sk", problem.sk},
+          {"hd", problem.hd},
+          {"hdv", problem.hdv},
+          {"dtype", std::string(name_of(problem.dtype))},
+          {"mask", std::string(name_of(problem.mask))},
+          {"causal", flag(problem.mask != Mask::kNone)},
+          {"diagonal", problem.diagonal()},
+          {"window", problem.window.value_or(0)},
+          {"scale", problem.softmax_scale()},
+          {"softcap", problem.softcap.value_or(0)},
+          {"sinks", flag(problem.sinks)},
+          {"v_layout", std::string(name_of(problem.v_layout))},
+          {"ragged", flag(problem.is_ragged())},
+          {"q_lens", comma_list(problem.q_lens)},
+          {"kv_lens", comma_list(problem.kv_lens)},
+          {"page_size", problem.page_size},
+          {"pages", problem.is_paged() ? pool_pages(problem) : 0},
+          {"pages_per_sequence", problem.is_paged() ? pages_per_sequence(problem) : 0},
+          {"fp8_cache", flag(problem.fp8_cache)},
+          {"shared_kv", flag(problem.shared_kv)},
+          {"topk", problem.topk}};
+}
 
 Scope::Scope(const Problem& problem, const std::vector<Operand>& operands, const DeviceSpec& device)
     : values_(fields_of(problem)) {

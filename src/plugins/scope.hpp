@@ -11,6 +11,9 @@
 
 namespace fmha {
 
+/// Enough to tell one problem from every other.
+std::map<std::string, Value> fields_of(const Problem& problem);
+
 /// The names that a plug-in's expressions may use on one problem.
 class Scope {
  public:

@@ -36,7 +36,7 @@ void copy_queries(const Problem& problem, Operand from, std::span<const std::byt
 }  // namespace
 
 Staging::Staging(Stage stage, const Bindings& buffers) : stage_(std::move(stage)), bindings_(buffers) {
-  for (const Operand& operand : operands_of(stage_.problem))
+  for (const Operand& operand : plugin_operands(stage_.problem))
     originals_[operand.name] = {operand, buffers.at(operand.name)};
   for (const Operand& wanted : stage_.operands) {
     const Placed& original = originals_.at(wanted.name);
@@ -105,6 +105,7 @@ void Staging::bring_home(const Placed& output, bool is_returned) {
 Candidate with_traits(Candidate candidate, const Traits& traits, const Fit& fit, const Problem& problem,
                       Device& device) {
   candidate.declares = traits.declares;
+  candidate.is_lenient = traits.is_lenient;
   candidate.tuning = fit.tuning;
   std::ranges::move(length_tables(problem), std::back_inserter(candidate.workspaces));
   const Stage stage{problem, fit.operands, traits.lse, &device, &device};

@@ -90,7 +90,7 @@ LseBase read_lse(const JsonNode& node) {
 }  // namespace
 
 std::vector<std::string> Traits::keys() {
-  return {"supports", "requires", "let", "tuning", "layouts", "lse", "declare"};
+  return {"supports", "requires", "let", "tuning", "layouts", "lse", "declare", "hazards"};
 }
 
 Traits Traits::read(const JsonNode& object) {
@@ -103,6 +103,8 @@ Traits Traits::read(const JsonNode& object) {
   if (const JsonNode* node = object.find("lse")) traits.lse = read_lse(*node);
   if (const JsonNode* node = object.find("declare"); node != nullptr && !node->setting().texts.empty())
     traits.declares = declarations_of(node->setting());
+  if (const JsonNode* node = object.find("hazards"))
+    traits.is_lenient = node->setting().parse_choice(node->scalar(), {"strict", "lenient"}) == 1;
   return traits;
 }
 
@@ -125,7 +127,7 @@ OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tunin
   std::erase_if(lacking, [&](const std::string& word) { return traits.supports.contains(word); });
   if (!lacking.empty()) return unsupported("it does not declare that it supports {}", join(lacking, ", "));
 
-  const std::vector<Operand> operands = operands_of(problem, traits.layouts);
+  const std::vector<Operand> operands = plugin_operands(problem, traits.layouts);
   Fit fit{.operands = operands, .scope = Scope(problem, operands, device)};
   std::map<std::string, JsonNode> chosen;
   for (const auto& [name, axis] : traits.tuning) {

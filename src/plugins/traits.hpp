@@ -29,6 +29,7 @@ struct Traits {
   Layouts layouts;
   LseBase lse = LseBase::kE;
   Declarations declares;
+  bool is_lenient = true;
 
   static std::vector<std::string> keys();
   /// Reads those keys, and leaves any others to the caller. Throws InputError.

@@ -62,9 +62,10 @@ class LaunchBuffers {
   std::vector<DeviceBuffer> buffers_;
 };
 
-Result launch(Result result, const Plan& plan, const RunOptions& options, Device& device, const JobEvents& events) {
-  const Candidate candidate = candidate_for(plan, device);
-  LaunchBuffers buffers(device, options.load_path, plan.workspaces);
+Result launch(Result result, const Manifest& manifest, const RunOptions& options, Device& device,
+              const JobEvents& events) {
+  const Candidate candidate = candidate_for(manifest, device);
+  LaunchBuffers buffers(device, options.load_path, manifest.plan.workspaces);
   const Call call = candidate.bind(buffers.bindings());
   result.counters = candidate.counters;
   result.status = Status::kPass;
@@ -88,9 +89,9 @@ Result launch(Result result, const Plan& plan, const RunOptions& options, Device
 
 }  // namespace
 
-BatchRunner launch_runner(std::shared_ptr<Device> device, const Plan& plan, const RunOptions& options) {
-  return [device = std::move(device), plan, options](const Batch& batch, const JobEvents& events) {
-    return finish_alone(launch(batch.front(), plan, options, *device, events), device->spec(), events);
+BatchRunner launch_runner(std::shared_ptr<Device> device, const Manifest& manifest, const RunOptions& options) {
+  return [device = std::move(device), manifest, options](const Batch& batch, const JobEvents& events) {
+    return finish_alone(launch(batch.front(), manifest, options, *device, events), device->spec(), events);
   };
 }
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "config/manifest.hpp"
 #include "plan/device.hpp"
-#include "plan/plan.hpp"
 #include "run/batch.hpp"
 
 namespace fmha {
@@ -12,6 +12,6 @@ namespace fmha {
 /// Runs a plan that need not be attention, once for each schedule. With no reference to compare with, it passes if it
 /// completes with no finding. Each tensor of `options.load_path` is a buffer; the dump has them all as the first run
 /// left them, or the run that failed.
-BatchRunner launch_runner(std::shared_ptr<Device> device, const Plan& plan, const RunOptions& options);
+BatchRunner launch_runner(std::shared_ptr<Device> device, const Manifest& manifest, const RunOptions& options);
 
 }  // namespace fmha

@@ -11,7 +11,6 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "families/family.hpp"
-#include "run/declarations.hpp"
 #include "run/estimate.hpp"
 #include "run/job/tools.hpp"
 #include "run/profile.hpp"
@@ -79,14 +78,6 @@ std::vector<Request> requests_of(const Product& product, const Plugins& plugins)
       if (Request request{kernel, tuning_for(kernel, tuning, plugins)}; requests.empty() || requests.back() != request)
         requests.push_back(std::move(request));
   return requests;
-}
-
-OrUnsupported<Alternatives> candidates_from(const Plugin& plugin, const Declarations& declares, const Entrant& entrant,
-                                            const Problem& problem, Device& device) {
-  OrUnsupported<Candidate> candidate = plugin.candidate(problem, entrant.tuning, device);
-  if (!candidate) return candidate.why();
-  candidate->declares = combined(candidate->declares, declares);
-  return Alternatives{std::move(*candidate)};
 }
 
 OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const Declarations& declares,
@@ -184,10 +175,18 @@ void require_memory(const std::vector<Batch>& batches, const RunOptions& options
   }
 }
 
-std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device) {
+std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device,
+                                     const Plugins& plugins) {
   std::set<KernelSource> sources;
-  for (const Batch& batch : batches)
-    for (KernelSource& source : kernel_sources_of(job_of(batch), device)) sources.insert(std::move(source));
+  for (const Batch& batch : batches) {
+    const Job job = job_of(batch);
+    for (KernelSource& source : kernel_sources_of(job, device)) sources.insert(std::move(source));
+    for (const Entrant& entrant : job.entrants)
+      if (const auto plugin = plugins.find(entrant.kernel); plugin != plugins.end())
+        if (const OrUnsupported<Plan> plan = plugin->second->preview(job.problem, entrant.tuning, device))
+          for (const Launch& launch : plan->launches)
+            if (launch.kernel.path.ends_with(".cu")) sources.insert(launch.kernel);
+  }
   return {sources.begin(), sources.end()};
 }
 
@@ -212,9 +211,8 @@ BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& o
   JobTools tools;
   tools.make = [&sources, plugins, options](const Entrant& entrant, const Problem& problem, Device& on) {
     OrUnsupported<Alternatives> alternatives =
-        plugins.contains(entrant.kernel)
-            ? candidates_from(*plugins.at(entrant.kernel), options.declares, entrant, problem, on)
-            : candidates_from(sources, options.declares, entrant, problem, on);
+        plugins.contains(entrant.kernel) ? plugin_candidates(*plugins.at(entrant.kernel), options, entrant, problem, on)
+                                         : candidates_from(sources, options.declares, entrant, problem, on);
     if (alternatives && options.profile)
       for (Candidate& candidate : *alternatives) mark_for_profiler(candidate, entrant.result_id);
     return alternatives;

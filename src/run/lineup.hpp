@@ -35,7 +35,8 @@ void require_memory(const std::vector<Batch>& batches, const RunOptions& options
                     int64_t host_bytes);
 
 /// Each distinct source that the batches will launch.
-std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device);
+std::vector<KernelSource> sources_of(const std::vector<Batch>& batches, const DeviceSpec& device,
+                                     const Plugins& plugins);
 
 /// The built-in sources, with those of this folder in their place. Throws InputError.
 SourceFiles sources_from(const std::string& folder);

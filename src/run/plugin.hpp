@@ -34,6 +34,10 @@ class Plugin {
   std::string request_;
 };
 
+/// The plug-in's candidate, under the options of a run.
+OrUnsupported<Alternatives> plugin_candidates(const Plugin& plugin, const RunOptions& options, const Entrant& entrant,
+                                              const Problem& problem, Device& device);
+
 /// By the names that their results bear.
 using Plugins = std::map<std::string, std::shared_ptr<const Plugin>, std::less<>>;
 

@@ -38,6 +38,8 @@ class SimulatedDevice final : public Device {
   Outcome finish() override;
   void set_schedule(uint64_t seed) override { options_.schedule_seed = seed; }
 
+  /// Changes `SimOptions::strict`, and returns what it was.
+  bool exchange_strict(bool strict) { return std::exchange(options_.strict, strict); }
   LoadedModule load_module(std::string_view ptx);
   KernelHandle load_entry(const LoadedModule& module, std::string_view entry);
   const Program& program(KernelHandle kernel) const { return programs_.at(static_cast<size_t>(kernel)); }

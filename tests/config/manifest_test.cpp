@@ -16,7 +16,8 @@ class ManifestTest : public testing::Test {
  protected:
   Plan parse(const std::string& more_keys) const {
     return parse_manifest(R"({"source": "k.cu", "entry": "k", "grid": 2, "block": [32, 4], )" + more_keys + "}",
-                          dir / "m.json", {"x"});
+                          dir / "m.json", {"x"})
+        .plan;
   }
 
   TempDir dir;

@@ -6,6 +6,7 @@
 #include "cuda/gpu.hpp"
 #include "families/family.hpp"
 #include "peers/cudnn.hpp"
+#include "run/job/device_buffer.hpp"
 
 namespace fmha {
 namespace {
@@ -61,6 +62,20 @@ Candidate candidate_for(Plan plan, Device& device, const SourceFiles& files) {
           .counters = std::move(counters),
           .workspaces = std::move(plan.workspaces),
           .bind = std::move(bind)};
+}
+
+Candidate candidate_for(const Manifest& manifest, Device& device) {
+  Candidate candidate = candidate_for(manifest.plan, device);
+  candidate.bind = [&device, stored = manifest.stored, bind = std::move(candidate.bind)](Bindings buffers) -> Call {
+    const auto storage = std::make_shared<std::vector<DeviceBuffer>>();
+    for (const auto& [name, value] : stored) {
+      DeviceBuffer& buffer = storage->emplace_back(device, name, std::ssize(value.bytes));
+      buffer.upload(bind_arguments({.arguments = {value}}, buffers, device).front());
+      buffers[name] = buffer.address();
+    }
+    return [storage, call = bind(buffers)] { call(); };
+  };
+  return candidate;
 }
 
 OrUnsupported<Alternatives> make_candidates(const Entrant& entrant, const Problem& problem, Device& device) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compile/compiler.hpp"
+#include "config/manifest.hpp"
 #include "core/unsupported.hpp"
 #include "plan/binding.hpp"
 #include "run/job.hpp"
@@ -44,6 +45,7 @@ class Refusal : public Error {
 /// Anything that can be checked and timed on one problem.
 struct Candidate {
   Declarations declares;
+  bool is_lenient = false;  ///< on the simulator it may leave out the fences that compilers do, unless --hazards says
   Tuning tuning;
   Counters counters;
   std::vector<std::string> notes;
@@ -60,5 +62,6 @@ OrUnsupported<Alternatives> make_candidates(const Entrant& entrant, const Proble
 
 /// Compiles a plan from `files` and loads it.
 Candidate candidate_for(Plan plan, Device& device, const SourceFiles& files = embedded_sources());
+Candidate candidate_for(const Manifest& manifest, Device& device);
 
 }  // namespace fmha

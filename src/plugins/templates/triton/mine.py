@@ -4,6 +4,7 @@ On a GPU:          fmha-bench --kernel mine.py:attention
 On the simulator:  python3 mine.py && fmha-bench --kernel mine.json --device sim:sm100
 """
 
+from pathlib import Path
 from typing import Any
 
 import fmha_bench
@@ -56,3 +57,18 @@ def attention(q: Any, k: Any, v: Any, out: Any, lse: Any, diagonal: int | None, 
         q, k, v, out, lse, sq, sk, heads, heads // kv_heads, sk if diagonal is None else diagonal, scale,
         HD=hd, TILE_M=tile_m, TILE_N=tile_n, num_stages=stages,
     )  # fmt: skip
+
+
+if __name__ == "__main__":
+    from fmha_bench.triton import compile_for, write_manifest
+
+    types = {"q": "*bf16", "k": "*bf16", "v": "*bf16", "o": "*bf16", "lse": "*fp32", "scale": "fp32"}
+    compiled = compile_for(100, forward, types, {"HD": 64, "TILE_M": 64, "TILE_N": 64}, num_stages=2)
+    # The other parameters have the names of the manifest's buffers and of the problem's fields.
+    write_manifest(
+        Path(__file__).with_suffix(".json"),
+        compiled,
+        grid=["ceil_div(sq, 64)", "heads", "batch"],
+        args={"HD": "hd"},
+        supports=["gqa", "causal", "causal-top-left"],
+    )
