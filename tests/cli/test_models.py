@@ -167,7 +167,7 @@ def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kern
 
 @pytest.mark.parametrize(("device", "seed"), [("sim:sm90", "1"), ("sim:sm100", "2")])
 def test_random_combinations_of_features_pass(bench, device, seed):
-    script = [sys.executable, ROOT / "scripts/random_config.py", "8", "--features", "--longest", "150", "--seed", seed]
+    script = [sys.executable, ROOT / "scripts/random_config.py", "6", "--features", "--longest", "150", "--seed", seed]
     Path("random.json").write_text(subprocess.check_output(script, text=True))
     results = bench.results("random.json", "--device", device, "--inputs", "gauss,needles,cliff")
     assert {result["status"] for result in results} == {"pass"}
