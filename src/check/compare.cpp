@@ -146,6 +146,14 @@ class Comparer {
   }
 
  private:
+  /// Over very few keys of an fp8 cache, O is a scale times one of eight mantissas, which always rounds the same way.
+  bool rounds_at_random(const RowId& row) const {
+    constexpr int64_t kFewestKeys = 8;
+    const std::span<const int32_t> list = inputs_.list_of(row);
+    return !problem_.fp8_cache ||
+           keys_of(row, problem_).size() + std::ssize(list) - std::ranges::count(list, kNoKey) >= kFewestKeys;
+  }
+
   void tally_o(int64_t index, const std::vector<float>& got, Tally& tally) const {
     if (!all_finite(got.data(), problem_.hdv)) {
       tally.nan_count += std::ranges::count_if(got, [](float value) { return std::isnan(value); });
@@ -156,7 +164,7 @@ class Comparer {
     ++tally.compared_rows;
     tally.o.consider({score.worst_ratio, index});
     tally.add(score.products);
-    if (score.products.expected_expected == 0) return;
+    if (score.products.expected_expected == 0 || !rounds_at_random(row_at(index, problem_))) return;
     const double gain = score.products.got_expected / score.products.expected_expected - 1;
     ++tally.gain_rows;
     tally.gain_sum += gain;

@@ -240,6 +240,15 @@ TEST_F(SmallTrial, TheCosineIsRequiredToo) {
   EXPECT_THAT(trial.judge(outputs, false).reason, HasSubstr("the cosine is 0.99999"));
 }
 
+TEST(Trial, OneKeyOfAnFp8CacheHasNoGainWhateverTheSeed) {
+  const Problem problem{.sq = 32, .hd = 16, .hdv = 16, .dtype = DType::kFp16, .fp8_cache = true};
+  Inputs inputs(problem);
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    Trial trial = Trial::of_pattern(Pattern::kGauss, problem, {.seed = seed}, inputs);
+    EXPECT_EQ(trial.judge(plain_attention(problem, inputs), false).reason, "") << seed;
+  }
+}
+
 TEST(Trial, APrescaledQPassesOnlyIfDeclared) {
   const Problem problem{.sq = 16, .sk = 200};
   Inputs inputs(problem), rounded(problem);
