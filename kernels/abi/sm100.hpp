@@ -28,6 +28,13 @@ struct PipelineLayout {
   int stages;        ///< of K, and of V
   bool p_in_shared;  ///< P reaches the second MMA through shared memory, not tensor memory
 
+  /// In sm100-decode, an fp8 cache comes through registers, with a thread for each key of a block. Two of those four
+  /// loaders are softmax warps that 64 rows leave idle: a ninth warp would cost every thread a third of its registers.
+  constexpr bool widens() const { return operands.kv_element != operands.element; }
+  constexpr int softmax_warps() const { return widens() ? kSoftmaxWarps / 2 : kSoftmaxWarps; }
+  constexpr int loader_warps() const { return widens() ? kUmmaKeys / kWarpThreads : 1; }
+  constexpr int threads() const { return (softmax_warps() + 1 + loader_warps()) * kWarpThreads; }
+
   /// An allocation is a power of two.
   constexpr int tmem_columns() const { return kOutputColumn + operands.o_columns() <= 256 ? 256 : kTmemColumns; }
 
@@ -50,7 +57,7 @@ struct PipelineLayout {
 
   /// For sm100-decode, whose results overwrite Q, K and V.
   constexpr MergeLayout merge(int tile_m, int cluster) const {
-    return {operands.hdv, tile_m, 1, cluster, kThreads, shared_bytes()};
+    return {operands.hdv, tile_m, 1, cluster, threads(), shared_bytes()};
   }
 };
 

@@ -24,4 +24,11 @@ FMHA_DEVICE u32 widen_pair(u32 bytes) {
   }
 }
 
+/// Eight e4m3 values, in order.
+template <Element kTo>
+FMHA_DEVICE Words4 widen_words(u32 first, u32 second) {
+  return {widen_pair<kTo, 0, 1>(first), widen_pair<kTo, 2, 3>(first), widen_pair<kTo, 0, 1>(second),
+          widen_pair<kTo, 2, 3>(second)};
+}
+
 }  // namespace fmha

@@ -1,53 +1,15 @@
 // sm100-decode: the six-warp pipeline for few query rows. The query heads of a KV head are packed into the rows of
 // one block, the keys are split over blocks, and the splits merge within the launch.
+// Under an fp8 cache, warps 2, 3, 5 and 6 load and widen it.
 
 #include "attention/decode/combine.cuh"
-#include "attention/key_boxes.cuh"
-#include "sm100/pipeline.cuh"
+#include "sm100/decode/loads.cuh"
 
 namespace fmha::sm100 {
 
-using decode::Share;
-
 constexpr MergeLayout kMerge = kLayout.merge(FMHA_TILE_M, FMHA_CLUSTER);
-constexpr int kBoxRows = FMHA_BOX_ROWS;
-constexpr int kSoftmaxThreads = PipelineLayout::kSoftmaxWarps * kWarpThreads;
+static_assert(kMerge.tile_m <= kSoftmaxThreads);
 static_assert(kMerge.part_offset(1, 0) <= kLayout.k_barriers_offset(), "the results would overwrite the barriers");
-
-/// For the softmax warps. A tensor map's box could pack only groups that divide the tile.
-FMHA_DEVICE void copy_queries(const DecodeParams& params, const Share& share, const Pipeline& pipeline) {
-  constexpr int kChunkColumns = 8;
-  constexpr int kChunksPerRow = kQ.steps() * Panels::kStepColumns / kChunkColumns;
-  for (int chunk = threadIdx.x; chunk < kUmmaRows * kChunksPerRow; chunk += kSoftmaxThreads) {
-    const int row = chunk / kChunksPerRow;
-    const int column = chunk % kChunksPerRow * kChunkColumns;
-    cp_async_16(pipeline.queries() + kQ.offset(row, column), share.row_address(params.q, row) + column * kElementBytes,
-                row < share.rows && column < kQ.columns ? kChunkColumns * kElementBytes : 0);
-  }
-  cp_async_commit();
-  cp_async_wait<0>();
-  fence_proxy_async();
-  pipeline.queries_full().arrive();
-}
-
-/// For the whole TMA warp, in place of `Pipeline::load_blocks` for a ragged batch or a paged cache.
-FMHA_DEVICE void load_in_boxes(const DecodeParams& params, const Share& share, const TensorMap& k, const TensorMap& v,
-                               const KeyRange& range, const Pipeline& pipeline) {
-  StageRing keys = pipeline.k_ring(), values = pipeline.v_ring();
-  for (int block = 0; block < range.blocks; ++block, keys.advance(), values.advance()) {
-    const KeyBoxes<kUmmaKeys, kBoxRows> boxes(params.pages, share.shape, range.batch, range.key(block));
-    const auto fill = [&](const StageRing& ring, SharedAddress stage, Panels matrix, const TensorMap& map) {
-      ring.wait_empty();
-      if (elect_one()) ring.full().arrive_expecting(matrix.bytes());
-      __syncwarp();
-      boxes.for_each(range.kv_head, [&](int row, const BoxCorner& corner) {
-        load_boxes(stage + row * Panels::kRowBytes, matrix, map, corner, ring.full());
-      });
-    };
-    fill(keys, pipeline.k_stage(keys), kK, k);
-    fill(values, pipeline.v_stage(values), kV, v);
-  }
-}
 
 /// For a softmax warp that has rows. It leaves them where the merge looks.
 FMHA_DEVICE void attend(const DecodeParams& params, const Share& share, const KeyRange& range, Pipeline& pipeline,
@@ -67,7 +29,7 @@ FMHA_DEVICE void attend(const DecodeParams& params, const Share& share, const Ke
   if (row < share.rows) store_shared(result + kMerge.log_sum_offset(), total.log2_sum);
 }
 
-extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_decode(
+extern "C" __global__ __launch_bounds__(kLayout.threads()) void sm100_decode(
     const __grid_constant__ DecodeParams params, const __grid_constant__ TensorMap k,
     const __grid_constant__ TensorMap v) {
   const Share share(params, kMerge.tile_m);
@@ -79,13 +41,15 @@ extern "C" __global__ __launch_bounds__(PipelineLayout::kThreads) void sm100_dec
 
   Pipeline pipeline(/*query_arrivals=*/kSoftmaxThreads);
   const int warp = warp_index();
-  if (warp == PipelineLayout::kTmaWarp) {
-    if constexpr (kOperands.clips())
+  if (warp == PipelineLayout::kMmaWarp) {
+    if (elect_one()) pipeline.multiply_blocks(range.blocks);
+  } else if (warp >= kLayout.softmax_warps()) {
+    if constexpr (kLayout.widens())
+      load_widened(params, share, range, pipeline, warp - kLayout.softmax_warps() - (warp > PipelineLayout::kMmaWarp));
+    else if constexpr (kOperands.clips())
       load_in_boxes(params, share, k, v, range, pipeline);
     else if (elect_one())
       pipeline.load_blocks(k, v, range);
-  } else if (warp == PipelineLayout::kMmaWarp) {
-    if (elect_one()) pipeline.multiply_blocks(range.blocks);
   } else {
     copy_queries(params, share, pipeline);
     if (warp * kWarpThreads < share.rows)

@@ -45,11 +45,11 @@ class Pipeline {
   /// For the whole block, which it synchronises.
   FMHA_DEVICE explicit Pipeline(int query_arrivals) {
     if (threadIdx.x == 0) {
-      k_ring().init(1);
-      v_ring().init(1);
+      k_ring().init(1, kLayout.loader_warps());
+      v_ring().init(1, kLayout.loader_warps());
       queries_full().init(query_arrivals);
       scores_full_.barrier().init(1);
-      probs_full_.barrier().init(PipelineLayout::kSoftmaxWarps * kWarpThreads);
+      probs_full_.barrier().init(kLayout.softmax_warps() * kWarpThreads);
       output_full_.barrier().init(1);
       fence_mbarrier_init();
     }
@@ -134,7 +134,8 @@ class Pipeline {
     for (int block = 0; block < range.blocks; ++block) {
       Scores row = take_scores(warp);
       apply_softcap(row, scaled);
-      if (kOperands.window || any_lane(mask.key_end[0] < range.key(block + 1))) mask.apply(row, range.key(block));
+      const bool starts_inside = kOperands.window && mask.key_begin[0] > range.key(block);
+      if (any_lane(starts_inside || mask.key_end[0] < range.key(block + 1))) mask.apply(row, range.key(block));
       const float correction = softmax.rebase(row)[0];
       if (block > 0) rescale_output(output().quarter_of(warp), correction);
       Probs probs;

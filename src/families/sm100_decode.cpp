@@ -10,16 +10,29 @@
 namespace fmha {
 namespace {
 
+/// The kernel's second and third arguments. An fp8 cache does not come by TMA, and leaves them blank.
+void add_maps(Launch& launch, const Problem& problem, const abi::PipelineLayout& layout, int box_rows) {
+  if (layout.widens()) {
+    launch.arguments.insert(launch.arguments.end(), 2, Argument::of(TensorMapBytes{}));
+    return;
+  }
+  launch.arguments.push_back(map_argument(key_map(problem, box_rows)));
+  launch.arguments.push_back(
+      map_argument(value_map(problem, layout.operands.v_transposed ? layout.v().rows : box_rows)));
+}
+
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  if (auto why = check_tma_limits(problem)) return *why;
   const abi::PipelineLayout layout = choose_pipeline(problem, requested, device);
+  if (layout.widens() && layout.operands.v_transposed)
+    return unsupported("sm100-decode widens an fp8 cache only if V is stored by rows");
+  if (auto why = check_tma_limits(problem)) return *why;
   const int tile_m = decode_tile_m(problem, requested);
   const DecodeWork work(problem);
   auto [splits, cluster] = choose_split(work, tile_m, abi::kUmmaKeys, requested, device);
   if (layout.merge(tile_m, cluster).shared_bytes() > device.shared_bytes_per_block)
     cluster = tuned(requested, "cluster", 1);
 
-  const int box_rows = key_box_rows(problem, abi::kUmmaKeys);
+  const int box_rows = layout.widens() ? 1 : key_box_rows(problem, abi::kUmmaKeys);
   Tuning tuning = tuning_of(layout);
   tuning.insert({{"tile_m", tile_m}, {"cluster", cluster}});
   OrUnsupported<Plan> result = plan_decode(work, layout.merge(tile_m, cluster),
@@ -27,13 +40,10 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                                             .entry = "sm100_decode",
                                             .splits = splits,
                                             .key_multiple = abi::kUmmaKeys,
-                                            .first_key = first_mapped_key(problem),
+                                            .first_key = layout.widens() ? 0 : first_mapped_key(problem),
                                             .switches = {{"box_rows", box_rows}},
                                             .tuning = std::move(tuning)});
-  if (!result) return result;
-  result->launches[0].arguments.push_back(map_argument(key_map(problem, box_rows)));
-  result->launches[0].arguments.push_back(
-      map_argument(value_map(problem, layout.operands.v_transposed ? layout.v().rows : box_rows)));
+  if (result) add_maps(result->launches[0], problem, layout, box_rows);
   return result;
 }
 
@@ -44,7 +54,7 @@ Family sm100_decode() {
           .summary = "tcgen05 for few query rows: packed heads, keys split over the chip, one launch",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
+          .support = {.lacks = {Feature::kLists}},
           .axes = decode_axes(pipeline_axes({})),
           .plan = plan,
           .suitability = decode_suitability};

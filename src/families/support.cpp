@@ -69,6 +69,19 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
 
 }  // namespace
 
+std::vector<Feature> all_features() {
+  std::vector<Feature> features(kFeatures.size());
+  std::ranges::transform(kFeatures, features.begin(), &FeatureTest::feature);
+  return features;
+}
+
+std::vector<Feature> features_of(const Problem& problem) {
+  std::vector<Feature> features;
+  for (const FeatureTest& test : kFeatures)
+    if (test.is_in(problem)) features.push_back(test.feature);
+  return features;
+}
+
 std::optional<Unsupported> check_support(std::string_view kernel, const Support& support, const Problem& problem) {
   if (auto why = check_common_limits(problem)) return why;
   if (!takes_head_dims(support, problem))

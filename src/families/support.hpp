@@ -25,6 +25,9 @@ enum class Feature : uint8_t {
   kLists,
 };
 
+std::vector<Feature> all_features();
+std::vector<Feature> features_of(const Problem& problem);
+
 /// The problems that a family takes. Its planner sees no others, and `list kernels` prints this.
 struct Support {
   int64_t most_hd = 256;

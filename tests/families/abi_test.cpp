@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "abi/clipped_box.hpp"
 #include "abi/panels.hpp"
 #include "abi/tile_order.hpp"
 
@@ -53,6 +54,19 @@ TEST(TileCuts, PartsCoverEachBlockOnceAndNoneIsEmpty) {
       }
       for (int block = 0; block < blocks; ++block) ASSERT_EQ(covered.count(block), 1);
     }
+}
+
+TEST(ClippedBox, LeavesJustTheWantedRowsInsideItsMapAndInTheirPlaces) {
+  constexpr int kRows = 8, kBufferRows = 20;
+  for (const int first : {0, 5, kBufferRows - 1})
+    for (int begin = -2 * kRows; begin < 2 * kRows; ++begin)
+      for (int end = begin > 0 ? kRows : -kRows; end < 2 * kRows; ++end) {
+        const ClippedBox box = ClippedBox::of(first, kRows, begin, end);
+        ASSERT_TRUE(box.origin >= 0 && box.origin < ClippedBox::origins(kBufferRows, kRows));
+        ASSERT_EQ(box.origin + box.row - kRows, first);
+        for (int row = 0; row < kRows; ++row)
+          ASSERT_EQ(box.row + row >= 0 && box.row + row < kRows, row >= begin && row < end) << begin << " " << end;
+      }
 }
 
 TEST(Panels, SwizzleChunksByRow) {

@@ -99,6 +99,26 @@ std::vector<KernelSource> variants_on(const DeviceSpec& device, bool every_type_
   return {sources.begin(), sources.end()};
 }
 
+/// What `auto` takes for MLA, for head dim 512 with lists, and for fp8.
+std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
+  std::vector<KernelSource> sources;
+  for (const Problem& problem :
+       {Problem{.heads = 128, .sk = 4096, .hd = 576, .hdv = 512, .page_size = 64, .fp8_cache = true, .shared_kv = true},
+        {.heads = 64,
+         .sk = 4096,
+         .hd = 512,
+         .hdv = 512,
+         .mask = Mask::kCausal,
+         .window = 128,
+         .sinks = true,
+         .shared_kv = true,
+         .topk = 512},
+        {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
+        {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
+    sources.push_back(make_plan(**choose_family(problem, {}, device), problem, {}, device)->launches[0].kernel);
+  return sources;
+}
+
 void expect_clean(const std::vector<KernelSource>& sources, int arch) {
   parallel_for(std::ssize(sources), [&](int64_t i) {
     const CompiledKernel kernel = compile(sources[i], arch);
@@ -121,6 +141,7 @@ TEST(NoSpillAndNoSerialisedMma, Sm100AndSm103) {
     const DeviceSpec device{.arch = arch, .sm_count = 148, .shared_bytes_per_block = 232448};
     expect_clean(variants_on(device, false), arch);
     expect_clean(variants_on(device, false, find_family("sm100-6warp")), arch);
+    expect_clean(model_variants_on(device), arch);
   }
 }
 

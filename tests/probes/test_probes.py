@@ -4,7 +4,7 @@ import pytest
 from check.planted_faults import plant
 
 SIX_WARP = ("--device", "sim:sm100", "--kernel", "sm100-6warp", "--hd", 128, "--sq", 128, "--sk", 512)
-PROBS_ARRIVALS = "probs_full_.barrier().init(PipelineLayout::kSoftmaxWarps * kWarpThreads)"
+PROBS_ARRIVALS = "probs_full_.barrier().init(kLayout.softmax_warps() * kWarpThreads)"
 PAIRS = "pairs[i] = probs[(column + i) / 4][i % 4]"
 
 

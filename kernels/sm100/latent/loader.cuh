@@ -1,9 +1,9 @@
 #pragma once
 
 #include "attention/pages.cuh"
-#include "attention/widen.cuh"
 #include "ptx/tma.cuh"
 #include "sm100/latent/shared.cuh"
+#include "sm100/widened_rows.cuh"
 
 // Each loader warp brings 16 of the 64 rows of Q, K and V. Lane i names the row of the RowSource that is to become the
 // warp's row i. A row that is not there arrives as zeros: it may hold NaN in memory, and 0 x NaN is NaN.
@@ -41,63 +41,11 @@ class GatheredRows {
   Registers<i32, kGatherRows> rows_;
 };
 
-/// fp8 rows go through registers, where they are widened, and where they wait until their stage is free.
-template <Panels kMatrix>
-class WidenedRows {
- public:
-  FMHA_DEVICE WidenedRows(const RowSource& source, int row) {
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int wanted = shuffle(row, row_of(pass));
-#pragma unroll
-      for (int panel = 0; panel < kMatrix.count(); ++panel)
-        chunks_[pass][panel] =
-            wanted != kNoRow && column_of(panel) < kMatrix.columns
-                ? reload_constant_words(source.address + wanted * source.row_bytes + column_of(panel))
-                : Words4{};
-    }
-  }
-
-  /// `to` is the warp's first row. One arrival.
-  FMHA_DEVICE void deliver(SharedAddress to, Mbarrier full) const {
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass)
-#pragma unroll
-      for (int panel = 0; panel < kMatrix.count(); ++panel) {
-        const Words4& chunk = chunks_[pass][panel];
-        const SharedAddress start = to + panel * kMatrix.panel_bytes();
-        store_shared(start + kMatrix.offset(row_of(pass), column_of(0)), widened(chunk[0], chunk[1]));
-        store_shared(start + kMatrix.offset(row_of(pass), column_of(0) + kChunkColumns / 2),
-                     widened(chunk[2], chunk[3]));
-      }
-    fence_proxy_async();
-    __syncwarp();
-    if (lane_index() == 0) full.arrive();
-  }
-
- private:
-  static constexpr int kChunkColumns = sizeof(Words4);
-  static constexpr int kLanesPerRow = Panels::kColumns / kChunkColumns;
-  static constexpr int kPasses = kWarpRows * kLanesPerRow / kWarpThreads;
-
-  FMHA_DEVICE static int row_of(int pass) { return (pass * kWarpThreads + lane_index()) / kLanesPerRow; }
-  FMHA_DEVICE static int column_of(int panel) {
-    return panel * Panels::kColumns + lane_index() % kLanesPerRow * kChunkColumns;
-  }
-
-  FMHA_DEVICE static Words4 widened(u32 first, u32 second) {
-    return {widen_pair<kMmaElement, 0, 1>(first), widen_pair<kMmaElement, 2, 3>(first),
-            widen_pair<kMmaElement, 0, 1>(second), widen_pair<kMmaElement, 2, 3>(second)};
-  }
-
-  Words4 chunks_[kPasses][kMatrix.count()];
-};
-
 /// Starts to fetch rows, as far as that needs no place to put them.
 template <Element kStored, Panels kMatrix>
 FMHA_DEVICE auto fetch_rows(const RowSource& source, int row) {
   if constexpr (kStored == Element::kE4m3)
-    return WidenedRows<kMatrix>(source, row);
+    return WidenedRows<kMatrix, kWarpRows>(row == kNoRow ? 0 : source.address + row * source.row_bytes);
   else
     return GatheredRows<kMatrix>(source, row);
 }
