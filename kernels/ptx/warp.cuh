@@ -17,16 +17,11 @@ FMHA_DEVICE T shuffle_xor(T value, int lane_mask) {
 }
 
 template <class T>
-FMHA_DEVICE T shuffle(T value, int from_lane) {
-  return __shfl_sync(kAllLanes, value, from_lane);
-}
-
-FMHA_DEVICE u32 lanes_where(bool condition) { return __ballot_sync(kAllLanes, condition); }
-template <class T>
 FMHA_DEVICE T from_lane(T value, int lane) {
   return __shfl_sync(kAllLanes, value, lane);
 }
 
+FMHA_DEVICE u32 lanes_where(bool condition) { return __ballot_sync(kAllLanes, condition); }
 FMHA_DEVICE bool any_lane(bool condition) { return __any_sync(kAllLanes, condition); }
 
 /// True in one lane of a whole warp, the same lane every time.

@@ -17,7 +17,7 @@ class WidenedRows {
   FMHA_DEVICE explicit WidenedRows(u64 address) {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      const u64 row = shuffle(address, row_of(pass));
+      const u64 row = from_lane(address, row_of(pass));
 #pragma unroll
       for (int panel = 0; panel < kMatrix.count(); ++panel) {
         const int column = panel * Panels::kColumns + first_column();

@@ -40,10 +40,7 @@ FMHA_DEVICE int across_then_down(SharedRows matrix, int row, int column) {
 FMHA_DEVICE int down(SharedRows matrix, int row, int column) { return matrix.offset(row + lane_index() % 16, column); }
 
 /// Each half's four neighbours, in the order of `across_then_down`.
-FMHA_DEVICE Words4 widen_rows(const Words2& halves) {
-  return {widen_pair<kMmaElement, 0, 1>(halves[0]), widen_pair<kMmaElement, 2, 3>(halves[0]),
-          widen_pair<kMmaElement, 0, 1>(halves[1]), widen_pair<kMmaElement, 2, 3>(halves[1])};
-}
+FMHA_DEVICE Words4 widen_rows(const Words2& halves) { return widen_words<kMmaElement>(halves[0], halves[1]); }
 
 FMHA_DEVICE Words4 read_queries(SharedAddress queries, int row, int column) {
   constexpr SharedRows kQ = kConfig.q();
@@ -90,7 +87,7 @@ FMHA_DEVICE void restore_column_order(Registers<float, kCount>& output) {
     for (int i = 0; i < kCount; ++i) {
       const int holder = lane_index() - lane + i / 4 % 2 * 2 + lane / 2;
       const int first = i / 8 * 8 + i % 2 * 4 + QuadLayout::row_of(i) * 2;
-      const float for_even_lanes = shuffle(mixed[first], holder), for_odd_lanes = shuffle(mixed[first + 1], holder);
+      const float for_even_lanes = from_lane(mixed[first], holder), for_odd_lanes = from_lane(mixed[first + 1], holder);
       output[i] = lane % 2 == 0 ? for_even_lanes : for_odd_lanes;
     }
   }

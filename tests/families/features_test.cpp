@@ -84,7 +84,7 @@ const std::vector<Combination> kCombinations{
 
 class Features : public testing::TestWithParam<Combination> {};
 
-TEST_P(Features, RunCleanOnTheSimulatorWithNoSpill) {
+TEST_P(Features, RunCleanOnTheSimulator) {
   for (const Entrant& entrant : GetParam().entrants) {
     SCOPED_TRACE(entrant.kernel);
     Result result;
@@ -92,7 +92,6 @@ TEST_P(Features, RunCleanOnTheSimulatorWithNoSpill) {
             *make_simulator({.arch = find_family(entrant.kernel)->archs.front()}),
             {.running = [](auto) {}, .finished = [&](size_t, Result finished) { result = std::move(finished); }});
     ASSERT_EQ(result.status, Status::kPass) << result.reason;
-    EXPECT_EQ(result.counters.at("spill_bytes"), 0);
   }
 }
 

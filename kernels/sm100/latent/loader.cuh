@@ -19,7 +19,7 @@ class GatheredRows {
  public:
   FMHA_DEVICE GatheredRows(const RowSource& source, int row) : map_(source.map) {
 #pragma unroll
-    for (int i = 0; i < kGatherRows; ++i) rows_[i] = shuffle(row, first_row() + i);
+    for (int i = 0; i < kGatherRows; ++i) rows_[i] = from_lane(row, first_row() + i);
   }
 
   /// `to` is the warp's first row. One arrival.
