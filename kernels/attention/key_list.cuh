@@ -24,7 +24,7 @@ class KeyList {
   FMHA_DEVICE int key_in(int slot) const {
     const u32 listed = load_constant_word(address_ + u32(least(slot, listed_ - 1)) * sizeof(i32));
     if (kOperands.window && slot >= listed_) return window_begin_ + slot - listed_;
-    return listed < u32(keys_) ? listed : kNoKey;
+    return listed < u32(keys_) ? int(listed) : kNoKey;
   }
 
  private:

@@ -6,6 +6,13 @@ namespace fmha {
 
 FMHA_DEVICE int lane_index() { return threadIdx.x % kWarpThreads; }
 
+/// The same, but nothing that follows from it is lifted out of a loop, where it would hold on to a register.
+FMHA_DEVICE int lane_index_afresh() {
+  int lane;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return u32(lane) % kWarpThreads;
+}
+
 /// Lane 0's value. Passing a value that all lanes share through here lets ptxas keep it in a uniform register.
 FMHA_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 

@@ -87,8 +87,8 @@ class KeyLoader {
             from_lane(addresses[index / kWarpThreads], index % kWarpThreads + cover_.first_row % kWarpRows);
         rows[pass] = {address != 0 ? address : from.address, address != 0};
       }
+      look_up(first + kConfig.tile_n);  // behind the copies, its answer would come only after their bytes
       cover_.copy(to, columns, [&](int pass) { return rows[pass]; });
-      look_up(first + kConfig.tile_n);
     } else {
       cover_.copy(to, share_.key_end - first, columns, from.row_address(share_.batch, share_.kv_head, first),
                   from.row_bytes);

@@ -1,6 +1,7 @@
 #include "families/mma_sync.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "abi/sm80.hpp"
@@ -17,6 +18,7 @@ constexpr int kMaxWarps = 8;  // so that each thread may have 255 registers
 constexpr int kMaxWarpKeys = 64;
 constexpr int kMaxWarpColumns = 256;  // of O
 constexpr int kPrefillRows = 128;
+constexpr int kLeastStreamingSteps = 8;
 
 bool is_wide(const Problem& problem) { return std::max(problem.hd, problem.hdv) > kMaxWarpColumns; }
 
@@ -28,12 +30,11 @@ int column_warps_for(const Problem& problem, int tile_m) {
 
 /// Few rows: the warps share out the keys.
 void shape_for_decode(Config& config, const DecodeWork& work, const Tuning& requested, const DeviceSpec& device) {
-  // Smaller blocks spread a tiny problem over more SMs, and even out a grid that is a little larger than the chip.
+  // Smaller blocks spread a tiny problem over more SMs.
   const int64_t units = work.units(kDecodeRows);
   const bool tiny = work.longest_span() <= 256 && units <= device.sm_count / 16;
-  const bool uneven = units > device.sm_count && 4 * units < 7 * int64_t{device.sm_count};
   const int most_key_warps = std::clamp(kMaxWarps / (config.row_warps() * config.column_warps), 1, 4);
-  const int usual = std::min(tiny || uneven ? 2 : 4, most_key_warps);
+  const int usual = std::min(tiny ? 2 : 4, most_key_warps);
   const int steps = tuned(requested, "tile_n", 0) / Config::kMmaSide;
   config.key_warps = tuned(requested, "key_warps", steps > 0 ? std::gcd(steps, most_key_warps) : usual);
   // Twice the keys keep as many bytes in flight in fp8, and halve the barriers of a warp that has every key.
@@ -46,6 +47,29 @@ void shape_for_prefill(Config& config, const Tuning& requested) {
   const int keys = config.warp_row_tiles() == 1 && config.column_warps == 1 ? 64 : 32;
   config.key_warps = tuned(requested, "key_warps", 1);
   config.tile_n = tuned(requested, "tile_n", keys * config.key_warps);
+}
+
+/// Sets the bytes that a grid has in flight, where all its blocks run at once. With too few the memory idles. With too
+/// many the SMs get equal shares of the bandwidth, not the blocks, and an SM with a block more than the others ends
+/// late.
+void pace_loads(Config& config, int64_t blocks, const DeviceSpec& device) {
+  constexpr int kMostBlocksPerSm = 4, kMostStages = 5;
+  constexpr double kEvenBytesPerSm = 64 << 10, kUnevenBytesPerSm = 50 << 10;
+  if (blocks > int64_t{kMostBlocksPerSm} * device.sm_count || 2 * blocks < device.sm_count) return;
+  const bool even = 10 * blocks >= 9 * round_up(blocks, device.sm_count);
+  const double wanted = (even ? kEvenBytesPerSm : kUnevenBytesPerSm) * device.sm_count / static_cast<double>(blocks);
+  const auto miss = [&](const Config& c) { return std::abs(std::log((c.stages - 1) * c.stage_bytes() / wanted)); };
+  if (even && (config.stages - 1) * config.stage_bytes() >= wanted * 0.9) return;
+
+  const int warp_keys = config.warp_keys();
+  for (Config other = config; other.key_warps >= 1; other.key_warps /= 2) {
+    other.tile_n = other.key_warps * warp_keys;
+    for (other.stages = 3; other.stages <= kMostStages; ++other.stages) {
+      constexpr double kWorthChanging = 0.1;
+      if (other.shared_bytes() <= device.shared_bytes_per_block && miss(other) + kWorthChanging < miss(config))
+        config = other;
+    }
+  }
 }
 
 struct Choice {
@@ -72,6 +96,11 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   if (!fits()) config.cluster = tuned(requested, "cluster", 1);
   config.stages = ceil_div(work.longest_span(), config.tile_n) > splits ? 3 : 2;
   config.stages = tuned(requested, "stages", fits() ? config.stages : 2);
+  const bool streams = config.row_warps() == 1 && config.column_warps == 1 && !problem.is_ragged() &&
+                       work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
+  const bool left_open =
+      !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
+  if (streams && left_open && fits()) pace_loads(config, work.units(tile_m) * splits, device);
   if (fits()) return {config, splits};
 
   // Consumer cards have less than half the shared memory.

@@ -17,7 +17,7 @@ using Params = abi::LatentParams;
 /// Two blocks share their keys if they have the same ones, and the second is seldom empty.
 int cluster_for(const Problem& problem) {
   const int64_t tiles = ceil_div(problem.sq * problem.group(), Config::kSide);
-  return !problem.has_lists() && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
+  return !problem.has_lists() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
 }
 
 WorkRules rules_for(const Problem& problem, const Config& config, const Tuning& requested, const DeviceSpec& device) {
@@ -85,7 +85,7 @@ Family sm90_latent() {
           .ran_on_hardware = true,
           .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
                       .needs = {Feature::kSharedKv},
-                      .lacks = {Feature::kFp8, Feature::kFp8Cache, Feature::kTransposedV}},
+                      .lacks = {Feature::kFp8, Feature::kTransposedV}},
           .axes = {{"stages", "buffers for 64 keys", 2, 5},
                    {"cluster", "blocks that share keys by multicast", 1, 2},
                    {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1},

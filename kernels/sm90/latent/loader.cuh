@@ -2,6 +2,7 @@
 
 #include "attention/key_list.cuh"
 #include "attention/pages.cuh"
+#include "attention/widen.cuh"
 #include "ptx/tma.cuh"
 #include "sm90/latent/shared.cuh"
 
@@ -11,7 +12,7 @@ namespace fmha::latent {
 /// last has a Q too, of zeros.
 ///
 /// Keys that lie in a row in memory come by TMA. Everything else comes by cp.async, which gathers, and which leaves
-/// zeros for the keys that are not there: those may hold NaN.
+/// zeros for the keys that are not there: those may hold NaN. An fp8 cache is then widened in place.
 class Loader {
  public:
   FMHA_DEVICE Loader(const Params& params, Shared shared, int half, int warp)
@@ -28,11 +29,12 @@ class Loader {
     } else {
       const Items::Keys keys = items_.keys();
       const int first = keys.first + block_ * kSide + warp_ * kWarpRows;
-      is_box_ = !kOperands.lists && uniform(first + kWarpRows <= keys.end && in_one_page(first));
-      key = first + lane_index() % kWarpRows < keys.end ? first + lane_index() % kWarpRows : kNoKey;
+      is_box_ = !kOperands.lists && !kWidens && uniform(first + kWarpRows <= keys.end && in_one_page(first));
+      key = first + lane_index_afresh() % kWarpRows < keys.end ? first + lane_index_afresh() % kWarpRows : kNoKey;
     }
     place_ = place_of(params_.pages, rows.batch, greatest(key, 0));
     if (key == kNoKey) place_.row = kNoKey;
+    if constexpr (kWidens) prefetch_own_row();  // the warp will wait for it
   }
 
   /// `ring` is this half's, and has the stage's last use behind it.
@@ -41,19 +43,19 @@ class Loader {
     ring.wait_empty();
     if (block_ == kQueries) {
       const PackedRows rows = items_.block_rows();
-      copy_rows(ring, own_row() < rows.count ? rows.address(params_.q, params_.shape, own_row()) : 0);
+      copy_rows<kElement>(ring, own_row() < rows.count ? rows.address(params_.q, params_.shape, own_row()) : 0);
     } else if (is_box_) {
       load_boxes(ring);
     } else {
-      copy_rows(ring, place_.row != kNoKey ? params_.k.row_address(place_.page, items_.rows().kv_head, place_.row) : 0);
+      copy_rows<kOperands.kv_element>(ring, own_key_address());
     }
     step();
   }
 
  private:
   static constexpr int kQueries = -1, kDone = -2;
-  static constexpr int kChunkColumns = 8;
-  static constexpr int kLanesPerRow = Panels::kColumns / kChunkColumns;
+  static constexpr bool kWidens = kOperands.kv_element != kElement;
+  static constexpr int kChunkBytes = sizeof(Words4);
   static constexpr int kHalfPanels = kConfig.half_columns() / Panels::kColumns;
   static constexpr int kMostPanels = kHalfPanels + (kOperands.hd > kOperands.hdv);
 
@@ -68,7 +70,7 @@ class Loader {
   }
 
   /// The row of the stage that a lane looks after.
-  FMHA_DEVICE int own_row() const { return warp_ * kWarpRows + lane_index() % kWarpRows; }
+  FMHA_DEVICE int own_row() const { return warp_ * kWarpRows + lane_index_afresh() % kWarpRows; }
   FMHA_DEVICE int panels() const { return half_ == 0 ? kHalfPanels : kMostPanels; }
   FMHA_DEVICE SharedAddress half_of(const StageRing& ring) const {
     return shared_.stage(ring) + half_ * kHalfPanels * kStage.panel_bytes();
@@ -102,27 +104,77 @@ class Loader {
     }
   }
 
-  /// Each lane gives the address of its `own_row()`, or 0 for a row of zeros.
-  FMHA_DEVICE void copy_rows(const StageRing& ring, u64 own_address) const {
-    const u32 present = lanes_where(own_address != 0);
-    const int lane_column = lane_index() % kLanesPerRow * kChunkColumns;
+  FMHA_DEVICE u64 own_key_address() const {
+    return place_.row != kNoKey ? params_.k.row_address(place_.page, items_.rows().kv_head, place_.row) : 0;
+  }
+
+  /// Two lanes have each row, and take its lines in turn.
+  FMHA_DEVICE void prefetch_own_row() const {
+    constexpr int kLineBytes = 128;
+    const u64 address = own_key_address();
+#pragma unroll
+    for (int pair = 0; pair < kMostPanels * Panels::kColumns; pair += 2 * kLineBytes) {
+      const int byte = pair + lane_index_afresh() / kWarpRows * kLineBytes;
+      if (address != 0 && byte < panels() * Panels::kColumns)
+        prefetch_to_l2(address + half_ * kConfig.half_columns() + byte);
+    }
+  }
+
+  /// A lane's chunks of a source of `kSource`: `body(row of the warp, column, address)` is for those of one row, which
+  /// lie a panel apart from that column and address on.
+  template <Element kSource, class Body>
+  FMHA_DEVICE void for_own_chunks(const StageRing& ring, Body body) const {
+    constexpr int kChunkColumns = kChunkBytes / bytes_of(kSource), kLanesPerRow = Panels::kColumns / kChunkColumns;
+    const int column = lane_index_afresh() % kLanesPerRow * kChunkColumns;
 #pragma unroll 1
     for (int pass_row = 0; pass_row < kWarpRows; pass_row += kWarpThreads / kLanesPerRow) {
-      const int row = pass_row + lane_index() / kLanesPerRow;
+      const int row = pass_row + lane_index_afresh() / kLanesPerRow;
+      body(row, column, half_of(ring) + kStage.offset(warp_ * kWarpRows + row, column));
+    }
+  }
+
+  /// Each lane gives the address of its `own_row()`, or 0 for a row of zeros.
+  template <Element kSource>
+  FMHA_DEVICE void copy_rows(const StageRing& ring, u64 own_address) const {
+    const u32 present = lanes_where(own_address != 0);
+    for_own_chunks<kSource>(ring, [&](int row, int column, SharedAddress to) {
       const u64 address = from_lane(own_address, row);
       const u64 from =
-          (address != 0 ? address : params_.k.address) + (half_ * kConfig.half_columns() + lane_column) * kElementBytes;
-      const SharedAddress to = half_of(ring) + kStage.offset(warp_ * kWarpRows + row, lane_column);
+          (address != 0 ? address : params_.k.address) + (half_ * kConfig.half_columns() + column) * bytes_of(kSource);
 #pragma unroll
       for (int panel = 0; panel < kMostPanels; ++panel)
         if (panel < panels())
-          cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Panels::kRowBytes, address != 0 ? 16 : 0);
-    }
-    ring.full().await_own_copies();
+          cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Panels::kColumns * bytes_of(kSource),
+                      address != 0 ? kChunkBytes : 0);
+    });
+    if constexpr (kSource == kElement)
+      ring.full().await_own_copies();
+    else
+      widen_own_chunks(ring);
     __syncwarp();
     if (!elect_one()) return;
     if (kOperands.lists && half_ == 1) store_shared(shared_.present(ring, warp_), __uint_as_float(present));
     ring.full().arrive();
+  }
+
+  /// Each has landed where the first half of its values belongs.
+  FMHA_DEVICE void widen_own_chunks(const StageRing& ring) const {
+    const auto widened = [](u32 first, u32 second) {
+      return Words4{widen_pair<kElement, 0, 1>(first), widen_pair<kElement, 2, 3>(first),
+                    widen_pair<kElement, 0, 1>(second), widen_pair<kElement, 2, 3>(second)};
+    };
+    cp_async_wait_all();
+    for_own_chunks<Element::kE4m3>(ring, [&](int, int, SharedAddress first) {
+      Words4 next = load_shared_words(first);
+#pragma unroll
+      for (int panel = 0; panel < kMostPanels; ++panel) {
+        if (panel == panels()) break;
+        const Words4 bytes = next;
+        if (panel + 1 < panels()) next = load_shared_words(first + (panel + 1) * kStage.panel_bytes());
+        store_shared(first + panel * kStage.panel_bytes(), widened(bytes[0], bytes[1]));
+        store_shared((first ^ kChunkBytes) + panel * kStage.panel_bytes(), widened(bytes[2], bytes[3]));
+      }
+    });
   }
 
   const Params& params_;

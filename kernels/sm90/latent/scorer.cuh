@@ -2,6 +2,7 @@
 
 #include "attention/logits.cuh"
 #include "attention/mask.cuh"
+#include "attention/scales.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/wgmma.cuh"
 #include "sm90/latent/shared.cuh"
@@ -18,7 +19,8 @@ class Scorer {
         items_(params),
         keys_(shared.keys()),
         probs_(Shared::probs(keys_)),
-        softmax_(params.shape.scale_log2) {}
+        scaled_shape_(with_score_scales(params.shape)),
+        softmax_(scaled_shape_.scale_log2) {}
 
   FMHA_DEVICE void run() {
     for (PerRow<QuadLayout> inverse_sums{};; items_.next()) {
@@ -30,7 +32,7 @@ class Scorer {
 #pragma unroll 1
       for (int block = blocks.begin; block < blocks.end; ++block) {
         Scores scores = score(block > blocks.begin, block + 1 == blocks.end);
-        apply_softcap(scores, params_.shape);
+        apply_softcap(scores, scaled_shape_);
         if (kOperands.lists && block >= blocks.of_range)
           hide_absent(scores);
         else if ((kOperands.window && block < plain_begin) || block >= plain_end)
@@ -103,7 +105,7 @@ class Scorer {
 
   FMHA_DEVICE Scores score(bool follows_block, bool is_last) {
     Scores scores;
-    const bool may_be_copied = kOperands.lists || kOperands.paged || is_last;  // by cp.async
+    const bool may_be_copied = kOperands.lists || kOperands.paged || kOperands.has_scales() || is_last;  // by cp.async
     multiply<0>(scores, may_be_copied);
     multiply<1>(scores, may_be_copied);
     if (follows_block) announce();
@@ -164,7 +166,7 @@ class Scorer {
       const int in_block = row_in_block(row);
       RowTotal total = softmax_.total(row);
       if (part < 0) total = with_sink(total, params_.shape, rows.head_of(params_.shape, in_block));
-      factors[row] = total.inverse_sum;
+      factors[row] = total.inverse_sum * load_scale(params_.shape, kScaleOfV);
       if (in_block >= rows.count || QuadLayout::quad_lane() != 0) continue;
       if (part < 0)
         store_global(rows.address(params_.outputs.lse, params_.shape, in_block), total.log2_sum * kLn2);
@@ -194,6 +196,7 @@ class Scorer {
   Items items_;
   StageRing keys_;
   StageRing probs_;
+  AttentionShape scaled_shape_;
   Softmax<QuadLayout, kElement> softmax_;
   Registers<Words4, kHeldSteps> queries_;
 };
