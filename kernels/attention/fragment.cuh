@@ -22,7 +22,7 @@ struct QuadLayout {
 
   FMHA_DEVICE static int quad_lane() { return lane_index() % kQuadLanes; }
   FMHA_DEVICE static int first_column() { return 2 * quad_lane(); }
-  FMHA_DEVICE static int row_in_warp(int row) { return lane_index() / kQuadLanes + 8 * row; }
+  FMHA_DEVICE static int row_in_warp(int row, int lane = lane_index()) { return lane / kQuadLanes + 8 * row; }
 
   FMHA_DEVICE static float max_over_row(float value) {
     value = fmaxf(value, shuffle_xor(value, 1));

@@ -52,7 +52,7 @@ class Summer {
   static constexpr int kColumns = kConfig.half_columns();
   using Output = Registers<float, kColumns / 2>;
 
-  FMHA_DEVICE int row_in_block(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
+  FMHA_DEVICE int row_in_block(int row) const { return first_row_ + QuadLayout::row_in_warp(row, lane_index_afresh()); }
 
   /// Returns the stage's factors.
   FMHA_DEVICE PerRow<QuadLayout> begin_stage() {
