@@ -144,8 +144,9 @@ def run(edits, flags, device="sim:sm90"):
 def table_row(fault, result):
     comparisons = {comparison["inputs"]: comparison for comparison in result["check"]["comparisons"]}
     cosine = ["missed" if comparisons[name]["cosine"] > 0.999 else "caught" for name in ("classic", "gauss")]
-    failed = [name for name, comparison in comparisons.items() if not comparison["passed"] and name != "classic"]
-    failed_on = "all" if len(failed) == len(comparisons) - 1 else ", ".join(failed)
+    defaults = [name for name in comparisons if name not in ("classic", "flat")]
+    failed = [name for name in defaults if not comparisons[name]["passed"]]
+    failed_on = "all" if failed == defaults else ", ".join(failed)
     return f"| {fault.name} | {' | '.join(cosine)} | {failed_on} | `{result['check']['diagnosis']['cause']}` |"
 
 
