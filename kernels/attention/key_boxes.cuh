@@ -8,7 +8,7 @@
 namespace fmha {
 
 /// Some keys of a ragged or paged sequence, as boxes of a clipping map that each lie in one page. The keys that no
-/// query sees may hold NaN, and arrive as zeros. For a whole warp, whose lanes share out the boxes.
+/// query sees may hold NaN, and arrive as zeros. For a whole warp, whose lanes share out the look-ups.
 template <int kKeys, int kBoxRows>
 class KeyBoxes {
  public:
@@ -22,20 +22,26 @@ class KeyBoxes {
     }
   }
 
-  /// Calls `copy(row, corner)` for each of this lane's boxes. Rows count from the first key.
+  /// Calls `copy(row, corner)` for each box, in one lane; rows count from the first key. Were each lane to issue its
+  /// own, ptxas would take them in turn, in a loop that waits on each one.
   template <class Copy>
   FMHA_DEVICE void for_each(int kv_head, Copy copy) const {
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
-      const int row = row_of(turn);
-      const auto box = ClippedBox::of(buffer_rows_[turn], kBoxRows, seen_begin_ - row, seen_end_ - row);
-      if (row < kKeys) copy(row, BoxCorner{0, box.row, kv_head, box.origin});
+      const int own_row = row_of(turn);
+      const auto own = ClippedBox::of(buffer_rows_[turn], kBoxRows, seen_begin_ - own_row, seen_end_ - own_row);
+#pragma unroll 4
+      for (int lane = 0; lane < least(kBoxes - turn * kWarpThreads, kWarpThreads); ++lane) {
+        const BoxCorner corner{0, from_lane(own.row, lane), kv_head, from_lane(own.origin, lane)};
+        if (elect_one()) copy((turn * kWarpThreads + lane) * kBoxRows, corner);
+      }
     }
     __syncwarp();
   }
 
  private:
-  static constexpr int kTurns = divide_up(kKeys / kBoxRows, kWarpThreads);
+  static constexpr int kBoxes = kKeys / kBoxRows;
+  static constexpr int kTurns = divide_up(kBoxes, kWarpThreads);
 
   FMHA_DEVICE static int row_of(int turn) { return (turn * kWarpThreads + lane_index()) * kBoxRows; }
 

@@ -40,11 +40,17 @@ void patch_attention(Argument& argument, const Problem& problem) {
   if (problem.has_scales()) argument.patches.push_back(address_patch(offsetof(Params, shape.scales), "scales"));
 }
 
-/// And for its `pages` and `sequences`. The plan of a ragged batch must hold the `sequence_table`.
+/// And for its `pages`, and its `lists` and `sequences` if it has those. The plan of a ragged batch must then hold the
+/// `sequence_table`.
 template <class Params>
-void patch_sequences(Argument& argument, const Problem& problem) {
-  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
-  if (problem.is_ragged()) argument.patches.push_back(address_patch(offsetof(Params, sequences), "sequences"));
+void patch_tables(Argument& argument, const Problem& problem) {
+  const auto patch = [&](bool wanted, size_t offset_bytes, const char* buffer) {
+    if (wanted) argument.patches.push_back(address_patch(offset_bytes, buffer));
+  };
+  patch(problem.is_paged(), offsetof(Params, pages.table), "page_table");
+  if constexpr (requires { &Params::lists; })
+    patch(problem.has_lists(), offsetof(Params, lists.indices.address), "indices");
+  if constexpr (requires { &Params::sequences; }) patch(problem.is_ragged(), offsetof(Params, sequences), "sequences");
 }
 
 /// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.

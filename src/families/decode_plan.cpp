@@ -75,9 +75,7 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
       .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1)))});
   argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k"),
                       address_patch(offsetof(Params, v.address), "v")};
-  if (problem.has_lists())
-    argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
-  patch_sequences<Params>(argument, problem);
+  patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }

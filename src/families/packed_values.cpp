@@ -35,7 +35,7 @@ void pack_values_first(Plan& plan, const Problem& problem, int spare_keys) {
                                           .kv_heads = abi::Divisor::of(static_cast<int>(problem.kv_heads))});
   argument.patches = {
       {offsetof(Params, from.address), BufferRef{"v", first_mapped_key(problem) * values.token_stride}}};
-  patch_sequences<Params>(argument, problem);
+  patch_tables<Params>(argument, problem);
   add_workspace(plan, argument, offsetof(Params, to.address), {kWorkspace, problem.batch * packed.batch_bytes});
 
   const int64_t threads = strips_of(problem) * packing_of(problem).columns / Params::kThreadColumns;

@@ -102,6 +102,11 @@ int key_box_rows(const Problem& problem, int keys) {
   return static_cast<int>(rows);
 }
 
+bool has_small_boxes(const Problem& problem) {
+  constexpr int kLeastRows = 8;
+  return key_box_rows(problem, kLeastRows) < kLeastRows;
+}
+
 TensorMapRef query_map(const Problem& problem, int heads, int positions) {
   return packed_rows_map(problem, "q", layout_of(problem).q, problem.hd, heads, positions);
 }

@@ -40,6 +40,9 @@ Argument map_argument(TensorMapRef map);
 /// The largest box of K or V that divides `keys`, lies in one page, and is never clipped on both sides.
 int key_box_rows(const Problem& problem, int keys);
 
+/// With so few keys in a box, issuing the boxes takes longer than the kernel's work, and other kernels are faster.
+bool has_small_boxes(const Problem& problem);
+
 /// (column, key, KV head, batch). It holds just the keys that some query sees, from `first_mapped_key` on, so that
 /// all others load as zeros. For a ragged batch or a paged cache it clips instead: (column, row, KV head, origin).
 TensorMapRef key_map(const Problem& problem, int box_rows);

@@ -39,7 +39,7 @@ Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, c
   argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
                       {offsetof(Params, k), key_map(problem, layout.box_rows)},
                       {offsetof(Params, v), values_map(problem, layout)}};
-  patch_sequences<Params>(argument, problem);
+  patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }
@@ -48,6 +48,10 @@ Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, c
 
 int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, const DeviceSpec& device) {
   return std::max(1, std::min(tuned(requested, "sms", device.sm_count), device.sm_count) / layout.cluster);
+}
+
+int prefill_suitability(const Problem& problem, const DeviceSpec& /*device*/) {
+  return has_small_boxes(problem) ? -2 : 1;
 }
 
 std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {

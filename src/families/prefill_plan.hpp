@@ -25,6 +25,9 @@ struct PrefillKernel {
 /// The clusters that run at once.
 int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, const DeviceSpec& device);
 
+/// Below the decode kernels' for few rows; and below every kernel that gathers, where boxes are small.
+int prefill_suitability(const Problem& problem, const DeviceSpec& device);
+
 /// `own`, then the axes that `plan_prefill` reads or reports.
 std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);
 

@@ -47,6 +47,11 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   return result;
 }
 
+int suitability(const Problem& problem, const DeviceSpec& device) {
+  const bool loads_by_tma = problem.kv_dtype() == problem.dtype;
+  return loads_by_tma && has_small_boxes(problem) ? -2 : decode_suitability(problem, device);
+}
+
 }  // namespace
 
 Family sm100_decode() {
@@ -57,7 +62,7 @@ Family sm100_decode() {
           .support = {.lacks = {Feature::kLists}},
           .axes = decode_axes(pipeline_axes({})),
           .plan = plan,
-          .suitability = decode_suitability};
+          .suitability = suitability};
 }
 
 }  // namespace fmha

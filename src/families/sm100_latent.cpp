@@ -47,9 +47,7 @@ Argument argument_of(const Problem& problem) {
   patch_source(offsetof(Params, q), "q", layout.q, problem.hd);
   patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
   if (!problem.shared_kv) patch_source(offsetof(Params, v), "v", layout.v, problem.hdv);
-  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
-  if (problem.has_lists())
-    argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
+  patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }

@@ -50,7 +50,7 @@ Family sm100_prefill() {
                                 {"tile_n", "keys in a step", abi::kUmmaKeys, abi::kUmmaKeys},
                                 {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),
           .plan = plan,
-          .suitability = [](const Problem&, const DeviceSpec&) { return 1; }};
+          .suitability = prefill_suitability};
 }
 
 }  // namespace fmha

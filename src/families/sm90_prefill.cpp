@@ -67,7 +67,7 @@ Family sm90_prefill() {
                {"turns", "1 has the consumers issue their MMAs in rotation", 0, 1},
                {"run_blocks", "in fp8, steps after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
           .plan = plan,
-          .suitability = [](const Problem&, const DeviceSpec&) { return 1; }};
+          .suitability = prefill_suitability};
 }
 
 }  // namespace fmha

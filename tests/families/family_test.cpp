@@ -28,6 +28,11 @@ TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
   EXPECT_EQ((*choose_family({.batch = 70000}, {}, kH100))->name, "sm90-prefill") << "decode's grid cannot hold it";
 }
 
+TEST(Families, AutoLeavesTmaWherePagesAreTiny) {
+  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 24}, {}, kH100))->name, "sm90-prefill");
+  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 20}, {}, kH100))->name, "sm80-attention");
+}
+
 TEST(Families, AutoFindsAKernelOnACardWithLittleSharedMemory) {
   const DeviceSpec rtx4090{.id = "cuda:0", .arch = 89, .sm_count = 128, .shared_bytes_per_block = 101376};
   for (const int64_t hd : {64, 128, 256})

@@ -19,26 +19,26 @@ class GatheredRows {
  public:
   FMHA_DEVICE GatheredRows(const RowSource& source, int row) : map_(source.map) {
 #pragma unroll
-    for (int i = 0; i < kGatherRows; ++i) rows_[i] = from_lane(row, first_row() + i);
+    for (int i = 0; i < kWarpRows; ++i) rows_[i / kGatherRows][i % kGatherRows] = from_lane(row, i);
   }
 
   /// `to` is the warp's first row. One arrival.
   FMHA_DEVICE void deliver(SharedAddress to, Mbarrier full) const {
-    if (lane_index() == 0) full.arrive_expecting(kMatrix.bytes() / Config::kLoaderWarps);
-    __syncwarp();
-    for (int panel = lane_index() / kGathers; panel < kMatrix.count(); panel += kWarpThreads / kGathers)
-      tma_gather(to + panel * kMatrix.panel_bytes() + first_row() * Panels::kRowBytes, map_, panel * Panels::kColumns,
-                 rows_, full);
+    if (elect_one()) {
+      full.arrive_expecting(kMatrix.bytes() / Config::kLoaderWarps);
+#pragma unroll
+      for (int row = 0; row < kWarpRows; row += kGatherRows)
+#pragma unroll
+        for (int column = 0; column < kMatrix.columns; column += Panels::kColumns)
+          tma_gather(to + row * Panels::kRowBytes + kMatrix.column_offset(column), map_, column,
+                     rows_[row / kGatherRows], full);
+    }
     __syncwarp();
   }
 
  private:
-  static constexpr int kGathers = kWarpRows / kGatherRows;  ///< for each panel
-
-  FMHA_DEVICE static int first_row() { return lane_index() % kGathers * kGatherRows; }
-
   const TensorMap& map_;
-  Registers<i32, kGatherRows> rows_;
+  Registers<i32, kGatherRows> rows_[kWarpRows / kGatherRows];
 };
 
 /// Starts to fetch rows, as far as that needs no place to put them.
