@@ -30,7 +30,7 @@ class KeyBoxes {
     for (int turn = 0; turn < kTurns; ++turn) {
       const int own_row = row_of(turn);
       const auto own = ClippedBox::of(buffer_rows_[turn], kBoxRows, seen_begin_ - own_row, seen_end_ - own_row);
-#pragma unroll 4
+#pragma unroll 2  // more would spill in a producer warp
       for (int lane = 0; lane < least(kBoxes - turn * kWarpThreads, kWarpThreads); ++lane) {
         const BoxCorner corner{0, from_lane(own.row, lane), kv_head, from_lane(own.origin, lane)};
         if (elect_one()) copy((turn * kWarpThreads + lane) * kBoxRows, corner);
