@@ -9,6 +9,7 @@
 #include "config/model.hpp"
 #include "core/text.hpp"
 #include "families/family.hpp"
+#include "plugins/python_plugin.hpp"
 #include "probes/probe.hpp"
 #include "report/terminal.hpp"
 #include "run/machine.hpp"
@@ -34,6 +35,8 @@ void list_kernels() {
     print("\n");
   }
   print(fmt::format("{:<18}{}\n", kPeerKernel, "cuDNN's fused attention, as a peer to measure against"));
+  print("\nThrough Python, where they are installed:\n");
+  for (const Adapter& adapter : adapters()) print(fmt::format("{:<18}{}\n", adapter.name, adapter.summary));
 }
 
 void list_devices() {

@@ -103,7 +103,7 @@ Flags case_flags() {
 
 Command new_command() {
   return {.name = "new",
-          .summary = "Write a small kernel of your own to start from.",
+          .summary = "Write a small kernel of your own to start from",
           .operands = "DIR",
           .fewest_operands = 1,
           .most_operands = 1,
@@ -117,7 +117,7 @@ Command new_command() {
 
 Command export_command() {
   return {.name = "export",
-          .summary = "Write a built-in kernel's source, PTX and manifest for one case.",
+          .summary = "Write a built-in kernel's source, PTX and manifest for one case",
           .operands = "DIR",
           .fewest_operands = 1,
           .most_operands = 1,

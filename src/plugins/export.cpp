@@ -24,16 +24,15 @@ std::string file_of(const KernelSource& source) { return std::filesystem::path(s
 /// The numbers in the arguments were computed for this very problem.
 std::string conditions_of(const Problem& problem, int arch) {
   constexpr size_t kLineBytes = 90;
-  Lines lines{fmt::format("arch == {}", arch)};
+  Lines lines{in_quotes(fmt::format("arch == {}", arch))};
   for (const auto& [name, value] : fields_of(problem)) {
     const bool is_text = std::holds_alternative<std::string>(value);
-    const std::string condition = fmt::format("{0} == {1}{2}{1}", name, is_text ? "'" : "", text_of(value));
-    if (lines.size() == 1 || lines.back().size() + condition.size() > kLineBytes)
+    const std::string condition = in_quotes(fmt::format("{0} == {1}{2}{1}", name, is_text ? "'" : "", text_of(value)));
+    if (lines.back().size() + condition.size() > kLineBytes)
       lines.push_back(condition);
     else
-      lines.back() += " && " + condition;
+      lines.back() += ", " + condition;
   }
-  for (std::string& line : lines) line = in_quotes(line);
   return json_block(lines, "[]");
 }
 

@@ -84,8 +84,8 @@ std::string failure_section(const std::vector<Result>& results) {
 std::string result_section(const Report& report) {
   std::vector<std::string> ids;
   for (const Result& result : report.results) ids.push_back(result.id);
-  return "<section><h2>Results</h2>" + table_of(grid_of(report.results), ids) +
-         list_of(unsupported_notes(report.results)) + "</section>\n";
+  return "<section><h2>Results</h2>" + table_of(grid_of(report.results), ids) + list_of(remarks_on(report.results)) +
+         "</section>\n";
 }
 
 std::string footer_of(const Report& report) {

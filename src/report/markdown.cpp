@@ -70,7 +70,7 @@ std::string write_markdown(const Report& report, const std::optional<Gate>& gate
 
   std::vector<std::string> means;
   for (const MeanSpeedup& speedup : summarize(report.results).speedups) means.push_back(describe(speedup));
-  return out + list_of(means) + list_of(unsupported_notes(report.results));
+  return out + list_of(means) + list_of(remarks_on(report.results));
 }
 
 }  // namespace fmha

@@ -76,7 +76,7 @@ std::string render(const Report& report, const TerminalStyle& style) {
   std::string out = printable(heading_of(report)) + '\n';
   if (!grid.caption.empty()) out += grid.caption + '\n';
   out += '\n' + render(grid, style);
-  add_paragraph(out, unsupported_notes(report.results));
+  add_paragraph(out, remarks_on(report.results));
   add_failures(out, report.results, style);
 
   const Summary summary = summarize(report.results);

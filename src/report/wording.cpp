@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/enum_names.hpp"
 #include "core/text.hpp"
@@ -156,11 +157,16 @@ std::string describe(const MeanSpeedup& speedup) {
                      speedup.geometric_mean, kPeerKernel, speedup.problems, speedup.lowest);
 }
 
-std::vector<std::string> unsupported_notes(const std::vector<Result>& results) {
+std::vector<std::string> remarks_on(const std::vector<Result>& results) {
   std::map<std::pair<std::string, std::string>, int64_t> counts;
-  for (const Result& result : results)
-    if (result.status == Status::kUnsupported) ++counts[{result.kernel, result.reason}];
-  std::vector<std::string> notes;
+  std::set<std::string> of_plugins;
+  for (const Result& result : results) {
+    if (result.status == Status::kUnsupported)
+      ++counts[{result.kernel, result.reason}];
+    else if (result.problem)
+      for (const std::string& note : result.notes) of_plugins.insert(fmt::format("{}: {}", result.kernel, note));
+  }
+  std::vector<std::string> notes(of_plugins.begin(), of_plugins.end());
   for (const auto& [why, count] : counts)
     notes.push_back(fmt::format("{}, {} unsupported: {}", why.first, count, why.second));
   return notes;

@@ -36,8 +36,8 @@ inline std::string headline_of(const Report& report, const std::optional<Gate>& 
   return totals_of(report) + (gate ? "; " + totals_of(*gate) : "");
 }
 std::string describe(const MeanSpeedup& speedup);
-/// Each distinct reason for "unsupported", with its kernel and a count.
-std::vector<std::string> unsupported_notes(const std::vector<Result>& results);
+/// Each distinct note on an attention kernel, then each distinct reason for "unsupported", with its kernel and a count.
+std::vector<std::string> remarks_on(const std::vector<Result>& results);
 
 /// The text of a line of a kernel's source, or "" if it is not at hand.
 using SourceLookup = std::function<std::string(const std::string& file, int line)>;

@@ -252,6 +252,31 @@ TEST_F(JobTest, AFaultEndsTheJobWithTheOthersUnfinished) {
   EXPECT_EQ(results.at(2).status, Status::kFault);
 }
 
+TEST_F(JobTest, OutputsKeptElsewhereAreCollectedAndMustComeFromTheTimedCalls) {
+  for (const bool remembers_its_answer : {false, true}) {
+    timing = false;
+    Candidate candidate;
+    candidate.bind = [&](const Bindings& buffers) {
+      const auto o = std::make_shared<std::vector<std::byte>>(layout_of(problem).o.bytes());
+      Bindings own = buffers;
+      own["o"] = std::bit_cast<DeviceAddress>(o->data());
+      attend(problem, own);
+      Call call = [this, own, remembers_its_answer] {
+        if (!remembers_its_answer) attend(problem, own);
+      };
+      call.poison = [o] { std::ranges::fill(*o, kPoison); };
+      call.collect = [o, buffers] {
+        std::ranges::copy(*o, memory_of(buffers, "o"));
+        return Collected{.has_lse = false};
+      };
+      return call;
+    };
+    const Result result = result_of(candidate);
+    EXPECT_EQ(result.reason.starts_with("on timed inputs"), remembers_its_answer) << result.reason;
+    EXPECT_EQ(result.status == Status::kPass, !remembers_its_answer);
+  }
+}
+
 TEST_F(JobTest, TheFastestAlternativeIsTheOneChecked) {
   Alternatives plans = {kernel(), kernel(spoil_o), kernel()};
   plans[1].counters["plan"] = 1;

@@ -132,9 +132,8 @@ class Function:
 
     def prepare(self, text: str) -> "Case":
         request = json.loads(text)
-        fields = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in request["problem"].items()
-        }
+        fields = request["problem"]
+        fields |= {name: tuple(fields[name]) for name in ("q_lens", "kv_lens")}
         fields |= {name: float(fields[name]) for name in ("scale", "softcap") if fields[name] is not None}
         problem = Problem(**fields)
         if {"scale", "problem"}.isdisjoint(self.wants) and not math.isclose(problem.scale, problem.hd**-0.5):

@@ -31,7 +31,8 @@ def _compiled(problem: Problem, diagonal: int | None, device: torch.device) -> C
     blocks = None if diagonal is None else create_block_mask(is_visible, None, None, problem.sq, problem.sk, device)
     # After a few shapes of one function PyTorch would stop compiling it, and quietly run it unfused.
     torch._dynamo.eval_frame.remove_from_cache(attend.__code__)
-    return torch.compile(attend, dynamic=False, fullgraph=True)
+    compiled: Callable[..., Any] = torch.compile(attend, dynamic=False, fullgraph=True)
+    return compiled
 
 
 @kernel(declare=DECLARE, supports=["window", "softcap"], requires=["hd >= 16 && hdv >= 16"], setup=True)

@@ -1,0 +1,2 @@
+fmha_tests(plugins USES plugins)
+fmha_python_tests(plugins)

@@ -1,0 +1,86 @@
+"""`--kernel mine.py:attention`, with NumPy in the place of PyTorch."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from support.program import QUICK
+
+KERNELS = Path(__file__).with_name("numpy_kernels.py")
+SMALL = ("--device", "sim:sm90", "--dtype", "fp16", "--sq", 5, "--sk", 9, "--heads", 4, "--kv-heads", 2, "--batch", 2)
+
+
+@pytest.fixture(autouse=True)
+def python(monkeypatch):
+    monkeypatch.setenv("FMHA_PYTHON", sys.executable)
+
+
+def statuses(results):
+    return [result["status"] for result in results]
+
+
+def test_returned_tensors_are_judged_and_printing_spares_the_report(bench):
+    flags = ("--mask", "none,causal,causal-top-left", "--v-layout", "row,transposed", "--scale", 0.2, "--hdv", 32)
+    run = bench("--kernel", KERNELS, *SMALL, *flags)
+    results = json.loads(run.stdout)["results"]
+    assert statuses(results) == ["pass"] * 6
+    assert all(result["check"]["lse_worst_ratio"] > 0 for result in results)
+    assert "chatter 7" in run.stderr
+    assert "it ran on the CPU" in run.stderr
+    assert statuses(bench.results("--kernel", KERNELS, *SMALL, "--shared-kv", "--hdv", 32, "--in-process")) == ["pass"]
+
+
+def test_traits_and_setup(bench):
+    results = bench.results("--kernel", f"{KERNELS}:writes", *SMALL, "--tuning", "gain=1,2", status=1)
+    assert statuses(results) == ["pass", "fail"]
+    assert results[1]["check"]["diagnosis"] is not None
+
+
+def test_a_feature_needs_its_parameter(bench):
+    for flags, reason in [(("--causal",), "supports causal"), (("--scale", 0.2), "no parameter 'scale'")]:
+        assert reason in bench.results("--kernel", f"{KERNELS}:writes", *SMALL, *flags, status=3)[0]["reason"]
+
+
+def test_the_padding_of_a_returned_ragged_tensor_may_hold_anything(bench):
+    flags = ("--dtype", "fp16", "--q-lens", "1,3", "--kv-lens", "40,7", "--page-size", 16)
+    assert statuses(bench.results("--kernel", f"{KERNELS}:paged", "--device", "sim:sm90", *flags)) == ["pass"]
+
+
+def test_each_way_of_going_wrong_costs_one_result(bench):
+    expected = {
+        "throws": ("error", f"KeyError: 'lost'\n  File \"{KERNELS}\", line"),
+        "exits": ("error", "SystemExit"),
+        "crashes": ("fault", "Aborted"),
+        "refuses": ("unsupported", "not today"),
+        "overruns": ("fail", "before the start of 'o'"),
+        "scribbles": ("fail", "changed its input 'k'"),
+        "widens": ("error", "as fp32 [2, 5, 4, 64], and it must be fp16"),
+        "forgets": ("error", "returned no O"),
+        "misspells": ("error", "did you mean 'causal'?"),
+        "atention": ("error", "did you mean 'attention'?"),
+        "attention": ("pass", ""),
+    }
+    results = bench.results("--kernel", ",".join(f"{KERNELS}:{name}" for name in expected), *SMALL, status=1)
+    for result, (status, reason) in zip(results, expected.values(), strict=True):
+        assert result["status"] == status, result["kernel"]
+        assert reason in (result["reason"] or "")
+
+
+def test_a_syntax_error_has_its_line(bench):
+    Path("it's.py").write_text("import math\ndef attention(q, k v): ...\n")
+    (result,) = bench.results("--kernel", "it's.py", *SMALL, status=1)
+    assert result["reason"].startswith("SyntaxError")
+    assert "it's.py\", line 2" in result["reason"]
+
+
+def test_python_is_optional(bench):
+    missing = os.environ | {"FMHA_PYTHON": "absent-python"}
+    assert "set FMHA_PYTHON" in bench("--kernel", "fa3", *QUICK, env=missing, status=3).stderr
+    bench("--kernel", "*", *QUICK, "--dry-run", env=missing)
+
+
+def test_adapters_that_cannot_run_are_unsupported(bench):
+    results = bench.results("--kernel", "fa?,fl*,sdpa-cudnn", *SMALL, status=3)
+    assert [result["kernel"] for result in results] == ["fa2", "fa3", "fa4", "flex", "flashinfer", "sdpa-cudnn"]
