@@ -101,6 +101,7 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   const bool left_open =
       !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
   if (streams && left_open && fits()) pace_loads(config, work.units(tile_m) * splits, device);
+  config.direct = splits == 1 && config.key_warps == 1;  // again, as pacing may have left one warp
   if (fits()) return {config, splits};
 
   // Consumer cards have less than half the shared memory.

@@ -1,10 +1,7 @@
 #include "families/sm100_latent.hpp"
 
-#include <algorithm>
-
 #include "abi/sm100_latent.hpp"
 #include "families/attention_arguments.hpp"
-#include "families/decode_plan.hpp"
 #include "families/panel_maps.hpp"
 #include "families/work_list_plan.hpp"
 
@@ -13,20 +10,6 @@ namespace {
 
 using Config = abi::Sm100LatentConfig;
 using Params = abi::Sm100LatentParams;
-
-/// No Blackwell card has been timed, so these costs are sm90-latent's.
-WorkRules rules_for(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const double fill = std::min(static_cast<double>(packed_rows(problem)) / Config::kSide, 1.0);
-  return {.tile_rows = Config::kSide,
-          .block_keys = Config::kSide,
-          .workers = std::min(tuned(requested, "sms", device.sm_count), device.sm_count),
-          .splits = tuned(requested, "splits", 0),
-          .item_cost = 1,
-          .part_cost = fill,
-          .merge_cost = 2.5,
-          .merge_part_cost = 0.03 * fill,
-          .saturating_workers = device.sm_count};
-}
 
 abi::RowSource source_of(const TensorLayout& layout) { return {.row_bytes = global_tensor(layout).head_bytes}; }
 
@@ -58,7 +41,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   Config config{.operands = operands_of(problem), .stages = Config::kMostStages};
   while (config.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
   config.stages = tuned(requested, "stages", config.stages);
-  const WorkRules rules = rules_for(problem, requested, device);
+  const WorkRules rules = latent_rules(problem, Config::kSide, /*cluster=*/1, requested, device);
   const WorkSchedule schedule = schedule_work(problem, rules);
 
   Plan plan{.tuning = {{"stages", config.stages}}};
@@ -67,7 +50,8 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                         .shape = line_shape(schedule.workers, Config::kThreads, 1, config.shared_bytes()),
                         .arguments = {argument_of(problem)}},
                        offsetof(Params, work));
-  plan.tuning.insert({{"splits", rules.splits}, {"sms", rules.workers}});
+  plan.tuning["sms"] = rules.workers;
+  if (rules.splits > 0) plan.tuning["splits"] = rules.splits;
   return plan;
 }
 
@@ -80,7 +64,7 @@ Family sm100_latent() {
           .ran_on_hardware = false,
           .support = {.most_hd = 576, .most_hdv = 512, .lacks = {Feature::kTransposedV}},
           .axes = {{"stages", "buffers for 64 keys", 1, Config::kMostStages},
-                   {"splits", "parts that every tile is cut into; 0 cuts where it evens out the SMs", 0, 1024},
+                   {"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
                    {"sms", "the most SMs to use", 1, 1024}},
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};

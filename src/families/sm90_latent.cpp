@@ -20,22 +20,6 @@ int cluster_for(const Problem& problem) {
   return !problem.has_lists() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
 }
 
-WorkRules rules_for(const Problem& problem, const Config& config, const Tuning& requested, const DeviceSpec& device) {
-  const int64_t tile_rows = int64_t{config.cluster} * Config::kSide;
-  const int64_t rows = std::min(tile_rows, problem.group() * (problem.has_lists() ? 1 : problem.sq));
-  const double fill = static_cast<double>(rows) / Config::kSide;
-  const int sms = std::min(tuned(requested, "sms", device.sm_count), device.sm_count);
-  return {.tile_rows = static_cast<int>(tile_rows),
-          .block_keys = Config::kSide,
-          .workers = std::max(sms / config.cluster, 1),
-          .splits = tuned(requested, "splits", 0),
-          .item_cost = 1,
-          .part_cost = std::min(fill, 1.0),
-          .merge_cost = 2.5,
-          .merge_part_cost = 0.03 * fill,
-          .saturating_workers = device.sm_count * 2 / 3};
-}
-
 Argument argument_of(const Problem& problem) {
   const DeviceLayout layout = layout_of(problem);
   Argument argument = Argument::of(Params{.q = global_tensor(layout.q),
@@ -47,9 +31,7 @@ Argument argument_of(const Problem& problem) {
   argument.patches = {{offsetof(Params, k_map), stored_keys_map(problem, Config::kWarpRows)},
                       address_patch(offsetof(Params, q.address), "q"),
                       address_patch(offsetof(Params, k.address), "k")};
-  if (problem.is_paged()) argument.patches.push_back(address_patch(offsetof(Params, pages.table), "page_table"));
-  if (problem.has_lists())
-    argument.patches.push_back(address_patch(offsetof(Params, lists.indices.address), "indices"));
+  patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }
@@ -61,7 +43,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                       .stages = tuned(requested, "stages", 3),
                       .cluster = cluster,
                       .streams = tuned(requested, "streams", read_once) != 0};
-  const WorkRules rules = rules_for(problem, config, requested, device);
+  const WorkRules rules = latent_rules(problem, Config::kSide, config.cluster, requested, device);
   const WorkSchedule schedule = schedule_work(problem, rules);
 
   Plan plan{.tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}}};

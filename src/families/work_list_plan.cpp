@@ -5,6 +5,7 @@
 
 #include "abi/decode.hpp"
 #include "families/attention_arguments.hpp"
+#include "families/decode_plan.hpp"
 
 namespace fmha {
 namespace {
@@ -37,6 +38,22 @@ void add_merge(Plan& plan, const Problem& problem, const WorkSchedule& schedule,
 }
 
 }  // namespace
+
+WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuning& requested,
+                       const DeviceSpec& device) {
+  const int tile_rows = cluster * side;
+  const double fill = static_cast<double>(std::min<int64_t>(tile_rows, packed_rows(problem))) / side;
+  const int sms = std::min(tuned(requested, "sms", device.sm_count), device.sm_count);
+  return {.tile_rows = tile_rows,
+          .block_keys = side,
+          .workers = std::max(sms / cluster, 1),
+          .splits = tuned(requested, "splits", 0),
+          .item_cost = 1,
+          .part_cost = std::min(fill, 1.0),
+          .merge_cost = 2.5,
+          .merge_part_cost = 0.03 * fill,
+          .saturating_workers = device.sm_count * 2 / 3};
+}
 
 void add_scheduled_launch(Plan& plan, const Problem& problem, const WorkSchedule& schedule, Launch launch,
                           size_t offset_bytes) {

@@ -1,9 +1,15 @@
 #pragma once
 
 #include "families/work_list.hpp"
+#include "plan/device.hpp"
 #include "plan/plan.hpp"
 
 namespace fmha {
+
+/// For a kernel whose blocks take `side` rows through `side` keys at a time. It reads the axes `sms` and `splits`.
+/// The costs are those of sm90-latent on an H100.
+WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuning& requested,
+                       const DeviceSpec& device);
 
 /// Ends a plan with a launch that runs a schedule, and with the merge of its parts if it has any.
 /// The launch's first argument has an abi::WorkList at `offset_bytes`.

@@ -78,7 +78,7 @@ const std::vector<Combination> kCombinations{
       .sinks = true,
       .fp8_cache = true,
       .shared_kv = true},
-     {{"sm100-latent", {{"splits", 2}}}}},
+     {{"sm90-latent", {{"splits", 2}}}, {"sm100-latent", {{"splits", 2}}}}},
     {"SharedKv", {.sq = 3, .sk = 150, .hd = 128, .shared_kv = true}, {{"sm100-6warp", {{"p_in_shared", 1}}}}},
 };
 
