@@ -10,7 +10,7 @@ paths: dict[str, str] = {}
 texts: dict[str, str] = {}
 
 
-class Importer(importlib.abc.SourceLoader):  # type: ignore[misc]
+class Importer(importlib.abc.SourceLoader):
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         return importlib.util.spec_from_loader(name, self) if name in paths else None
 
