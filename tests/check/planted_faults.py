@@ -106,7 +106,7 @@ FAULTS = [
           {"load_constant_word(shape.scales + tensor * sizeof(float))":
            "load_constant_word(shape.scales + tensor * sizeof(float)) + 0x4afb0d & 0xff800000"}),
     Fault("-1 not masked", "gap-as-key", LISTS, {"mask_unnamed<Layout>(scores, named);": ""}),
-    Fault("-1 clamped to key 0", "gap-as-key", LISTS, {"? listed : kNoKey": "? listed : 0"}),
+    Fault("-1 clamped to key 0", "gap-as-key", LISTS, {"? int(listed) : kNoKey": "? int(listed) : 0"}),
     Fault("List of the first query", "wrong-list", LISTS,
           {"indices.row_address(batch, 0, position)": "indices.row_address(batch, 0, 0)"}),
     Fault("Window left out beside a list", "list-misapplied", f"{LISTS} --mask causal --window 30",
