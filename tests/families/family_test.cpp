@@ -7,6 +7,7 @@
 
 #include "compile/compiler.hpp"
 #include "compile/ptxas_report.hpp"
+#include "core/math.hpp"
 #include "core/parallel.hpp"
 
 namespace fmha {
@@ -42,6 +43,17 @@ TEST(Families, AutoFindsAKernelOnACardWithLittleSharedMemory) {
       ASSERT_TRUE(family) << family.why().reason;
       EXPECT_EQ((*family)->name, "sm80-attention");
     }
+}
+
+TEST(Families, DecodeKeepsAboutSevenMebibytesInFlightWhateverTheBatch) {
+  for (int64_t batch = 9; batch <= 66; ++batch) {
+    const Problem problem{.batch = batch, .heads = 32, .kv_heads = 8, .sk = 4096, .hd = 128, .hdv = 128};
+    const Tuning tuning = make_plan(*find_family("sm90-decode"), problem, {}, kH100)->tuning;
+    const int64_t blocks = batch * problem.kv_heads * tuning.at("splits");
+    const int64_t bytes = blocks * (tuning.at("stages") - 1) * tuning.at("tile_n") * 2 * (problem.hd + problem.hdv);
+    EXPECT_GT(bytes, 5 << 20) << batch;
+    EXPECT_TRUE(bytes < 9 << 20 || 10 * blocks >= 9 * round_up(blocks, kH100.sm_count)) << batch;
+  }
 }
 
 TEST(Families, RefusalsNameTheCause) {
@@ -106,7 +118,7 @@ std::vector<KernelSource> variants_on(const DeviceSpec& device, bool every_type_
 
 /// What `auto` takes for MLA, for head dim 512 with lists, and for fp8.
 std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
-  std::vector<KernelSource> sources;
+  std::set<KernelSource> sources;
   for (const Problem& problem :
        {Problem{.heads = 128, .sk = 4096, .hd = 576, .hdv = 512, .page_size = 64, .fp8_cache = true, .shared_kv = true},
         {.heads = 64,
@@ -120,8 +132,10 @@ std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
          .topk = 512},
         {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
         {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
-    sources.push_back(make_plan(**choose_family(problem, {}, device), problem, {}, device)->launches[0].kernel);
-  return sources;
+    for (const auto plan = make_plan(**choose_family(problem, {}, device), problem, {}, device);
+         const Launch& launch : plan->launches)
+      sources.insert(launch.kernel);
+  return {sources.begin(), sources.end()};
 }
 
 void expect_clean(const std::vector<KernelSource>& sources, int arch) {
@@ -134,7 +148,10 @@ void expect_clean(const std::vector<KernelSource>& sources, int arch) {
   });
 }
 
-TEST(NoSpillAndNoSerialisedMma, Sm90) { expect_clean(variants_on(kH100, true), 90); }
+TEST(NoSpillAndNoSerialisedMma, Sm90) {
+  expect_clean(variants_on(kH100, true), 90);
+  expect_clean(model_variants_on(kH100), 90);
+}
 
 TEST(NoSpillAndNoSerialisedMma, Sm80) {
   expect_clean(variants_on({.arch = 80, .sm_count = 108, .shared_bytes_per_block = 166912}, false), 80);
