@@ -64,46 +64,40 @@ FMHA_DEVICE void load_queries(const Params& params, const Share& share, SharedAd
   });
 }
 
-/// Copies the stages of K or V, one after the other. Pages and listed keys are looked up a stage early, so that no copy
-/// waits for them; each lane looks up a few of its warp's rows.
+/// Finds the rows of each stage of K or V in a paged cache or a list, as indices from the KV head's first row. It works
+/// a stage ahead, so that no copy waits for it, and each lane looks up a few of its warp's rows.
 template <SharedRows kMatrix>
-class KeyLoader {
+class RowFinder {
  public:
-  FMHA_DEVICE KeyLoader(const Params& params, const Share& share) : params_(params), share_(share) {
+  using Rows = Cover<kMatrix>;
+  using Found = Registers<int, Rows::kPasses>;  ///< kNoKey for none
+
+  FMHA_DEVICE RowFinder(const Params& params, const Share& share) : params_(params), share_(share) {
     look_up(share.key_begin);
   }
 
-  FMHA_DEVICE void load(SharedAddress to, const GlobalTensor& from, int first, int columns) {
-    if constexpr (kLooksUp) {
-      Registers<u64, kLookUps> addresses;  // 0 for none
+  /// For the stage from `first` on. Call it before the copies: behind them, an answer comes only after their bytes.
+  FMHA_DEVICE Found next(int first) {
+    Found found;
 #pragma unroll
-      for (int i = 0; i < kLookUps; ++i)
-        addresses[i] = places_[i].row == kNoKey ? 0 : from.row_address(places_[i].page, share_.kv_head, places_[i].row);
-      SourceRow rows[Rows::kPasses];
-#pragma unroll
-      for (int pass = 0; pass < Rows::kPasses; ++pass) {
-        const int index = pass * kWarpRows;
-        const u64 address =
-            from_lane(addresses[index / kWarpThreads], index % kWarpThreads + cover_.first_row % kWarpRows);
-        rows[pass] = {address != 0 ? address : from.address, address != 0};
-      }
-      look_up(first + kConfig.tile_n);  // behind the copies, its answer would come only after their bytes
-      cover_.copy(to, columns, [&](int pass) { return rows[pass]; });
-    } else {
-      cover_.copy(to, share_.key_end - first, columns, from.row_address(share_.batch, share_.kv_head, first),
-                  from.row_bytes);
+    for (int pass = 0; pass < Rows::kPasses; ++pass) {
+      const int index = pass * kWarpRows;
+      const KeyPlace place = places_[index / kWarpThreads];
+      const int row =
+          kOperands.paged && place.row != kNoKey ? place.page * params_.pages.size.value + place.row : place.row;
+      found[pass] = from_lane(row, index % kWarpThreads + lane_index() / Rows::lanes_per_row());
     }
+    look_up(first + kConfig.tile_n);
+    return found;
   }
 
  private:
-  using Rows = Cover<kMatrix>;
-  static constexpr bool kLooksUp = kOperands.paged || kOperands.lists;
   static constexpr int kWarpRows = kWarpThreads / Rows::lanes_per_row();  ///< in one pass
   static constexpr int kLookUps = divide_up(Rows::kPasses * kWarpRows, kWarpThreads);
 
   FMHA_DEVICE void look_up(int first) {
 #pragma unroll
-    for (int i = 0; kLooksUp && i < kLookUps; ++i) {
+    for (int i = 0; i < kLookUps; ++i) {
       const u32 index = i * kWarpThreads + lane_index();
       const int row = index / kWarpRows * Rows::kRowStep + threadIdx.x / kWarpThreads * kWarpRows + index % kWarpRows;
       const int key = row < kMatrix.rows ? share_.key_in(first + row) : kNoKey;
@@ -114,37 +108,69 @@ class KeyLoader {
 
   const Params& params_;
   const Share& share_;
-  Rows cover_;
   Registers<KeyPlace, kLookUps> places_;
 };
 
 class StageLoader {
  public:
   FMHA_DEVICE StageLoader(const Params& params, const Share& share)
-      : params_(params), share_(share), keys_(params, share), values_(params, share) {}
+      : params_(params), share_(share), key_rows_(params, share), value_rows_(params, share) {}
 
   /// Starts the copy of the next stage of K and V, from `key` on, if the split reaches that far; and closes a group.
   FMHA_DEVICE void load(SharedAddress stage, int key) {
     if (key < share_.key_end) {
-      keys_.load(stage, params_.k, key, kOperands.hd);
-      const SharedAddress values = stage + kConfig.v_offset();
-      if constexpr (kOperands.v_transposed)
-        Cover<kV>().copy(values, kOperands.hdv, share_.key_end - key,
-                         params_.v.row_address(share_.batch, share_.kv_head, 0) + i64{key} * kV.element_bytes,
-                         params_.v.row_bytes);
-      else if constexpr (!kOperands.shared_kv)
-        values_.load(values, params_.v, key, kOperands.hdv);
+      if constexpr (kOperands.paged || kOperands.lists)
+        load_scattered(stage, key);
+      else
+        load_contiguous(stage, key);
     }
     cp_async_commit();
   }
 
  private:
-  static constexpr SharedRows kV = kConfig.v();
+  static constexpr SharedRows kK = kConfig.k(), kV = kConfig.v();
+
+  FMHA_DEVICE void load_contiguous(SharedAddress stage, int key) const {
+    const auto row = [&](const GlobalTensor& of, int index) {
+      return of.row_address(share_.batch, share_.kv_head, index);
+    };
+    const int keys = share_.key_end - key;
+    const SharedAddress values = stage + kConfig.v_offset();
+    Cover<kK>().copy(stage, keys, kOperands.hd, row(params_.k, key), params_.k.row_bytes);
+    if constexpr (kOperands.v_transposed)
+      Cover<kV>().copy(values, kOperands.hdv, keys, row(params_.v, 0) + i64{key} * kV.element_bytes,
+                       params_.v.row_bytes);
+    else if constexpr (!kOperands.shared_kv)
+      Cover<kV>().copy(values, keys, kOperands.hdv, row(params_.v, key), params_.v.row_bytes);
+  }
+
+  FMHA_DEVICE void load_scattered(SharedAddress stage, int key) {
+    const auto keys = key_rows_.next(key);
+    if constexpr (Cover<kK>::lanes_per_row() == Cover<kV>::lanes_per_row())
+      gather_both(stage, keys, keys);
+    else
+      gather_both(stage, keys, value_rows_.next(key));
+  }
+
+  template <class KeyRows, class ValueRows>
+  FMHA_DEVICE void gather_both(SharedAddress stage, const KeyRows& keys, const ValueRows& values) const {
+    gather<kK>(stage, params_.k, kOperands.hd, keys);
+    if constexpr (!kOperands.shared_kv) gather<kV>(stage + kConfig.v_offset(), params_.v, kOperands.hdv, values);
+  }
+
+  template <SharedRows kMatrix, class Found>
+  FMHA_DEVICE void gather(SharedAddress to, const GlobalTensor& from, int columns, const Found& rows) const {
+    const u64 first = from.row_address(kOperands.paged ? 0 : share_.batch, share_.kv_head, 0);
+    Cover<kMatrix>().copy(to, columns, [&](int pass) {
+      return SourceRow{first + u64{u32(greatest(rows[pass], 0))} * u32(from.row_bytes), rows[pass] != kNoKey};
+    });
+  }
 
   const Params& params_;
   const Share& share_;
-  KeyLoader<kConfig.k()> keys_;
-  KeyLoader<kV> values_;
+  // Unused, and so no code, unless the rows are scattered:
+  RowFinder<kK> key_rows_;
+  RowFinder<kV> value_rows_;
 };
 
 /// The first copies of a transposed V may begin a few keys before the window, where there can be NaN.

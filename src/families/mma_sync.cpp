@@ -22,10 +22,10 @@ constexpr int kLeastStreamingSteps = 8;
 
 bool is_wide(const Problem& problem) { return std::max(problem.hd, problem.hdv) > kMaxWarpColumns; }
 
-/// Four leave each warp room to keep its part of Q in registers.
+/// Four leave each warp room to keep its part of Q in registers. Widening fp8 gains more from warps along the keys.
 int column_warps_for(const Problem& problem, int tile_m) {
   if (!is_wide(problem)) return 1;
-  return tile_m <= 2 * Config::kMmaSide ? 4 : 2;
+  return tile_m <= 2 * Config::kMmaSide && !problem.has_scales() ? 4 : 2;
 }
 
 /// Few rows: the warps share out the keys.

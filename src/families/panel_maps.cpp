@@ -103,7 +103,7 @@ int key_box_rows(const Problem& problem, int keys) {
 }
 
 bool has_small_boxes(const Problem& problem) {
-  constexpr int kLeastRows = 8;
+  constexpr int kLeastRows = 4;
   return key_box_rows(problem, kLeastRows) < kLeastRows;
 }
 

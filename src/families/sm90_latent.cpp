@@ -5,6 +5,7 @@
 #include "abi/latent.hpp"
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
+#include "families/decode_plan.hpp"
 #include "families/panel_maps.hpp"
 #include "families/work_list_plan.hpp"
 
@@ -43,6 +44,8 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                       .stages = tuned(requested, "stages", 3),
                       .cluster = cluster,
                       .streams = tuned(requested, "streams", read_once) != 0};
+  if (problem.fp8_cache && config.stages < 3)
+    return unsupported("sm90-latent needs at least 3 stages for an fp8 cache");
   const WorkRules rules = latent_rules(problem, Config::kSide, config.cluster, requested, device);
   const WorkSchedule schedule = schedule_work(problem, rules);
 
@@ -56,6 +59,11 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   plan.tuning["sms"] = int64_t{rules.workers} * config.cluster;
   if (rules.splits > 0) plan.tuning["splits"] = rules.splits;
   return plan;
+}
+
+/// It widens an fp8 cache in shared memory, which does not pay for rows that one warp of mma.sync can hold.
+int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
+  return problem.fp8_cache && packed_rows(problem) <= Config::kWarpRows ? 0 : 3;
 }
 
 }  // namespace
@@ -74,7 +82,7 @@ Family sm90_latent() {
                    {"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
                    {"sms", "the most SMs to use", 1, 1024}},
           .plan = plan,
-          .suitability = [](const Problem&, const DeviceSpec&) { return 3; }};
+          .suitability = suitability};
 }
 
 }  // namespace fmha

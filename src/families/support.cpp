@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/text.hpp"
+#include "problem/layout.hpp"
 
 namespace fmha {
 namespace {
@@ -60,6 +61,8 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
                          name_of(problem.kv_dtype()), multiple, dim);
   if (std::max({problem.sk, problem.topk, problem.batch * problem.heads * problem.sq}) > kMostRows)
     return unsupported("the built-in kernels take at most {} keys, and as many query rows in all", kMostRows);
+  if (problem.is_paged() && pool_pages(problem) * problem.page_size > INT32_MAX)
+    return unsupported("the built-in kernels take a paged cache of at most {} keys in all", INT32_MAX);
   if (const double scale = problem.softmax_scale(); !(scale >= kLeastScale && scale <= kMostScale))
     return unsupported("the built-in kernels take a scale from {} to {}, not {}", kLeastScale, kMostScale, scale);
   if (problem.has_lists() && problem.v_layout == VLayout::kTransposed)

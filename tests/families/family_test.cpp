@@ -30,8 +30,8 @@ TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
 }
 
 TEST(Families, AutoLeavesTmaWherePagesAreTiny) {
-  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 24}, {}, kH100))->name, "sm90-prefill");
-  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 20}, {}, kH100))->name, "sm80-attention");
+  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 20}, {}, kH100))->name, "sm90-prefill");
+  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 18}, {}, kH100))->name, "sm80-attention");
 }
 
 TEST(Families, AutoFindsAKernelOnACardWithLittleSharedMemory) {

@@ -16,7 +16,7 @@ namespace fmha::latent {
 class Loader {
  public:
   FMHA_DEVICE Loader(const Params& params, Shared shared, int half, int warp)
-      : params_(params), shared_(shared), half_(half), warp_(warp), items_(params) {}
+      : params_(params), shared_(shared), half_(half), warp_(warp), items_(params), narrow_(shared.keys()) {}
 
   /// Finds out where the next rows lie, which takes time and needs no free stage.
   FMHA_DEVICE void look_ahead() {
@@ -34,7 +34,7 @@ class Loader {
     }
     place_ = place_of(params_.pages, rows.batch, greatest(key, 0));
     if (key == kNoKey) place_.row = kNoKey;
-    if constexpr (kWidens) prefetch_own_row();  // the warp will wait for it
+    if constexpr (kWidens || kOperands.lists) prefetch_own_row();
   }
 
   /// `ring` is this half's, and has the stage's last use behind it.
@@ -50,6 +50,14 @@ class Loader {
       copy_rows<kOperands.kv_element>(ring, own_key_address());
     }
     step();
+  }
+
+  /// With an fp8 cache, the stage of the last `fill` is not full until this has run.
+  FMHA_DEVICE void widen() {
+    if (!kWidens || !has_narrow_) return;
+    widen_own_chunks(narrow_);
+    arrive(narrow_);
+    has_narrow_ = false;
   }
 
  private:
@@ -108,15 +116,15 @@ class Loader {
     return place_.row != kNoKey ? params_.k.row_address(place_.page, items_.rows().kv_head, place_.row) : 0;
   }
 
-  /// Two lanes have each row, and take its lines in turn.
+  /// Scattered rows take longer to come than a stage can wait. Two lanes have each row, and take its lines in turn.
   FMHA_DEVICE void prefetch_own_row() const {
-    constexpr int kLineBytes = 128;
+    constexpr int kLineBytes = 128, kPanelBytes = Panels::kColumns * bytes_of(kOperands.kv_element);
     const u64 address = own_key_address();
 #pragma unroll
-    for (int pair = 0; pair < kMostPanels * Panels::kColumns; pair += 2 * kLineBytes) {
+    for (int pair = 0; pair < kMostPanels * kPanelBytes; pair += 2 * kLineBytes) {
       const int byte = pair + lane_index_afresh() / kWarpRows * kLineBytes;
-      if (address != 0 && byte < panels() * Panels::kColumns)
-        prefetch_to_l2(address + half_ * kConfig.half_columns() + byte);
+      if (address != 0 && byte < panels() * kPanelBytes)
+        prefetch_to_l2(address + half_ * kHalfPanels * kPanelBytes + byte);
     }
   }
 
@@ -135,8 +143,9 @@ class Loader {
 
   /// Each lane gives the address of its `own_row()`, or 0 for a row of zeros.
   template <Element kSource>
-  FMHA_DEVICE void copy_rows(const StageRing& ring, u64 own_address) const {
-    const u32 present = lanes_where(own_address != 0);
+  FMHA_DEVICE void copy_rows(const StageRing& ring, u64 own_address) {
+    if (const u32 present = lanes_where(own_address != 0); kOperands.lists && half_ == 1 && elect_one())
+      store_shared(shared_.present(ring, warp_), __uint_as_float(present));
     for_own_chunks<kSource>(ring, [&](int row, int column, SharedAddress to) {
       const u64 address = from_lane(own_address, row);
       const u64 from =
@@ -147,14 +156,18 @@ class Loader {
           cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Panels::kColumns * bytes_of(kSource),
                       address != 0 ? kChunkBytes : 0);
     });
-    if constexpr (kSource == kElement)
+    if constexpr (kSource == kElement) {
       ring.full().await_own_copies();
-    else
-      widen_own_chunks(ring);
+      arrive(ring);
+    } else {
+      narrow_ = ring;
+      has_narrow_ = true;
+    }
+  }
+
+  FMHA_DEVICE static void arrive(const StageRing& ring) {
     __syncwarp();
-    if (!elect_one()) return;
-    if (kOperands.lists && half_ == 1) store_shared(shared_.present(ring, warp_), __uint_as_float(present));
-    ring.full().arrive();
+    if (elect_one()) ring.full().arrive();
   }
 
   /// Each has landed where the first half of its values belongs.
@@ -182,6 +195,8 @@ class Loader {
   int half_;
   int warp_;
   Items items_;
+  StageRing narrow_;  ///< the stage that holds fp8, if one does
+  bool has_narrow_ = false;
   int block_ = kQueries;  ///< the next to load
   bool is_box_ = false;
   KeyPlace place_{};  ///< of this lane's key

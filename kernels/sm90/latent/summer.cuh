@@ -23,10 +23,10 @@ class Summer {
 #pragma unroll 1
     for (int stage = 0; stage < kConfig.stages; ++stage, ahead.advance()) {
       loader_.look_ahead();
+      loader_.widen();
       loader_.fill(ahead);
     }
-    begin_stage();
-    end_stage();
+    pass_queries();
 
     for (Items::Blocks blocks; (blocks = items_.blocks()).end > 0; items_.next()) {
       Output output;
@@ -38,8 +38,7 @@ class Summer {
         add_values(output, block > blocks.begin);
         end_stage();
       }
-      const PerRow<QuadLayout> inverse_sums = begin_stage();  // they come with the next Q
-      end_stage();
+      const PerRow<QuadLayout> inverse_sums = pass_queries();
       if (const int part = items_.blocks().part; part < 0)
         store_result(output, inverse_sums);
       else
@@ -62,6 +61,14 @@ class Summer {
             load_shared_float(shared_.factor(keys_, row_in_block(1)))};
   }
 
+  /// Returns the inverse sums of the item before, which come with a stage of Q.
+  FMHA_DEVICE PerRow<QuadLayout> pass_queries() {
+    const PerRow<QuadLayout> inverse_sums = begin_stage();
+    loader_.widen();
+    end_stage();
+    return inverse_sums;
+  }
+
   FMHA_DEVICE void end_stage() {
     __syncwarp();
     if (half_ == 0) keys_.beside(1).release<kConfig.cluster>();
@@ -70,7 +77,7 @@ class Summer {
     loader_.fill(again);
   }
 
-  FMHA_DEVICE void add_values(Output& output, bool accumulate) const {
+  FMHA_DEVICE void add_values(Output& output, bool accumulate) {
     const u32 stage = keys_.stage() * kStage.bytes();
     const MatrixDescriptor probs = MatrixDescriptor::k_major(shared_.base + kConfig.probs_offset()).advanced(stage);
     const MatrixDescriptor values =
@@ -81,6 +88,7 @@ class Summer {
       wgmma<kElement, Major::kMn>(output, step_along_rows(probs, kStage, step), step_along_keys(values, kStage, step),
                                   accumulate || step > 0);
     wgmma_commit();
+    loader_.widen();
     wgmma_wait<0>(output);
   }
 
