@@ -44,7 +44,7 @@ class Carry {
   static constexpr float kDeepestLog2 = 24;
 
   FMHA_DEVICE SharedAddress address(int vector) const {
-    return memory_ + (vector * kWarpThreads + lane_index()) * sizeof(Floats4);
+    return memory_ + (vector * kWarpThreads + lane_index_afresh()) * sizeof(Floats4);
   }
 
   /// Returns the highest reference of each row so far.
