@@ -61,6 +61,7 @@ Command run_command();
 Command compare_command();
 Command report_command();
 Command check_command();
+Command tune_command();
 Command new_command();
 Command export_command();
 Command exec_command();

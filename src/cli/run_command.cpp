@@ -12,6 +12,8 @@
 #include "compile/compiler.hpp"
 #include "config/config_file.hpp"
 #include "config/expand.hpp"
+#include "config/kernel_file.hpp"
+#include "core/file.hpp"
 #include "core/text.hpp"
 #include "plugins/naming.hpp"
 #include "report/terminal.hpp"
@@ -36,6 +38,7 @@ struct SweepRequest {
   SessionOptions session;
   SourceFiles sources;
   Plugins plugins;
+  std::vector<TuningTable> tables;
   std::vector<std::string> filters;
   int64_t shard = 1;
   int64_t shards = 1;
@@ -65,6 +68,22 @@ void check_candidates(const std::vector<Settings>& sources, SweepRequest& reques
   for (const auto& [name, plugin] : request.plugins) request.session.starts_slowly |= plugin->starts_slowly();
 }
 
+/// The user's own comes first.
+std::vector<TuningTable> read_tables(const std::string& choice) {
+  if (choice == kNoTables) return {};
+  std::vector<TuningTable> tables = builtin_tables();
+  if (!choice.empty()) tables.insert(tables.begin(), TuningTable::parse(read_file(choice), choice));
+  return tables;
+}
+
+void record_table(const std::string& choice, const SweepRequest& request, Report& report) {
+  if (choice.empty()) return;
+  report.method["tuning-table"] = choice == kNoTables ? choice : std::filesystem::absolute(choice).string();
+  if (choice != kNoTables && !request.tables.front().holds_for(report.environment.devices.front()))
+    throw InputError("--tuning-table: {} is for {}, and this is {}: make one with 'fmha-bench tune'", choice,
+                     request.tables.front().device.name, report.device_name());
+}
+
 SweepRequest read_request(const Arguments& arguments) {
   const Config config = config_of(arguments);
   const Settings flags = settings_of(arguments);
@@ -88,6 +107,7 @@ SweepRequest read_request(const Arguments& arguments) {
 
   const Setting* folder = arguments.find("kernel-dir");
   request.sources = folder != nullptr ? sources_from(folder->only()) : embedded_sources();
+  request.tables = read_tables(arguments.text("tuning-table"));
   if (const Setting* filters = arguments.find("filter")) request.filters = filters->words();
   if (const Setting* shard = arguments.find("shard")) read_shard(*shard, request);
   if (const Setting* baseline = arguments.find("baseline")) request.baseline = read_report(baseline->only());
@@ -109,7 +129,8 @@ void require_peer(const SweepRequest& request, const Session& session) {
 }
 
 std::vector<Batch> select_batches(const SweepRequest& request, const Session& session, Report& report) {
-  std::vector<Batch> batches = line_up(request.products, session.device(), session.why_no_peer(), request.plugins);
+  std::vector<Batch> batches =
+      line_up(request.products, session.device(), session.why_no_peer(), request.plugins, request.tables);
   const std::string example = batches.front().front().id;
   filter(batches, request.filters);
   if (batches.empty()) throw InputError("--filter matches no id; ids look like {}", example);
@@ -161,8 +182,11 @@ Exit conclude(const Report& report, const SweepRequest& request, const Destinati
 Exit run(const Arguments& arguments) {
   const SweepRequest request = read_request(arguments);
   std::vector<std::string> other_files = arguments.operands;
-  other_files.insert(other_files.end(), {request.run.load_path, request.run.dump_path,
-                                         request.session.simulator.trace_path, arguments.text("baseline")});
+  other_files.insert(other_files.end(),
+                     {request.run.load_path, request.run.dump_path, request.session.simulator.trace_path,
+                      arguments.text("baseline"), arguments.text("tuning-table")});
+  for (const auto& [name, plugin] : request.plugins)
+    if (const std::optional<KernelFile> file = KernelFile::parse(plugin->request())) other_files.push_back(file->path);
   const Destinations destinations(arguments, other_files);
 
   Session session(request.session, [&](std::shared_ptr<Device> device) {
@@ -173,6 +197,7 @@ Exit run(const Arguments& arguments) {
   Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
   if (const Setting* folder = arguments.find("kernel-dir"))
     report.method["kernel-dir"] = std::filesystem::absolute(folder->only());
+  record_table(arguments.text("tuning-table"), request, report);
   if (session.device().simulated) add_simulator_flags(arguments, report.method);
   if (request.baseline) require_comparable(*request.baseline, report, request.gate);
 
@@ -204,6 +229,8 @@ Command run_command() {
   const std::string group = "Execution";
   const Flags own{
       {"kernel-dir", "DIR", "Compile the built-in kernels from an edited copy of kernels/", "Kernels"},
+      {"tuning-table", "FILE|none", "A table from 'tune' to use before the built-in ones, or no table at all",
+       "Kernels"},
       {"dump", "FILE", "Write the inputs and outputs as safetensors", "Check"},
       {"shrink", "", "Reduce a failure to the smallest case that still fails, and print its command", "Check"},
       {"profile", "", "Launch once, inside the NVTX range 'fmha-bench', for Nsight", group},

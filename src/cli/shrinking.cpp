@@ -47,7 +47,7 @@ Result smallest_like(const Result& failure, Session& session, const Plugins& plu
     session.run(std::move(batches), {finished, [&] { return !interrupt.has_fired(); }});
     return alike;
   };
-  shrink({failure.problem.value(), failure.request.tuning}, fails);
+  shrink({failure.problem.value(), failure.request.for_planner()}, fails);
   return smallest;
 }
 
@@ -76,6 +76,7 @@ void shrink_failures(Report& report, RunOptions options, SessionOptions where, c
     Method method = report.method;
     if (const std::string inputs = failing_inputs(smallest); !inputs.empty() && inputs != "timed")
       method["inputs"] = inputs;
+    if (!failure->request.from_table.empty() && smallest.request.from_table.empty()) method["tuning-table"] = kNoTables;
     failure->shrunk = repro_command(smallest, method);
   }
 }

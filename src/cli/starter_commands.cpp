@@ -79,12 +79,13 @@ Exit run_export(const Arguments& arguments) {
   const std::string kernel = kernels_named(product.kernels).front();
   if (kernel == kPeerKernel) product.kernels.fail("only a built-in kernel has a source to export");
   const DeviceSpec device = device_for(kernel, settings, arguments);
-  const Result planned = line_up({product}, device, "").front().front();
+  const Result planned = line_up({product}, device, "", {}, builtin_tables()).front().front();
   if (planned.status == Status::kUnsupported)
     throw InputError("{} cannot run this: {}", planned.kernel, planned.reason);
 
   const Problem& problem = product.problems.front();
-  const OrUnsupported<Plan> plan = make_plan(*find_family(planned.kernel), problem, planned.request.tuning, device);
+  const OrUnsupported<Plan> plan =
+      make_plan(*find_family(planned.kernel), problem, planned.request.for_planner(), device);
   write_folder(arguments, exported_files(planned.kernel, *plan, problem, device.arch));
   std::vector<std::string> words = flags_for(problem);
   words.insert(words.end(),

@@ -20,11 +20,16 @@ constexpr int64_t kColdL2s = 2;        // the other sets fill the L2 this many t
 constexpr int64_t kStreamingL2s = 16;  // a set this large evicts itself
 constexpr int64_t kMaxInputSets = 512;
 constexpr int64_t kMaxCallsPerGraph = 1024;
-constexpr size_t kMinSamples = 7;
 constexpr size_t kSamplesPerCardReading = 4;
 
-constexpr double kBurstUs = 2'000;
-constexpr double kRestPerBurst = 10;
+struct Pace {
+  double burst_us;
+  double rest_per_burst;
+  size_t least_samples;
+};
+
+constexpr Pace kMeasuring{.burst_us = 2'000, .rest_per_burst = 10, .least_samples = 7};
+constexpr Pace kScreening{.burst_us = 500, .rest_per_burst = 2, .least_samples = 3};
 constexpr double kMaxRestUs = 50'000;
 
 // Under sustained load the power limit sets the clock for whichever kernel runs, and takes a while to settle.
@@ -55,8 +60,8 @@ struct Rotation {
   bool stays_cold;  ///< the sets alone keep each other out of the L2, so a graph may go round more than once
 };
 
-int64_t calls_per_graph(double call_us, const Rotation& rotation, const TimingOptions& options) {
-  const int64_t per_burst = std::clamp<int64_t>(std::llround(kBurstUs / call_us), 1, kMaxCallsPerGraph);
+int64_t calls_per_graph(double call_us, const Rotation& rotation, const TimingOptions& options, const Pace& pace) {
+  const int64_t per_burst = std::clamp<int64_t>(std::llround(pace.burst_us / call_us), 1, kMaxCallsPerGraph);
   if (options.cache == CacheMode::kCold && !rotation.stays_cold) return std::min(per_burst, rotation.sets);
   // Sustained replays follow each other with no eviction between, so each must end on a whole rotation.
   return options.duty == Duty::kSustained ? round_up(per_burst, rotation.sets) : per_burst;
@@ -65,11 +70,13 @@ int64_t calls_per_graph(double call_us, const Rotation& rotation, const TimingOp
 /// One candidate's graph and samples.
 class Series {
  public:
-  Series(Gpu& gpu, Stopwatch& stopwatch, const TimedCall& call, const Rotation& rotation, const TimingOptions& options)
+  Series(Gpu& gpu, Stopwatch& stopwatch, const TimedCall& call, const Rotation& rotation, const TimingOptions& options,
+         const Pace& pace)
       : stopwatch_(stopwatch),
+        pace_(pace),
         monitor_(gpu.pci_bus_id()),
         call_us_(estimate_call_us(gpu, stopwatch, call)),
-        calls_(calls_per_graph(call_us_, rotation, options)),
+        calls_(calls_per_graph(call_us_, rotation, options, pace)),
         graph_(gpu,
                [&] {
                  for (int64_t i = 0; i < calls_; ++i) call(i % rotation.sets);
@@ -104,7 +111,7 @@ class Series {
   }
 
   bool precise(double precision) const {
-    return timing_.samples_us.size() >= kMinSamples && estimate_median(timing_.samples_us).within(precision);
+    return timing_.samples_us.size() >= pace_.least_samples && estimate_median(timing_.samples_us).within(precision);
   }
 
   Timing result(double precision) const {
@@ -118,8 +125,8 @@ class Series {
     return timing;
   }
 
-  static void rest_after(double burst_us) {
-    std::this_thread::sleep_for(Microseconds(std::min(kRestPerBurst * burst_us, kMaxRestUs)));
+  void rest_after(double burst_us) const {
+    std::this_thread::sleep_for(Microseconds(std::min(pace_.rest_per_burst * burst_us, kMaxRestUs)));
   }
 
  private:
@@ -128,6 +135,7 @@ class Series {
   }
 
   Stopwatch& stopwatch_;
+  Pace pace_;
   CardMonitor monitor_;
   double call_us_;
   int64_t calls_;  ///< in the graph
@@ -136,15 +144,9 @@ class Series {
   Timing timing_;
 };
 
-}  // namespace
-
-int64_t input_sets_for(int64_t touched_bytes, const TimingOptions& options, const DeviceSpec& device) {
-  if (options.cache == CacheMode::kWarm) return 1;
-  return std::min(sets_to_stay_cold(touched_bytes, device), kMaxInputSets);
-}
-
-std::vector<Timing> time_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
-                               const TimingOptions& options, const std::function<void(size_t)>& starting) {
+std::vector<Timing> time_at(const Pace& pace, Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets,
+                            int64_t touched_bytes, const TimingOptions& options,
+                            const std::function<void(size_t)>& starting) {
   if (calls.empty()) return {};
   const Rotation rotation{input_sets, input_sets >= sets_to_stay_cold(touched_bytes, gpu.spec())};
   Stopwatch stopwatch(gpu);
@@ -152,19 +154,20 @@ std::vector<Timing> time_calls(Gpu& gpu, std::span<const TimedCall> calls, int64
   all.reserve(calls.size());
   for (size_t i = 0; i < calls.size(); ++i) {
     starting(i);
-    all.emplace_back(gpu, stopwatch, calls[i], rotation, options);
+    all.emplace_back(gpu, stopwatch, calls[i], rotation, options, pace);
     stopwatch.start();
     all.back().run_for(options.duty == Duty::kSustained && i + 1 == calls.size() ? kHeatUs : 0);
     stopwatch.stop();
     const double warm_up_us = stopwatch.elapsed_us();
-    if (options.duty == Duty::kBurst) Series::rest_after(warm_up_us);
+    if (options.duty == Duty::kBurst) all.back().rest_after(warm_up_us);
   }
 
   const Clock::time_point start = Clock::now();
   const double budget_us = 1e6 * options.max_seconds * static_cast<double>(calls.size());
   const auto precise = [&](const Series& series) { return series.precise(options.precision); };
   for (size_t round = 0;
-       round < kMinSamples || (!std::ranges::all_of(all, precise) && microseconds_since(start) < budget_us); ++round) {
+       round < pace.least_samples || (!std::ranges::all_of(all, precise) && microseconds_since(start) < budget_us);
+       ++round) {
     for (size_t turn = 0; turn < all.size(); ++turn) {
       const size_t i = (turn + round) % all.size();  // no candidate is always first
       starting(i);
@@ -176,6 +179,24 @@ std::vector<Timing> time_calls(Gpu& gpu, std::span<const TimedCall> calls, int64
   timings.reserve(all.size());
   for (const Series& series : all) timings.push_back(series.result(options.precision));
   return timings;
+}
+
+}  // namespace
+
+int64_t input_sets_for(int64_t touched_bytes, const TimingOptions& options, const DeviceSpec& device) {
+  if (options.cache == CacheMode::kWarm) return 1;
+  return std::min(sets_to_stay_cold(touched_bytes, device), kMaxInputSets);
+}
+
+std::vector<Timing> time_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
+                               const TimingOptions& options, const std::function<void(size_t)>& starting) {
+  return time_at(kMeasuring, gpu, calls, input_sets, touched_bytes, options, starting);
+}
+
+std::vector<Timing> screen_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
+                                 const TimingOptions& options, const std::function<void(size_t)>& starting) {
+  return time_at(kScreening, gpu, calls, input_sets, touched_bytes, {.cache = options.cache, .max_seconds = 0},
+                 starting);
 }
 
 }  // namespace fmha

@@ -21,4 +21,8 @@ int64_t input_sets_for(int64_t touched_bytes, const TimingOptions& options, cons
 std::vector<Timing> time_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
                                const TimingOptions& options, const std::function<void(size_t)>& starting);
 
+/// The same from a few short bursts: good enough to rank many calls, and not to report.
+std::vector<Timing> screen_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
+                                 const TimingOptions& options, const std::function<void(size_t)>& starting);
+
 }  // namespace fmha

@@ -19,6 +19,8 @@ std::set<std::string> CodePlugin::tuning_axes() const {
       for (const std::string& name : traits_with_no_device().tuning_axes())
         Message{.kind = kFinished, .text = name}.send(channel);
       Message{kDone}.send(channel);
+    } catch (const Refusal&) {
+      Message{kDone}.send(channel);  // its results will say why
     } catch (const std::exception& error) {
       Message{.kind = kThrew, .text = error.what()}.send(channel);
     }

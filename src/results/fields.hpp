@@ -40,6 +40,7 @@ void fields(Request& request, auto& field) {
   field("kernel", request.kernel);
   field("tuning", request.tuning);
   field("position", request.position);
+  field("from_table", request.from_table);
 }
 
 void fields(Element& element, auto& field) {

@@ -41,7 +41,9 @@ struct Request {
   std::string kernel;  ///< "auto", or the kernel's name
   Tuning tuning;
   int64_t position = 0;  ///< in the whole sweep, whichever shard ran it
+  Tuning from_table;     ///< where `tuning` is empty: what a tuning table has for the problem
 
+  const Tuning& for_planner() const { return tuning.empty() ? from_table : tuning; }
   bool operator==(const Request&) const = default;
 };
 

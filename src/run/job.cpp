@@ -28,10 +28,10 @@ class Contest {
     if (unfinished_.empty()) return;
 
     Bench bench(job_.problem, options_, device_, events_, tools_);
-    if (options_.load_path.empty())
-      check_patterns(bench);
-    else
+    if (!options_.load_path.empty())
       check_file(bench);
+    else if (!options_.screening || timing_gpu_ == nullptr)
+      check_patterns(bench);
     finish_unless(&Contestant::passing);
     if (timing_gpu_ != nullptr) time_contestants(bench, *timing_gpu_, unfinished_);
     for (Contestant* contestant : unfinished_) finish(*contestant);

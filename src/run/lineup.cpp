@@ -18,27 +18,23 @@
 namespace fmha {
 namespace {
 
-std::set<std::string> family_axes() {
-  std::set<std::string> names;
-  for (const Family& family : families())
-    for (const TuningAxis& axis : family.axes) names.emplace(axis.name);
-  return names;
-}
-
 void mark_unsupported(Result& blank, const std::string& reason) {
   blank.status = Status::kUnsupported;
   blank.reason = reason;
 }
 
 Result blank_for(const Problem& problem, const Request& request, const DeviceSpec& device,
-                 const std::string& why_no_peer, const Plugins& plugins) {
+                 const std::string& why_no_peer, const Plugins& plugins, const std::optional<Variant>& tabled) {
   Result blank{.problem = problem,
                .kernel = request.kernel,
                .tuning = request.tuning,
                .request = request,
                .device = device.id,
                .work = work_of(problem)};
-  if (request.kernel == kAutoKernel) {
+  if (tabled && request.tuning.empty() && (request.kernel == kAutoKernel || request.kernel == tabled->kernel)) {
+    blank.kernel = tabled->kernel;
+    blank.request.from_table = tabled->tuning;
+  } else if (request.kernel == kAutoKernel) {
     if (const OrUnsupported<const Family*> chosen = choose_family(problem, request.tuning, device))
       blank.kernel = (*chosen)->name;
     else
@@ -54,7 +50,7 @@ Result blank_for(const Problem& problem, const Request& request, const DeviceSpe
     blank.request.kernel = plugin->second->request();
     foresee(plugin->second->preview(problem, request.tuning, device));
   } else if (const Family* family = find_family(blank.kernel)) {
-    foresee(make_plan(*family, problem, request.tuning, device));
+    foresee(make_plan(*family, problem, blank.request.for_planner(), device));
   } else if (blank.kernel == kPeerKernel && !why_no_peer.empty()) {
     mark_unsupported(blank, why_no_peer);
   }
@@ -92,6 +88,13 @@ OrUnsupported<Alternatives> candidates_from(const SourceFiles& sources, const De
 }
 
 }  // namespace
+
+std::set<std::string> family_axes() {
+  std::set<std::string> names;
+  for (const Family& family : families())
+    for (const TuningAxis& axis : family.axes) names.emplace(axis.name);
+  return names;
+}
 
 std::vector<std::string> builtin_kernels() {
   std::vector<std::string> names;
@@ -132,7 +135,8 @@ void require_tuning_axis(const std::string& name, const Setting& setting, const 
 }
 
 std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
-                           const std::string& why_no_peer, const Plugins& plugins) {
+                           const std::string& why_no_peer, const Plugins& plugins,
+                           const std::vector<TuningTable>& tables) {
   std::vector<Batch> batches;
   std::map<std::string, size_t> batch_of_problem;
   std::set<std::string> ids;
@@ -144,8 +148,10 @@ std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpe
     for (const Problem& problem : product.problems) {
       const auto [place, is_new] = batch_of_problem.emplace(id_of(problem), batches.size());
       Batch& batch = is_new ? batches.emplace_back() : batches[place->second];
+      const std::optional<Variant> tabled = look_up(tables, problem, device);
       for (const Request& request : requests)
-        if (Result blank = blank_for(problem, request, device, why_no_peer, plugins); ids.insert(blank.id).second)
+        if (Result blank = blank_for(problem, request, device, why_no_peer, plugins, tabled);
+            ids.insert(blank.id).second)
           batch.push_back(std::move(blank));
     }
   }
@@ -156,7 +162,7 @@ Job job_of(const Batch& batch) {
   Job job{.problem = batch.front().problem.value()};
   for (const Result& blank : batch)
     if (blank.status != Status::kUnsupported)
-      job.entrants.push_back({.kernel = blank.kernel, .tuning = blank.request.tuning, .result_id = blank.id});
+      job.entrants.push_back({.kernel = blank.kernel, .tuning = blank.request.for_planner(), .result_id = blank.id});
   return job;
 }
 
@@ -209,6 +215,7 @@ SourceFiles sources_from(const std::string& folder) {
 BatchRunner attention_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources,
                              const Plugins& plugins) {
   JobTools tools;
+  if (options.screening) tools.time = screen_calls;
   tools.make = [&sources, plugins, options](const Entrant& entrant, const Problem& problem, Device& on) {
     OrUnsupported<Alternatives> alternatives =
         plugins.contains(entrant.kernel) ? plugin_candidates(*plugins.at(entrant.kernel), options, entrant, problem, on)

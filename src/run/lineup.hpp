@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "plan/device.hpp"
 #include "run/batch.hpp"
 #include "run/plugin.hpp"
+#include "tuning/table.hpp"
 
 namespace fmha {
 
@@ -18,6 +20,9 @@ std::vector<std::string> kernels_named(const Setting& names, const Plugins& plug
 /// The families and the peer.
 std::vector<std::string> builtin_kernels();
 
+/// The tuning axes that any family has.
+std::set<std::string> family_axes();
+
 /// Throws InputError, with the nearest name, if no kernel that the products may run has this tuning axis.
 void require_tuning_axis(const std::string& name, const Setting& setting, const std::vector<Product>& products,
                          const Plugins& plugins);
@@ -25,7 +30,8 @@ void require_tuning_axis(const std::string& name, const Setting& setting, const 
 /// One batch for each distinct problem, with one blank for each distinct kernel and tuning, and "auto" resolved. What
 /// cannot run is there too, already marked unsupported. `why_no_peer` is empty if the peer can run.
 std::vector<Batch> line_up(const std::vector<Product>& products, const DeviceSpec& device,
-                           const std::string& why_no_peer, const Plugins& plugins = {});
+                           const std::string& why_no_peer, const Plugins& plugins = {},
+                           const std::vector<TuningTable>& tables = {});
 
 /// The batch's entrants, less those that are unsupported.
 Job job_of(const Batch& batch);

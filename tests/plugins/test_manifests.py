@@ -128,6 +128,7 @@ def test_names_must_differ_and_files_must_exist(bench, manifest):
     assert "old=FILE,new=FILE" in bench("--kernel", twins, status=2).stderr
     assert "built-in" in bench("--kernel", f"cudnn={manifest()}", status=2).stderr
     assert "there is no file" in bench("--kernel", "absent.so", status=2).stderr
+    bench("--kernel", manifest(), "--json", manifest(), status=2)
     assert "fmha-bench new" in bench("--kernel", SOURCE, status=2).stderr
 
 

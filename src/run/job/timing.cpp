@@ -103,7 +103,7 @@ void run_heat(Bench& bench, Gpu& gpu, Trial& trial, const InputSets& sets, std::
   if (runners.empty()) return;
   time_runners(bench, gpu, sets, runners);
   for (Runner& runner : runners)
-    if (runner.contestant().result.timing) runner.judge(trial);
+    if (runner.contestant().result.timing && !bench.options.screening) runner.judge(trial);
 }
 
 }  // namespace

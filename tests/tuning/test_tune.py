@@ -1,0 +1,35 @@
+"""`tune` and `--tuning-table`. The simulator's cost is its count of instructions."""
+
+import json
+import shlex
+from pathlib import Path
+
+CASE = ("--device", "sim:sm80", "--sk", 1024)
+
+
+def test_auto_runs_what_tune_found(bench):
+    kept = {"kernel": "sm80-attention", "tuning": {"stages": 3}, "speedup": 1.5}
+    bench("tune", *CASE, "--splits", "1,2", "--output", "t.json")
+    table = json.loads(Path("t.json").read_text())
+    table["entries"]["another problem"] = kept
+    Path("t.json").write_text(json.dumps(table))
+    assert "geometric mean of 1" in bench("tune", *CASE, "--axes", "splits", "--output", "t.json").stdout
+    another, entry = json.loads(Path("t.json").read_text())["entries"].values()
+    assert another == kept
+
+    (tuned,) = bench.results(*CASE, "--inputs", "gauss", "--tuning-table", "t.json")
+    (plain,) = bench.results(*CASE, "--inputs", "gauss")
+    assert (tuned["id"], tuned["request"]["from_table"]) == (plain["id"], entry["tuning"])
+    assert round(plain["counters"]["instructions"] / tuned["counters"]["instructions"], 3) == entry["speedup"]
+    assert bench.results(*shlex.split(tuned["repro"])[1:])[0]["tuning"] == tuned["tuning"] != plain["tuning"]
+
+    assert "is for simulated" in bench("--device", "sim:sm90", "--tuning-table", "t.json", status=2).stderr
+    assert "another --output" in bench("tune", "--device", "sim:sm90", "--output", "t.json", status=2).stderr
+
+
+def test_bad_input_loses_nothing(bench):
+    Path("notes.json").write_text('{"hd": 64}')
+    assert "not a tuning table" in bench("tune", *CASE, "--output", "notes.json", status=2).stderr
+    assert Path("notes.json").read_text() == '{"hd": 64}'
+    assert "did you mean 'splits'" in bench("tune", *CASE, "--axes", "split", status=2).stderr
+    assert "only built-in" in bench("tune", *CASE, "--kernel", "cudnn", status=2).stderr
