@@ -119,6 +119,10 @@ Scales read_scales(const SafetensorsFile& file, const Problem& problem) {
     if (scale != 1 && !problem.has_scales())
       throw InputError("{}: '{}' goes with K and V in fp8: multiply it into the tensor", file.path(), name);
   }
+  constexpr double kWidest = 1e35;  // leaves room for the softmax's own scale
+  if (scales.of_logits() < 1 / kWidest || scales.of_logits() > kWidest)
+    throw InputError("{}: q_scale times k_scale is {:.3g}, and must be from {} to {} for a kernel to hold it in fp32",
+                     file.path(), scales.of_logits(), 1 / kWidest, kWidest);
   return scales;
 }
 

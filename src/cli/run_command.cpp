@@ -103,7 +103,8 @@ SweepRequest read_request(const Arguments& arguments) {
   }
   request.products = expand(sources, loaded);
   request.plugins = take_plugins(request.products);
-  check_candidates(sources, request);
+  // A built-in suite is for any kernel: one that lacks a case's tuning axis runs the case without it.
+  check_candidates(config.is_builtin ? std::vector{flags} : sources, request);
 
   const Setting* folder = arguments.find("kernel-dir");
   request.sources = folder != nullptr ? sources_from(folder->only()) : embedded_sources();

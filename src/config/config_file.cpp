@@ -108,8 +108,11 @@ Config read_config(const std::string& path_or_name) {
   std::error_code ignored;
   if (!fs::exists(path_or_name, ignored) || fs::is_directory(path_or_name, ignored))
     for (const BuiltinConfig& builtin : builtin_configs())
-      if (path_or_name == builtin.name || path_or_name == builtin.name + ".json")
-        return parse_config(builtin.text, builtin.name);
+      if (path_or_name == builtin.name || path_or_name == builtin.name + ".json") {
+        Config config = parse_config(builtin.text, builtin.name);
+        config.is_builtin = true;
+        return config;
+      }
   return parse_config(read_file(path_or_name, kMaxConfigBytes), path_or_name);
 }
 

@@ -11,6 +11,7 @@ namespace fmha {
 struct Config {
   Settings shared;
   std::vector<Settings> cases;
+  bool is_builtin = false;
 
   /// The settings of each cross product, with `flags` on top. A config with no cases is one.
   std::vector<Settings> products(const Settings& flags) const;

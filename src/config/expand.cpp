@@ -223,9 +223,10 @@ std::vector<T> cross(const std::vector<Axis<T>>& axes) {
 void require_possible(const Problem& problem, const Settings& settings) {
   if (problem.heads % problem.kv_heads != 0)
     setting_or(settings, "kv-heads", "")
-        .fail(fmt::format("heads ({}) must be a multiple of kv-heads ({})", problem.heads, problem.kv_heads));
+        .fail(fmt::format("heads ({}) must be a multiple of kv-heads ({}): change --heads or --kv-heads", problem.heads,
+                          problem.kv_heads));
   if (problem.window && problem.mask == Mask::kNone)
-    settings.find("window")->fail("a window needs a causal mask: add --mask causal");
+    settings.find("window")->fail("a window needs a causal mask: add --mask causal, or --window off");
   if (problem.is_paged() && problem.v_layout != VLayout::kRow)
     settings.find("page-size")->fail("pages hold V by rows: leave out --v-layout transposed");
   if (problem.shared_kv && problem.v_layout != VLayout::kRow)

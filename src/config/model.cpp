@@ -58,32 +58,60 @@ std::vector<Model> models_named(const std::string& word, const Setting& setting)
   return {parse_hugging_face_config(read_file(path, kMaxConfigBytes), path)};
 }
 
-/// One GPU's heads. With more GPUs than KV heads, each has a copy of one.
+/// With more GPUs than KV heads, each has a copy of one.
+bool divide_among(int64_t gpus, int64_t heads, int64_t kv_heads) {
+  return heads % gpus == 0 && (kv_heads % gpus == 0 || gpus % kv_heads == 0);
+}
+
+std::vector<int64_t> possible_gpu_counts(int64_t heads, int64_t kv_heads) {
+  constexpr int64_t kMostListed = 128;
+  std::vector<int64_t> counts;
+  for (int64_t gpus = 1; gpus <= kMostListed; ++gpus)
+    if (divide_among(gpus, heads, kv_heads)) counts.push_back(gpus);
+  return counts;
+}
+
+/// One GPU's heads. A model that has a KV head for each head keeps that under any --heads.
 Settings share_of(const Settings& layer, int64_t gpus, const Setting& tp, const std::string& model) {
   const int64_t heads = layer.find("heads")->integer(1);
   const int64_t kv_heads = layer.find("kv-heads") != nullptr ? layer.find("kv-heads")->integer(1) : heads;
-  if (heads % gpus != 0 || (kv_heads % gpus != 0 && gpus % kv_heads != 0))
-    tp.fail(
-        fmt::format("the {} heads and {} KV heads of {} do not divide among {} GPUs", heads, kv_heads, model, gpus));
-  return layer.overridden_by(settings_from(
-      "the model " + model,
-      {{"heads", std::to_string(heads / gpus)}, {"kv-heads", std::to_string(std::max<int64_t>(kv_heads / gpus, 1))}}));
+  if (!divide_among(gpus, heads, kv_heads))
+    tp.fail(fmt::format("the {} heads and {} KV heads of {} do not divide among {} GPUs; they do among {}", heads,
+                        kv_heads, model, gpus, comma_list(possible_gpu_counts(heads, kv_heads))));
+  const std::string kv_share = kv_heads == heads ? "heads" : std::to_string(std::max<int64_t>(kv_heads / gpus, 1));
+  return layer.overridden_by(
+      settings_from("the model " + model, {{"heads", std::to_string(heads / gpus)}, {"kv-heads", kv_share}}));
 }
 
-/// Each kind of layer at its usual sizes, in each phase that was asked for and that the model has.
-std::vector<Settings> layers_of(const Model& model, const Setting& phase) {
+/// "seqlen" sets both sizes, but a decode step has its one query however long the sequence is.
+Settings for_decode(const Settings& given) {
+  const Setting* sq = given.find("sq");
+  const Setting* sk = given.find("sk");
+  const bool from_seqlen = sq != nullptr && sk != nullptr && sq->origin == sk->origin;
+  return from_seqlen ? given.overridden_by(settings_from(sq->origin, {{"sq", "1"}})) : given;
+}
+
+/// One kind of layer in one phase.
+struct Step {
+  Settings layer;  ///< at its usual sizes
+  bool is_decode;
+};
+
+/// Of each phase that was asked for and that the model has.
+std::vector<Step> steps_of(const Model& model, const Setting& phase) {
   const std::string origin = "the model " + model.name;
   const Settings prefill = settings_from(origin, {{"sk", "4096"}, {"sq", "sk"}});
   const Settings decode = settings_from(origin, {{"sk", "8192"}, {"sq", "1"}, {"batch", "16"}});
-  std::vector<Settings> layers;
+  std::vector<Step> steps;
   for (const std::string& word : phase.words()) {
-    const bool is_prefill = phase.parse_choice(word, {"prefill", "decode"}) == 0;
-    if (!is_prefill && !model.decodes) continue;
+    const bool is_decode = phase.parse_choice(word, {"prefill", "decode"}) == 1;
+    if (is_decode && !model.decodes) continue;
     for (const Settings& layer : model.layers)
-      layers.push_back(is_prefill ? prefill.overridden_by(layer)
-                                  : decode.overridden_by(layer).overridden_by(model.decode));
+      steps.push_back(
+          {is_decode ? decode.overridden_by(layer).overridden_by(model.decode) : prefill.overridden_by(layer),
+           is_decode});
   }
-  return layers;
+  return steps;
 }
 
 }  // namespace
@@ -115,8 +143,9 @@ std::vector<Settings> apply_models(const Settings& settings) {
     const size_t before = all.size();
     for (const Model& model : models_named(word, *names))
       for (const int64_t gpus : tp.integers())
-        for (const Settings& layer : layers_of(model, phase))
-          all.push_back(share_of(layer, gpus, tp, model.name).overridden_by(settings));
+        for (const auto& [layer, is_decode] : steps_of(model, phase))
+          all.push_back(
+              share_of(layer, gpus, tp, model.name).overridden_by(is_decode ? for_decode(settings) : settings));
     if (all.size() == before) phase.fail(fmt::format("this tool has only the prefill of {}", word));
   }
   return all;

@@ -26,6 +26,10 @@ std::optional<Unsupported> check_tuning(const Family& family, const Tuning& requ
   return std::nullopt;
 }
 
+bool runs_on(const Family& family, const DeviceSpec& device) {
+  return std::ranges::find(family.archs, device.arch) != family.archs.end();
+}
+
 }  // namespace
 
 std::span<const Family> families() {
@@ -41,7 +45,7 @@ const Family* find_family(std::string_view name) {
 
 OrUnsupported<Plan> make_plan(const Family& family, const Problem& problem, const Tuning& requested,
                               const DeviceSpec& device) {
-  if (std::ranges::find(family.archs, device.arch) == family.archs.end())
+  if (!runs_on(family, device))
     return unsupported("{} is for sm_{}, and {} is sm_{}", family.name, family.archs.front(), device.id, device.arch);
   if (auto why = check_tuning(family, requested)) return *why;
   if (auto why = check_support(family.name, family.support, problem)) return *why;
@@ -59,14 +63,16 @@ OrUnsupported<const Family*> choose_family(const Problem& problem, const Tuning&
   const Family* best = nullptr;
   std::vector<std::string> reasons;
   for (const Family& family : families()) {
+    if (!runs_on(family, device)) continue;
     if (const auto plan = make_plan(family, problem, requested, device); !plan) {
       if (std::ranges::find(reasons, plan.why().reason) == reasons.end()) reasons.push_back(plan.why().reason);
     } else if (!best || family.suitability(problem, device) > best->suitability(problem, device)) {
       best = &family;
     }
   }
-  if (!best) return unsupported("{}", join(reasons, "; "));
-  return best;
+  if (best) return best;
+  if (reasons.empty()) return unsupported("no built-in kernel runs on {}, which is sm_{}", device.id, device.arch);
+  return unsupported("{}", join(reasons, "; "));
 }
 
 }  // namespace fmha

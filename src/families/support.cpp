@@ -51,7 +51,9 @@ std::string head_dims_of(const Support& support) {
 
 std::optional<Unsupported> check_common_limits(const Problem& problem) {
   constexpr int64_t kMostRows = int64_t{1} << 29;  // sums of a few such numbers fit an int
-  constexpr double kLeastScale = 1e-20, kMostScale = 1e20;
+  // Past this, the fp32 rounding of a row's largest logit alone can overflow its exponential.
+  constexpr double kMostScale = 1e4;
+  constexpr double kLeastScale = 1e-20;
 
   if (problem.dtype != DType::kBf16 && problem.dtype != DType::kFp16 && problem.dtype != DType::kFp8)
     return unsupported("the built-in kernels take bf16, fp16 and fp8, not {}", name_of(problem.dtype));

@@ -173,8 +173,10 @@ void require_memory(const std::vector<Batch>& batches, const RunOptions& options
     const JobEstimate estimate = estimate_job(job, options, device);
     const auto require = [&](double needed, int64_t available, std::string_view owner) {
       if (needed > static_cast<double>(available))
-        throw InputError("{} needs {} of memory and {} has {}: lower --batch, --heads, --sq or --sk",
-                         id_of(job.problem), format_bytes(needed), owner, format_bytes(static_cast<double>(available)));
+        throw InputError("{} needs {} of memory and {} has {}: lower {}{}--batch, --heads, --sq or --sk",
+                         id_of(job.problem), format_bytes(needed), owner, format_bytes(static_cast<double>(available)),
+                         job.problem.page_size > job.problem.sk ? "--page-size, " : "",
+                         job.problem.has_lists() ? "--topk, " : "");
     };
     if (!device.simulated) require(estimate.device_bytes, device.memory_bytes, device.id);
     require(estimate.host_bytes, host_bytes, "the host");

@@ -69,6 +69,12 @@ def test_lists_and_scales_are_read_and_a_scale_that_the_kernel_left_out_is_named
     assert result_of(check(wrong))["check"]["diagnosis"]["explanation"] == "V's scale left out"
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_scales_whose_product_leaves_fp32_are_refused(check, scale):
+    scales = dict.fromkeys(("q_scale", "k_scale"), np.float32([scale]))
+    assert "q_scale times k_scale is 1e" in check({**tensors_for(kv_dtype="fp8"), **scales}).stderr
+
+
 def test_an_output_of_zeros_is_called_that(check):
     tensors = tensors_for()
     done = check({**tensors, "o": np.zeros_like(tensors["o"])})

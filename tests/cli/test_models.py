@@ -1,10 +1,12 @@
 """Presets, Hugging Face configs, and the flags of the features that models use."""
 
 import json
+import math
 import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,20 @@ def test_a_preset_gives_each_phase_and_kind_of_layer_and_flags_override_it(bench
     assert planned(bench, "--model", "gpt-oss", "--phase", "prefill", "--sk", 256, "--dtype", "fp16") == [
         "b1-h64-kv8-sq256-sk256-hd64-fp16-causal-sinks",
         "b1-h64-kv8-sq256-sk256-hd64-fp16-causal-window128-sinks",
+    ]
+
+
+def test_seqlen_leaves_decode_its_one_query_and_sq_does_not(bench):
+    def sizes(*flags):
+        return [re.search(r"sq\d+-sk\d+", name)[0] for name in planned(bench, "--model", "llama3-8b", *flags)]
+
+    assert sizes("--seqlen", 512) == ["sq512-sk512", "sq1-sk512"]
+    assert sizes("--sq", 4, "--sk", 512) == ["sq4-sk512", "sq4-sk512"]
+
+
+def test_a_model_with_a_kv_head_for_each_head_keeps_that_under_other_heads(bench):
+    assert planned(bench, "--model", "vit-b16", "--heads", "6,24") == [
+        f"b1-h{heads}-kv{heads}-sq197-sk197-hd64-bf16" for heads in (6, 24)
     ]
 
 
@@ -77,6 +93,9 @@ def test_auto_finds_a_kernel_for_every_preset(bench, device):
 
 LLAMA = {"model_type": "llama", "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
 GEMMA = {"model_type": "gemma2", "num_attention_heads": 4, "head_dim": 128, "sliding_window": 64}
+GEMMA4 = {**GEMMA, "model_type": "gemma4_text", "global_head_dim": 512, "num_global_key_value_heads": 1}
+QWEN = {**LLAMA, "sliding_window": 64, "use_sliding_window": True, "num_hidden_layers": 4}
+VIT = {"num_attention_heads": 12, "hidden_size": 768, "image_size": 224, "patch_size": 16}
 
 
 @pytest.mark.parametrize(
@@ -94,6 +113,22 @@ GEMMA = {"model_type": "gemma2", "num_attention_heads": 4, "head_dim": 128, "sli
             {**LLAMA, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128},
             ["h32-kv32-hd192-hdv128-bf16-causal"],
         ),
+        (
+            {"text_config": {"model_type": "gemma3_text", "hidden_size": 2560, "sliding_window": 1024}},
+            ["h8-kv4-hd256-bf16-causal", "h8-kv4-hd256-bf16-causal-window1024"],
+        ),
+        (
+            {**GEMMA4, "attention_k_eq_v": True},
+            ["h4-kv1-hd512-bf16-causal-scale1", "h4-kv4-hd128-bf16-causal-scale1-window64"],
+        ),
+        ({"text_config": {"model_type": "mistral", "sliding_window": None}}, ["h32-kv8-hd128-bf16-causal"]),
+        ({"thinker_config": {"text_config": {**LLAMA, "dtype": "float16"}}}, ["h32-kv8-hd128-fp16-causal"]),
+        ({**QWEN, "max_window_layers": 3}, ["h32-kv8-hd128-bf16-causal", "h32-kv8-hd128-bf16-causal-window64"]),
+        ({**QWEN, "max_window_layers": 4}, ["h32-kv8-hd128-bf16-causal"]),
+        ({**LLAMA, "sliding_window": 0, "time_step_limit": [-math.inf, math.inf]}, ["h32-kv8-hd128-bf16-causal"]),
+        ({"dim": 4096, "n_heads": 32, "n_kv_heads": 8}, ["h32-kv8-hd128-bf16-causal"]),
+        (VIT, ["h12-kv12-sq197-sk197-hd64-bf16"]),
+        ({**VIT, "vocab_size": 1000}, ["h12-kv12-hd64-bf16-causal"]),
     ],
 )
 def test_a_hugging_face_config_is_read(bench, config, expected):
@@ -102,11 +137,19 @@ def test_a_hugging_face_config_is_read(bench, config, expected):
     assert [name.removeprefix("b1-").replace("-sq4096-sk4096", "") for name in ids] == expected
 
 
+def test_a_config_whose_head_dim_is_not_whole_is_refused(bench):
+    Path("config.json").write_text(json.dumps({**LLAMA, "hidden_size": 100}))
+    assert "add the key 'head_dim'" in bench("--model", "config.json", status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         ("--model lama3-8b", "did you mean 'llama3-8b'?"),
-        ("--model llama3-8b --tp 3", "do not divide among 3 GPUs"),
+        ("--model llama3-8b --tp 3", "do not divide among 3 GPUs; they do among 1,2,4,8,16,32"),
+        ("--model llama3-8b --heads 4", "change --heads or --kv-heads"),
+        ("--model gpt-oss --mask none", "or --window off"),
+        ("--page-size 2000000000 --heads 1k --device sim:sm90", "lower --page-size"),
         ("--model vit-b16 --phase decode", "only the prefill"),
         ("--tp 8", "needs --model"),
         ("--window 8", "add --mask causal"),
@@ -162,7 +205,17 @@ def test_every_preset_passes_at_short_lengths(bench, device, sizes):
 @pytest.mark.parametrize(("device", "kernels"), [("sim:sm90", "sm80*,sm90*"), ("sim:sm100", "sm100*")])
 def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kernels):
     results = bench.results("edge-cases", "--device", device, "--kernel", kernels, "--inputs", "needles,offset")
-    assert sum(result["status"] == "pass" for result in results) > len(results) / 2
+    passed = Counter(result["kernel"] for result in results if result["status"] == "pass")
+    assert passed.total() > len(results) / 2
+    assert min(passed[result["kernel"]] for result in results) >= 4
+
+
+@pytest.mark.parametrize("suite", ["edge-cases", "edge-cases-large"])
+def test_the_edge_cases_take_a_kernel_that_lacks_their_tuning_axes(bench, suite):
+    bench("new", "mine")
+    flags = ("--kernel", "mine/mine.json", "--device", "sim:sm90", "--dry-run", "--filter", "*b1-*")
+    assert ".mine" in bench(suite, *flags).stdout
+    assert "no kernel has the tuning axis 'stages'" in bench(suite, *flags, "--stages", 2, status=2).stderr
 
 
 @pytest.mark.parametrize(("device", "seed"), [("sim:sm90", "1"), ("sim:sm100", "2")])

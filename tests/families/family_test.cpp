@@ -29,6 +29,15 @@ TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
   EXPECT_EQ((*choose_family({.batch = 70000}, {}, kH100))->name, "sm90-prefill") << "decode's grid cannot hold it";
 }
 
+TEST(Families, AutoGivesOnlyTheReasonsOfKernelsThatRunOnTheDevice) {
+  EXPECT_EQ(choose_family({.hd = 12}, {}, kH100).why().reason,
+            "the built-in kernels take bf16 head dims that are multiples of 8, not 12");
+  EXPECT_EQ(choose_family({}, {}, {.id = "cuda:0", .arch = 75}).why().reason,
+            "no built-in kernel runs on cuda:0, which is sm_75");
+}
+
+TEST(Families, AScaleThatWouldGiveNanIsRefused) { EXPECT_FALSE(choose_family({.scale = 1e10}, {}, kH100)); }
+
 TEST(Families, AutoLeavesTmaWherePagesAreTiny) {
   EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 20}, {}, kH100))->name, "sm90-prefill");
   EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 18}, {}, kH100))->name, "sm80-attention");
