@@ -73,7 +73,7 @@ TEST_F(ManifestTest, NamesTheKeyAndTheCause) {
       {R"("args": [{"i32": 1, "f32": 1}])", "expected one type and its value"},
       {R"("args": [4])", "args[0]: expected an object"},
       {R"("cluster": [1, 1, 1, 1])", "one to three sizes"},
-      {R"("workspaces": {"x": 4})", "has a tensor of this name too"},
+      {R"("workspaces": {"x": 4})", "is a tensor of this name too"},
       {R"("launches": [{"source": "other.cu"}])", "launches[0].source: there is no file"},
       {R"("args": [{"tensor_map": {"buffer": "x", "dtype": "u8", "sizes": [16, 2], "box": [16, 2]}}])",
        "'strides_bytes' one fewer"},

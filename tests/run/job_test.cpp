@@ -277,6 +277,13 @@ TEST_F(JobTest, OutputsKeptElsewhereAreCollectedAndMustComeFromTheTimedCalls) {
   }
 }
 
+TEST_F(JobTest, ScreeningTimesWithoutAVerdict) {
+  options.screening = true;
+  const Result result = result_of(kernel(spoil_o));
+  EXPECT_TRUE(result.timing);
+  EXPECT_FALSE(result.check);
+}
+
 TEST_F(JobTest, TheFastestAlternativeIsTheOneChecked) {
   Alternatives plans = {kernel(), kernel(spoil_o), kernel()};
   plans[1].counters["plan"] = 1;
