@@ -59,6 +59,7 @@ struct LatentParams {
   WorkList work;
   Pages pages;
   KeyLists lists;
+  i32 heads;
 };
 
 }  // namespace fmha::abi

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "abi/panels.hpp"
 #include "attention/fragment.cuh"
 #include "ptx/memory.cuh"
+#include "ptx/mma.cuh"
 
 namespace fmha {
 
@@ -38,6 +40,24 @@ FMHA_DEVICE void store_row(u64 address, int columns, const Registers<float, kCou
     transpose_in_quad(words);
     if (column + lane_column < columns)
       store_global(address + lane_column * kElementBytes + column * kElementBytes, words);
+  }
+}
+
+/// Writes the first `kColumns` of a warp's 16 rows of an accumulator, times their factors, into panels in shared
+/// memory.
+template <Element kElement, int kColumns, int kCount>
+FMHA_DEVICE void stage_rows(SharedAddress to, Panels panels, const Registers<float, kCount>& values,
+                            const PerRow<QuadLayout>& factors, int lane = lane_index()) {
+#pragma unroll
+  for (int column = 0; column < kColumns; column += 16) {
+    Words4 square;
+#pragma unroll
+    for (int word = 0; word < 4; ++word) {
+      const int index = column / 2 + 2 * word;
+      const float factor = factors[QuadLayout::row_of(index)];
+      square[word] = pack_pair<kElement>(values[index] * factor, values[index + 1] * factor);
+    }
+    stmatrix(to + panels.offset(lane % 16, column + lane / 16 * 8), square);
   }
 }
 

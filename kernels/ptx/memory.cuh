@@ -95,8 +95,6 @@ FMHA_DEVICE Words4 load_constant_words(u64 from) {
   return v;
 }
 
-FMHA_DEVICE void prefetch_to_l2(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
 /// Through the L2 alone, so that it sees what other blocks of this launch wrote.
 FMHA_DEVICE float load_global_float(u64 from) {
   float value;

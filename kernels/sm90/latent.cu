@@ -36,7 +36,11 @@ extern "C" __global__ __launch_bounds__(LatentConfig::kThreads,
     Scorer(params, shared, warp).run();
   } else {
     setmaxnreg_dec<kSummerRegisters>();
-    Summer(params, shared, warpgroup - 1, warp).run();
+    // With code of its own for each half, what follows from the half takes no registers.
+    if (warpgroup == 1)
+      Summer(params, shared, {0, warp}).run();
+    else
+      Summer(params, shared, {1, warp}).run();
   }
   // No block may leave while another can still arrive on its barriers.
   if constexpr (kConfig.cluster > 1) sync_cluster();

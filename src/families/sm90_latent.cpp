@@ -28,7 +28,8 @@ Argument argument_of(const Problem& problem) {
                                           .outputs = outputs_of(layout),
                                           .shape = shape_of(problem),
                                           .pages = pages_of(problem),
-                                          .lists = lists_of(problem)});
+                                          .lists = lists_of(problem),
+                                          .heads = static_cast<int>(problem.heads)});
   argument.patches = {{offsetof(Params, k_map), stored_keys_map(problem, Config::kWarpRows)},
                       address_patch(offsetof(Params, q.address), "q"),
                       address_patch(offsetof(Params, k.address), "k")};

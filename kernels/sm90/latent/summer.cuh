@@ -9,27 +9,29 @@ namespace fmha::latent {
 /// A warpgroup that sums P V for a half of O's columns, and writes them. It also loads that half of each stage.
 class Summer {
  public:
-  FMHA_DEVICE Summer(const Params& params, Shared shared, int half, int warp)
+  FMHA_DEVICE Summer(const Params& params, Shared shared, WarpRows rows)
       : params_(params),
         shared_(shared),
-        half_(half),
-        first_row_(warp * kWarpRows),
+        rows_(rows),
         items_(params),
-        keys_(shared.keys().beside(half)),
-        loader_(params, shared, half, warp) {}
+        keys_(shared.keys().beside(rows.half)),
+        source_(params, rows),
+        loader_(params, shared, rows) {}
 
   FMHA_DEVICE void run() {
     StageRing ahead = keys_;
 #pragma unroll 1
     for (int stage = 0; stage < kConfig.stages; ++stage, ahead.advance()) {
-      loader_.look_ahead();
-      loader_.widen();
-      loader_.fill(ahead);
+      source_.read_list();
+      prepare_loads();
+      loader_.fill(ahead, source_);
     }
-    pass_queries();
+    begin_stage();
+    prepare_loads();
+    end_stage();
 
     for (Items::Blocks blocks; (blocks = items_.blocks()).end > 0; items_.next()) {
-      Output output;
+      Output output{};  // or the compiler would keep the last one to the end of the loop
 #pragma unroll 1
       for (int block = blocks.begin; block < blocks.end; ++block) {
         const PerRow<QuadLayout> factors = begin_stage();
@@ -38,11 +40,13 @@ class Summer {
         add_values(output, block > blocks.begin);
         end_stage();
       }
-      const PerRow<QuadLayout> inverse_sums = pass_queries();
+      const PerRow<QuadLayout> inverse_sums = begin_stage();  // they come with the next Q
       if (const int part = items_.blocks().part; part < 0)
         store_result(output, inverse_sums);
       else
         store_part(output, inverse_sums, part);
+      prepare_loads();
+      end_stage();
     }
     cp_async_wait_all();
   }
@@ -51,57 +55,67 @@ class Summer {
   static constexpr int kColumns = kConfig.half_columns();
   using Output = Registers<float, kColumns / 2>;
 
-  FMHA_DEVICE int row_in_block(int row) const { return first_row_ + QuadLayout::row_in_warp(row, lane_index_afresh()); }
+  FMHA_DEVICE int row_in_block(int row) const {
+    return rows_.warp * kWarpRows + QuadLayout::row_in_warp(row, lane_index_afresh());
+  }
 
   /// Returns the stage's factors.
   FMHA_DEVICE PerRow<QuadLayout> begin_stage() {
-    loader_.look_ahead();
-    Shared::probs(keys_, half_).wait_full();
+    source_.read_list();
+    Shared::probs(keys_, rows_.half).wait_full();
     return {load_shared_float(shared_.factor(keys_, row_in_block(0))),
             load_shared_float(shared_.factor(keys_, row_in_block(1)))};
   }
 
-  /// Returns the inverse sums of the item before, which come with a stage of Q.
-  FMHA_DEVICE PerRow<QuadLayout> pass_queries() {
-    const PerRow<QuadLayout> inverse_sums = begin_stage();
+  /// Under P V, where there is one.
+  FMHA_DEVICE void prepare_loads() {
+    source_.locate();
     loader_.widen();
-    end_stage();
-    return inverse_sums;
   }
 
   FMHA_DEVICE void end_stage() {
     __syncwarp();
-    if (half_ == 0) keys_.beside(1).release<kConfig.cluster>();
+    if (rows_.half == 0) keys_.beside(1).release<kConfig.cluster>();
     const StageRing again = keys_.next_lap();
     keys_.release<kConfig.cluster>();
-    loader_.fill(again);
+    loader_.fill(again, source_);
   }
 
   FMHA_DEVICE void add_values(Output& output, bool accumulate) {
     const u32 stage = keys_.stage() * kStage.bytes();
     const MatrixDescriptor probs = MatrixDescriptor::k_major(shared_.base + kConfig.probs_offset()).advanced(stage);
     const MatrixDescriptor values =
-        describe_values(shared_.base, kStage).advanced(stage + half_ * kStage.column_offset(kColumns));
+        describe_values(shared_.base, kStage).advanced(stage + rows_.half * kStage.column_offset(kColumns));
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kSide / Panels::kStepColumns; ++step)
       wgmma<kElement, Major::kMn>(output, step_along_rows(probs, kStage, step), step_along_keys(values, kStage, step),
                                   accumulate || step > 0);
     wgmma_commit();
-    loader_.widen();
+    prepare_loads();
     wgmma_wait<0>(output);
   }
 
+  /// Through the stage, whose Q has left, so that each store to global memory fills whole lines.
   FMHA_DEVICE void store_result(const Output& output, const PerRow<QuadLayout>& factors) const {
+    using Lanes = Cover<kElement>;
+    const SharedAddress staging = rows_.in(shared_.stage(keys_));
+    stage_rows<kElement, kColumns>(staging, kStage, output, factors, lane_index_afresh());
+    __syncwarp();
+    const ScatteredRows rows = rows_.of_queries(params_, params_.outputs.o, items_.block_rows());
+    const auto indices = Lanes::indices(rows);
 #pragma unroll
-    for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const PackedRows rows = items_.block_rows();
-      // With the test on the address, ptxas does not work that out again for each store, and spill.
-      const u64 address =
-          row_in_block(row) < rows.count ? rows.address(params_.outputs.o, params_.shape, row_in_block(row)) : 0;
-      store_row<kElement>(address + half_ * kColumns * kElementBytes, address != 0 ? kColumns : 0, output, row,
-                          factors[row]);
+    for (int pass = 0; pass < Lanes::kPasses; ++pass) {
+      Registers<Words4, kHalfPanels> chunks;
+#pragma unroll
+      for (int panel = 0; panel < kHalfPanels; ++panel)
+        chunks[panel] = load_shared_words(staging + Lanes::shared_offset(pass) + panel * kStage.panel_bytes());
+      const u64 to = rows.first + rows.offset_of(indices[pass]) + Lanes::global_offset(rows_.half);
+#pragma unroll
+      for (int panel = 0; panel < kHalfPanels; ++panel)
+        if (indices[pass] != kNoKey) store_global(to + panel * Lanes::kPanelBytes, chunks[panel]);
     }
+    fence_proxy_async();  // TMA writes here next
   }
 
   FMHA_DEVICE void store_part(const Output& output, const PerRow<QuadLayout>& factors, int part) const {
@@ -111,7 +125,7 @@ class Summer {
       if (row_in_block(row) >= rows) continue;
       const u64 first =
           params_.work.partials.values_of(part, Items::rows_before_block() + row_in_block(row), kOperands.hdv) +
-          (half_ * kColumns + QuadLayout::first_column()) * sizeof(float);
+          (rows_.half * kColumns + QuadLayout::first_column()) * sizeof(float);
 #pragma unroll
       for (int i = 2 * row; i < kColumns / 2; i += 4)
         store_global(first + QuadLayout::column_of(i) * sizeof(float), __float_as_uint(output[i] * factors[row]),
@@ -121,10 +135,10 @@ class Summer {
 
   const Params& params_;
   Shared shared_;
-  int half_;
-  int first_row_;
+  WarpRows rows_;
   Items items_;
   StageRing keys_;
+  Source source_;
   Loader loader_;
 };
 

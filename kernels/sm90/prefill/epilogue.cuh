@@ -58,17 +58,7 @@ class Epilogue {
 
   FMHA_DEVICE void store_staged(const Slab& slab, const Output& output, const PerRow<QuadLayout>& factors) const {
     await_staging();
-#pragma unroll
-    for (int column = 0; column < kStaging.columns; column += 16) {
-      Words4 square;
-#pragma unroll
-      for (int word = 0; word < 4; ++word) {
-        const int index = column / 2 + 2 * word;
-        const float factor = factors[QuadLayout::row_of(index)];
-        square[word] = pack_pair<kOperands.output()>(output[index] * factor, output[index + 1] * factor);
-      }
-      stmatrix(staging_ + kStaging.offset(lane_index() % 16, column + lane_index() / 16 * 8), square);
-    }
+    stage_rows<kOperands.output(), kStaging.columns>(staging_, kStaging, output, factors);
     fence_proxy_async();
     __syncwarp();
     if (elect_one()) {

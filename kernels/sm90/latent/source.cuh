@@ -1,0 +1,95 @@
+#pragma once
+
+#include "attention/pages.cuh"
+#include "sm90/latent/warp_rows.cuh"
+
+namespace fmha::latent {
+
+/// Walks what a block loads, each item's Q and then its blocks of keys, and finds a warp's 16 rows of each. The item
+/// past the last has a Q too, of zeros.
+///
+/// For each stage call `read_list`, `locate` and `next`, with other work between them: each waits for the one before.
+class Source {
+ public:
+  FMHA_DEVICE Source(const Params& params, WarpRows rows) : params_(params), rows_(rows), items_(params) {}
+
+  FMHA_DEVICE bool is_done() const { return block_ == kDone; }
+  FMHA_DEVICE bool is_queries() const { return block_ == kQueries; }
+
+  FMHA_DEVICE void read_list() {
+    if (!is_listed()) return;
+    const int slot = (block_ - blocks_.of_range) * kSide + rows_.own_row();
+    const u64 list = params_.lists.indices.row_address(batch_, 0, position_);
+    place_.row = slot < params_.lists.length ? int(load_constant_word(list + slot * sizeof(i32))) : kNoKey;
+  }
+
+  FMHA_DEVICE void locate() {
+    if (block_ < 0) return;
+    const int key = is_listed() ? place_.row : first_key() + lane_index_afresh() % kWarpRows;
+    const bool exists = u32(key) < u32(is_listed() ? params_.shape.keys : key_end_);
+    place_ = place_of(params_.pages, batch_, exists ? key : 0);
+    if (!exists) place_.row = kNoKey;
+  }
+
+  FMHA_DEVICE void next() {
+    if (is_queries()) {
+      read_item();
+      block_ = blocks_.end == 0 ? kDone : blocks_.begin;
+    } else if (++block_ == blocks_.end) {
+      block_ = kQueries;
+      items_.next();
+    }
+  }
+
+  FMHA_DEVICE ScatteredRows queries() const { return rows_.of_queries(params_, params_.q, items_.block_rows()); }
+
+  FMHA_DEVICE ScatteredRows keys() const {
+    const bool in_pool = kOperands.paged && place_.row != kNoKey;
+    return {params_.k.row_address(kOperands.paged ? 0 : batch_, kv_head_, 0), u32(params_.k.row_bytes),
+            in_pool ? place_.page * params_.pages.size.value + place_.row : place_.row};
+  }
+
+  /// The warp's keys are all there, and follow each other in memory.
+  FMHA_DEVICE bool keys_are_a_box() const {
+    const Divisor& page = params_.pages.size;
+    return !is_listed() && first_key() + kWarpRows <= key_end_ &&
+           (!kOperands.paged || page.remainder(first_key()) + kWarpRows <= page.value);
+  }
+  /// In the tensor map's order, from column 0. For the whole warp.
+  FMHA_DEVICE Registers<i32, 4> box_corner() const {
+    if constexpr (!kOperands.paged) return {0, first_key(), kv_head_, batch_};
+    return {0, params_.pages.size.remainder(first_key()), kv_head_, uniform(place_.page)};
+  }
+
+ private:
+  static constexpr int kQueries = -1, kDone = -2;
+
+  FMHA_DEVICE bool is_listed() const { return kOperands.lists && block_ >= blocks_.of_range; }
+  FMHA_DEVICE int first_key() const { return key_begin_ + block_ * kSide + rows_.warp * kWarpRows; }
+
+  FMHA_DEVICE void read_item() {
+    const PackedRows rows = items_.rows();
+    const Items::Keys keys = items_.keys();
+    blocks_ = items_.blocks();
+    batch_ = uniform(rows.batch);
+    kv_head_ = uniform(rows.kv_head);
+    position_ = uniform(rows.position_of(params_.shape, 0));
+    key_begin_ = uniform(keys.first);
+    key_end_ = uniform(keys.end);
+  }
+
+  const Params& params_;
+  WarpRows rows_;
+  Items items_;
+  int block_ = kQueries;
+  KeyPlace place_{};  ///< of this lane's key
+  // Of the item:
+  Items::Blocks blocks_{};
+  int batch_ = 0;
+  int kv_head_ = 0;
+  int position_ = 0;
+  int key_begin_ = 0;
+  int key_end_ = 0;
+};
+
+}  // namespace fmha::latent
