@@ -163,6 +163,11 @@ Value evaluate(std::string_view text, const std::function<Value(const std::strin
   return Evaluator(text, look_up).whole();
 }
 
+bool is_literal(std::string_view text) {
+  return text.empty() || text == "nan" ||
+         (std::isdigit(static_cast<unsigned char>(text.front())) != 0 && std::ranges::all_of(text, is_in_name));
+}
+
 std::string text_of(const Value& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return *text;
   if (const auto* whole = std::get_if<int64_t>(&value)) return std::to_string(*whole);

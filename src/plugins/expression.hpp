@@ -22,6 +22,9 @@ class ExpressionError : public Error {
 /// Evaluates an expression with C's operators (docs/kernel-manifests.md). `look_up` throws for an unknown name.
 Value evaluate(std::string_view text, const std::function<Value(const std::string& name)>& look_up);
 
+/// Such as "4k" or "1.5f": no expression, but a number as a config or a compiler spells it.
+bool is_literal(std::string_view text);
+
 /// As C would read it back: a real keeps its point, and text has no quotes.
 std::string text_of(const Value& value);
 

@@ -1,7 +1,6 @@
 #include "plugins/manifest_plugin.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 #include <utility>
 
@@ -23,13 +22,6 @@ JsonNode read_root(const std::string& path) { return parse_json(read_file(path, 
 
 void remove_members(JsonNode& object, const std::vector<std::string>& keys) {
   std::erase_if(object.children, [&](const JsonNode& member) { return std::ranges::count(keys, member.key) > 0; });
-}
-
-/// Such as "4k" or "1.5f", which the manifest's reader or the compiler understands.
-bool is_literal(std::string_view text) {
-  const auto is_in_number = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '_'; };
-  return text.empty() || text == "nan" ||
-         (std::isdigit(static_cast<unsigned char>(text.front())) != 0 && std::ranges::all_of(text, is_in_number));
 }
 
 /// Turns a manifest into one for `fmha-bench launch`, by putting each expression's value in its place.

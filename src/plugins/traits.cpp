@@ -132,6 +132,7 @@ OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tunin
   std::map<std::string, JsonNode> chosen;
   for (const auto& [name, axis] : traits.tuning) {
     JsonNode& expression = chosen[name] = axis.fallback;
+    if (is_literal(expression.scalar())) expression.text = std::to_string(expression.integer(0));
     if (const auto asked = requested.find(name); asked != requested.end()) {
       if (!axis.values.empty() && std::ranges::count(axis.values, asked->second) == 0)
         return unsupported("it takes a {} of {}, not {}", name, comma_list(axis.values), asked->second);

@@ -42,7 +42,8 @@ def test_the_starter_passes_all_that_it_declares(bench, manifest, device):
 
 
 def test_what_is_not_declared_is_unsupported(bench, manifest):
-    path = manifest(requires=["sk % 3 == 0"])
+    path = manifest(requires=["sk % 3 == 0"], tuning={"warps": [4.0, 1, 2, 8], "unused": "4k"})
+    assert "unused=4096 warps=4" in bench("--kernel", path, *QUICK, "--sk", 9, "--dry-run").stdout
     for flags, reason in [
         (("--softcap", 30), "supports softcap"),
         (("--sk", 10), "requires sk % 3 == 0"),
