@@ -64,7 +64,7 @@ void pace_loads(Config& config, int64_t blocks, const DeviceSpec& device) {
   const int warp_keys = config.warp_keys();
   for (Config other = config; other.key_warps >= 1; other.key_warps /= 2) {
     other.tile_n = other.key_warps * warp_keys;
-    for (other.stages = 3; other.stages <= kMostStages; ++other.stages) {
+    for (other.stages = other.stage_bytes() >= kUnevenBytesPerSm ? 2 : 3; other.stages <= kMostStages; ++other.stages) {
       constexpr double kWorthChanging = 0.1;
       if (other.shared_bytes() <= device.shared_bytes_per_block && miss(other) + kWorthChanging < miss(config))
         config = other;

@@ -14,6 +14,14 @@ namespace {
 
 using Params = abi::PrefillParams;
 
+/// Large sections even out the finish. But short tiles are bound by reading Q and writing O, and in a large section all
+/// the SMs come to them together.
+int64_t section_mib_for(const Problem& problem) {
+  constexpr int64_t kLeastMib = 2, kMostMib = 16, kKeysPerMib = 32;
+  if (problem.mask == Mask::kNone || problem.window) return 0;
+  return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kLeastMib, kMostMib);
+}
+
 abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int section_mib) {
   const int64_t kv_head_bytes = problem.sk * (problem.hd + problem.hdv) * element_bytes(problem.dtype);
   const int64_t kv_heads =
@@ -68,7 +76,7 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
     return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
   layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
-  const int section_mib = tuned(requested, "section_mib", problem.mask == Mask::kNone || problem.window ? 0 : 16);
+  const int section_mib = tuned(requested, "section_mib", section_mib_for(problem));
   const abi::TileOrder order = tile_order(problem, layout, section_mib);
   std::vector<abi::TileOrder::Place> places;
   if (problem.is_ragged()) places = ragged_tiles(problem, layout, int64_t{section_mib} << 20);

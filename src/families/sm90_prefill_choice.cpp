@@ -143,17 +143,29 @@ int tile_n_multiple(const abi::Operands& operands) {
 }
 
 Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const int asked_slabs = tuned(requested, "tile_m", 0) / Config::kSlabRows;
   Sm90PrefillChoice best{};
   std::pair best_rank(true, HUGE_VAL);  // what fits comes first
-  for (int slabs = std::max(asked_slabs, 1); slabs <= (asked_slabs ? asked_slabs : kMostSlabs); ++slabs) {
-    const Config config = fill_config(problem, requested, device, slabs);
+  const auto consider = [&](const Config& config, double handicap) {
     const CostModel model(problem, config.layout, prefill_workers(config.layout, requested, device));
     for (int splits = tuned(requested, "splits", 1); splits <= tuned(requested, "splits", kMostPrefillSplits); ++splits)
-      if (const std::pair rank(!fits(config, device), model.time(splits)); rank < best_rank) {
+      if (const std::pair rank(!fits(config, device), handicap * model.time(splits)); rank < best_rank) {
         best = {config, splits};
         best_rank = rank;
       }
+  };
+
+  const int asked_slabs = tuned(requested, "tile_m", 0) / Config::kSlabRows;
+  for (int slabs = std::max(asked_slabs, 1); slabs <= (asked_slabs ? asked_slabs : kMostSlabs); ++slabs) {
+    const Config config = fill_config(problem, requested, device, slabs);
+    consider(config, 1);
+    // A step more runs as fast, and may waste less past the last key. It leaves less room for the other buffers.
+    constexpr double kLongerStepHandicap = 1.015;
+    Tuning longer = requested;
+    const bool is_open =
+        longer.emplace("tile_n", config.layout.tile_n + tile_n_multiple(config.layout.operands)).second;
+    if (is_open && problem.mask == Mask::kNone && !problem.is_paged() && !config.layout.packed_v && slabs > 1 &&
+        fits(config, device))
+      consider(fill_config(problem, longer, device, slabs), kLongerStepHandicap);
   }
   best.config.layout.cuts = best.splits > 1;
   return best;
