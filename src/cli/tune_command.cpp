@@ -98,11 +98,16 @@ void search(std::vector<Task>& tasks, int64_t rounds, Racetrack& track) {
   }
 }
 
-/// The planner's choice comes first. Where nothing challenged it there is no race.
-std::vector<Race> finals_of(const std::vector<Task>& tasks) {
+/// The planner's choice comes first. Where nothing challenged it there is no race. The table's entry runs too, so that
+/// a narrower search does not throw away what a wider one found.
+std::vector<Race> finals_of(const std::vector<Task>& tasks, const TuningTable& table, const DeviceSpec& device) {
+  const std::vector<TuningTable> tables{table};
   std::vector<Race> races;
   for (const Task& task : tasks) {
     Race& race = races.emplace_back(task.search.problem(), task.search.finalists());
+    if (const std::optional<Variant> entry = look_up(tables, race.problem, device);
+        entry && std::ranges::count(race.variants, *entry) == 0)
+      race.variants.push_back(*entry);
     std::erase(race.variants, task.baseline);
     if (!race.variants.empty()) race.variants.insert(race.variants.begin(), task.baseline);
   }
@@ -126,7 +131,7 @@ void conclude(const std::vector<Race>& finals, bool is_simulated, TuningTable& t
     const double speedup = winner ? winner->speedup : 1;
     std::vector<std::string> cells{id, "", fmt::format("{:.3f}", speedup), ""};
     if (winner) cells[1] = fmt::format("{:.6g}", race.costs.at(winner->variant));
-    table.entries.erase(id);
+    if (winner) table.entries.erase(id);
     if (winner && speedup >= kLeastSpeedup) {
       table.entries[id] = *winner;
       cells[3] = winner->variant.kernel + " " + describe(winner->variant.tuning);
@@ -176,8 +181,9 @@ Exit tune(const Arguments& arguments) {
   try {
     search(tasks, rounds, *track);
     const bool has_failed = track->has_failed();
-    std::vector<Race> finals = finals_of(tasks);
+    std::vector<Race> finals = finals_of(tasks, table, device);
     track.emplace(thorough, where).run(finals);
+    table = table_at(arguments.text("output"), device);  // another search may have added to it meanwhile
     conclude(finals, device.simulated, table);
     if (output != nullptr) write_file_atomically(output->only(), table.json());
     return has_failed || track->has_failed() ? Exit::kFailed : Exit::kPassed;

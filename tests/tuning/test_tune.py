@@ -23,8 +23,18 @@ def test_auto_runs_what_tune_found(bench):
     assert round(plain["counters"]["instructions"] / tuned["counters"]["instructions"], 3) == entry["speedup"]
     assert bench.results(*shlex.split(tuned["repro"])[1:])[0]["tuning"] == tuned["tuning"] != plain["tuning"]
 
+    bench("tune", *CASE, "--splits", 2, "--output", "t.json")  # a narrower search
+    assert list(json.loads(Path("t.json").read_text())["entries"].values()) == [kept, entry]
+
     assert "is for simulated" in bench("--device", "sim:sm90", "--tuning-table", "t.json", status=2).stderr
     assert "another --output" in bench("tune", "--device", "sim:sm90", "--output", "t.json", status=2).stderr
+
+
+def test_a_table_of_schema_1_still_applies(bench):
+    table = Path(__file__).parent / "fixtures/table-1.json"
+    plan = bench("--device", "sim:sm90", "--sk", "1k,2k,4k", "--tuning-table", table, "--dry-run").stdout
+    assert ["splits=3 " in line for line in plan.splitlines()[1:]] == [True, False, False]
+    assert "unsupported" not in plan
 
 
 def test_bad_input_loses_nothing(bench):
