@@ -160,8 +160,9 @@ void resume(std::vector<Batch>& batches, Report& report, const std::string& repo
   const std::vector<Result> finished = read_finished(report_file, report);
   if (const Result* stranger = first_stranger(finished, batches))
     throw InputError(
-        "--resume: {} holds {}, which is not part of this sweep and would be lost: choose another --json file",
-        report_file, stranger->id);
+        "--resume: {} holds {}{}, which is not part of this sweep and would be lost: choose another --json file",
+        report_file, stranger->id,
+        KernelFile::parse(stranger->request.kernel) ? " of " + stranger->request.kernel : "");
   report.results = take_finished(batches, finished);
   note(fmt::format("resuming with {} of {} results", report.results.size(), report.coverage.planned));
 }

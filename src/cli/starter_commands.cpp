@@ -5,6 +5,7 @@
 #include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "config/expand.hpp"
+#include "config/kernel_file.hpp"
 #include "config/model.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
@@ -88,8 +89,8 @@ Exit run_export(const Arguments& arguments) {
       make_plan(*find_family(planned.kernel), problem, planned.request.for_planner(), device);
   write_folder(arguments, exported_files(planned.kernel, *plan, problem, device.arch));
   std::vector<std::string> words = flags_for(problem);
-  words.insert(words.end(),
-               {"--kernel", fs::path(arguments.operands.front()) / (planned.kernel + ".json"), "--device", device.id});
+  const KernelFile manifest{.path = fs::path(arguments.operands.front()) / (planned.kernel + ".json")};
+  words.insert(words.end(), {"--kernel", manifest.text(), "--device", device.id});
   print(command_line(std::move(words), {}) + "\n");
   return Exit::kPassed;
 }

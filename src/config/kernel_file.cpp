@@ -8,6 +8,14 @@
 namespace fmha {
 namespace {
 
+constexpr std::string_view kEscapedComma = "\\,";
+
+/// The NAME of NAME=PATH, or nothing.
+std::string_view name_in(std::string_view word) {
+  const size_t equals = word.find('=');
+  return equals != word.npos && is_kernel_name(word.substr(0, equals)) ? word.substr(0, equals) : "";
+}
+
 std::optional<KernelFile::Kind> kind_of(std::string_view path) {
   using enum KernelFile::Kind;
   const std::string lower = to_lower(path);
@@ -20,11 +28,8 @@ std::optional<KernelFile::Kind> kind_of(std::string_view path) {
 }  // namespace
 
 std::optional<KernelFile> KernelFile::parse(std::string_view word) {
-  KernelFile file;
-  if (const size_t equals = word.find('='); equals != word.npos && is_kernel_name(word.substr(0, equals))) {
-    file.name = word.substr(0, equals);
-    word.remove_prefix(equals + 1);
-  }
+  KernelFile file{.name = std::string(name_in(word))};
+  if (!file.name.empty()) word.remove_prefix(file.name.size() + 1);
   if (const size_t colon = word.rfind(':'); colon != word.npos && kind_of(word.substr(0, colon)) == Kind::kPython) {
     file.function = word.substr(colon + 1);
     word = word.substr(0, colon);
@@ -32,12 +37,13 @@ std::optional<KernelFile> KernelFile::parse(std::string_view word) {
   const std::optional<Kind> kind = kind_of(word);
   if (!kind) return std::nullopt;
   file.kind = *kind;
-  file.path = word;
+  file.path = replace_all(word, kEscapedComma, ",");
   return file;
 }
 
 std::string KernelFile::text() const {
-  return (name.empty() ? "" : name + "=") + path + (function.empty() ? "" : ":" + function);
+  const std::string spelled = (name_in(path).empty() ? "" : "./") + replace_all(path, ",", kEscapedComma);
+  return (name.empty() ? "" : name + "=") + spelled + (function.empty() ? "" : ":" + function);
 }
 
 bool is_kernel_name(std::string_view name) {

@@ -98,7 +98,8 @@ Member read_tensor_map(const JsonNode& map, const Buffers& buffers) {
   map.allow_only({"buffer", "offset_bytes", "dtype", "sizes", "strides_bytes", "box", "element_strides", "swizzle",
                   "l2_promotion", "fill"});
   TensorMapRef ref{.base = buffer_named(map.at("buffer"), buffers.names)};
-  if (const JsonNode* offset = map.find("offset_bytes")) ref.base.offset_bytes = offset->integer(0, kMaxOffset);
+  if (const JsonNode* offset = map.find("offset_bytes"))
+    ref.base.offset_bytes = offset->integer(-kMaxOffset, kMaxOffset);
   TensorMapShape& shape = ref.shape;
   shape.sizes = sizes_of<uint64_t>(&map.at("sizes"), kMaxOffset);
   shape.strides_bytes = sizes_of<uint64_t>(map.find("strides_bytes"), kMaxOffset);

@@ -59,8 +59,13 @@ double take_multiplier(std::string_view& word) {
 std::vector<std::string> Setting::words() const {
   std::vector<std::string> all;
   for (const std::string& text : texts)
-    for (const std::string& word : split(text, ','))
-      if (!trim(word).empty()) all.emplace_back(trim(word));
+    for (size_t start = 0, end = 0; end <= text.size(); ++end) {
+      // "\," stays in its word: it is how a kernel's path holds a comma.
+      if (end < text.size() && (text[end] != ',' || (end > 0 && text[end - 1] == '\\'))) continue;
+      const std::string_view word = trim(std::string_view(text).substr(start, end - start));
+      if (!word.empty()) all.emplace_back(word);
+      start = end + 1;
+    }
   if (all.empty()) fail("needs at least one value");
   return all;
 }

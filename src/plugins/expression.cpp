@@ -41,6 +41,21 @@ constexpr std::array<Operator, 17> kOperators{{{"||", 1},
 
 bool is_in_name(unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; }
 
+/// One level of nesting. The count is the thread's, since looking up a name may evaluate another expression.
+class Level {
+ public:
+  Level() {
+    if (depth_ == kMaxDepth) throw ExpressionError("it is nested too deeply");
+    ++depth_;
+  }
+  Level(const Level&) = delete;
+  Level& operator=(const Level&) = delete;
+  ~Level() { --depth_; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
 /// Evaluates as it parses. A branch that is not taken is parsed too, and its value is 0.
 class Evaluator {
  public:
@@ -65,10 +80,8 @@ class Evaluator {
   }
 
   Value nested(bool live, Value (Evaluator::*parse)(bool) = &Evaluator::conditional) {
-    if (++depth_ > kMaxDepth) throw ExpressionError("it is nested too deeply");
-    Value value = (this->*parse)(live);
-    --depth_;
-    return value;
+    const Level level;
+    return (this->*parse)(live);
   }
 
   Value binary(int least_precedence, bool live) {
@@ -154,7 +167,6 @@ class Evaluator {
 
   std::string_view rest_;
   const std::function<Value(const std::string&)>& look_up_;
-  int depth_ = 0;
 };
 
 }  // namespace

@@ -80,8 +80,9 @@ Scope::Scope(const Problem& problem, const std::vector<Operand>& operands, const
 }
 
 void Scope::define(const std::string& name, const JsonNode& expression) {
-  if (values_.contains(name) || !definitions_.emplace(name, expression).second)
-    expression.fail(fmt::format("the name '{}' is taken: choose another", name));
+  if (!definitions_.emplace(name, expression).second)
+    expression.fail(fmt::format("the name '{}' is defined twice: choose another", name));
+  values_.erase(name);  // so that a name which a later version adds breaks no plug-in
 }
 
 Value Scope::value_of(const JsonNode& expression) {

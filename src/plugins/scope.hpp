@@ -20,7 +20,7 @@ class Scope {
   /// Starts with the fields of the problem, its tensors and the device.
   Scope(const Problem& problem, const std::vector<Operand>& operands, const DeviceSpec& device);
 
-  /// Names an expression, which is evaluated when first needed. Throws InputError if the name is taken.
+  /// Names an expression, which is evaluated when first needed. It hides a built-in name. Throws InputError.
   void define(const std::string& name, const JsonNode& expression);
 
   /// These throw InputError, naming the key.

@@ -7,12 +7,18 @@
 #include <set>
 
 #include "compile/disk_cache.hpp"
+#include "config/kernel_file.hpp"
 
 namespace fmha {
 namespace {
 
 void drop_empty(std::vector<Batch>& batches) {
   std::erase_if(batches, [](const Batch& batch) { return batch.empty(); });
+}
+
+/// An id names a plug-in but not its file.
+std::string identity_of(const Result& result) {
+  return KernelFile::parse(result.request.kernel) ? result.id + " " + result.request.kernel : result.id;
 }
 
 }  // namespace
@@ -44,10 +50,11 @@ Coverage take_shard(std::vector<Batch>& batches, int64_t shard, int64_t shards) 
 }
 
 const Result* first_stranger(const std::vector<Result>& results, const std::vector<Batch>& batches) {
-  std::set<std::string_view> ids;
+  std::set<std::string> planned;
   for (const Batch& batch : batches)
-    for (const Result& blank : batch) ids.insert(blank.id);
-  const auto found = std::ranges::find_if(results, [&](const Result& result) { return !ids.contains(result.id); });
+    for (const Result& blank : batch) planned.insert(identity_of(blank));
+  const auto found =
+      std::ranges::find_if(results, [&](const Result& result) { return !planned.contains(identity_of(result)); });
   return found == results.end() ? nullptr : &*found;
 }
 

@@ -62,6 +62,12 @@ TEST(Expression, SaysWhatIsWrong) {
     EXPECT_THAT([&] { value_of(one.first); }, ThrowsMessage<ExpressionError>(HasSubstr(one.second))) << one.first;
 }
 
+TEST(Expression, DepthIsCountedThroughNames) {
+  const std::function<Value(const std::string&)> look_up = [&](const std::string&) { return evaluate("-x", look_up); };
+  EXPECT_THAT([&] { look_up("x"); }, ThrowsMessage<ExpressionError>(HasSubstr("too deeply")));
+  EXPECT_EQ(value_of("(1)"), "1");
+}
+
 TEST(Expression, RandomTextHasAValueThatReadsBackOrAnError) {
   constexpr std::array kPieces{
       "1", "0", "63",   "0x7fffffffffffffff", "-",        "!", "+", "*", "/", "%", "<<", "==", "&&", "?", ":", "(",

@@ -34,8 +34,9 @@ def attention(q, k, v, diagonal, scale, unrelated=7):
     return np.asfortranarray(o), lse
 
 
-@kernel(layouts="bhsd", lse=2, tuning={"gain": [1, 2]}, setup=True)
-def writes(q, k, v, out, lse, gain):
+@kernel(layouts="bhsd", lse=2, tuning={"gain": [1, 2], "window": 5}, setup=True)
+def writes(q, k, v, out, lse, gain, window):
+    assert window == 5  # an axis hides the parameter of its name
     q, k, v, out = (np.from_dlpack(tensor).swapaxes(1, 2) for tensor in (q, k, v, out))
     assert k.swapaxes(1, 2).flags.c_contiguous
 

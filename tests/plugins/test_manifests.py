@@ -52,6 +52,11 @@ def test_what_is_not_declared_is_unsupported(bench, manifest):
         assert reason in bench.results("--kernel", path, *QUICK, *flags, status=3)[0]["reason"]
 
 
+def test_own_names_hide_built_in_ones(bench, manifest):
+    path = manifest(let={"pages": "sk + topk"}, tuning={"warps": 4, "topk": 2}, requires="pages == 11")
+    assert "unsupported" not in bench("--kernel", path, *SMALL, "--dry-run").stdout
+
+
 def test_layouts_and_the_base_of_the_lse_are_translated(bench, manifest):
     layouts = {"q": "bhsd", "k": "sbhd", "v": "hbsd", "o": "bhsd", "lse": "bsh"}
     assert statuses(bench.results("--kernel", manifest(layouts=layouts), *SMALL)) == ["pass"]
@@ -97,12 +102,13 @@ def test_an_edited_include_recompiles_and_an_error_has_its_line(bench, manifest)
 def test_a_stray_write_costs_one_result_whose_repro_works_anywhere(bench, manifest, tmp_path):
     edit(SOURCE, "column < p.hdv)\n      p.o.row", "column <= p.hdv)\n      p.o.row")
     Path("mine/sweep.json").write_text('{"kernel": ["new=mine.json", "sm80-attention"]}')
-    results = bench.results("mine/sweep.json", *QUICK, "--sk", 9, status=1)
+    folder = Path("mine").rename("lr=3, é")
+    results = bench.results(folder / "sweep.json", *QUICK, "--sk", 9, status=1)
     assert [(result["kernel"], result["status"]) for result in results] == [
         ("new", "fault"),
         ("sm80-attention", "pass"),
     ]
-    assert results[0]["findings"][0]["file"] == str(SOURCE.resolve())
+    assert results[0]["findings"][0]["file"] == str(folder.resolve() / "mine.cu")
     assert "new  " in bench(*shlex.split(results[0]["repro"])[1:], cwd=tmp_path.parent, status=1).stderr
 
 
@@ -113,7 +119,7 @@ def test_a_stray_write_costs_one_result_whose_repro_works_anywhere(bench, manife
         ({"grid": "sq - 1"}, "(for b1-h1-kv1-sq1-sk128-hd64-bf16)"),
         ({"defines": {"T": "half_t"}}, "write text in quotes"),
         ({"let": {"a": "b", "b": "a"}, "block": "a"}, "a -> b -> a"),
-        ({"let": {"sq": 1}}, "the name 'sq' is taken"),
+        ({"let": {"warps": 1}}, "the name 'warps' is defined twice"),
         ({"supports": ["casual"]}, "did you mean 'causal'?"),
         ({"layouts": "bhd"}, "the letters of 'bshd'"),
         ({"suports": []}, "did you mean 'supports'?"),
@@ -133,6 +139,14 @@ def test_names_must_differ_and_files_must_exist(bench, manifest):
     assert "fmha-bench new" in bench("--kernel", SOURCE, status=2).stderr
 
 
+def test_resume_does_not_take_one_file_for_another(bench, manifest):
+    flags = (*SMALL, "--json", "run.json", "--resume")
+    bench("--kernel", manifest(), *flags)
+    assert "resuming with 1 of 1" in bench("--kernel", manifest(), *flags).stderr
+    other = manifest("mine/other.json", name="mine")
+    assert "mine/mine.json, which is not part" in bench("--kernel", other, *flags, status=2).stderr
+
+
 def test_new_keeps_an_edited_file(bench, manifest):
     SOURCE.write_text("edited")
     assert "--force" in bench("new", "mine", status=2).stderr
@@ -145,13 +159,13 @@ def test_new_keeps_an_edited_file(bench, manifest):
     "flags",
     [
         "--kernel sm90-decode --q-lens 1,2 --kv-lens 40,300 --page-size 16 --splits 2 --sinks",
-        "--kernel sm90-prefill --seqlen 130 --causal --scale 0.3 --dtype fp16",
+        "--kernel sm90-prefill --q-lens 130,3 --kv-lens 130,70 --causal --scale 0.3 --dtype fp16",
     ],
 )
 def test_an_exported_kernel_does_exactly_what_the_built_in_one_does(bench, flags):
-    command = shlex.split(bench("export", "my copy", *flags.split()).stdout)
+    command = shlex.split(bench("export", "a=my, copy", *flags.split()).stdout)
     (copy,) = bench.results(*command[1:], "--inputs", "gauss")
     (original,) = bench.results(*flags.split(), *QUICK)
     assert (copy["check"], copy["counters"]) == (original["check"], original["counters"])
-    assert ".entry" in next(Path("my copy").glob("*.ptx")).read_text()
+    assert ".entry" in next(Path("a=my, copy").glob("*.ptx")).read_text()
     assert "it requires" in bench(*command[1:], "--heads", 2, status=3).stderr

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <limits>
 #include <utility>
 
@@ -20,6 +21,22 @@ constexpr int kDeepestScope = 256;
 void flatten_into(std::vector<Operand>& values, Operand operand) {
   if (operand.kind != Operand::Kind::kVector) return values.push_back(std::move(operand));
   for (Operand& item : operand.items) flatten_into(values, std::move(item));
+}
+
+/// Compilers write a quote or a backslash after a backslash, and each byte beyond ASCII as three octal digits.
+std::string unescaped(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_escape = text[i] == '\\' && i + 1 < text.size();
+    if (is_escape) ++i;
+    const std::string_view digits = text.substr(i, 3);
+    uint8_t byte = text[i];
+    if (is_escape)
+      if (const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), byte, 8); failure == std::errc())
+        i += end - digits.begin() - 1;
+    plain += static_cast<char>(byte);
+  }
+  return plain;
 }
 
 class Parser {
@@ -61,7 +78,7 @@ class Parser {
     const uint64_t index = parse_count(lexer_, kLargestCount);
     std::string name(lexer_.expect(kString, "a file name"));
     if (lexer_.at(kString)) name.append("/").append(lexer_.next().text);
-    module_.sources.name_file(index, std::move(name));
+    module_.sources.name_file(index, unescaped(name));
     while (lexer_.accept(",")) lexer_.expect(kNumber, "a time stamp or a size");
   }
 

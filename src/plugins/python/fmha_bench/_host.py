@@ -111,12 +111,16 @@ class Function:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.call = function
         self.options = getattr(function, "_fmha_bench", {"traits": {}, "tensors": "torch", "setup": False})
-        offered = [*PARAMETERS, *(self.options["traits"].get("tuning") or ())]
-        self.wants = []
+        tuning = self.options["traits"].get("tuning") or ()
+        offered = [*PARAMETERS, *tuning]
+        self.axes: list[str] = []
+        self.wants: list[str] = []
         for parameter in list(inspect.signature(function).parameters.values())[3:]:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
-            if parameter.name in offered:
+            if parameter.name in tuning:  # first, so that a parameter which a later version adds cannot take its place
+                self.axes.append(parameter.name)
+            elif parameter.name in PARAMETERS:
                 self.wants.append(parameter.name)
             elif parameter.default is parameter.empty:
                 raise Mistake(f"nothing fills '{parameter.name}' of {name}(); {_suggest(parameter.name, offered)}")
@@ -161,7 +165,7 @@ class Case:
 
     def scalars(self) -> dict[str, Any]:
         problem = self.problem
-        return self.tuning | {
+        return {
             "causal": problem.mask != "none",
             "diagonal": {"none": None, "causal": problem.sk - problem.sq, "causal-top-left": 0}[problem.mask],
             "scale": problem.scale,
@@ -187,6 +191,7 @@ class Call:
 
         scalars = case.scalars()
         arguments = {name: scalars[name] if name in scalars else self._tensor(name) for name in self.wants}
+        arguments |= {name: case.tuning[name] for name in case.function.axes}
         self.call = functools.partial(case.function.call, *map(self._tensor, "qkv"), **arguments)
         if case.function.options["setup"]:
             with self.framework.calling():
