@@ -44,7 +44,19 @@ std::set<std::string> axes_to_search(const Arguments& arguments, const Product& 
   return names;
 }
 
-/// The search moves on from the first: the planner's choice under "auto", and else the kernel that was named.
+/// Drops the variants that cannot run. If that is all of them, it says why.
+void keep_runnable(std::vector<Variant>& variants, const Problem& problem, const DeviceSpec& device) {
+  std::string reason;
+  std::erase_if(variants, [&](const Variant& variant) {
+    const OrUnsupported<Plan> plan = make_plan(*find_family(variant.kernel), problem, variant.tuning, device);
+    if (!plan) reason = plan.why().reason;
+    return !plan;
+  });
+  if (variants.empty()) note(fmt::format("{} is left out: {}", id_of(problem), reason));
+}
+
+/// The search moves on from the first: the planner's choice under "auto", and else the kernel that was named. Empty if
+/// nothing that was asked for can run.
 std::vector<Variant> starts_of(const Product& product, const Problem& problem, const DeviceSpec& device,
                                const Variant& baseline) {
   const std::vector<std::string> named = kernels_named(product.kernels);
@@ -57,7 +69,8 @@ std::vector<Variant> starts_of(const Product& product, const Problem& problem, c
     if ((is_auto && suits) || std::ranges::count(named, family.name) > 0)
       for (const Tuning& tuning : product.tunings) starts.push_back({std::string(family.name), tuning});
   }
-  starts.insert(is_auto ? starts.begin() : starts.end(), baseline);
+  keep_runnable(starts, problem, device);
+  if (!starts.empty()) starts.insert(is_auto ? starts.begin() : starts.end(), baseline);
   return starts;
 }
 
@@ -70,11 +83,11 @@ std::vector<Task> tasks_of(const std::vector<Product>& products, const DeviceSpe
       const OrUnsupported<const Family*> chosen = choose_family(problem, {}, device);
       if (!chosen) throw InputError("no kernel runs {}: {}", id_of(problem), chosen.why().reason);
       const Variant baseline{std::string((*chosen)->name)};
-      tasks.push_back(
-          {{problem, device, starts_of(product, problem, device, baseline), axes_to_search(arguments, product)},
-           baseline});
+      if (const std::vector<Variant> starts = starts_of(product, problem, device, baseline); !starts.empty())
+        tasks.push_back({{problem, device, starts, axes_to_search(arguments, product)}, baseline});
     }
   }
+  if (tasks.empty()) throw InputError("there is nothing to tune: choose another kernel, tuning or problem");
   return tasks;
 }
 

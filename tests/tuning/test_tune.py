@@ -43,3 +43,5 @@ def test_bad_input_loses_nothing(bench):
     assert Path("notes.json").read_text() == '{"hd": 64}'
     assert "did you mean 'splits'" in bench("tune", *CASE, "--axes", "split", status=2).stderr
     assert "only built-in" in bench("tune", *CASE, "--kernel", "cudnn", status=2).stderr
+    for flags in [("--kernel", "sm90-decode"), ("--splits", 9999)]:
+        assert "is left out: " in bench("tune", *CASE, *flags, status=2).stderr
