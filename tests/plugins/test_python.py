@@ -68,6 +68,23 @@ def test_each_way_of_going_wrong_costs_one_result(bench):
         assert reason in (result["reason"] or "")
 
 
+def test_two_checkouts_each_get_their_own_modules(bench):
+    for folder, gain in [(Path("old"), 1), (Path("new"), 2)]:
+        (folder / "parts").mkdir(parents=True)
+        (folder / "parts/gain.py").write_text(f"GAIN = {gain}")
+        (folder / "helper.py").write_text(KERNELS.read_text() + f"\nGAIN = {gain}")
+        (folder / "mine.py").write_text(
+            "import helper\n"
+            "@helper.kernel()\n"
+            "def attention(q, k, v):\n"
+            "    from parts.gain import GAIN\n"
+            f"    assert GAIN == helper.GAIN == {gain}\n"
+            "    return helper.attend_all(q, k, v)[0] * GAIN\n"
+        )
+    results = bench.results("--kernel", "old=old/mine.py,new=new/mine.py", *SMALL, "--sk", 3, "--jobs", 1, status=1)
+    assert statuses(results) == ["pass", "fail"] * 2
+
+
 def test_a_syntax_error_has_its_line(bench):
     Path("it's.py").write_text("import math\ndef attention(q, k v): ...\n")
     (result,) = bench.results("--kernel", "it's.py", *SMALL, status=1)

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import Problem, Unsupported
+from . import Problem, Unsupported, _folders
 from ._dlpack import View
 from ._frameworks import Framework, Torch
 
@@ -72,7 +72,7 @@ def _explain(error: BaseException) -> str:
 
 @functools.cache
 def _import_file(path: Path) -> ModuleType:
-    sys.path.insert(0, str(path.parent))  # for its own imports, as when it is run
+    _folders.enter(path.parent)
     # Compiled files go by whole seconds, and would hide a quick edit that keeps the size.
     sys.dont_write_bytecode = True
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}"
@@ -97,7 +97,7 @@ def load(target: str) -> "Function":
     if not callable(getattr(module, name, None)):
         known = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise Mistake(f"{where} has no function '{name}'; {_suggest(name, known)}")
-    return Function(getattr(module, name), name)
+    return Function(getattr(module, name), name, Path(where).parent if where.startswith("/") else None)
 
 
 def _suggest(word: str, names: list[str]) -> str:
@@ -108,8 +108,9 @@ def _suggest(word: str, names: list[str]) -> str:
 class Function:
     """A user's function, and what its signature and its decorator say of it."""
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    def __init__(self, function: Callable[..., Any], name: str, folder: Path | None) -> None:
         self.call = function
+        self.folder = folder  # an adapter has none
         self.options = getattr(function, "_fmha_bench", {"traits": {}, "tensors": "torch", "setup": False})
         tuning = self.options["traits"].get("tuning") or ()
         offered = [*PARAMETERS, *tuning]
@@ -183,6 +184,7 @@ class Call:
         self.result: Any = None
         self.has_run = False
         self.wants = case.function.wants
+        self.folder = case.function.folder
         self.framework = case.framework
         self.orders = {name: operand["order"] or range(len(operand["shape"])) for name, operand in operands.items()}
         self.views = {name: self._view(operand, self.orders[name]) for name, operand in operands.items()}
@@ -194,8 +196,7 @@ class Call:
         arguments |= {name: case.tuning[name] for name in case.function.axes}
         self.call = functools.partial(case.function.call, *map(self._tensor, "qkv"), **arguments)
         if case.function.options["setup"]:
-            with self.framework.calling():
-                self.call = self.call()
+            self.call = self._call()
             if not callable(self.call):
                 raise Mistake("with setup=True the function must return the function to be timed")
 
@@ -207,10 +208,15 @@ class Call:
         view = self.views.get("o" if name == "out" else name)
         return view and self.framework.wrap(view)
 
+    def _call(self) -> Any:
+        if self.folder:
+            _folders.enter(self.folder)  # the function may import too
+        with self.framework.calling():
+            return self.call()
+
     def run(self, _: str) -> None:
         self.result = None  # so that this call may use the same memory again
-        with self.framework.calling():
-            self.result = self.call()
+        self.result = self._call()
         self.has_run = True
 
     def outputs(self, _: str) -> str:
