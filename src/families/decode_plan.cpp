@@ -14,7 +14,6 @@ namespace {
 using Params = abi::DecodeParams;
 
 constexpr int kMaxGridSide = 65535;
-constexpr int kPortableCluster = 8;
 
 /// From the first key that a query of the sequence sees to the last; under top-k, the slots of a list.
 int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {

@@ -14,6 +14,8 @@ namespace fmha {
 
 /// Up to this many query rows of a KV head, a problem is bound by reading K and V.
 constexpr int kDecodeRows = 64;
+/// The largest cluster that every card with clusters can launch.
+constexpr int kPortableCluster = 8;
 
 /// `own`, then the axes that set the rows and the splits.
 std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int most_tile_m = kDecodeRows);

@@ -1,13 +1,13 @@
 #include "families/mma_sync.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "abi/sm80.hpp"
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
 #include "families/decode_plan.hpp"
+#include "families/streaming.hpp"
 
 namespace fmha {
 namespace {
@@ -49,29 +49,6 @@ void shape_for_prefill(Config& config, const Tuning& requested) {
   config.tile_n = tuned(requested, "tile_n", keys * config.key_warps);
 }
 
-/// Sets the bytes that a grid has in flight, where all its blocks run at once. With too few the memory idles. With too
-/// many the SMs get equal shares of the bandwidth, not the blocks, and an SM with a block more than the others ends
-/// late.
-void pace_loads(Config& config, int64_t blocks, const DeviceSpec& device) {
-  constexpr int kMostBlocksPerSm = 4, kMostStages = 5;
-  constexpr double kEvenBytesPerSm = 64 << 10, kUnevenBytesPerSm = 50 << 10;
-  if (blocks > int64_t{kMostBlocksPerSm} * device.sm_count || 2 * blocks < device.sm_count) return;
-  const bool even = 10 * blocks >= 9 * round_up(blocks, device.sm_count);
-  const double wanted = (even ? kEvenBytesPerSm : kUnevenBytesPerSm) * device.sm_count / static_cast<double>(blocks);
-  const auto miss = [&](const Config& c) { return std::abs(std::log((c.stages - 1) * c.stage_bytes() / wanted)); };
-  if (even && (config.stages - 1) * config.stage_bytes() >= wanted * 0.9) return;
-
-  const int warp_keys = config.warp_keys();
-  for (Config other = config; other.key_warps >= 1; other.key_warps /= 2) {
-    other.tile_n = other.key_warps * warp_keys;
-    for (other.stages = other.stage_bytes() >= kUnevenBytesPerSm ? 2 : 3; other.stages <= kMostStages; ++other.stages) {
-      constexpr double kWorthChanging = 0.1;
-      if (other.shared_bytes() <= device.shared_bytes_per_block && miss(other) + kWorthChanging < miss(config))
-        config = other;
-    }
-  }
-}
-
 struct Choice {
   Config config;
   int splits;
@@ -87,7 +64,11 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   else
     shape_for_decode(config, work, requested, device);
 
-  const auto [splits, cluster] = choose_split(work, tile_m, config.tile_n, requested, device);
+  const bool one_warp_has_rows = config.row_warps() == 1 && config.column_warps == 1 && !problem.is_ragged();
+  KeySplit split = choose_split(work, tile_m, config.tile_n, requested, device);
+  if (one_warp_has_rows && !requested.contains("splits") && !requested.contains("cluster"))
+    split = split_for_short_streams(work, work.units(tile_m), split, device);
+  const auto [splits, cluster] = split;
   config.cluster = cluster;
   config.direct = splits == 1 && config.key_warps == 1;
 
@@ -96,8 +77,8 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   if (!fits()) config.cluster = tuned(requested, "cluster", 1);
   config.stages = ceil_div(work.longest_span(), config.tile_n) > splits ? 3 : 2;
   config.stages = tuned(requested, "stages", fits() ? config.stages : 2);
-  const bool streams = config.row_warps() == 1 && config.column_warps == 1 && !problem.is_ragged() &&
-                       work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
+  const bool streams =
+      one_warp_has_rows && work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
   const bool left_open =
       !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
   if (streams && left_open && fits()) pace_loads(config, work.units(tile_m) * splits, device);

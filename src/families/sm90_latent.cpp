@@ -40,7 +40,7 @@ Argument argument_of(const Problem& problem) {
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   const int cluster = tuned(requested, "cluster", cluster_for(problem));
-  const bool read_once = problem.sq * problem.group() <= int64_t{cluster} * Config::kSide;
+  const bool read_once = problem.sq * problem.group() <= Config::kSide;  // under multicast the hint costs 2%
   const Config config{.operands = operands_of(problem),
                       .stages = tuned(requested, "stages", 3),
                       .cluster = cluster,

@@ -7,7 +7,6 @@
 
 #include "compile/compiler.hpp"
 #include "compile/ptxas_report.hpp"
-#include "core/math.hpp"
 #include "core/parallel.hpp"
 
 namespace fmha {
@@ -61,7 +60,7 @@ TEST(Families, DecodeKeepsAboutSevenMebibytesInFlightWhateverTheBatch) {
     const int64_t blocks = batch * problem.kv_heads * tuning.at("splits");
     const int64_t bytes = blocks * (tuning.at("stages") - 1) * tuning.at("tile_n") * 2 * (problem.hd + problem.hdv);
     EXPECT_GT(bytes, 5 << 20) << batch;
-    EXPECT_TRUE(bytes < 9 << 20 || 10 * blocks >= 9 * round_up(blocks, kH100.sm_count)) << batch;
+    EXPECT_LT(bytes, 10 << 20) << batch;
   }
 }
 
