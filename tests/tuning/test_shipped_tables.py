@@ -37,11 +37,12 @@ def short_case(problem_id, kernel, tuning):
 
 def test_every_tuned_variant_applies_and_runs_clean_on_every_pattern(bench, tmp_path):
     tunings = planned_tunings(bench)
-    cases = []
+    cases = {}  # entries that differ only in their lengths become one case
     for problem_id, entry in ENTRIES.items():
         tuning = tunings[f"{problem_id}.{entry['kernel']}"]
         assert entry["tuning"].items() <= tuning.items(), f"the planner passes over the entry for {problem_id}"
-        cases.append(short_case(problem_id, entry["kernel"], tuning))
-    (tmp_path / "cases.json").write_text(json.dumps({"cases": cases}))
+        case = short_case(problem_id, entry["kernel"], tuning)
+        cases[str(case)] = case
+    (tmp_path / "cases.json").write_text(json.dumps({"cases": list(cases.values())}))
     results = bench.results("cases.json", "--device", "sim:sm90", "--inputs", "all", "--schedules", 2)
-    assert [(result["status"], result["findings"]) for result in results] == [("pass", [])] * len(ENTRIES)
+    assert [(result["status"], result["findings"]) for result in results] == [("pass", [])] * len(cases)
