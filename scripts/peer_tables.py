@@ -9,6 +9,7 @@ import html
 import json
 import math
 import statistics
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,19 @@ class Race:
 
 def read_races(path: Path) -> list[Race]:
     timings: dict[str, dict[str, Any]] = {}
-    for result in json.loads(path.read_text())["results"]:
+    report = json.loads(path.read_text())
+    if not report["summary"]["complete"]:
+        print(f"{path}: the run did not finish, so some shapes are missing", file=sys.stderr)
+    for result in report["results"]:
         if result["status"] == "unsupported":
             continue
         if result["status"] != "pass" or not result["timing"]:
             raise SystemExit(f"{path}: {result['id']} has no time ({result['status']}); run it again on a GPU")
         entrant = result["kernel"] if result["kernel"] in PEERS else "ours"
-        timings.setdefault(json.dumps(result["problem"]), {})[entrant] = result["timing"]
+        by_entrant = timings.setdefault(json.dumps(result["problem"]), {})
+        if entrant in by_entrant:
+            raise SystemExit(f"{path}: {result['id']} is one kernel too many; race only auto, {', '.join(PEERS)}")
+        by_entrant[entrant] = result["timing"]
     races = []
     for problem, by_entrant in timings.items():
         peer_us = {peer: by_entrant[peer]["median_us"] for peer in PEERS if peer in by_entrant}

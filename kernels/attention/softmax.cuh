@@ -86,7 +86,7 @@ class Softmax {
   static constexpr int kStepScores = scores_per_step(kElement);
   /// No p is larger than the sum that it is part of, so this keeps P inside e4m3, or fp16.
   static constexpr float kLargestBlockSum = kFp8 ? 448 : 1 << 15;
-  /// Where `rebase` puts a row's largest p. e4m3 has little room below 1, and a thread's equal scores must still fit.
+  /// Where `rebase` puts a row's largest p. e4m3 has little room below 1, and 56 equal scores of a thread still fit.
   static constexpr float kPeakLog2 = kFp8 ? 3 : 0;
 
   template <int kCount>

@@ -13,8 +13,6 @@ namespace {
 
 using Params = abi::DecodeParams;
 
-constexpr int kMaxGridSide = 65535;
-
 /// From the first key that a query of the sequence sees to the last; under top-k, the slots of a list.
 int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {
   if (problem.has_lists()) return problem.topk + std::min(problem.window.value_or(0), sequence.sk);
@@ -146,8 +144,6 @@ KeySplit choose_split(const DecodeWork& work, int tile_m, int tile_n, const Tuni
 
 OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& merge, const DecodeKernel& kernel) {
   const Problem& problem = work.problem();
-  if (problem.batch > kMaxGridSide || problem.kv_heads > kMaxGridSide)
-    return unsupported("decode kernels take a batch and KV heads of at most {}", kMaxGridSide);
   if (kernel.splits % merge.cluster != 0) return unsupported("splits must be a multiple of cluster");
   if (problem.is_ragged() && merge.cluster > 1) return unsupported("a ragged batch needs cluster 1");
   const int64_t grid_x = work.row_tiles(merge.tile_m, problem.sq) * kernel.splits;

@@ -30,6 +30,17 @@ bool runs_on(const Family& family, const DeviceSpec& device) {
   return std::ranges::find(family.archs, device.arch) != family.archs.end();
 }
 
+std::optional<Unsupported> check_shape(const Family& family, const LaunchShape& shape, const DeviceSpec& device) {
+  constexpr uint32_t kMostGridSide = 65535;  // but for x
+  if (std::max(shape.grid[1], shape.grid[2]) > kMostGridSide)
+    return unsupported("for this problem, {} takes a batch and heads of at most {}", family.name, kMostGridSide);
+  if (shape.shared_bytes > device.shared_bytes_per_block)
+    return unsupported(
+        "this tuning needs {} bytes of shared memory and {} has {}: ask for fewer stages or smaller tiles",
+        shape.shared_bytes, device.id, device.shared_bytes_per_block);
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::span<const Family> families() {
@@ -53,9 +64,7 @@ OrUnsupported<Plan> make_plan(const Family& family, const Problem& problem, cons
   OrUnsupported<Plan> plan = family.plan(problem, requested, device);
   if (!plan) return plan;
   for (const Launch& launch : plan->launches)
-    if (launch.shape.shared_bytes > device.shared_bytes_per_block)
-      return unsupported("this tuning needs {} bytes of shared memory and {} has {}: lower stages or tile_n",
-                         launch.shape.shared_bytes, device.id, device.shared_bytes_per_block);
+    if (auto why = check_shape(family, launch.shape, device)) return *why;
   return plan;
 }
 

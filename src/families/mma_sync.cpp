@@ -49,6 +49,11 @@ void shape_for_prefill(Config& config, const Tuning& requested) {
   config.tile_n = tuned(requested, "tile_n", keys * config.key_warps);
 }
 
+int stages_for(Config config, bool has_several_steps, const DeviceSpec& device) {
+  config.stages = 3;
+  return has_several_steps && config.shared_bytes() <= device.shared_bytes_per_block ? 3 : 2;
+}
+
 struct Choice {
   Config config;
   int splits;
@@ -75,8 +80,8 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   const auto fits = [&] { return config.shared_bytes() <= device.shared_bytes_per_block; };
   config.stages = 2;
   if (!fits()) config.cluster = tuned(requested, "cluster", 1);
-  config.stages = ceil_div(work.longest_span(), config.tile_n) > splits ? 3 : 2;
-  config.stages = tuned(requested, "stages", fits() ? config.stages : 2);
+  config.stages =
+      tuned(requested, "stages", stages_for(config, ceil_div(work.longest_span(), config.tile_n) > splits, device));
   const bool streams =
       one_warp_has_rows && work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
   const bool left_open =

@@ -42,6 +42,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   while (config.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
   config.stages = tuned(requested, "stages", config.stages);
   const WorkRules rules = latent_rules(problem, Config::kSide, /*cluster=*/1, requested, device);
+  if (auto why = check_splits(problem, rules)) return *why;
   const WorkSchedule schedule = schedule_work(problem, rules);
 
   Plan plan{.tuning = {{"stages", config.stages}}};

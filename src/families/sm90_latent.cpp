@@ -1,7 +1,5 @@
 #include "families/sm90_latent.hpp"
 
-#include <algorithm>
-
 #include "abi/latent.hpp"
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
@@ -48,6 +46,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   if (problem.fp8_cache && config.stages < 3)
     return unsupported("sm90-latent needs at least 3 stages for an fp8 cache");
   const WorkRules rules = latent_rules(problem, Config::kSide, config.cluster, requested, device);
+  if (auto why = check_splits(problem, rules)) return *why;
   const WorkSchedule schedule = schedule_work(problem, rules);
 
   Plan plan{.tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}}};

@@ -43,6 +43,7 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
   const auto asked = [&](const char* axis) { return tuned(requested, axis, -1); };
   const abi::Operands operands = operands_of(problem);
   const int q_steps = operands.q(Config::kSlabRows).steps();
+  const bool carries = problem.dtype == DType::kFp8 && longest_row(problem) > kRunKeys;
   Config config{.layout = {.operands = operands,
                            .slab_rows = Config::kSlabRows,
                            .slabs = slabs,
@@ -53,12 +54,12 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
                 .q_steps = std::min(tuned(requested, "q_steps", 0), q_steps),
                 .poly_eighths = tuned(requested, "poly_eighths", 0),
                 .turns = tuned(requested, "turns", problem.dtype != DType::kFp8 || slabs < 3) != 0,
-                .run_blocks = operands.element == abi::Element::kE4m3 && longest_row(problem) > kRunKeys};
+                .run_blocks = carries ? 1 : 0};
   abi::PrefillLayout& layout = config.layout;
   const int o_panels = operands.o_columns() / abi::Panels::kColumns;
 
   grow(config, layout.tile_n, 64, 128, layout.packed_v ? 32 : 64, asked("tile_n"), device);
-  if (config.run_blocks > 0) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
+  if (carries) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
   grow(config, config.staged_panels, 0, o_panels, 1, std::min(asked("staged_panels"), o_panels), device);
   grow(config, layout.stages, 2, kMostStages, 1, asked("stages"), device);
   // With 64 keys a step, reading Q and K both from shared memory takes all its bandwidth.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "abi/decode.hpp"
+#include "core/math.hpp"
 #include "families/attention_arguments.hpp"
 #include "families/decode_plan.hpp"
 
@@ -53,6 +54,14 @@ WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuni
           .merge_cost = 2.5,
           .merge_part_cost = 0.03 * fill,
           .saturating_workers = device.sm_count * 2 / 3};
+}
+
+std::optional<Unsupported> check_splits(const Problem& problem, const WorkRules& rules) {
+  constexpr int64_t kMostGib = 16;
+  const int64_t parts = std::min<int64_t>(rules.splits, ceil_div(problem.sk + problem.topk, rules.block_keys) + 1);
+  const int64_t gib = parts * layout_of(problem).o.elements * element_bytes(DType::kFp32) >> 30;
+  if (parts <= 1 || gib < kMostGib) return std::nullopt;
+  return unsupported("{} splits would leave {} GiB of partial results: ask for fewer, or for none", rules.splits, gib);
 }
 
 void add_scheduled_launch(Plan& plan, const Problem& problem, const WorkSchedule& schedule, Launch launch,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/unsupported.hpp"
 #include "families/work_list.hpp"
 #include "plan/device.hpp"
 #include "plan/plan.hpp"
@@ -10,6 +11,9 @@ namespace fmha {
 /// The costs are those of sm90-latent on an H100.
 WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuning& requested,
                        const DeviceSpec& device);
+
+/// Why the parts that were asked for cannot be had. Dealing them out would already fill the host's memory.
+std::optional<Unsupported> check_splits(const Problem& problem, const WorkRules& rules);
 
 /// Ends a plan with a launch that runs a schedule, and with the merge of its parts if it has any.
 /// The launch's first argument has an abi::WorkList at `offset_bytes`.

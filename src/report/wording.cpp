@@ -19,6 +19,12 @@ std::string size_text(const Problem& problem) {
   return std::to_string(problem.*Field);
 }
 
+/// For a size that is 0 when its feature is off.
+template <auto Field>
+std::string size_or_blank(const Problem& problem) {
+  return problem.*Field > 0 ? size_text<Field>(problem) : "";
+}
+
 template <auto Field>
 std::string name_text(const Problem& problem) {
   return std::string(name_of(problem.*Field));
@@ -103,10 +109,10 @@ const std::vector<ProblemField>& problem_fields() {
       {"window", true, optional_text<&Problem::window>, is_default<&Problem::window>},
       {"softcap", true, optional_text<&Problem::softcap>, is_default<&Problem::softcap>},
       {"sinks", false, switch_text<&Problem::sinks>, is_default<&Problem::sinks>},
-      {"page_size", true, size_text<&Problem::page_size>, is_default<&Problem::page_size>},
+      {"page_size", true, size_or_blank<&Problem::page_size>, is_default<&Problem::page_size>},
       {"kv_dtype", false, kv_dtype_text, is_default<&Problem::fp8_cache>},
       {"shared_kv", false, switch_text<&Problem::shared_kv>, is_default<&Problem::shared_kv>},
-      {"topk", true, size_text<&Problem::topk>, is_default<&Problem::topk>},
+      {"topk", true, size_or_blank<&Problem::topk>, is_default<&Problem::topk>},
       {"q_lens", false, lengths_text<&Problem::q_lens>, is_default<&Problem::q_lens>},
       {"kv_lens", false, lengths_text<&Problem::kv_lens>, is_default<&Problem::kv_lens>},
   };

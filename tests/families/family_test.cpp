@@ -64,6 +64,15 @@ TEST(Families, DecodeKeepsAboutSevenMebibytesInFlightWhateverTheBatch) {
   }
 }
 
+// The simulator sums in fp32, so no run on it can show this.
+TEST(Families, LongFp8RowsLeaveTheShortAccumulatorAboutEveryThousandKeys) {
+  for (const int64_t hd : {64, 128, 256}) {
+    const Problem problem{.heads = 16, .sq = 4096, .sk = 32768, .hd = hd, .hdv = hd, .dtype = DType::kFp8};
+    const Tuning tuning = make_plan(*find_family("sm90-prefill"), problem, {}, kH100)->tuning;
+    EXPECT_THAT(tuning.at("run_blocks") * tuning.at("tile_n"), testing::AllOf(testing::Ge(1024), testing::Lt(1152)));
+  }
+}
+
 TEST(Families, RefusalsNameTheCause) {
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 100}, {}), HasSubstr("multiples of 8, not 100"));
   EXPECT_THAT(refusal("sm90-decode", {.hd = 72, .fp8_cache = true}, {}), HasSubstr("multiples of 16, not 72"));
@@ -75,6 +84,10 @@ TEST(Families, RefusalsNameTheCause) {
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 256, .hdv = 256}, {{"tile_n", 128}}), HasSubstr("registers"));
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 128}, {{"tile_n", 128}, {"stages", 8}}), HasSubstr("shared memory"));
   EXPECT_THAT(refusal("sm90-decode", {}, {{"splits", 3}, {"cluster", 2}}), HasSubstr("multiple of cluster"));
+  EXPECT_THAT(refusal("sm90-decode", {.batch = 65536}, {}), HasSubstr("at most 65535"));
+  EXPECT_THAT(refusal("sm90-prefill", {.batch = 65536, .dtype = DType::kFp8}, {}), HasSubstr("at most 65535"));
+  const Problem long_mla{.heads = 128, .sq = 65536, .sk = 65536, .hd = 576, .hdv = 512, .shared_kv = true};
+  EXPECT_THAT(refusal("sm90-latent", long_mla, {{"splits", 1024}}), HasSubstr("GiB of partial results"));
 }
 
 TEST(Families, PlanEveryProblemAndTheReportedTuningGivesTheSamePlan) {
