@@ -3,7 +3,7 @@
 #
 #   scripts/lint.sh [FILE.cpp...]
 #
-# With files, clang-tidy looks at only those.
+# With files, clang-tidy looks at only those, and the others of their batches.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
@@ -23,13 +23,23 @@ check() {
 
 sources() { find kernels src tests -type f -regextype posix-extended -regex ".*\.($1)" | sort; }
 
+# What the build compiles for a source: its batch, or itself. One that this build leaves out, such as the cuDNN peer's,
+# has no flags to check it with.
+unit_of() {
+  if grep -qF "/$1\"" "$build/compile_commands.json"; then
+    echo "$1"
+  else
+    grep -rlF --include='unity_*.cxx' "/$1\"" "$build/src" "$build/tests" | while read -r batch; do
+      if grep -qF "${batch#"$build"}\"" "$build/compile_commands.json"; then echo "$batch"; fi
+    done
+  fi
+}
+
 tidy() {
   local file
-  for file in "$@"; do
-    # A source that this build leaves out, such as the cuDNN peer's, has no flags to check it with.
-    if grep -qF "/$file\"" "$build/compile_commands.json"; then echo "$file"; fi
-  done | xargs -r -P "$(nproc)" -n 1 clang-tidy-19 -p "$build" --quiet --extra-arg=-w --extra-arg=-Qunused-arguments \
-    --extra-arg=-fno-caret-diagnostics
+  for file in "$@"; do unit_of "$file" || true; done | sort -u |
+    xargs -r -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 -p "$build" --config-file=.clang-tidy --quiet --extra-arg=-w \
+      --extra-arg=-Qunused-arguments --extra-arg=-fno-caret-diagnostics
 }
 
 mapfile -t all_code < <(sources 'cpp|hpp|cu|cuh')

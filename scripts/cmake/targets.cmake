@@ -19,22 +19,30 @@ function(fmha_add_folders parent)
   endforeach()
 endfunction()
 
-# fmha_library(NAME [USES folder...]): the sources of this folder, as the library fmha_NAME.
+# With BATCHED, a target's sources are compiled and linted several at a time, since reading the headers is most of the
+# work. Their anonymous namespaces then merge, so the names in them must differ.
+function(fmha_batch target batched)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${batched} UNITY_BUILD_BATCH_SIZE 9)
+endfunction()
+
+# fmha_library(NAME [BATCHED] [USES folder...]): the sources of this folder, as the library fmha_NAME.
 function(fmha_library name)
-  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  cmake_parse_arguments(ARG "BATCHED" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM ARG_USES PREPEND fmha_)
   add_library(fmha_${name} STATIC ${sources})
+  fmha_batch(fmha_${name} ${ARG_BATCHED})
   target_link_libraries(fmha_${name} PUBLIC fmha_common ${ARG_USES})
 endfunction()
 
-# fmha_tests(NAME [USES folder...]): the sources of this folder, as the GoogleTest program NAME_tests.
+# fmha_tests(NAME [BATCHED] [USES folder...]): the sources of this folder, as the GoogleTest program NAME_tests.
 function(fmha_tests name)
-  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  cmake_parse_arguments(ARG "BATCHED" "" "USES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   list(TRANSFORM ARG_USES PREPEND fmha_)
   add_executable(${name}_tests ${sources})
+  fmha_batch(${name}_tests ${ARG_BATCHED})
   target_link_libraries(${name}_tests PRIVATE ${ARG_USES} GTest::gmock_main GTest::gmock GTest::gtest)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_tests PRIVATE FMHA_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

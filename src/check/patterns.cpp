@@ -43,7 +43,7 @@ constexpr int64_t kCliffKeys = 16;  // so that the high keys share a tile of any
 constexpr int64_t kFewestKeysForPeak = 384;
 constexpr int64_t kTileEdgeKeys = 64;
 constexpr int64_t kToothStep = 37;  // moves the tooth about from block to block
-constexpr int64_t kRowsPerChunk = 1 << 14;
+constexpr int64_t kPatternRowsPerChunk = 1 << 14;
 
 bool is_optional(Pattern pattern) { return pattern == Pattern::kClassic || pattern == Pattern::kFlat; }
 
@@ -248,7 +248,7 @@ void fill_pattern(Pattern pattern, const Problem& problem, const Random& random,
 
 void share_values(const Problem& problem, Inputs& inputs) {
   if (!problem.shared_kv) return;
-  parallel_chunks(inputs.v.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
+  parallel_chunks(inputs.v.rows(), kPatternRowsPerChunk, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const std::span<std::byte> to = inputs.v.row(row).bytes();
       std::memcpy(to.data(), inputs.k.row_bytes(row).data(), to.size());

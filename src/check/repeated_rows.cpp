@@ -15,7 +15,7 @@ constexpr int64_t kMostHeadVariants = 16;  // under a mask, each costs an answer
 constexpr int64_t kSeekers = 64;           // more needles on one axis would dilute each other
 constexpr int64_t kDistinctSinks = 4;
 constexpr std::byte kSignBit{0x80};  // in an element's last byte
-constexpr int64_t kRowsPerChunk = 1 << 13;
+constexpr int64_t kRepeatedRowsPerChunk = 1 << 13;
 
 /// One sequence, as long as the longest, with one head.
 Problem single_sequence(Problem problem) {
@@ -58,15 +58,16 @@ void expand(const Tensor& base, const Source& source, const std::vector<std::byt
   const size_t row_bytes = to.row_bytes(0).size();
   const int64_t tokens = to.shape()[1];
   const int64_t heads = to.shape()[2];
-  parallel_chunks(to.rows() / heads, std::max<int64_t>(1, kRowsPerChunk / heads), [&](int64_t begin, int64_t end) {
-    for (int64_t position = begin; position < end; ++position) {
-      const int64_t token = position % tokens;
-      const int64_t first_head = position / tokens * heads;
-      for (int64_t head = 0; head < heads; ++head)
-        copy_with_signs(base.row_bytes(source(token, head)).data(), &signs[(first_head + head) / group * row_bytes],
-                        to.row(position * heads + head).bytes());
-    }
-  });
+  parallel_chunks(
+      to.rows() / heads, std::max<int64_t>(1, kRepeatedRowsPerChunk / heads), [&](int64_t begin, int64_t end) {
+        for (int64_t position = begin; position < end; ++position) {
+          const int64_t token = position % tokens;
+          const int64_t first_head = position / tokens * heads;
+          for (int64_t head = 0; head < heads; ++head)
+            copy_with_signs(base.row_bytes(source(token, head)).data(), &signs[(first_head + head) / group * row_bytes],
+                            to.row(position * heads + head).bytes());
+        }
+      });
 }
 
 }  // namespace
@@ -157,7 +158,7 @@ Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
     int64_t answer = first_answer[kind];
     for (const KeyRange& keys : questions[kind]) expectation.set_answer(answer++, reference.answer_over(keys));
   });
-  parallel_chunks(row_count(problem_), 2 * kRowsPerChunk, [&](int64_t begin, int64_t end) {
+  parallel_chunks(row_count(problem_), 2 * kRepeatedRowsPerChunk, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const RowId row = row_at(index, problem_);
       if (is_padding(row, problem_)) continue;

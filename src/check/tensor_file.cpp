@@ -34,7 +34,7 @@ constexpr Role kIndices{"indices", "[batch, sq, topk]", 3};
 constexpr std::array<std::pair<std::string_view, float Scales::*>, 3> kScales{
     {{"q_scale", &Scales::q}, {"k_scale", &Scales::k}, {"v_scale", &Scales::v}}};
 
-constexpr int64_t kRowsPerChunk = 1 << 13;
+constexpr int64_t kFileRowsPerChunk = 1 << 13;
 
 std::string names_in(const SafetensorsFile& file) {
   constexpr size_t kMostListed = 8;
@@ -81,7 +81,7 @@ using IsUsed = std::function<bool(int64_t batch, int64_t token)>;
 
 void require_finite(const SafetensorsFile& file, const Role& role, const Tensor& tensor, const IsUsed& is_used) {
   const Shape& shape = tensor.shape();
-  parallel_chunks(tensor.rows(), kRowsPerChunk, [&](int64_t begin, int64_t end) {
+  parallel_chunks(tensor.rows(), kFileRowsPerChunk, [&](int64_t begin, int64_t end) {
     std::vector<float> values(tensor.columns());
     for (int64_t row = begin; row < end; ++row) {
       const int64_t token = row / shape[2] % shape[1];

@@ -1,4 +1,4 @@
-fmha_library(plugins USES exec run)
+fmha_library(plugins BATCHED USES exec run)
 
 foreach(folder python templates include)
   set(root ${CMAKE_CURRENT_SOURCE_DIR}/${folder})

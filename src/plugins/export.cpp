@@ -16,7 +16,7 @@ using Lines = std::vector<std::string>;
 
 std::string in_quotes(std::string_view text) { return fmt::format("\"{}\"", text); }
 std::string member(std::string_view key, std::string_view value) { return fmt::format("\"{}\": {}", key, value); }
-std::string list_of(const Dim3& dims) { return fmt::format("[{}, {}, {}]", dims[0], dims[1], dims[2]); }
+std::string dims_text(const Dim3& dims) { return fmt::format("[{}, {}, {}]", dims[0], dims[1], dims[2]); }
 
 /// The source's folder becomes the root of its includes.
 std::string file_of(const KernelSource& source) { return std::filesystem::path(source.path).filename(); }
@@ -46,9 +46,9 @@ Lines members_of(const Launch& launch, const Plan& plan) {
   return {member("source", in_quotes(file_of(launch.kernel))),
           member("entry", in_quotes(launch.kernel.entry)),
           member("defines", json_block(defines, "{}")),
-          member("grid", list_of(launch.shape.grid)),
-          member("block", list_of(launch.shape.block)),
-          member("cluster", list_of(launch.shape.cluster)),
+          member("grid", dims_text(launch.shape.grid)),
+          member("block", dims_text(launch.shape.block)),
+          member("cluster", dims_text(launch.shape.cluster)),
           member("shared_bytes", std::to_string(launch.shape.shared_bytes)),
           member("args", json_block(arguments, "[]"))};
 }

@@ -10,13 +10,13 @@
 namespace fmha {
 namespace {
 
-using Values = std::map<std::string, Value>;
+using NamedValues = std::map<std::string, Value>;
 
 constexpr size_t kMaxChainOfNames = 32;
 
 Value flag(bool is_on) { return int64_t{is_on}; }
 
-void add_fields_of(const Operand& tensor, Values& values) {
+void add_fields_of(const Operand& tensor, NamedValues& values) {
   static const std::map<char, std::string> kStrideNames{
       {'b', "batch_stride"}, {'s', "token_stride"}, {'h', "head_stride"}, {'d', "column_stride"}};
   const std::string_view dimensions = dimensions_of(tensor.name);

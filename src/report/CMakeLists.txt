@@ -1,4 +1,4 @@
-fmha_library(report USES results)
+fmha_library(report BATCHED USES results)
 fmha_embed(report embedded_page ${CMAKE_CURRENT_SOURCE_DIR}/page page.css page.js charts.js)
 
 # Chart.js 3 or 4 goes into each HTML report. Without it the page has its tables only.

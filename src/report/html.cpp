@@ -27,7 +27,7 @@ std::string element(std::string_view tag, std::string_view text, std::string_vie
   return fmt::format("<{0}{1}>{2}</{0}>", tag, attribute, escape_markup(text));
 }
 
-std::string list_of(const std::vector<std::string>& items) {
+std::string html_list(const std::vector<std::string>& items) {
   std::string out;
   for (const std::string& item : items) out += element("li", item);
   return items.empty() ? "" : "<ul>" + out + "</ul>\n";
@@ -52,7 +52,7 @@ std::string table_of(const Grid& grid, const std::vector<std::string>& row_ids) 
 
 std::string gate_section(const Gate& gate) {
   const Grid grid = grid_of(gate);
-  return "<section><h2>Against the baseline</h2>" + element("p", totals_of(gate)) + list_of(gate.warnings) +
+  return "<section><h2>Against the baseline</h2>" + element("p", totals_of(gate)) + html_list(gate.warnings) +
          "<div id=\"baseline\" class=\"charts\"></div>" +
          (grid.rows() == 0 ? "" : table_of(grid, grid.columns.front().cells)) + "</section>\n";
 }
@@ -84,7 +84,7 @@ std::string failure_section(const std::vector<Result>& results) {
 std::string result_section(const Report& report) {
   std::vector<std::string> ids;
   for (const Result& result : report.results) ids.push_back(result.id);
-  return "<section><h2>Results</h2>" + table_of(grid_of(report.results), ids) + list_of(remarks_on(report.results)) +
+  return "<section><h2>Results</h2>" + table_of(grid_of(report.results), ids) + html_list(remarks_on(report.results)) +
          "</section>\n";
 }
 
@@ -156,7 +156,7 @@ std::string write_html(const Report& report, const std::optional<Gate>& gate) {
 {9}</body></html>
 )",
                      headline_of(report, gate), embedded_page().at("page.css"), element("p", heading_of(report)),
-                     list_of(means), failure_section(report.results), gate ? gate_section(*gate) : "",
+                     html_list(means), failure_section(report.results), gate ? gate_section(*gate) : "",
                      result_section(report), footer_of(report), chart_data(report, gate), scripts());
 }
 

@@ -1,4 +1,4 @@
-fmha_tests(check USES check)
+fmha_tests(check BATCHED USES check)
 fmha_python_tests(check)
 
 # Lets Python see the reference's fp64 answers, which no command prints.

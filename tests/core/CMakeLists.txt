@@ -1,1 +1,1 @@
-fmha_tests(core USES core)
+fmha_tests(core BATCHED USES core)

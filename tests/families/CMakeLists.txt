@@ -1,2 +1,2 @@
-fmha_tests(families USES run)
+fmha_tests(families BATCHED USES run)
 fmha_python_tests(families)

@@ -27,7 +27,6 @@ Problem ragged(Problem problem, int64_t most_queries) {
 
 constexpr Mask kCausal = Mask::kCausal;
 constexpr DType kFp8 = DType::kFp8;
-constexpr VLayout kTransposed = VLayout::kTransposed;
 
 // Few SMs make each persistent block take several tiles.
 const std::vector<Combination> kCombinations{
@@ -47,7 +46,7 @@ const std::vector<Combination> kCombinations{
       .sk = 181,
       .dtype = kFp8,
       .mask = kCausal,
-      .v_layout = kTransposed,
+      .v_layout = VLayout::kTransposed,
       .window = 145,
       .softcap = 30,
       .sinks = true},

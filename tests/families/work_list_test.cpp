@@ -40,7 +40,7 @@ int most_blocks(const WorkSchedule& schedule) {
   return most;
 }
 
-Problem random_problem(std::mt19937& random) {
+Problem random_work(std::mt19937& random) {
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
   Problem problem{.batch = up_to(4), .kv_heads = up_to(2), .sq = up_to(9), .sk = up_to(1 << up_to(13))};
   problem.heads = problem.kv_heads * up_to(130);
@@ -73,7 +73,7 @@ void expect_whole(const Problem& problem, const std::vector<WorkItem>& parts) {
 TEST(WorkList, CoversEveryRowAndKeyOnce) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 300 && !HasFailure(); ++trial) {
-    const Problem problem = random_problem(random);
+    const Problem problem = random_work(random);
     SCOPED_TRACE(id_of(problem));
     WorkRules rules = kRules;
     rules.workers = 1 + trial % 140;

@@ -1,1 +1,1 @@
-fmha_tests(run USES run)
+fmha_tests(run BATCHED USES run)

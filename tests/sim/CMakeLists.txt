@@ -1,4 +1,4 @@
-fmha_tests(sim USES sim compile)
+fmha_tests(sim BATCHED USES sim compile)
 fmha_python_tests(sim)
 
 # Timed by scripts/benchmark_simulator.py.

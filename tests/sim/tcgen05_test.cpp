@@ -16,7 +16,7 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Optional;
 
-constexpr int kColumns = 64;
+constexpr int kOutputColumns = 64;
 constexpr uint64_t kPlainTile = 0x0000'4010'0008'0000;  // K-major with no swizzle: 8 rows of 32 bytes take 256
 
 /// Fills 8 KiB of shared memory at %r1 from "in", runs `body` with the warp's quarter of tensor memory at %r2, and then
@@ -38,13 +38,15 @@ std::string kernel_around(const std::string& body, int cta_group) {
       mad.lo.u32 %r3, %r3, {2}, %r0; mad.wide.u32 %rd0, %r3, 4, %out; st.global.u32 [%rd0], %r4;
       add.u32 %r0, %r0, 1; setp.lt.u32 %p2, %r0, {2}; @%p2 bra DUMP; barrier.cluster.arrive; barrier.cluster.wait;
       @%p0 tcgen05.dealloc.cta_group::{1}.sync.aligned.b32 %r2, {2};)",
-      body, cta_group, kColumns, kPlainTile, cta_group == 2 ? 3 : 1);
+      body, cta_group, kOutputColumns, kPlainTile, cta_group == 2 ? 3 : 1);
 }
 
 struct Cells {
   std::vector<uint32_t> words;
 
-  uint32_t at(int lane, int column, int block = 0) const { return words[(block * 128 + lane) * kColumns + column]; }
+  uint32_t at(int lane, int column, int block = 0) const {
+    return words[(block * 128 + lane) * kOutputColumns + column];
+  }
 };
 
 /// `value(block, row, k)` fills a tile of 256 rows of 16 halves.
@@ -57,7 +59,7 @@ Cells run(const std::string& body, const std::function<uint16_t(int, int, int)>&
       bench.run_ptx(kernel_around(body, static_cast<int>(cta_group)),
                     {.grid = {cta_group, 1, 1}, .block = {128, 1, 1}, .cluster = {cta_group, 1, 1}});
   EXPECT_THAT(outcome.findings, IsEmpty());
-  return {bench.output(2 * 128 * kColumns)};
+  return {bench.output(2 * 128 * kOutputColumns)};
 }
 
 uint16_t coordinates(int /*block*/, int row, int k) { return static_cast<uint16_t>(row << 8 | k); }

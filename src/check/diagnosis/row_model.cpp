@@ -10,7 +10,7 @@
 namespace fmha {
 namespace {
 
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
+constexpr double kHiddenLogit = -std::numeric_limits<double>::infinity();
 
 Problem with_lengths_of(int64_t batch, Problem problem) {
   const Sequence sequence = problem.sequence(batch);
@@ -128,7 +128,9 @@ Partial RowModel::sum(int64_t begin, int64_t end, const LogitOf& logit_of, const
 Partial RowModel::sum_ignoring_window(int64_t begin, int64_t end, const LogitOf& logit_of,
                                       const ValueOf& value_of) const {
   const Source own = source();
-  const LogitOf logit_at = [&](int64_t key) { return is_gap(key) ? kHidden : logit_of ? logit_of(key) : logit(key); };
+  const LogitOf logit_at = [&](int64_t key) {
+    return is_gap(key) ? kHiddenLogit : logit_of ? logit_of(key) : logit(key);
+  };
   return sum_over(
       begin, end, logit_at, value_of ? value_of : [&](int64_t key, double* to) { read_value(own, key, to); });
 }
@@ -140,7 +142,7 @@ Partial RowModel::sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, 
   std::vector<double> value_row(problem_.hdv);
   for (int64_t key = begin; key < end; ++key) {
     const double own_logit = logit_of(key);
-    if (own_logit == kHidden) continue;
+    if (own_logit == kHiddenLogit) continue;
     value_of(key, value_row.data());
     const double weight = std::exp(own_logit - partial.maximum);
     partial.weight += weight;
