@@ -14,7 +14,7 @@ struct LatentConfig {
   static constexpr int kHalves = 2;
   static constexpr int kWarpRows = kSide / kWarpgroupWarps;
   static constexpr int kThreads = (1 + kHalves) * kWarpgroupThreads;
-  static constexpr int kMostHeldSteps = 31;
+  static constexpr int kMostHeldSteps = 31;  ///< of 4 registers each, beside S and ptxas's own in the scorer's 184
   static constexpr int kStripBytes = kSide * 16;
 
   Operands operands;

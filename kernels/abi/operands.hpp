@@ -6,7 +6,7 @@ namespace fmha::abi {
 
 /// The part of a problem that every kernel is compiled for.
 struct Operands {
-  static constexpr int kStepDepth = 16;  ///< the K of one MMA instruction
+  static constexpr int kStepDepth = Panels::kStepColumns;  ///< the K of one MMA instruction
 
   Element element;     ///< of Q
   Element kv_element;  ///< of K and V

@@ -18,7 +18,7 @@
 
 namespace fmha::latent {
 
-constexpr int kRegistersAtLaunch = 65536 / LatentConfig::kThreads / 8 * 8;
+constexpr int kRegistersAtLaunch = registers_at_launch(LatentConfig::kThreads);
 constexpr int kScorerRegisters = 184, kSummerRegisters = 160;
 static_assert(kScorerRegisters + kHalves * kSummerRegisters <= (1 + kHalves) * kRegistersAtLaunch,
               "setmaxnreg would wait for ever");

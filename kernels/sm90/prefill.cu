@@ -8,15 +8,15 @@
 // k            the KV loaders of the cluster   each consumer warp of them all  Q K has finished
 // v            the KV loaders of the cluster   each consumer warp of them all  P V has finished
 // tile_wanted  the first block's KV loader                                     its tile is nearly loaded
-// turn, each   the consumer before (named)                                     it has issued its MMAs
+// turn, each   the consumer before (named)                                     it has issued its MMAs; only with
+// `turns`
 
 #include "attention/prefill/producer.cuh"
 #include "sm90/prefill/consumer.cuh"
 
 namespace fmha::prefill {
 
-constexpr int kRegistersPerSm = 65536;
-constexpr int kRegistersAtLaunch = kRegistersPerSm / kConfig.threads() / 8 * 8;
+constexpr int kRegistersAtLaunch = registers_at_launch(kConfig.threads());
 constexpr bool kMovesRegisters = kConfig.consumer_registers() > kRegistersAtLaunch;
 static_assert(kConfig.producer_registers() + kLayout.slabs * kConfig.consumer_registers() <=
                   (1 + kLayout.slabs) * kRegistersAtLaunch,

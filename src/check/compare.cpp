@@ -196,13 +196,13 @@ double cosine_of(const Products& products) {
 
 /// The rows' mean gain, over what rounding and chance allow it to be.
 std::optional<double> gain_ratio_of(const Tally& tally, int64_t independent_rows, DType dtype) {
-  constexpr double kDeviations = 6;
+  constexpr double kGainDeviations = 6;
   const int64_t rows = std::min(tally.gain_rows, independent_rows);
   if (rows < kFewestGainRows) return std::nullopt;
   const double mean = tally.gain_sum / static_cast<double>(tally.gain_rows);
   const double variance = std::max(0.0, tally.gain_squares / static_cast<double>(tally.gain_rows) - mean * mean);
   const double allowed =
-      precision_of(dtype).unit_roundoff / 4 + kDeviations * std::sqrt(variance / static_cast<double>(rows));
+      precision_of(dtype).unit_roundoff / 4 + kGainDeviations * std::sqrt(variance / static_cast<double>(rows));
   return error_ratio(mean, 0, allowed);
 }
 
