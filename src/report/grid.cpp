@@ -22,7 +22,7 @@ Column column_of(const std::vector<Row>& rows, std::string title, bool is_numeri
   return column;
 }
 
-bool is_blank(const Column& column) { return std::ranges::all_of(column.cells, &std::string::empty); }
+bool has_only_blank_cells(const Column& column) { return std::ranges::all_of(column.cells, &std::string::empty); }
 
 void add_problem_columns(Grid& grid, const std::vector<Result>& results) {
   std::vector<std::string> common;
@@ -80,7 +80,7 @@ Grid grid_of(const std::vector<Result>& results) {
   grid.columns.push_back(
       column_of(results, "status", kText, [](const Result& result) { return name_of(result.status); }));
   add_measured_columns(grid, results);
-  std::erase_if(grid.columns, is_blank);
+  std::erase_if(grid.columns, has_only_blank_cells);
   return grid;
 }
 
@@ -106,7 +106,7 @@ Grid grid_of(const Gate& gate) {
   add("noise", kNumeric,
       [](const CaseChange& one) { return one.margin ? fmt::format("{:.1f}%", 100 * *one.margin) : ""; });
   add("note", kText, &CaseChange::note);
-  std::erase_if(grid.columns, is_blank);
+  std::erase_if(grid.columns, has_only_blank_cells);
   return grid;
 }
 
