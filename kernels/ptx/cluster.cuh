@@ -15,7 +15,8 @@ FMHA_DEVICE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive
 
 FMHA_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-FMHA_DEVICE void sync_cluster() {
+/// Both, for a whole warp.
+FMHA_DEVICE void sync_cluster_relaxed() {
   __syncwarp();
   cluster_arrive_relaxed();
   cluster_wait();

@@ -29,7 +29,7 @@ extern "C" __global__ __launch_bounds__(LatentConfig::kThreads,
   const int warpgroup = warp_index() / kWarpgroupWarps, warp = warp_index() % kWarpgroupWarps;
   if (warp_index() == 0 && elect_one()) shared.init_barriers();
   __syncthreads();
-  if constexpr (kConfig.cluster > 1) sync_cluster();
+  if constexpr (kConfig.cluster > 1) sync_cluster_relaxed();
 
   if (warpgroup == 0) {
     setmaxnreg_inc<kScorerRegisters>();
@@ -43,7 +43,7 @@ extern "C" __global__ __launch_bounds__(LatentConfig::kThreads,
       Summer(params, shared, {1, warp}).run();
   }
   // No block may leave while another can still arrive on its barriers.
-  if constexpr (kConfig.cluster > 1) sync_cluster();
+  if constexpr (kConfig.cluster > 1) sync_cluster_relaxed();
 }
 
 }  // namespace fmha::latent

@@ -30,7 +30,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads(),
   constexpr int kConsumerWarps = kLayout.slabs * kWarpgroupWarps;
   if (warp == 0 && elect_one()) shared.init_barriers(kConsumerWarps, kWarpgroupWarps, kConsumerWarps);
   __syncthreads();
-  if constexpr (kLayout.cluster > 1) sync_cluster();
+  if constexpr (kLayout.cluster > 1) sync_cluster_relaxed();
 
   if (warp < kWarpgroupWarps) {
     if constexpr (kMovesRegisters) setmaxnreg_dec<kConfig.producer_registers()>();
@@ -40,7 +40,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads(),
     Consumer(params, o_map, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
   }
   // No block may leave while another can still arrive on its barriers.
-  if constexpr (kLayout.cluster > 1) sync_cluster();
+  if constexpr (kLayout.cluster > 1) sync_cluster_relaxed();
 }
 
 }  // namespace fmha::prefill

@@ -104,21 +104,21 @@ Cells product(const std::string& form, int m, int n, uint32_t cta_group, const s
   return run("add.u64 %rd2, %rd1, 256;" + mma + "0;" + mma + rest + ";", value, cta_group);
 }
 
-uint32_t element(float m, float n, float factor = 1) { return std::bit_cast<uint32_t>((128 * m + n) * factor); }
+uint32_t expected_bits(float m, float n, float factor = 1) { return std::bit_cast<uint32_t>((128 * m + n) * factor); }
 
 TEST(TmemMma, EachLayoutPutsAnElementWhereTheManualSays) {
-  EXPECT_EQ(product("cta_group::1", 128, 64, 1).at(70, 9), element(70, 9));
-  EXPECT_EQ(product("cta_group::1", 64, 64, 1).at(70, 9), element(38, 9));
-  EXPECT_EQ(product("cta_group::2", 256, 64, 2).at(70, 41, 1), element(198, 41));
-  EXPECT_EQ(product("cta_group::2", 128, 128, 2).at(70, 9, 1), element(70, 73));
-  EXPECT_EQ(product("ws.cta_group::1", 64, 128, 1).at(70, 9), element(6, 73));
-  EXPECT_EQ(product("ws.cta_group::1", 32, 128, 1).at(100, 9), element(4, 105));
+  EXPECT_EQ(product("cta_group::1", 128, 64, 1).at(70, 9), expected_bits(70, 9));
+  EXPECT_EQ(product("cta_group::1", 64, 64, 1).at(70, 9), expected_bits(38, 9));
+  EXPECT_EQ(product("cta_group::2", 256, 64, 2).at(70, 41, 1), expected_bits(198, 41));
+  EXPECT_EQ(product("cta_group::2", 128, 128, 2).at(70, 9, 1), expected_bits(70, 73));
+  EXPECT_EQ(product("ws.cta_group::1", 64, 128, 1).at(70, 9), expected_bits(6, 73));
+  EXPECT_EQ(product("ws.cta_group::1", 32, 128, 1).at(100, 9), expected_bits(4, 105));
 }
 
 TEST(TmemMma, ScalesWhatItAddsToAndSparesMaskedLanes) {
   const Cells cells = product("cta_group::1", 128, 64, 1, "{0, 0, 64, 0}, 1, 2");
-  EXPECT_EQ(cells.at(70, 9), element(70, 9));
-  EXPECT_EQ(cells.at(71, 9), element(71, 9, 1.25));
+  EXPECT_EQ(cells.at(70, 9), expected_bits(70, 9));
+  EXPECT_EQ(cells.at(71, 9), expected_bits(71, 9, 1.25));
 }
 
 TEST(Descriptors, KnownOnesDecode) {
