@@ -37,8 +37,10 @@ unit_of() {
 
 tidy() {
   local file
+  # Batches lie in the build, which may be anywhere. --config-file would override the folders' own settings.
+  cp .clang-tidy "$build/"
   for file in "$@"; do unit_of "$file" || true; done | sort -u |
-    xargs -r -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 -p "$build" --config-file=.clang-tidy --quiet --extra-arg=-w \
+    xargs -r -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 -p "$build" --quiet --extra-arg=-w \
       --extra-arg=-Qunused-arguments --extra-arg=-fno-caret-diagnostics
 }
 
@@ -51,5 +53,6 @@ check shellcheck --external-sources .ci/run scripts/*.sh scripts/lib/*.sh
 check ruff check --quiet .
 check ruff format --quiet --diff .
 check mypy --no-error-summary
+check scripts/batch_names.py src tests
 check tidy "${host_code[@]}"
 ((${#failed[@]} == 0)) || { echo "lint: failed: ${failed[*]}" >&2; exit 1; }

@@ -31,7 +31,7 @@ Method method_of_check(const Settings& settings) {
   return method;
 }
 
-std::string repro_of(const std::string& path, const Method& method) {
+std::string command_to_check(const std::string& path, const Method& method) {
   std::string command = "fmha-bench check " + shell_quote(path);
   for (const auto& [name, value] : method) command += fmt::format(" --{} {}", name, shell_quote(value));
   return command;
@@ -74,16 +74,17 @@ Exit check(const Arguments& arguments) {
   const Comparison& comparison = verdict.comparisons.front();
   Report report{
       .environment = host_environment(), .method = method_of_check(settings), .coverage = {.total = 1, .planned = 1}};
-  report.results.push_back({.id = result_id(problem, "file", {}),
-                            .problem = problem,
-                            .kernel = name,
-                            .request = {.kernel = name},
-                            .device = "file",
-                            .status = comparison.passed ? Status::kPass : Status::kFail,
-                            .reason = comparison.passed ? "" : comparison.reason + layout_hint(problem, verdict),
-                            .repro = repro_of(path, report.method) + (arguments.is_on("sample") ? " --sample" : ""),
-                            .check = verdict,
-                            .work = work_of(problem)});
+  report.results.push_back(
+      {.id = result_id(problem, "file", {}),
+       .problem = problem,
+       .kernel = name,
+       .request = {.kernel = name},
+       .device = "file",
+       .status = comparison.passed ? Status::kPass : Status::kFail,
+       .reason = comparison.passed ? "" : comparison.reason + layout_hint(problem, verdict),
+       .repro = command_to_check(path, report.method) + (arguments.is_on("sample") ? " --sample" : ""),
+       .check = verdict,
+       .work = work_of(problem)});
   destinations.publish(report);
   return exit_for(report);
 }

@@ -22,7 +22,8 @@ SimOptions simulator_for(const SessionOptions& where) {
   return simulator;
 }
 
-std::string repro_of(const Result& result, const SimOptions& simulator, const std::vector<std::string>& command) {
+std::string command_to_exec(const Result& result, const SimOptions& simulator,
+                            const std::vector<std::string>& command) {
   std::vector<std::string> words{"exec", "--device", result.device};
   if (simulator.schedule_seed != 0)
     words.insert(words.end(), {"--schedule-seed", std::to_string(simulator.schedule_seed)});
@@ -46,7 +47,7 @@ Exit exec_program(const Arguments& arguments) {
   }
   for (Result& result : report.results) {
     result.request = {.kernel = result.kernel, .position = report.coverage.total++};
-    result.repro = repro_of(result, simulator, arguments.operands);
+    result.repro = command_to_exec(result, simulator, arguments.operands);
   }
   report.coverage.planned = report.coverage.total;
   report.environment.devices = {simulator_spec(DeviceChoice::parse(report.results.front().device).number)};

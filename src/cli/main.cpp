@@ -23,7 +23,7 @@ Exit fail(std::string_view why, Exit exit) {
   return exit;
 }
 
-Exit run(std::vector<std::string> words) {
+Exit dispatch_or_explain(std::vector<std::string> words) {
   try {
     return dispatch(std::move(words));
   } catch (const InputError& error) {
@@ -44,5 +44,5 @@ int main(int argc, char** argv) {
   // A closed pipe or a file-size limit then fails one write, and does not end a sweep with its results unwritten.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  return static_cast<int>(fmha::run({argv + 1, argv + argc}));
+  return static_cast<int>(fmha::dispatch_or_explain({argv + 1, argv + argc}));
 }

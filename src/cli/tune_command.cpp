@@ -134,7 +134,7 @@ std::optional<TuningTable::Entry> winner_of(const Race& race) {
 }
 
 /// Enters the winners, and prints how each problem went.
-void conclude(const std::vector<Race>& finals, bool is_simulated, TuningTable& table) {
+void enter_winners(const std::vector<Race>& finals, bool is_simulated, TuningTable& table) {
   Grid grid{
       .columns = {{"problem"}, {is_simulated ? "instructions" : "time (us)", true}, {"speedup", true}, {"entry"}}};
   double log_sum = 0;
@@ -197,7 +197,7 @@ Exit tune(const Arguments& arguments) {
     std::vector<Race> finals = finals_of(tasks, table, device);
     track.emplace(thorough, where).run(finals);
     table = table_at(arguments.text("output"), device);  // another search may have added to it meanwhile
-    conclude(finals, device.simulated, table);
+    enter_winners(finals, device.simulated, table);
     if (output != nullptr) write_file_atomically(output->only(), table.json());
     return has_failed || track->has_failed() ? Exit::kFailed : Exit::kPassed;
   } catch (const Racetrack::Interrupted&) {

@@ -34,7 +34,7 @@ std::string html_list(const std::vector<std::string>& items) {
 }
 
 /// Every row is in the page, so that it reads without scripts; page.js then shows a hundred at a time.
-std::string table_of(const Grid& grid, const std::vector<std::string>& row_ids) {
+std::string html_table(const Grid& grid, const std::vector<std::string>& row_ids) {
   if (grid.rows() == 0) return "";
   std::string out = element("p", grid.caption, "muted") + "<div class=\"table\"><table>\n<thead><tr>";
   for (const Column& column : grid.columns) out += element("th", column.title, column.is_numeric ? "n" : "");
@@ -54,7 +54,7 @@ std::string gate_section(const Gate& gate) {
   const Grid grid = grid_of(gate);
   return "<section><h2>Against the baseline</h2>" + element("p", totals_of(gate)) + html_list(gate.warnings) +
          "<div id=\"baseline\" class=\"charts\"></div>" +
-         (grid.rows() == 0 ? "" : table_of(grid, grid.columns.front().cells)) + "</section>\n";
+         (grid.rows() == 0 ? "" : html_table(grid, grid.columns.front().cells)) + "</section>\n";
 }
 
 /// A heat map takes the place of the map in characters.
@@ -84,8 +84,8 @@ std::string failure_section(const std::vector<Result>& results) {
 std::string result_section(const Report& report) {
   std::vector<std::string> ids;
   for (const Result& result : report.results) ids.push_back(result.id);
-  return "<section><h2>Results</h2>" + table_of(grid_of(report.results), ids) + html_list(remarks_on(report.results)) +
-         "</section>\n";
+  return "<section><h2>Results</h2>" + html_table(grid_of(report.results), ids) +
+         html_list(remarks_on(report.results)) + "</section>\n";
 }
 
 std::string footer_of(const Report& report) {

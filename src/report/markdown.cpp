@@ -25,7 +25,7 @@ std::string escape(std::string_view text) {
   return escaped;
 }
 
-std::string table_of(const Grid& grid) {
+std::string markdown_table(const Grid& grid) {
   if (grid.rows() == 0) return "";
   std::vector<std::string> lines(std::min(grid.rows(), kMaxRows) + 2, "|");
   for (const Column& column : grid.columns) {
@@ -63,10 +63,10 @@ std::string failures_of(const std::vector<Result>& results) {
 std::string write_markdown(const Report& report, const std::optional<Gate>& gate) {
   std::string out = fmt::format("## fmha-bench: {}\n\n{}\n\n", headline_of(report, gate), escape(heading_of(report)));
   if (gate)
-    out += fmt::format("### Against the baseline: {}\n\n{}{}", totals_of(*gate), table_of(grid_of(*gate)),
+    out += fmt::format("### Against the baseline: {}\n\n{}{}", totals_of(*gate), markdown_table(grid_of(*gate)),
                        list_of(gate->warnings));
   out += failures_of(report.results);
-  out += "### Results\n\n" + table_of(grid_of(report.results));
+  out += "### Results\n\n" + markdown_table(grid_of(report.results));
 
   std::vector<std::string> means;
   for (const MeanSpeedup& speedup : summarize(report.results).speedups) means.push_back(describe(speedup));

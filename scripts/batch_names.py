@@ -1,0 +1,39 @@
+#!/usr/bin/env python3
+"""Fails if two sources of a BATCHED target each have a private function of one name.
+
+Compiled together, the two would be overloads, and a call could reach the wrong one with no error.
+"""
+
+import argparse
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+# These rely on clang-format, which starts a definition in the first column and labels a namespace's end.
+ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
+FUNCTION_NAME = re.compile(r"^[A-Za-z\[][^(=\n]*[ *&]([a-z_]\w*)\(", re.MULTILINE)
+
+
+def private_functions(source: Path) -> set[str]:
+    return {name for body in ANONYMOUS_NAMESPACE.findall(source.read_text()) for name in FUNCTION_NAME.findall(body)}
+
+
+def clashes(folder: Path) -> list[str]:
+    owners: dict[str, list[str]] = defaultdict(list)
+    for source in sorted(folder.rglob("*.cpp")):
+        for name in private_functions(source):
+            owners[name].append(str(source))
+    return [f"{' and '.join(files)} each define {name}(): rename one" for name, files in owners.items() if files[1:]]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("roots", nargs="+", type=Path, help="folders with a target in each subfolder")
+    targets = [target for root in parser.parse_args().roots for target in sorted(root.glob("*/CMakeLists.txt"))]
+    found = [clash for target in targets if "BATCHED" in target.read_text() for clash in clashes(target.parent)]
+    sys.exit("\n".join(sorted(found)) or None)
+
+
+if __name__ == "__main__":
+    main()
