@@ -40,6 +40,26 @@ TEST(Divergence, ALockWithinAWarpIsNoDeadlock) {
   EXPECT_THAT(bench.output(2), ElementsAre(0, 32));
 }
 
+TEST(Divergence, ALockThatManyWarpsWantIsHandedOnSoon) {
+  constexpr int kThreads = 256;
+  for (const std::string take : {"atomicCAS(out, 0, 1)", "atomicExch(out, 1)"})
+    for (const uint64_t seed : {0, 1, 2}) {
+      SimBench bench({.schedule_seed = seed, .step_limit = 5'000'000});
+      const Outcome outcome = bench.run_cuda("while (" + take + R"( != 0) {}
+                                             out[1] = *(volatile unsigned*)(out + 1) + 1;
+                                             __threadfence();
+                                             atomicExch(out, 0);)",
+                                             {.block = {kThreads, 1, 1}});
+      EXPECT_THAT(outcome.findings, IsEmpty());
+      EXPECT_THAT(bench.output(2), ElementsAre(0, kThreads));
+    }
+}
+
+TEST(Divergence, ALockThatIsNeverGivenBackHangs) {
+  SimBench bench({.step_limit = 100'000});
+  EXPECT_EQ(kinds_of(bench.run_cuda("while (atomicCAS(out, 0, 1) != 0) {}", kTwoWarps)), "hang");
+}
+
 TEST(Divergence, ThreadsMeetAtDifferentCopiesOfABarrier) {
   SimBench bench;
   const Outcome outcome = bench.run_ptx(R"(mov.u32 %r0, %laneid; setp.eq.u32 %p0, %r0, 0; @%p0 bra FIRST;

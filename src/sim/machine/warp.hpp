@@ -26,7 +26,7 @@ class Warp {
  public:
   Warp(Block& owner, uint16_t index_in_block, std::pmr::memory_resource* arena);
 
-  /// Executes up to `budget` instructions; fewer if the warp sleeps or exits.
+  /// Executes up to `budget` instructions; fewer if the warp sleeps, spins on a lock or exits.
   void run(int64_t budget);
   bool exited() const { return paths.live() == 0; }
 
@@ -57,6 +57,8 @@ class Warp {
   /// The current path, or every path, sleeps.
   void sleep(Wait wait);
   void sleep_whole(const Wait& wait);
+  /// After an atomic exchange or compare-and-swap by the active lanes.
+  void note_swap(bool changed_memory) { futile_swaps_ = changed_memory ? 0 : futile_swaps_ + 1; }
 
   /// Made on first use, as its agents lengthen every clock.
   Tcgen05Order& tcgen05() { return tcgen05_ ? *tcgen05_ : tcgen05_.emplace(*this); }
@@ -92,6 +94,7 @@ class Warp {
   Actor actor_;
   LaneMask active_ = 0;
   LaneMask members_ = 0;  ///< of the collective in hand
+  int futile_swaps_ = 0;  ///< in a row
 };
 
 }  // namespace fmha::sim
