@@ -1,13 +1,36 @@
 #include "run/supervisor.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
+
+#include "core/file.hpp"
 
 namespace fmha {
 namespace {
 
 constexpr int kTickMs = 50;
+
+/// While it lives, standard output goes to standard error, as a worker's does: a kernel's printf must not land in the
+/// report.
+class OutputDiversion {
+ public:
+  OutputDiversion() { point_output_at(STDERR_FILENO); }
+  OutputDiversion(const OutputDiversion&) = delete;
+  OutputDiversion& operator=(const OutputDiversion&) = delete;
+  ~OutputDiversion() { point_output_at(original_.get()); }
+
+ private:
+  static void point_output_at(int descriptor) {
+    std::fflush(stdout);
+    dup2(descriptor, STDOUT_FILENO);
+  }
+
+  FileDescriptor original_{fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
+};
 
 }  // namespace
 
@@ -49,6 +72,7 @@ bool Supervisor::attend_lanes() {
 
 void Supervisor::run_in_process(const std::vector<Batch>& batches, const std::string& device,
                                 const SweepEvents& events) const {
+  const OutputDiversion diversion;
   const BatchRunner runner = tasks_.open(device);
   for (const Batch& batch : batches) {
     const auto finished = [&](size_t entrant, Result result) {

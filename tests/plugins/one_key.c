@@ -34,7 +34,7 @@ static int32_t run(const FmhaProblem* problem, const FmhaBuffers* buffers, FmhaS
 }
 
 static void release(FmhaState* state) {
-  fputs("released\n", stderr);
+  puts("released");
   free(state->data);
 }
 

@@ -1,5 +1,6 @@
 """`--kernel libmine.so`."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -22,6 +23,12 @@ def test_each_way_of_going_wrong_costs_one_result(bench):
     results = read_report("report.json")["results"]
     assert [result["status"] for result in results] == ["pass", "unsupported", "error", "fault", "hang", "fail", "pass"]
     assert (results[0]["kernel"], results[1]["reason"]) == ("libone", "not on sm_90")
+    assert "released" in run.stderr
+
+
+def test_printing_spares_the_report_with_no_worker(bench):
+    run = bench("--kernel", build("-DVERSION=FMHA_ABI_VERSION"), *ONE_KEY, "--in-process", "--json", "-")
+    assert json.loads(run.stdout)["results"][0]["status"] == "pass"
     assert "released" in run.stderr
 
 
