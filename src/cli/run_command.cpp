@@ -102,7 +102,7 @@ SweepRequest read_request(const Arguments& arguments) {
     for (Settings& settings : sources) settings = recorded.overridden_by(settings);
   }
   request.products = expand(sources, loaded);
-  request.plugins = take_plugins(request.products);
+  request.plugins = take_plugins(request.products, request.session.timeout_s.value_or(kSlowStartTimeoutSeconds));
   // A built-in suite is for any kernel: one that lacks a case's tuning axis runs the case without it.
   check_candidates(config.is_builtin ? std::vector{flags} : sources, request);
 

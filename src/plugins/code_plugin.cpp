@@ -2,40 +2,41 @@
 
 #include <poll.h>
 
+#include <algorithm>
+#include <limits>
+
 #include "run/protocol.hpp"
 
 namespace fmha {
-namespace {
 
-constexpr int kLoadSeconds = 300;
+Plugin::Axes CodePlugin::tuning_axes() const {
+  if (!std::exchange(has_asked_, true)) axes_ = ask_for_axes();
+  return axes_;
+}
 
-}  // namespace
-
-std::set<std::string> CodePlugin::tuning_axes() const {
+Plugin::Axes CodePlugin::ask_for_axes() const {
   using enum Message::Kind;
-  if (axes_) return *axes_;
   Worker worker([this](Channel& channel) {
     try {
       for (const std::string& name : traits_with_no_device().tuning_axes())
         Message{.kind = kFinished, .text = name}.send(channel);
       Message{kDone}.send(channel);
-    } catch (const Refusal&) {
-      Message{kDone}.send(channel);  // its results will say why
-    } catch (const std::exception& error) {
-      Message{.kind = kThrew, .text = error.what()}.send(channel);
+    } catch (const std::exception&) {
+      Message{kThrew}.send(channel);
     }
   });
   pollfd answer{.fd = worker.channel().descriptor(), .events = POLLIN};
-  if (poll(&answer, 1, kLoadSeconds * 1000) == 0) throw InputError("{} did not load in {} s", request(), kLoadSeconds);
+  const double timeout_ms = std::min<double>(load_timeout_s_ * 1000, std::numeric_limits<int>::max());
+  if (poll(&answer, 1, static_cast<int>(timeout_ms)) <= 0) return std::nullopt;
 
   std::set<std::string> names;
   while (const std::optional<std::string> line = worker.channel().receive()) {
     const Message message = Message::decode(*line);
-    if (message.kind == kThrew) throw InputError("{}", message.text);
-    if (message.kind == kDone) return axes_.emplace(std::move(names));
+    if (message.kind == kThrew) break;
+    if (message.kind == kDone) return names;
     names.insert(message.text);
   }
-  throw InputError("{} crashed while it was being loaded", request());
+  return std::nullopt;
 }
 
 }  // namespace fmha

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <optional>
+#include <string>
+#include <utility>
 
 #include "plugins/traits.hpp"
 #include "run/plugin.hpp"
@@ -10,10 +11,11 @@ namespace fmha {
 /// A plug-in that has host code, which must run to tell even its traits.
 class CodePlugin : public Plugin {
  public:
-  using Plugin::Plugin;
+  CodePlugin(std::string request, double load_timeout_s)
+      : Plugin(std::move(request)), load_timeout_s_(load_timeout_s) {}
 
   /// Asks a process of its own, once.
-  std::set<std::string> tuning_axes() const final;
+  Axes tuning_axes() const final;
 
  protected:
   /// Loads the code if it is not loaded yet. Throws Error, or Refusal if a library that it wraps is missing.
@@ -21,7 +23,11 @@ class CodePlugin : public Plugin {
   virtual const Traits& traits_with_no_device() const { return traits(); }
 
  private:
-  mutable std::optional<std::set<std::string>> axes_;
+  Axes ask_for_axes() const;
+
+  double load_timeout_s_;
+  mutable bool has_asked_ = false;
+  mutable Axes axes_;
 };
 
 }  // namespace fmha

@@ -15,7 +15,8 @@ namespace {
 
 class LibraryPlugin final : public CodePlugin {
  public:
-  LibraryPlugin(std::string request, std::string path) : CodePlugin(std::move(request)), path_(std::move(path)) {}
+  LibraryPlugin(std::string request, std::string path, double load_timeout_s)
+      : CodePlugin(std::move(request), load_timeout_s), path_(std::move(path)) {}
 
   OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const override {
     if (auto* simulator = dynamic_cast<sim::SimulatedDevice*>(&device)) stand_in_for_cuda(*simulator);
@@ -66,8 +67,8 @@ class LibraryPlugin final : public CodePlugin {
 
 }  // namespace
 
-std::shared_ptr<const Plugin> library_plugin(std::string request, const std::string& path) {
-  return std::make_shared<LibraryPlugin>(std::move(request), path);
+std::shared_ptr<const Plugin> library_plugin(std::string request, const std::string& path, double load_timeout_s) {
+  return std::make_shared<LibraryPlugin>(std::move(request), path, load_timeout_s);
 }
 
 }  // namespace fmha

@@ -36,14 +36,16 @@ std::string own_name(const KernelFile& file) {
   return is_reserved(name) || !is_kernel_name(name) ? "my-" + name : name;
 }
 
-std::shared_ptr<const Plugin> open(const KernelFile& file) {
+std::shared_ptr<const Plugin> open(const KernelFile& file, double load_timeout_s) {
   if (file.kind == KernelFile::Kind::kManifest) return manifest_plugin(file.text(), file.path);
-  if (file.kind == KernelFile::Kind::kLibrary) return library_plugin(file.text(), file.path);
-  return python_plugin(file.text(), file.path, file.function);
+  if (file.kind == KernelFile::Kind::kLibrary) return library_plugin(file.text(), file.path, load_timeout_s);
+  return python_plugin(file.text(), file.path, file.function, load_timeout_s);
 }
 
 class Roster {
  public:
+  explicit Roster(double load_timeout_s) : load_timeout_s_(load_timeout_s) {}
+
   /// The names that a word stands for, or else the word.
   std::vector<std::string> add(const std::string& word, const Setting& origin) {
     if (std::optional<KernelFile> file = KernelFile::parse(word)) return {add_file(std::move(*file), origin)};
@@ -68,7 +70,7 @@ class Roster {
     if (file.kind == KernelFile::Kind::kPython && file.function.empty()) file.function = kDefaultFunction;
 
     std::string name = file.name.empty() ? own_name(file) : file.name;
-    if (!plugins.contains(name)) plugins[name] = open(file);
+    if (!plugins.contains(name)) plugins[name] = open(file, load_timeout_s_);
     if (plugins[name]->request() != file.text())
       origin.fail(fmt::format("{} and {} would both be called '{}': name them, as in old=FILE,new=FILE",
                               plugins[name]->request(), file.text(), name));
@@ -83,15 +85,18 @@ class Roster {
     std::vector<std::string> names;
     if (std::ranges::any_of(builtin_kernels(), matches)) return names;
     for (const Adapter& adapter : adapters())
-      if (matches(adapter.name)) plugins.try_emplace(names.emplace_back(adapter.name), python_plugin(adapter));
+      if (matches(adapter.name))
+        plugins.try_emplace(names.emplace_back(adapter.name), python_plugin(adapter, load_timeout_s_));
     return names;
   }
+
+  double load_timeout_s_;
 };
 
 }  // namespace
 
-Plugins take_plugins(std::vector<Product>& products) {
-  Roster roster;
+Plugins take_plugins(std::vector<Product>& products, double load_timeout_s) {
+  Roster roster(load_timeout_s);
   for (Product& product : products) {
     std::vector<std::string> names;
     for (const std::string& word : product.kernels.words())

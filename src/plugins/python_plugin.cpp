@@ -100,7 +100,8 @@ class BoundFunction {
 
 class PythonPlugin final : public CodePlugin {
  public:
-  PythonPlugin(std::string request, std::string target) : CodePlugin(std::move(request)), target_(std::move(target)) {
+  PythonPlugin(std::string request, std::string target, double load_timeout_s)
+      : CodePlugin(std::move(request), load_timeout_s), target_(std::move(target)) {
     PythonInstallation::find();
   }
 
@@ -157,13 +158,14 @@ std::span<const Adapter> adapters() {
   return kAdapters;
 }
 
-std::shared_ptr<const Plugin> python_plugin(std::string request, const std::string& path, const std::string& function) {
-  return std::make_shared<PythonPlugin>(std::move(request), fmt::format("{}:{}", path, function));
+std::shared_ptr<const Plugin> python_plugin(std::string request, const std::string& path, const std::string& function,
+                                            double load_timeout_s) {
+  return std::make_shared<PythonPlugin>(std::move(request), fmt::format("{}:{}", path, function), load_timeout_s);
 }
 
-std::shared_ptr<const Plugin> python_plugin(const Adapter& adapter) {
+std::shared_ptr<const Plugin> python_plugin(const Adapter& adapter, double load_timeout_s) {
   return std::make_shared<PythonPlugin>(std::string(adapter.name),
-                                        fmt::format("fmha_bench.adapters.{}", adapter.function));
+                                        fmt::format("fmha_bench.adapters.{}", adapter.function), load_timeout_s);
 }
 
 }  // namespace fmha

@@ -19,7 +19,8 @@ struct Adapter {
 std::span<const Adapter> adapters();
 
 /// These throw EnvironmentError if there is no Python to load.
-std::shared_ptr<const Plugin> python_plugin(std::string request, const std::string& path, const std::string& function);
-std::shared_ptr<const Plugin> python_plugin(const Adapter& adapter);
+std::shared_ptr<const Plugin> python_plugin(std::string request, const std::string& path, const std::string& function,
+                                            double load_timeout_s);
+std::shared_ptr<const Plugin> python_plugin(const Adapter& adapter, double load_timeout_s);
 
 }  // namespace fmha

@@ -126,6 +126,8 @@ OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tunin
   std::vector<std::string> lacking = features_of(problem);
   std::erase_if(lacking, [&](const std::string& word) { return traits.supports.contains(word); });
   if (!lacking.empty()) return unsupported("it does not declare that it supports {}", join(lacking, ", "));
+  for (const auto& [name, value] : requested)
+    if (!traits.tuning.contains(name)) return unsupported("it has no tuning axis '{}'", name);
 
   const std::vector<Operand> operands = plugin_operands(problem, traits.layouts);
   Fit fit{.operands = operands, .scope = Scope(problem, operands, device)};

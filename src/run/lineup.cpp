@@ -58,12 +58,15 @@ Result blank_for(const Problem& problem, const Request& request, const DeviceSpe
   return blank;
 }
 
+Plugin::Axes axes_of(const std::string& kernel, const Plugins& plugins) {
+  return plugins.contains(kernel) ? plugins.at(kernel)->tuning_axes() : family_axes();
+}
+
 /// Plug-ins and families race in one sweep, so each side is asked only for the axes that it has.
 Tuning tuning_for(const std::string& kernel, Tuning tuning, const Plugins& plugins) {
   if (kernel == kPeerKernel || tuning.empty()) return {};
-  const auto plugin = plugins.find(kernel);
-  const std::set<std::string> axes = plugin == plugins.end() ? family_axes() : plugin->second->tuning_axes();
-  std::erase_if(tuning, [&](const auto& axis) { return !axes.contains(axis.first); });
+  if (const Plugin::Axes axes = axes_of(kernel, plugins))
+    std::erase_if(tuning, [&](const auto& axis) { return !axes->contains(axis.first); });
   return tuning;
 }
 
@@ -127,8 +130,11 @@ void require_tuning_axis(const std::string& name, const Setting& setting, const 
                          const Plugins& plugins) {
   std::set<std::string> known;
   for (const Product& product : products)
-    for (const std::string& kernel : kernels_named(product.kernels, plugins))
-      known.merge(plugins.contains(kernel) ? plugins.at(kernel)->tuning_axes() : family_axes());
+    for (const std::string& kernel : kernels_named(product.kernels, plugins)) {
+      Plugin::Axes axes = axes_of(kernel, plugins);
+      if (!axes) return;
+      known.merge(*axes);
+    }
   if (known.contains(name)) return;
   setting.fail(fmt::format("no kernel has the tuning axis '{}'; {}", name,
                            known.empty() ? "those named declare none" : suggest(name, {known.begin(), known.end()})));

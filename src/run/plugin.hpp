@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -13,6 +14,9 @@ namespace fmha {
 /// A kernel from outside the program. The main process holds it and never runs its code; workers inherit it.
 class Plugin {
  public:
+  /// Unknown if the plug-in cannot be loaded. It is then asked for every tuning, and each result says what is wrong.
+  using Axes = std::optional<std::set<std::string>>;
+
   explicit Plugin(std::string request) : request_(std::move(request)) {}
   virtual ~Plugin() = default;
 
@@ -21,7 +25,7 @@ class Plugin {
 
   /// Whether a first call may take minutes, to import and compile.
   virtual bool starts_slowly() const { return false; }
-  virtual std::set<std::string> tuning_axes() const = 0;
+  virtual Axes tuning_axes() const = 0;
   /// As much of a call as is known without running the plug-in's code, which may be nothing. Throws InputError.
   virtual OrUnsupported<Plan> preview(const Problem& /*problem*/, const Tuning& requested,
                                       const DeviceSpec& /*device*/) const {

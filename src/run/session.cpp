@@ -6,7 +6,6 @@ namespace fmha {
 namespace {
 
 constexpr double kGpuTimeoutSeconds = 30;
-constexpr double kSlowStartTimeoutSeconds = 300;
 /// The simulator ends a kernel's endless loop by itself, and an honest launch there may take minutes.
 constexpr double kSimulatorTimeoutSeconds = 3600;
 

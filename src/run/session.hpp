@@ -11,6 +11,9 @@
 
 namespace fmha {
 
+/// The default for whatever may import or compile.
+constexpr double kSlowStartTimeoutSeconds = 300;
+
 struct SessionOptions {
   DeviceChoice device;
   SimOptions simulator;

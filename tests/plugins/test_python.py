@@ -68,6 +68,24 @@ def test_each_way_of_going_wrong_costs_one_result(bench):
         assert reason in (result["reason"] or "")
 
 
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [("raise KeyError", "error"), ("import os; os.abort()", "fault"), ("import time; time.sleep(600)", "hang")],
+)
+def test_a_file_that_cannot_be_loaded_costs_only_its_results_of_a_tuning_sweep(bench, text, status):
+    Path("broken.py").write_text(text)
+    flags = ("--tuning", "gain=1,2", "--timeout", 2 if status == "hang" else 60)
+    results = bench.results("--kernel", "broken.py,sm80-attention", *SMALL, *flags, status=1)
+    assert statuses(results) == [status, status, "pass"]
+
+
+def test_an_axis_is_not_ignored_when_only_the_first_load_fails(bench):
+    once = "import pathlib\npathlib.Path('seen').exists() or pathlib.Path('seen').touch() or 1 / 0\n"
+    Path("flaky.py").write_text(once + KERNELS.read_text())
+    (result,) = bench.results("--kernel", "flaky.py", *SMALL, "--tuning", "gain=2", status=3)
+    assert result["reason"] == "it has no tuning axis 'gain'"
+
+
 def test_two_checkouts_each_get_their_own_modules(bench):
     for folder, gain in [(Path("old"), 1), (Path("new"), 2)]:
         (folder / "parts").mkdir(parents=True)
@@ -101,3 +119,4 @@ def test_python_is_optional(bench):
 def test_adapters_that_cannot_run_are_unsupported(bench):
     results = bench.results("--kernel", "fa?,fl*,sdpa-cudnn", *SMALL, status=3)
     assert [result["kernel"] for result in results] == ["fa2", "fa3", "fa4", "flex", "flashinfer", "sdpa-cudnn"]
+    assert statuses(bench.results("--kernel", "fa3", *SMALL, "--splits", "1,2", status=3)) == ["unsupported"] * 2
