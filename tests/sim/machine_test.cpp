@@ -42,17 +42,31 @@ TEST(Divergence, ALockWithinAWarpIsNoDeadlock) {
 
 TEST(Divergence, ALockThatManyWarpsWantIsHandedOnSoon) {
   constexpr int kThreads = 256;
-  for (const std::string take : {"atomicCAS(out, 0, 1)", "atomicExch(out, 1)"})
+  constexpr const char* kRelease = "atomicExch(out, 0);";
+  const std::vector<std::pair<std::string, std::string>> locks{
+      {"while (atomicCAS(out, 0, 1) != 0) {}", kRelease},
+      {"while (atomicOr(out, 1) != 0) __nanosleep(20);", kRelease},
+      {"do { while (*(volatile unsigned*)out != 0) {} } while (atomicExch(out, 1) != 0);", kRelease},
+      {"const unsigned ticket = atomicAdd(out + 2, 1); while (*(volatile unsigned*)out != ticket) {}",
+       "atomicExch(out, (ticket + 1) % blockDim.x);"}};
+  for (const auto& [take, release] : locks)
     for (const uint64_t seed : {0, 1, 2}) {
       SimBench bench({.schedule_seed = seed, .step_limit = 5'000'000});
-      const Outcome outcome = bench.run_cuda("while (" + take + R"( != 0) {}
-                                             out[1] = *(volatile unsigned*)(out + 1) + 1;
-                                             __threadfence();
-                                             atomicExch(out, 0);)",
-                                             {.block = {kThreads, 1, 1}});
-      EXPECT_THAT(outcome.findings, IsEmpty());
-      EXPECT_THAT(bench.output(2), ElementsAre(0, kThreads));
+      const Outcome outcome =
+          bench.run_cuda(take + "out[1] = *(volatile unsigned*)(out + 1) + 1; __threadfence();" + release,
+                         {.block = {kThreads, 1, 1}});
+      EXPECT_THAT(outcome.findings, IsEmpty()) << take;
+      EXPECT_THAT(bench.output(2), ElementsAre(0, kThreads)) << take;
     }
+}
+
+TEST(Divergence, SwapsThatChangeNothingAreNoSpin) {
+  SimBench bench;
+  bench.run_cuda(R"(if (threadIdx.x % 2 == 0) {
+                      _Pragma("unroll 1") for (int i = 0; i < 40; ++i) atomicCAS(out + 32 + i, 0, 0);
+                    }
+                    out[threadIdx.x] = __activemask();)");
+  EXPECT_THAT(bench.output(32), Each(0xffffffff));
 }
 
 TEST(Divergence, ALockThatIsNeverGivenBackHangs) {

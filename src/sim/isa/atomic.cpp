@@ -85,28 +85,22 @@ uint64_t update_place(const Atomic& op, Warp& warp, int lane, size_t element) {
   return old;
 }
 
-bool swap_changes(const Atomic& op, const Warp& warp, int lane, uint64_t old) {
-  const uint64_t fresh =
-      updated(op.type, op.update, old, warp.registers.get(op.operands[0], lane), warp.registers.get(op.swap_in, lane));
-  return extend(fresh, op.type) != extend(old, op.type);
-}
-
 /// An atomic that returns a value acquires, and every one releases.
 void execute(const Atomic& op, Warp& warp) {
   check_defined(warp, op.address);
-  const bool is_swap = op.update == Update::kExchange || op.update == Update::kCompareAndSwap;
-  bool has_swapped = false;
   for (const int lane : EachLane(warp.active())) {
-    VectorClock& flag = warp.cluster.flag_clock(op.address.of(warp, lane));
+    const uint64_t address = op.address.of(warp, lane);
+    VectorClock& flag = warp.cluster.flag_clock(address);
     if (!op.results.empty()) warp.clock.join(flag);
     flag.join(warp.clock);
     for (size_t element = 0; element < op.operands.size(); ++element) {
       const uint64_t old = update_place(op, warp, lane, element);
-      has_swapped |= is_swap && swap_changes(op, warp, lane, old);
-      if (!op.results.empty()) warp.registers.set(op.results[element], lane, old);
+      if (op.results.empty()) continue;
+      warp.spin_watch.note(address, old);
+      warp.registers.set(op.results[element], lane, old);
     }
   }
-  if (is_swap) warp.note_swap(has_swapped);
+  if (!op.results.empty()) warp.spin_watch.end_poll(warp.actor().pc, warp.steps);
   warp.tick();
 }
 

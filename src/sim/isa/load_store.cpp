@@ -39,11 +39,13 @@ void execute(const Load& op, Warp& warp) {
       uint64_t bits = 0;
       std::memcpy(&bits, element, sizeof bits);
       warp.registers.set(value, lane, extend(bits, op.type));
+      if (op.route == Route::kStrong) warp.spin_watch.note(address, bits);
       if (undefined.bytes != 0) warp.shadow.mark_loaded(value, lane, op.type.bytes(), undefined);
       undefined.bytes >>= op.type.bytes();
       element += op.type.bytes();
     }
   }
+  if (op.route == Route::kStrong) warp.spin_watch.end_poll(warp.actor().pc, warp.steps);
 }
 
 Undefined gather(const Transfer& op, const Warp& warp, int lane, Bytes& data) {

@@ -7,10 +7,9 @@
 namespace fmha::sim {
 namespace {
 
-/// Threads that spin on a flag never sleep, so the others of their warp get a turn this often.
+/// Threads that spin on a flag never sleep, so the others of their warp get a turn this often, even where
+/// SpinWatch cannot tell.
 constexpr int64_t kStepsBetweenYields = 1 << 14;
-/// A spin on a lock shows sooner, and then other warps get a turn too: one of them may hold it.
-constexpr int kFutileSwapsBetweenYields = 8;
 
 LaneMask lanes_of_warp(const Grid& grid, int index) {
   const uint64_t threads = volume(grid.shape.block) - static_cast<uint64_t>(index) * kWarpSize;
@@ -53,12 +52,12 @@ void Warp::fill_constants() {
 void Warp::run(int64_t budget) {
   for (; budget > 0 && paths.select(); --budget) {
     if (!paths.diverged() || paths.reconverge()) step();
-    const bool spins_on_lock = futile_swaps_ >= kFutileSwapsBetweenYields;
-    if (++steps % kStepsBetweenYields == 0 || spins_on_lock) {
+    const bool spins = spin_watch.spins();
+    if (++steps % kStepsBetweenYields == 0 || spins) {
       paths.abandon_joins();
       paths.rotate();
-      futile_swaps_ = 0;
-      if (spins_on_lock) return;
+      spin_watch.reset();
+      if (spins) return;  // it may be another warp that they wait for
     }
   }
 }

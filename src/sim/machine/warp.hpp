@@ -12,6 +12,7 @@
 #include "sim/machine/paths.hpp"
 #include "sim/machine/program.hpp"
 #include "sim/machine/register_file.hpp"
+#include "sim/machine/spin_watch.hpp"
 #include "sim/machine/tally.hpp"
 #include "sim/machine/tcgen05_order.hpp"
 
@@ -26,7 +27,7 @@ class Warp {
  public:
   Warp(Block& owner, uint16_t index_in_block, std::pmr::memory_resource* arena);
 
-  /// Executes up to `budget` instructions; fewer if the warp sleeps, spins on a lock or exits.
+  /// Executes up to `budget` instructions; fewer if the warp sleeps, spins or exits.
   void run(int64_t budget);
   bool exited() const { return paths.live() == 0; }
 
@@ -57,8 +58,6 @@ class Warp {
   /// The current path, or every path, sleeps.
   void sleep(Wait wait);
   void sleep_whole(const Wait& wait);
-  /// After an atomic exchange or compare-and-swap by the active lanes.
-  void note_swap(bool changed_memory) { futile_swaps_ = changed_memory ? 0 : futile_swaps_ + 1; }
 
   /// Made on first use, as its agents lengthen every clock.
   Tcgen05Order& tcgen05() { return tcgen05_ ? *tcgen05_ : tcgen05_.emplace(*this); }
@@ -79,6 +78,7 @@ class Warp {
   std::optional<uint32_t> cluster_arrival;  ///< the phase of the cluster barrier that it has yet to wait for
   int register_budget;                      ///< `setmaxnreg`
   int64_t steps = 0;
+  SpinWatch spin_watch;
 
  private:
   void fill_constants();
@@ -94,7 +94,6 @@ class Warp {
   Actor actor_;
   LaneMask active_ = 0;
   LaneMask members_ = 0;  ///< of the collective in hand
-  int futile_swaps_ = 0;  ///< in a row
 };
 
 }  // namespace fmha::sim
