@@ -12,11 +12,14 @@ from pathlib import Path
 
 # These rely on clang-format, which starts a definition in the first column and labels a namespace's end.
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
-FUNCTION_NAME = re.compile(r"^[A-Za-z\[][^(=\n]*[ *&]([a-z_]\w*)\(", re.MULTILINE)
+STATIC_DEFINITION = re.compile(r"^static .*(?:\n\w.*)?", re.MULTILINE)
+FUNCTION_NAME = re.compile(r"^(?:[\w\[:](?:[^(=<\n]|<.*?>)*?[ *&])?(?!static_assert)([a-z_]\w*)\(", re.MULTILINE)
 
 
 def private_functions(source: Path) -> set[str]:
-    return {name for body in ANONYMOUS_NAMESPACE.findall(source.read_text()) for name in FUNCTION_NAME.findall(body)}
+    text = source.read_text()
+    private = ANONYMOUS_NAMESPACE.findall(text) + STATIC_DEFINITION.findall(text)
+    return {name for part in private for name in FUNCTION_NAME.findall(part)}
 
 
 def clashes(folder: Path) -> list[str]:
@@ -31,6 +34,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roots", nargs="+", type=Path, help="folders with a target in each subfolder")
     targets = [target for root in parser.parse_args().roots for target in sorted(root.glob("*/CMakeLists.txt"))]
+    if not targets:
+        parser.error("no target was found")
     found = [clash for target in targets if "BATCHED" in target.read_text() for clash in clashes(target.parent)]
     sys.exit("\n".join(sorted(found)) or None)
 
