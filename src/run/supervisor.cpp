@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "core/file.hpp"
 
@@ -21,7 +22,11 @@ class OutputDiversion {
   OutputDiversion() { point_output_at(STDERR_FILENO); }
   OutputDiversion(const OutputDiversion&) = delete;
   OutputDiversion& operator=(const OutputDiversion&) = delete;
-  ~OutputDiversion() { point_output_at(original_.get()); }
+  ~OutputDiversion() {
+    point_output_at(original_.get());
+    // Registered after a library's destructors, so it runs before them.
+    std::atexit([] { point_output_at(STDERR_FILENO); });
+  }
 
  private:
   static void point_output_at(int descriptor) {

@@ -38,6 +38,8 @@ static void release(FmhaState* state) {
   free(state->data);
 }
 
+__attribute__((destructor)) static void unload(void) { puts("unloaded"); }
+
 const FmhaPlugin* fmha_plugin(void) {
   static const FmhaPlugin plugin = {VERSION, "{\"requires\": \"sk == 1\", \"lse\": \"none\", \"tuning\": {\"fault\": 1}}",
                                     prepare, run, release};

@@ -30,6 +30,7 @@ def test_printing_spares_the_report_with_no_worker(bench):
     run = bench("--kernel", build("-DVERSION=FMHA_ABI_VERSION"), *ONE_KEY, "--in-process", "--json", "-")
     assert json.loads(run.stdout)["results"][0]["status"] == "pass"
     assert "released" in run.stderr
+    assert "unloaded" in run.stderr
 
 
 def test_a_library_that_cannot_be_used_says_why(bench):
