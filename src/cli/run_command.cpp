@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <exception>
 #include <filesystem>
+#include <set>
 
 #include "check/tensor_file.hpp"
 #include "cli/command.hpp"
@@ -9,6 +10,7 @@
 #include "cli/outputs.hpp"
 #include "cli/shrinking.hpp"
 #include "cli/sweep.hpp"
+#include "cli/table_choice.hpp"
 #include "compile/compiler.hpp"
 #include "config/config_file.hpp"
 #include "config/expand.hpp"
@@ -53,6 +55,17 @@ void read_shard(const Setting& shard, SweepRequest& request) {
   request.shard = shard.parse_integer(parts[0], 1, request.shards);
 }
 
+/// Only a sweep with tunings loads them this early.
+void note_unloaded_plugins(const SweepRequest& request) {
+  std::set<std::string> tuned;
+  for (const Product& product : request.products)
+    if (!std::ranges::all_of(product.tunings, &Tuning::empty))
+      for (const std::string& kernel : product.kernels.words()) tuned.insert(kernel);
+  for (const auto& [name, plugin] : request.plugins)
+    if (const std::string why = tuned.contains(name) ? plugin->tuning_axes().why_not_loaded : ""; !why.empty())
+      note(fmt::format("{} could not be loaded to learn its tuning axes: {}", name, why));
+}
+
 /// Also finds out whether the peer is wanted, and whether there can be several dumps.
 void check_candidates(const std::vector<Settings>& sources, SweepRequest& request) {
   for (const Settings& settings : sources)
@@ -66,22 +79,6 @@ void check_candidates(const std::vector<Settings>& sources, SweepRequest& reques
   }
   request.run.dump_per_result = results > 1;
   for (const auto& [name, plugin] : request.plugins) request.session.starts_slowly |= plugin->starts_slowly();
-}
-
-/// The user's own comes first.
-std::vector<TuningTable> read_tables(const std::string& choice) {
-  if (choice == kNoTables) return {};
-  std::vector<TuningTable> tables = builtin_tables();
-  if (!choice.empty()) tables.insert(tables.begin(), TuningTable::parse(read_file(choice), choice));
-  return tables;
-}
-
-void record_table(const std::string& choice, const SweepRequest& request, Report& report) {
-  if (choice.empty()) return;
-  report.method["tuning-table"] = choice == kNoTables ? choice : std::filesystem::absolute(choice).string();
-  if (choice != kNoTables && !request.tables.front().holds_for(report.environment.devices.front()))
-    throw InputError("--tuning-table: {} is for {}, and this is {}: make one with 'fmha-bench tune'", choice,
-                     request.tables.front().device.name, report.device_name());
 }
 
 SweepRequest read_request(const Arguments& arguments) {
@@ -103,6 +100,7 @@ SweepRequest read_request(const Arguments& arguments) {
   }
   request.products = expand(sources, loaded);
   request.plugins = take_plugins(request.products, request.session.timeout_s.value_or(kSlowStartTimeoutSeconds));
+  note_unloaded_plugins(request);
   // A built-in suite is for any kernel: one that lacks a case's tuning axis runs the case without it.
   check_candidates(config.is_builtin ? std::vector{flags} : sources, request);
 
@@ -199,7 +197,7 @@ Exit run(const Arguments& arguments) {
   Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
   if (const Setting* folder = arguments.find("kernel-dir"))
     report.method["kernel-dir"] = std::filesystem::absolute(folder->only());
-  record_table(arguments.text("tuning-table"), request, report);
+  record_table(arguments.text("tuning-table"), request.tables, request.products, report);
   if (session.device().simulated) add_simulator_flags(arguments, report.method);
   if (request.baseline) require_comparable(*request.baseline, report, request.gate);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -26,8 +27,7 @@ class CodePlugin : public Plugin {
   Axes ask_for_axes() const;
 
   double load_timeout_s_;
-  mutable bool has_asked_ = false;
-  mutable Axes axes_;
+  mutable std::optional<Axes> axes_;
 };
 
 }  // namespace fmha

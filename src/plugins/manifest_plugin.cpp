@@ -88,7 +88,7 @@ class ManifestPlugin final : public Plugin {
     remove_members(launches_, own_keys);
   }
 
-  Axes tuning_axes() const override { return traits_.tuning_axes(); }
+  Axes tuning_axes() const override { return {traits_.tuning_axes()}; }
 
   OrUnsupported<Plan> preview(const Problem& problem, const Tuning& requested,
                               const DeviceSpec& device) const override {

@@ -58,14 +58,14 @@ Result blank_for(const Problem& problem, const Request& request, const DeviceSpe
   return blank;
 }
 
-Plugin::Axes axes_of(const std::string& kernel, const Plugins& plugins) {
-  return plugins.contains(kernel) ? plugins.at(kernel)->tuning_axes() : family_axes();
+std::optional<std::set<std::string>> axes_of(const std::string& kernel, const Plugins& plugins) {
+  return plugins.contains(kernel) ? plugins.at(kernel)->tuning_axes().names : family_axes();
 }
 
 /// Plug-ins and families race in one sweep, so each side is asked only for the axes that it has.
 Tuning tuning_for(const std::string& kernel, Tuning tuning, const Plugins& plugins) {
   if (kernel == kPeerKernel || tuning.empty()) return {};
-  if (const Plugin::Axes axes = axes_of(kernel, plugins))
+  if (const auto axes = axes_of(kernel, plugins))
     std::erase_if(tuning, [&](const auto& axis) { return !axes->contains(axis.first); });
   return tuning;
 }
@@ -131,7 +131,7 @@ void require_tuning_axis(const std::string& name, const Setting& setting, const 
   std::set<std::string> known;
   for (const Product& product : products)
     for (const std::string& kernel : kernels_named(product.kernels, plugins)) {
-      Plugin::Axes axes = axes_of(kernel, plugins);
+      auto axes = axes_of(kernel, plugins);
       if (!axes) return;
       known.merge(*axes);
     }

@@ -14,8 +14,11 @@ namespace fmha {
 /// A kernel from outside the program. The main process holds it and never runs its code; workers inherit it.
 class Plugin {
  public:
-  /// Unknown if the plug-in cannot be loaded. It is then asked for every tuning, and each result says what is wrong.
-  using Axes = std::optional<std::set<std::string>>;
+  struct Axes {
+    /// Unknown if the plug-in is broken. It is then asked for every tuning, and each of its results fails.
+    std::optional<std::set<std::string>> names;
+    std::string why_not_loaded;
+  };
 
   explicit Plugin(std::string request) : request_(std::move(request)) {}
   virtual ~Plugin() = default;

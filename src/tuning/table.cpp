@@ -77,15 +77,19 @@ std::vector<TuningTable> builtin_tables() {
   return tables;
 }
 
+std::optional<Unsupported> check_variant(const Variant& variant, const Problem& problem, const DeviceSpec& device) {
+  const Family* family = find_family(variant.kernel);
+  if (family == nullptr) return unsupported("there is no built-in kernel '{}'", variant.kernel);
+  const OrUnsupported<Plan> plan = make_plan(*family, problem, variant.tuning, device);
+  return plan ? std::nullopt : std::optional(plan.why());
+}
+
 std::optional<Variant> look_up(const std::vector<TuningTable>& tables, const Problem& problem,
                                const DeviceSpec& device) {
   for (const TuningTable& table : tables) {
     const auto entry = table.entries.find(id_of(problem));
     if (entry == table.entries.end() || !table.holds_for(device)) continue;
-    const Variant& variant = entry->second.variant;
-    if (const Family* family = find_family(variant.kernel);
-        family != nullptr && make_plan(*family, problem, variant.tuning, device))
-      return variant;
+    if (!check_variant(entry->second.variant, problem, device)) return entry->second.variant;
   }
   return std::nullopt;
 }

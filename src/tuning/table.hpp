@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/unsupported.hpp"
 #include "plan/device.hpp"
 #include "problem/problem.hpp"
 
@@ -43,6 +44,9 @@ inline constexpr std::string_view kNoTables = "none";
 
 /// Those of configs/tuning/.
 std::vector<TuningTable> builtin_tables();
+
+/// Why today's planner refuses it, if it does.
+std::optional<Unsupported> check_variant(const Variant& variant, const Problem& problem, const DeviceSpec& device);
 
 /// From the first table that has the problem. An entry that today's planner refuses is passed over.
 std::optional<Variant> look_up(const std::vector<TuningTable>& tables, const Problem& problem,

@@ -77,6 +77,7 @@ def test_a_file_that_cannot_be_loaded_costs_only_its_results_of_a_tuning_sweep(b
     flags = ("--tuning", "gain=1,2", "--timeout", 2 if status == "hang" else 60)
     results = bench.results("--kernel", "broken.py,sm80-attention", *SMALL, *flags, status=1)
     assert statuses(results) == [status, status, "pass"]
+    assert "broken could not be loaded" in bench("--kernel", "broken.py", *SMALL, *flags, "--dry-run").stderr
 
 
 def test_an_axis_is_not_ignored_when_only_the_first_load_fails(bench):
@@ -119,4 +120,11 @@ def test_python_is_optional(bench):
 def test_adapters_that_cannot_run_are_unsupported(bench):
     results = bench.results("--kernel", "fa?,fl*,sdpa-cudnn", *SMALL, status=3)
     assert [result["kernel"] for result in results] == ["fa2", "fa3", "fa4", "flex", "flashinfer", "sdpa-cudnn"]
-    assert statuses(bench.results("--kernel", "fa3", *SMALL, "--splits", "1,2", status=3)) == ["unsupported"] * 2
+
+
+def test_a_missing_adapter_excuses_no_mistyped_axis(bench):
+    flags = ("--kernel", "fa3,sm80-attention", *SMALL, "--tuning")
+    assert statuses(bench.results(*flags, "tile_n=32,64")) == ["unsupported", "pass", "pass"]
+    message = bench(*flags, "tilen=32,64", status=2).stderr
+    assert "fa3 could not be loaded" in message
+    assert "did you mean 'tile_n'?" in message

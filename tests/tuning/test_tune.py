@@ -32,9 +32,10 @@ def test_auto_runs_what_tune_found(bench):
 
 def test_a_table_of_schema_1_still_applies(bench):
     table = Path(__file__).parent / "fixtures/table-1.json"
-    plan = bench("--device", "sim:sm90", "--sk", "1k,2k,4k", "--tuning-table", table, "--dry-run").stdout
-    assert ["splits=3 " in line for line in plan.splitlines()[1:]] == [True, False, False]
-    assert "unsupported" not in plan
+    run = bench("--device", "sim:sm90", "--sk", "1k,2k,4k", "--tuning-table", table, "--dry-run")
+    assert ["splits=3 " in line for line in run.stdout.splitlines()[1:]] == [True, False, False]
+    assert "unsupported" not in run.stdout
+    assert run.stderr.count("is passed over") == 2
 
 
 def test_bad_input_loses_nothing(bench):
