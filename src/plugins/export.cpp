@@ -54,7 +54,7 @@ Lines members_of(const Launch& launch, const Plan& plan) {
 }
 
 std::string manifest_of(const std::string& name, const Plan& plan, const Problem& problem, int arch) {
-  Lines features = features_of(problem), workspaces, launches;
+  Lines features = feature_words_of(problem), workspaces, launches;
   for (std::string& feature : features) feature = in_quotes(feature);
   Lines members{
       member("description", in_quotes(fmt::format("{} for {}, with {}", name, id_of(problem), describe(plan.tuning)))),

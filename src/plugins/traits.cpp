@@ -9,13 +9,13 @@
 namespace fmha {
 namespace {
 
-struct Feature {
+struct FeatureWord {
   const char* word;
   bool (*is_in)(const Problem&);
 };
 
 /// A new field of Problem needs a line here, so that plug-ins written before it are not handed it.
-constexpr std::array<Feature, 16> kFeatures{{
+constexpr std::array<FeatureWord, 16> kFeatures{{
     {"bf16", [](const Problem& p) { return p.dtype == DType::kBf16; }},
     {"fp16", [](const Problem& p) { return p.dtype == DType::kFp16; }},
     {"fp8", [](const Problem& p) { return p.dtype == DType::kFp8; }},
@@ -40,7 +40,7 @@ std::vector<JsonNode> one_or_many(const JsonNode& node) {
 
 std::set<std::string> read_features(const JsonNode* list) {
   std::vector<std::string> known(kFeatures.size());
-  std::ranges::transform(kFeatures, known.begin(), &Feature::word);
+  std::ranges::transform(kFeatures, known.begin(), &FeatureWord::word);
   std::set<std::string> words;
   if (list != nullptr)
     for (const JsonNode& item : one_or_many(*list))
@@ -114,16 +114,16 @@ std::set<std::string> Traits::tuning_axes() const {
   return names;
 }
 
-std::vector<std::string> features_of(const Problem& problem) {
+std::vector<std::string> feature_words_of(const Problem& problem) {
   std::vector<std::string> words;
-  for (const Feature& feature : kFeatures)
+  for (const FeatureWord& feature : kFeatures)
     if (feature.is_in(problem)) words.emplace_back(feature.word);
   return words;
 }
 
 OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tuning& requested,
                        const DeviceSpec& device) {
-  std::vector<std::string> lacking = features_of(problem);
+  std::vector<std::string> lacking = feature_words_of(problem);
   std::erase_if(lacking, [&](const std::string& word) { return traits.supports.contains(word); });
   if (!lacking.empty()) return unsupported("it does not declare that it supports {}", join(lacking, ", "));
   for (const auto& [name, value] : requested)

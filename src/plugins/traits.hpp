@@ -49,6 +49,6 @@ struct Fit {
 OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tuning& requested, const DeviceSpec& device);
 
 /// The words of "supports" that a plug-in needs for this problem.
-std::vector<std::string> features_of(const Problem& problem);
+std::vector<std::string> feature_words_of(const Problem& problem);
 
 }  // namespace fmha

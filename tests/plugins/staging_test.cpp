@@ -14,7 +14,7 @@ namespace {
 
 std::string shuffled(std::string_view letters, Random& random) {
   std::string order(letters);
-  for (size_t i = order.size() - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
+  random.shuffle(std::span(order));
   return order;
 }
 
@@ -116,7 +116,7 @@ TEST(Traits, EachFeatureOfAProblemMustBeDeclared) {
     const OrUnsupported<Fit> refused = fit(bare, problem, {}, {});
     ASSERT_FALSE(refused) << id_of(problem);
     reasons.insert(refused.why().reason);
-    const std::vector<std::string> words = features_of(problem);
+    const std::vector<std::string> words = feature_words_of(problem);
     EXPECT_TRUE(fit({.supports = {words.begin(), words.end()}}, problem, {}, {}));
   }
   EXPECT_EQ(reasons.size(), problems.size());
