@@ -41,19 +41,16 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   Config config{.operands = operands_of(problem), .stages = Config::kMostStages};
   while (config.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
   config.stages = tuned(requested, "stages", config.stages);
-  const WorkRules rules = latent_rules(problem, Config::kSide, /*cluster=*/1, requested, device);
-  if (auto why = check_splits(problem, rules)) return *why;
-  const WorkSchedule schedule = schedule_work(problem, rules);
-
-  Plan plan{.tuning = {{"stages", config.stages}}};
-  add_scheduled_launch(plan, problem, schedule,
-                       {.kernel = {"sm100/latent.cu", "sm100_latent", kernel_defines(problem, plan.tuning)},
-                        .shape = line_shape(schedule.workers, Config::kThreads, 1, config.shared_bytes()),
-                        .arguments = {argument_of(problem)}},
-                       offsetof(Params, work));
-  plan.tuning["sms"] = rules.workers;
-  if (rules.splits > 0) plan.tuning["splits"] = rules.splits;
-  return plan;
+  return plan_latent(problem, requested, device,
+                     {.path = "sm100/latent.cu",
+                      .entry = "sm100_latent",
+                      .side = Config::kSide,
+                      .cluster = 1,
+                      .threads = Config::kThreads,
+                      .shared_bytes = config.shared_bytes(),
+                      .tuning = {{"stages", config.stages}},
+                      .argument = argument_of(problem),
+                      .work_offset_bytes = offsetof(Params, work)});
 }
 
 }  // namespace
@@ -64,9 +61,7 @@ Family sm100_latent() {
           .archs = {100, 103},
           .ran_on_hardware = false,
           .support = {.most_hd = 576, .most_hdv = 512, .lacks = {Feature::kTransposedV}},
-          .axes = {{"stages", "buffers for 64 keys", 1, Config::kMostStages},
-                   {"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
-                   {"sms", "the most SMs to use", 1, 1024}},
+          .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMostStages}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
 }

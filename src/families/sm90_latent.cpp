@@ -45,20 +45,16 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                       .streams = tuned(requested, "streams", read_once) != 0};
   if (problem.fp8_cache && config.stages < 3)
     return unsupported("sm90-latent needs at least 3 stages for an fp8 cache");
-  const WorkRules rules = latent_rules(problem, Config::kSide, config.cluster, requested, device);
-  if (auto why = check_splits(problem, rules)) return *why;
-  const WorkSchedule schedule = schedule_work(problem, rules);
-
-  Plan plan{.tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}}};
-  add_scheduled_launch(plan, problem, schedule,
-                       {.kernel = {"sm90/latent.cu", "sm90_latent", kernel_defines(problem, plan.tuning)},
-                        .shape = line_shape(int64_t{schedule.workers} * config.cluster, Config::kThreads,
-                                            config.cluster, config.shared_bytes()),
-                        .arguments = {argument_of(problem)}},
-                       offsetof(Params, work));
-  plan.tuning["sms"] = int64_t{rules.workers} * config.cluster;
-  if (rules.splits > 0) plan.tuning["splits"] = rules.splits;
-  return plan;
+  return plan_latent(problem, requested, device,
+                     {.path = "sm90/latent.cu",
+                      .entry = "sm90_latent",
+                      .side = Config::kSide,
+                      .cluster = config.cluster,
+                      .threads = Config::kThreads,
+                      .shared_bytes = config.shared_bytes(),
+                      .tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}},
+                      .argument = argument_of(problem),
+                      .work_offset_bytes = offsetof(Params, work)});
 }
 
 /// It widens an fp8 cache in shared memory, which does not pay for rows that one warp of mma.sync can hold.
@@ -76,11 +72,9 @@ Family sm90_latent() {
           .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
                       .needs = {Feature::kSharedKv},
                       .lacks = {Feature::kFp8, Feature::kTransposedV}},
-          .axes = {{"stages", "buffers for 64 keys", 2, 5},
-                   {"cluster", "blocks that share keys by multicast", 1, 2},
-                   {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1},
-                   {"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
-                   {"sms", "the most SMs to use", 1, 1024}},
+          .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
+                               {"cluster", "blocks that share keys by multicast", 1, 2},
+                               {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
           .plan = plan,
           .suitability = suitability};
 }

@@ -7,6 +7,7 @@
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
 #include "families/decode_plan.hpp"
+#include "families/work_list.hpp"
 
 namespace fmha {
 namespace {
@@ -38,8 +39,7 @@ void add_merge(Plan& plan, const Problem& problem, const WorkSchedule& schedule,
                            .arguments = {std::move(argument)}});
 }
 
-}  // namespace
-
+/// The costs are those of sm90-latent on an H100.
 WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuning& requested,
                        const DeviceSpec& device) {
   const int tile_rows = cluster * side;
@@ -56,6 +56,7 @@ WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuni
           .saturating_workers = device.sm_count * 2 / 3};
 }
 
+/// Dealing out too many parts would already fill the host's memory.
 std::optional<Unsupported> check_splits(const Problem& problem, const WorkRules& rules) {
   constexpr int64_t kMostGib = 16;
   const int64_t parts = std::min<int64_t>(rules.splits, ceil_div(problem.sk + problem.topk, rules.block_keys) + 1);
@@ -64,14 +65,36 @@ std::optional<Unsupported> check_splits(const Problem& problem, const WorkRules&
   return unsupported("{} splits would leave {} GiB of partial results: ask for fewer, or for none", rules.splits, gib);
 }
 
-void add_scheduled_launch(Plan& plan, const Problem& problem, const WorkSchedule& schedule, Launch launch,
-                          size_t offset_bytes) {
-  Argument& argument = plan.launches.emplace_back(std::move(launch)).arguments.front();
-  add_workspace(plan, argument, offset_bytes + offsetof(abi::WorkList, items), table_of("work_items", schedule.table));
-  if (schedule.parts == 0) return;
+}  // namespace
+
+std::vector<TuningAxis> latent_axes(std::vector<TuningAxis> own) {
+  own.insert(own.end(), {{"splits", "parts that every tile is cut into; otherwise cuts even out the SMs", 1, 1024},
+                         {"sms", "the most SMs to use", 1, 1024}});
+  return own;
+}
+
+OrUnsupported<Plan> plan_latent(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
+                                LatentKernel kernel) {
+  const WorkRules rules = latent_rules(problem, kernel.side, kernel.cluster, requested, device);
+  if (auto why = check_splits(problem, rules)) return *why;
+  const WorkSchedule schedule = schedule_work(problem, rules);
+
+  Plan plan{.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, kernel.tuning)},
+                          .shape = line_shape(int64_t{schedule.workers} * kernel.cluster, kernel.threads,
+                                              kernel.cluster, kernel.shared_bytes),
+                          .arguments = {std::move(kernel.argument)}}},
+            .tuning = kernel.tuning};
+  plan.tuning["sms"] = int64_t{rules.workers} * kernel.cluster;
+  if (rules.splits > 0) plan.tuning["splits"] = rules.splits;
+
+  Argument& argument = plan.launches.front().arguments.front();
+  add_workspace(plan, argument, kernel.work_offset_bytes + offsetof(abi::WorkList, items),
+                table_of("work_items", schedule.table));
+  if (schedule.parts == 0) return plan;
   const int rows = std::ranges::max(schedule.cut_tiles, {}, &abi::WorkItem::rows).rows;
-  set_partials(argument, offset_bytes + offsetof(abi::WorkList, partials), rows);
+  set_partials(argument, kernel.work_offset_bytes + offsetof(abi::WorkList, partials), rows);
   add_merge(plan, problem, schedule, rows);
+  return plan;
 }
 
 }  // namespace fmha

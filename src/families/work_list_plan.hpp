@@ -1,23 +1,30 @@
 #pragma once
 
-#include "core/unsupported.hpp"
-#include "families/work_list.hpp"
-#include "plan/device.hpp"
-#include "plan/plan.hpp"
+#include <cstddef>
+#include <vector>
+
+#include "families/family.hpp"
+
+// The planning that the latent kernels share: a launch that runs a work list, and the merge of its parts.
 
 namespace fmha {
 
-/// For a kernel whose blocks take `side` rows through `side` keys at a time. It reads the axes `sms` and `splits`.
-/// The costs are those of sm90-latent on an H100.
-WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuning& requested,
-                       const DeviceSpec& device);
+struct LatentKernel {
+  const char* path;
+  const char* entry;
+  int side;  ///< a block takes so many rows through as many keys at a time
+  int cluster;
+  int threads;
+  int shared_bytes;
+  Tuning tuning;  ///< compiled in, and reported
+  Argument argument;
+  size_t work_offset_bytes;  ///< of the abi::WorkList in the argument
+};
 
-/// Why the parts that were asked for cannot be had. Dealing them out would already fill the host's memory.
-std::optional<Unsupported> check_splits(const Problem& problem, const WorkRules& rules);
+/// `own`, then the axes that `plan_latent` reads.
+std::vector<TuningAxis> latent_axes(std::vector<TuningAxis> own);
 
-/// Ends a plan with a launch that runs a schedule, and with the merge of its parts if it has any.
-/// The launch's first argument has an abi::WorkList at `offset_bytes`.
-void add_scheduled_launch(Plan& plan, const Problem& problem, const WorkSchedule& schedule, Launch launch,
-                          size_t offset_bytes);
+OrUnsupported<Plan> plan_latent(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
+                                LatentKernel kernel);
 
 }  // namespace fmha
