@@ -100,18 +100,14 @@ class Loader {
 
   /// One in each panel. It has landed where the first half of its values belongs.
   FMHA_DEVICE void widen_chunks(SharedAddress first) const {
-    const auto widened = [](u32 low, u32 high) {
-      return Words4{widen_pair<kElement, 0, 1>(low), widen_pair<kElement, 2, 3>(low), widen_pair<kElement, 0, 1>(high),
-                    widen_pair<kElement, 2, 3>(high)};
-    };
     Words4 next = load_shared_words(first);
 #pragma unroll
     for (int panel = 0; panel < kMostPanels; ++panel) {
       if (panel == panels()) break;
       const Words4 bytes = next;
       if (panel + 1 < panels()) next = load_shared_words(first + (panel + 1) * kStage.panel_bytes());
-      store_shared(first + panel * kStage.panel_bytes(), widened(bytes[0], bytes[1]));
-      store_shared((first ^ kChunkBytes) + panel * kStage.panel_bytes(), widened(bytes[2], bytes[3]));
+      store_shared(first + panel * kStage.panel_bytes(), widen_words<kElement>(bytes[0], bytes[1]));
+      store_shared((first ^ kChunkBytes) + panel * kStage.panel_bytes(), widen_words<kElement>(bytes[2], bytes[3]));
     }
   }
 

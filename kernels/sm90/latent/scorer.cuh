@@ -114,10 +114,7 @@ class Scorer {
   }
 
   FMHA_DEVICE AttentionShape sequence_shape(const Items::Keys& keys) const {
-    AttentionShape shape = params_.shape;
-    shape.keys = keys.end;
-    shape.diagonal = keys.diagonal;
-    return shape;
+    return params_.shape.of({.keys = keys.end, .diagonal = keys.diagonal});
   }
 
   FMHA_DEVICE BlockRange unmasked_blocks() const {
