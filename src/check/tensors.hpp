@@ -47,11 +47,6 @@ inline KeyRange keys_of(const RowId& row, const Problem& problem) {
   return unlisted_keys(problem, problem.sequence(row.batch), row.token);
 }
 
-/// No row sees more distinct keys than this.
-inline int64_t longest_row(const Problem& problem) {
-  return std::min(problem.sk, problem.topk + problem.window.value_or(problem.has_lists() ? 0 : problem.sk));
-}
-
 /// What the stored values of Q, K and V are to be multiplied by, in the order of the device's buffer.
 struct Scales {
   float q = 1;

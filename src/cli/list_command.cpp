@@ -18,10 +18,6 @@
 namespace fmha {
 namespace {
 
-void add_row(Grid& grid, const std::vector<std::string>& cells) {
-  for (size_t i = 0; i < cells.size(); ++i) grid.columns.at(i).cells.push_back(cells[i]);
-}
-
 void list_kernels() {
   for (const Family& family : families()) {
     print(fmt::format("{:<18}{}{}\n", family.name, family.summary,
@@ -45,8 +41,8 @@ void list_devices() {
   std::ranges::copy(simulators(), std::back_inserter(devices));
   Grid grid{.columns = {{"device"}, {"name"}, {"arch"}, {"SMs", true}, {"memory", true}}};
   for (const DeviceSpec& device : devices)
-    add_row(grid, {device.id, device.name, fmt::format("sm_{}", device.arch), std::to_string(device.sm_count),
-                   device.simulated ? "" : format_bytes(static_cast<double>(device.memory_bytes))});
+    grid.add_row({device.id, device.name, fmt::format("sm_{}", device.arch), std::to_string(device.sm_count),
+                  device.simulated ? "" : format_bytes(static_cast<double>(device.memory_bytes))});
   print(render(grid));
   if (survey.environment.devices.empty()) return print(fmt::format("\nNo GPU: {}\n", survey.why_no_gpu));
   print(fmt::format(
@@ -56,7 +52,7 @@ void list_devices() {
 
 void list_configs() {
   Grid grid{.columns = {{"config"}, {"cases"}}};
-  for (const BuiltinConfig& config : builtin_configs()) add_row(grid, {config.name, config.summary});
+  for (const BuiltinConfig& config : builtin_configs()) grid.add_row({config.name, config.summary});
   print(render(grid));
 }
 
@@ -85,8 +81,8 @@ void list_models() {
       return cells;
     };
     const bool phases_differ = cells_of("", {}) != cells_of("", model.decode);
-    add_row(grid, cells_of(model.decodes && !phases_differ ? "prefill, decode" : "prefill", {}));
-    if (phases_differ) add_row(grid, cells_of("decode", model.decode));
+    grid.add_row(cells_of(model.decodes && !phases_differ ? "prefill, decode" : "prefill", {}));
+    if (phases_differ) grid.add_row(cells_of("decode", model.decode));
   }
   print(render(grid));
 }

@@ -48,9 +48,9 @@ std::set<std::string> axes_to_search(const Arguments& arguments, const Product& 
 void keep_runnable(std::vector<Variant>& variants, const Problem& problem, const DeviceSpec& device) {
   std::string reason;
   std::erase_if(variants, [&](const Variant& variant) {
-    const OrUnsupported<Plan> plan = make_plan(*find_family(variant.kernel), problem, variant.tuning, device);
-    if (!plan) reason = plan.why().reason;
-    return !plan;
+    const std::optional<Unsupported> refusal = check_variant(variant, problem, device);
+    if (refusal) reason = refusal->reason;
+    return refusal.has_value();
   });
   if (variants.empty()) note(fmt::format("{} is left out: {}", id_of(problem), reason));
 }
@@ -149,7 +149,7 @@ void enter_winners(const std::vector<Race>& finals, bool is_simulated, TuningTab
       table.entries[id] = *winner;
       cells[3] = winner->variant.kernel + " " + describe(winner->variant.tuning);
     }
-    for (size_t i = 0; i < cells.size(); ++i) grid.columns[i].cells.push_back(cells[i]);
+    grid.add_row(cells);
     log_sum += std::log(speedup);
   }
   print(render(grid));
@@ -168,8 +168,9 @@ Exit tune(const Arguments& arguments) {
   const Config config = config_of(arguments);
   const Settings flags = settings_of(arguments);
   const Settings shared = config.shared.overridden_by(flags);
-  const std::vector<Product> products = expand(config.products(flags));
-  for (const Settings& settings : config.products(flags))
+  const std::vector<Settings> sources = config.products(flags);
+  const std::vector<Product> products = expand(sources);
+  for (const Settings& settings : sources)
     for (const auto& [name, setting] : settings.tuning()) require_tuning_axis(name, setting, products, {});
   const RunOptions thorough = run_options(shared, arguments);
   if (!thorough.timing || !thorough.load_path.empty()) throw InputError("tune takes neither --no-timing nor --load");

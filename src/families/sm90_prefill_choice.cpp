@@ -7,6 +7,7 @@
 #include "core/math.hpp"
 #include "families/attention_arguments.hpp"
 #include "families/prefill_plan.hpp"
+#include "problem/key_lists.hpp"
 
 namespace fmha {
 namespace {
@@ -16,8 +17,6 @@ using Config = abi::Sm90PrefillConfig;
 constexpr int kMostSlabs = 4;
 constexpr int kMostStages = 4;
 constexpr int kRunKeys = 1024;
-
-int64_t longest_row(const Problem& problem) { return std::min(problem.sk, problem.window.value_or(problem.sk)); }
 
 bool fits(const Config& config, const DeviceSpec& device) {
   return registers_needed(config) <= config.consumer_registers() &&

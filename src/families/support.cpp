@@ -28,9 +28,6 @@ constexpr auto kFeatures = std::to_array<FeatureTest>({
     {Feature::kLists, "top-k lists", [](const Problem& p) { return p.has_lists(); }},
 });
 
-/// Every row of Q, K and V starts on this many bytes.
-constexpr int64_t kRowAlignmentBytes = 16;
-
 int64_t head_dim_multiple(DType dtype) { return kRowAlignmentBytes / element_bytes(dtype); }
 
 bool holds(const std::vector<Feature>& features, Feature feature) {

@@ -5,12 +5,12 @@
 
 #include "core/math.hpp"
 #include "core/parallel.hpp"
+#include "families/attention_arguments.hpp"
 #include "problem/layout.hpp"
 
 namespace fmha {
 namespace {
 
-constexpr int64_t kTmaRowAlignmentBytes = 16;
 constexpr int64_t kChunkBytes = 1 << 20;
 
 Operand strided(const std::string& name, const TensorLayout& layout, std::vector<int64_t> shape) {
@@ -37,15 +37,14 @@ void lay_out(Operand& operand, std::string_view order) {
     operand.strides[i] = stride;
     stride *= operand.shape[i];
     if (letter == order.back() && letter != 'd' && operand.name != "lse")
-      stride = round_up(stride, kTmaRowAlignmentBytes / operand.element_bytes);
+      stride = round_up(stride, kRowAlignmentBytes / operand.element_bytes);
   }
 }
 
-Workspace table_of(const std::string& name, const Problem& problem, int64_t Sequence::* length) {
+Workspace length_table(const std::string& name, const Problem& problem, int64_t Sequence::* length) {
   std::vector<int32_t> lengths(problem.batch);
   for (int64_t i = 0; i < problem.batch; ++i) lengths[i] = static_cast<int32_t>(problem.sequence(i).*length);
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(lengths));
-  return {name, std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
+  return table_of(name, lengths);
 }
 
 }  // namespace
@@ -91,7 +90,7 @@ std::vector<Operand> plugin_operands(const Problem& problem, const Layouts& layo
 }
 
 std::vector<Workspace> length_tables(const Problem& problem) {
-  return {table_of("q_lens", problem, &Sequence::sq), table_of("kv_lens", problem, &Sequence::sk)};
+  return {length_table("q_lens", problem, &Sequence::sq), length_table("kv_lens", problem, &Sequence::sk)};
 }
 
 void copy_elements(const Operand& from, std::span<const std::byte> from_bytes, const Operand& to,

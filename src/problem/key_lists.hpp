@@ -28,6 +28,11 @@ inline int64_t listed_keys(const Problem& problem, const Sequence& sequence, int
   return std::min(problem.topk, listable_keys(sequence, row));
 }
 
+/// No row sees more distinct keys than this.
+inline int64_t longest_row(const Problem& problem) {
+  return std::min(problem.sk, problem.topk + problem.window.value_or(problem.has_lists() ? 0 : problem.sk));
+}
+
 /// What all the queries of a sequence see, for one head.
 struct Attended {
   int64_t pairs = 0;  ///< of a query and a key

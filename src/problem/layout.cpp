@@ -5,8 +5,6 @@
 namespace fmha {
 namespace {
 
-constexpr int64_t kTmaRowAlignmentBytes = 16;
-
 TensorLayout token_major(const Problem& problem, DType dtype, int64_t tokens, int64_t heads, int64_t columns) {
   return {.dtype = dtype,
           .batch_stride = tokens * heads * columns,
@@ -39,7 +37,7 @@ TensorLayout values(const Problem& problem) {
     return view;
   }
   if (problem.v_layout == VLayout::kRow) return keys_major(problem, problem.hdv);
-  const int64_t padded_sk = round_up(problem.sk, kTmaRowAlignmentBytes / element_bytes(problem.kv_dtype()));
+  const int64_t padded_sk = round_up(problem.sk, kRowAlignmentBytes / element_bytes(problem.kv_dtype()));
   return tokens_innermost(problem.kv_dtype(), problem.batch, problem.kv_heads, problem.hdv, padded_sk);
 }
 

@@ -6,6 +6,9 @@
 
 namespace fmha {
 
+/// TMA and cp.async need each row to start on this many bytes.
+inline constexpr int64_t kRowAlignmentBytes = 16;
+
 /// Where element (batch, token, head, column) of a tensor lies on a device. Strides count elements.
 struct TensorLayout {
   DType dtype;

@@ -20,6 +20,9 @@ struct Grid {
   std::vector<Column> columns;
 
   size_t rows() const { return columns.empty() ? 0 : columns.front().cells.size(); }
+  void add_row(const std::vector<std::string>& cells) {
+    for (size_t i = 0; i < cells.size(); ++i) columns.at(i).cells.push_back(cells[i]);
+  }
 };
 
 /// A field of the problem that is the same in all rows moves to the caption, and a column with no value is left out.

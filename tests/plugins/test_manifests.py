@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support.program import QUICK
+from support.program import QUICK, statuses
 
 SMALL = (*QUICK, "--sq", 5, "--sk", 9, "--heads", 2, "--batch", 2)
 SOURCE = Path("mine/mine.cu")
@@ -28,10 +28,6 @@ def manifest(bench):
 def edit(path, old, new):
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
-
-
-def statuses(results):
-    return [result["status"] for result in results]
 
 
 @pytest.mark.parametrize("device", ["sim:sm80", "sim:sm100"])

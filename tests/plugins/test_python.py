@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.program import QUICK
+from support.program import QUICK, statuses
 
 KERNELS = Path(__file__).with_name("numpy_kernels.py")
 SMALL = ("--device", "sim:sm90", "--dtype", "fp16", "--sq", 5, "--sk", 9, "--heads", 4, "--kv-heads", 2, "--batch", 2)
@@ -15,10 +15,6 @@ SMALL = ("--device", "sim:sm90", "--dtype", "fp16", "--sq", 5, "--sk", 9, "--hea
 @pytest.fixture(autouse=True)
 def python(monkeypatch):
     monkeypatch.setenv("FMHA_PYTHON", sys.executable)
-
-
-def statuses(results):
-    return [result["status"] for result in results]
 
 
 def test_returned_tensors_are_judged_and_printing_spares_the_report(bench):

@@ -34,3 +34,7 @@ class Program:
     def results(self, *words, status=0):
         self(*words, "--json", "last.json", status=status)
         return read_report("last.json")["results"]
+
+
+def statuses(results):
+    return [result["status"] for result in results]

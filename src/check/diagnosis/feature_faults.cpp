@@ -8,17 +8,14 @@
 namespace fmha::faults {
 namespace {
 
-/// In the row's own sequence, whether or not it has a list too.
-Sequence sequence_of(const RowModel& row) { return row.whole_problem().sequence(row.row().batch); }
-
 bool window_hides_keys(const RowModel& row) {
-  const Sequence sequence = sequence_of(row);
+  const Sequence sequence = row.whole_sequence();
   return sequence.first_visible_key(sequence.sq - 1) > 0;
 }
 
 Guess attend_from(const RowModel& row, int64_t first) {
   return row.attend_stored(
-      keys_in(row.inputs().list_of(row.row()), {first, sequence_of(row).visible_keys(row.row().token)}));
+      keys_in(row.inputs().list_of(row.row()), {first, row.whole_sequence().visible_keys(row.row().token)}));
 }
 
 /// With these in place of the inputs' scales.
@@ -36,7 +33,7 @@ float nearest_power_of_two(float value) { return std::exp2(std::round(std::log2(
 
 void window_off_by_one(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   if (!window_hides_keys(row)) return;
-  const Sequence sequence = sequence_of(row);
+  const Sequence sequence = row.whole_sequence();
   sink("a window that is one key too wide", attend_from(row, sequence.first_visible_key(row.row().token - 1)));
   sink("a window that is one key too narrow", attend_from(row, sequence.first_visible_key(row.row().token + 1)));
 }
@@ -46,7 +43,7 @@ void window_ignored(const RowModel& row, const KernelTraits& kernel, const Guess
   sink("no window: each row sees all the keys before it", attend_from(row, 0));
   for (const int64_t tile_keys : kernel.tile_keys)
     sink(fmt::format("no mask inside the window's first tile of {} keys", tile_keys),
-         attend_from(row, sequence_of(row).first_visible_key(row.row().token) / tile_keys * tile_keys));
+         attend_from(row, row.whole_sequence().first_visible_key(row.row().token) / tile_keys * tile_keys));
 }
 
 void softcap_ignored(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {

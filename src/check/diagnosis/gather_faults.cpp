@@ -24,7 +24,7 @@ void wrong_page(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
     std::ranges::transform(keys, keys.begin(), source);
     sink(words, row.attend_stored(keys));
   };
-  if (row.whole_problem().sequence(row.row().batch).sk > size) {
+  if (row.whole_sequence().sk > size) {
     misread("the wrong page: every key is read from its sequence's first", [&](int64_t key) { return key % size; });
     misread("the wrong page: each is read from the table's entry before its own",
             [&](int64_t key) { return key < size ? key : key - size; });
@@ -43,7 +43,7 @@ void gap_as_key(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
   };
   read_as("a key of zeros: it is not loaded, and not masked either", kNoKey);
   read_as("key 0", 0);
-  read_as("the last key", row.whole_problem().sequence(row.row().batch).sk - 1);
+  read_as("the last key", row.whole_sequence().sk - 1);
 }
 
 void wrong_list(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
@@ -66,7 +66,7 @@ void list_misapplied(const RowModel& row, const KernelTraits& /*kernel*/, const 
   const Problem& problem = row.whole_problem();
   if (!problem.has_lists()) return;
   const std::span<const int32_t> list = own_list(row);
-  const Sequence sequence = problem.sequence(row.row().batch);
+  const Sequence sequence = row.whole_sequence();
   sink("no list: each row sees all that its mask allows",
        row.attend_stored(keys_in({}, {0, sequence.visible_keys(row.row().token)})));
   sink("a list that ends at its first -1",

@@ -152,7 +152,7 @@ Partial RowModel::sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, 
 }
 
 Guess RowModel::attend_stored(const std::vector<int64_t>& stored) const {
-  const KeyRange present{0, whole_.sequence(row_.batch).sk};
+  const KeyRange present{0, whole_sequence().sk};
   std::vector<double> logits(stored.size());
   std::vector<double> key_row(problem_.hd);
   for (size_t i = 0; i < stored.size(); ++i) {

@@ -61,6 +61,8 @@ class RowModel {
   /// The longest sequence's, to which K and V are padded.
   int64_t padded_keys() const { return places_.empty() ? whole_.sk : problem_.sk; }
   const Problem& whole_problem() const { return whole_; }
+  /// The row's own, whether or not it has a list too.
+  Sequence whole_sequence() const { return whole_.sequence(row_.batch); }
   /// The row of K and V that a key is, or kNoKey.
   int64_t stored_key(int64_t key) const { return key >= 0 && key < std::ssize(places_) ? places_[key] : key; }
   bool is_gap(int64_t key) const { return stored_key(key) == kNoKey; }
