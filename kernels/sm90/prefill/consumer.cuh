@@ -69,10 +69,15 @@ class Consumer {
         if (!tile.valid()) break;
         skip_blocks(tile.block_end - block_end);
       }
+      const int unseen = kOperands.window && has_rows ? blocks_before_window(tile, shape, slab, block_end) : 0;
       if (has_rows)
-        attend(slab, tile.block_begin, block_end);
+        attend(slab, tile.block_begin + unseen, block_end);
       else
         queries_.skip();
+      if (unseen > 0) {
+        end_slab_alone();
+        skip_blocks(unseen);
+      }
       if (tile.is_part()) end_part(tile.part);
     }
     turn_.finish();
@@ -82,6 +87,13 @@ class Consumer {
  private:
   static constexpr int kPoly = kConfig.poly_eighths;
   static constexpr int kEarlySteps = kValueSteps - kConfig.late_steps;
+
+  /// The tile's blocks that only earlier slabs see. A part keeps them, as its slab must stay open for the merge.
+  FMHA_DEVICE static int blocks_before_window(const Tile& tile, const AttentionShape& shape, const Slab& slab,
+                                              int block_end) {
+    if (tile.is_part()) return 0;
+    return least(first_key_of(shape, slab.position) / kLayout.tile_n, block_end - 1) - tile.block_begin;
+  }
 
   /// Leaves the last block's P V, and the slab's output, to the next turn.
   FMHA_DEVICE void attend(const Slab& slab, int block_begin, int block_end) {
