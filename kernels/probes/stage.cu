@@ -26,6 +26,7 @@ class Probe {
       run_through_barriers();
     else
       run_in_lockstep();
+    if (threadIdx.x == 0) write_columns();
     __syncwarp();
     pipeline_.close();
   }
@@ -112,6 +113,14 @@ class Probe {
       for (int i = 0; i < 8; ++i)
         store_global(params_.output + (threadIdx.x * kOperands.hdv + column + i) * sizeof(float), values[i]);
     });
+  }
+
+  /// The host's copy of the layout may be older than this one.
+  FMHA_DEVICE void write_columns() const {
+    constexpr float kColumns[] = {PipelineLayout::kScoresColumn, PipelineLayout::kProbsColumn,
+                                  PipelineLayout::kOutputColumn};
+#pragma unroll
+    for (int i = 0; i < 3; ++i) store_global(params_.columns + i * sizeof(float), kColumns[i]);
   }
 
   FMHA_DEVICE void store_scores_by_tma(TmemAddress scores) const {

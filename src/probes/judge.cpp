@@ -62,16 +62,17 @@ std::string summarise(const Comparison& comparison, const Values& got) {
 }
 
 /// Each coded score says which cell the MMA put it in, and its place in `scores` which thread and register got it.
-void describe_tmem(const ProbeKernel& kernel, const Values& scores, std::vector<std::string>& notes) {
-  using Layout = abi::PipelineLayout;
-  notes.push_back(fmt::format(
-      "columns, as this program was built: S {}-{} (fp32), P {}-{} (packed pairs), O {}-{} (fp32)",
-      Layout::kScoresColumn, Layout::kScoresColumn + abi::kUmmaKeys - 1, Layout::kProbsColumn,
-      Layout::kProbsColumn + abi::kUmmaKeys / 2 - 1, Layout::kOutputColumn, Layout::kOutputColumn + kernel.hd - 1));
+void describe_tmem(const ProbeKernel& kernel, const ProbeOutputs& outputs, std::vector<std::string>& notes) {
+  const auto span = [&](int matrix, int width) {
+    const double first = outputs.columns(0, matrix);
+    return fmt::format("{:g}-{:g}", first, first + width - 1);
+  };
+  notes.push_back(fmt::format("columns: S {} (fp32), P {} (packed pairs), O {} (fp32)", span(0, abi::kUmmaKeys),
+                              span(1, abi::kUmmaKeys / 2), span(2, kernel.hd)));
   for (const int thread : {0, 1, 31, 32, 64, 96, 127}) {
     std::string line = fmt::format("thread {:>3}:", thread);
     for (const int index : {0, 1, 32, 127}) {
-      const float code = scores(thread, index);
+      const float code = outputs.scores(thread, index);
       line += fmt::format("  r{} = lane {:>3g}, column {:g}", index, std::floor(code / abi::kUmmaKeys),
                           std::fmod(code, abi::kUmmaKeys));
     }
@@ -83,7 +84,7 @@ void describe_tmem(const ProbeKernel& kernel, const Values& scores, std::vector<
 
 void judge_probe(const ProbeKernel& kernel, ProbeData data, const ProbeInputs& inputs, const ProbeOutputs& outputs,
                  Verdict& verdict, std::vector<std::string>& notes) {
-  if (data == ProbeData::kScoreCodes) describe_tmem(kernel, outputs.scores, notes);
+  if (data == ProbeData::kScoreCodes) describe_tmem(kernel, outputs, notes);
   for (const Product& product : products_of(kernel.stage, inputs, outputs)) {
     Comparison comparison =
         compare(product, data != ProbeData::kGauss, fmt::format("{} ({})", product.name, describe(kernel, data)));

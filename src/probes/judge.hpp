@@ -11,6 +11,7 @@ namespace fmha {
 struct ProbeOutputs {
   Values scores;
   Values output;
+  Values columns{1, 3, [](int, int) { return 0; }};  ///< where S, P and O begin in tensor memory
 };
 
 /// Adds a comparison to `verdict`, and a line to `notes`, for each product that the kernel's stage computes.

@@ -95,7 +95,7 @@ Plan plan_probe(const ProbeKernel& kernel) {
       {offsetof(Params, q), query_map(problem, 1, kUmmaRows)}, {offsetof(Params, k), key_map(problem, kUmmaKeys)},
       {offsetof(Params, v), value_map(problem, kUmmaKeys)},    {offsetof(Params, scores_map), scores_map(problem.sk)},
       address_patch(offsetof(Params, probs), "probs"),         address_patch(offsetof(Params, scores), "scores"),
-      address_patch(offsetof(Params, output), "output")};
+      address_patch(offsetof(Params, output), "output"),       address_patch(offsetof(Params, columns), "columns")};
   Tuning defines = tuning_of(layout.pipeline);
   defines["stage"] = static_cast<int>(kernel.stage);
   return {.launches = {{.kernel = {"probes/stage.cu", "probe", kernel_defines(problem, defines)},

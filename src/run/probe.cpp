@@ -61,6 +61,7 @@ void run_kernel(const ProbeKernel& kernel, ProbeData data, const Candidate& cand
   matrices.add_input("probs", inputs.probs, DType::kFp32);
   matrices.add_output("scores", outputs.scores);
   matrices.add_output("output", outputs.output);
+  matrices.add_output("columns", outputs.columns);
 
   events.running(0);
   candidate.bind(matrices.bindings())();
@@ -70,6 +71,7 @@ void run_kernel(const ProbeKernel& kernel, ProbeData data, const Candidate& cand
 
   matrices.read("scores", outputs.scores);
   matrices.read("output", outputs.output);
+  matrices.read("columns", outputs.columns);
   judge_probe(kernel, data, inputs, outputs, *result.check, result.notes);
   const auto wrong = std::ranges::find(result.check->comparisons, false, &Comparison::passed);
   if (wrong == result.check->comparisons.end()) return;

@@ -103,6 +103,12 @@ def test_a_probe_names_the_mistake(bench, tmp_path, edits, probe, reason):
     assert reason in json.loads((tmp_path / "report.json").read_text())["results"][0]["reason"]
 
 
+def test_tmem_layout_prints_the_columns_of_an_edited_copy(bench, tmp_path):
+    plant({"kScoresColumn = 0;": "kScoresColumn = 32;"}, tmp_path / "edited")
+    run = bench("probe", "tmem-layout", "--device", "sim:sm100", "--kernel-dir", tmp_path / "edited")
+    assert "S 32-159 (fp32), P 160-223 (packed pairs), O 224-351 (fp32)" in run.stdout
+
+
 def test_decode_descriptor(bench):
     assert "1024 bytes" in bench("decode-descriptor", "0x4000'4040'0400'0040").stdout
     assert "bf16" in bench("decode-descriptor", "0x08210490").stdout
