@@ -7,6 +7,7 @@
 
 #include "config/json_node.hpp"
 #include "config/model.hpp"
+#include "core/json_text.hpp"
 #include "core/text.hpp"
 
 namespace fmha {
@@ -42,9 +43,22 @@ JsonNode with_class_defaults(JsonNode config) {
   return config;
 }
 
-/// Python writes these numbers, which JSON lacks. No key that is read here has one.
-std::string without_non_finite(std::string text) {
-  for (const char* word : {"-Infinity", "Infinity", "NaN"}) text = replace_all(text, word, "null");
+/// Python writes three numbers that JSON lacks. An infinite cap or window is none. The other two become strings, which
+/// are refused only under a key that is read.
+std::string without_non_finite(std::string_view json) {
+  std::string text;
+  for (bool in_string = false; !json.empty();) {
+    size_t taken = in_string && json.front() == '\\' ? 2 : 1;
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"})
+      if (!in_string && json.starts_with(word)) taken = word.size();
+    const std::string_view token = json.substr(0, taken);
+    json.remove_prefix(token.size());
+    in_string ^= token == "\"";
+    if (in_string || token.size() == 1)
+      text += token;
+    else
+      text += token == "Infinity" ? "null" : fmt::format("\"{}\"", token);
+  }
   return text;
 }
 
@@ -218,7 +232,7 @@ class HuggingFaceConfig {
 }  // namespace
 
 Model parse_hugging_face_config(std::string_view bytes, const std::string& source) {
-  const JsonNode root = parse_json(without_non_finite(std::string(bytes)), source);
+  const JsonNode root = parse_json(without_non_finite(plain_json(bytes, source)), source);
   return HuggingFaceConfig(root).model(source);
 }
 

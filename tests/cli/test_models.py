@@ -2,6 +2,7 @@
 
 import json
 import math
+import math
 import re
 import shlex
 import subprocess
@@ -135,6 +136,16 @@ def test_a_hugging_face_config_is_read(bench, config, expected):
     Path("config.json").write_text(json.dumps(config))
     ids = planned(bench, "--model", "config.json", "--phase", "prefill")
     assert [name.removeprefix("b1-").replace("-sq4096-sk4096", "") for name in ids] == expected
+
+
+def test_numbers_that_json_lacks_matter_only_under_a_key_that_is_read(bench):
+    harmless = {"name": 'a \\" NaN: Infinity', "limits": [-math.inf, math.nan], "attn_logit_softcapping": math.inf}
+    Path("config.json").write_text(json.dumps({**LLAMA, **harmless}), encoding="utf-16")
+    assert not any("softcap" in name for name in planned(bench, "--model", "config.json"))
+    for key in ("attn_logit_softcapping", "sliding_window", "num_key_value_heads"):
+        for value in (math.nan, -math.inf):
+            Path("config.json").write_text(json.dumps({**LLAMA, key: value}))
+            assert json.dumps(value) in bench("--model", "config.json", status=2).stderr
 
 
 def test_a_config_whose_head_dim_is_not_whole_is_refused(bench):
