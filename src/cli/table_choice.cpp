@@ -10,7 +10,7 @@
 namespace fmha {
 namespace {
 
-void note_refused_entries(const TuningTable& table, const std::vector<Product>& products, const DeviceSpec& device) {
+void note_unused_entries(const TuningTable& table, const std::vector<Product>& products, const DeviceSpec& device) {
   std::set<std::string> seen;
   for (const Product& product : products)
     for (const Problem& problem : product.problems) {
@@ -19,6 +19,9 @@ void note_refused_entries(const TuningTable& table, const std::vector<Product>& 
       if (const auto refusal = check_variant(entry->second.variant, problem, device))
         note(fmt::format("--tuning-table: the entry for {} is passed over: {}", entry->first, refusal->reason));
     }
+  if (seen.empty() && !products.empty() && !products.front().problems.empty())
+    note(fmt::format("--tuning-table: it has no entry for {} or any other problem of this run",
+                     id_of(products.front().problems.front())));
 }
 
 }  // namespace
@@ -40,7 +43,7 @@ void record_table(const std::string& choice, const std::vector<TuningTable>& tab
   if (!own.holds_for(device))
     throw InputError("--tuning-table: {} is for {}, and this is {}: make one with 'fmha-bench tune'", choice,
                      own.device.name, report.device_name());
-  note_refused_entries(own, products, device);
+  note_unused_entries(own, products, device);
 }
 
 }  // namespace fmha
