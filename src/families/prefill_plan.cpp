@@ -17,13 +17,14 @@ using Params = abi::PrefillParams;
 /// Large sections even out the finish. But short tiles are bound by reading Q and writing O, and in a large section all
 /// the SMs come to them together.
 int64_t section_mib_for(const Problem& problem) {
-  constexpr int64_t kLeastMib = 2, kMostMib = 16, kKeysPerMib = 32;
-  if (problem.mask == Mask::kNone || problem.window) return 0;
+  constexpr int64_t kLeastMib = 2, kMostMib = 16, kKeysPerMib = 32, kMibForWindows = 12;
+  if (problem.mask == Mask::kNone) return 0;
+  if (problem.window_slides()) return kMibForWindows;
   return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kLeastMib, kMostMib);
 }
 
 abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int section_mib) {
-  const int64_t kv_head_bytes = problem.sk * (problem.hd + problem.hdv) * element_bytes(problem.dtype);
+  const int64_t kv_head_bytes = bytes_in_use(problem, layout, problem.sk);
   const int64_t kv_heads =
       std::clamp<int64_t>((int64_t{section_mib} << 20) / kv_head_bytes, 1, problem.batch * problem.kv_heads);
   return abi::TileOrder::of(static_cast<int>(problem.batch), static_cast<int>(problem.heads / layout.pack),

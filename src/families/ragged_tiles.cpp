@@ -30,6 +30,11 @@ std::vector<int> shortest_first(const Problem& problem) {
 
 }  // namespace
 
+int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, int64_t keys) {
+  if (problem.window) keys = std::min(keys, *problem.window + layout.tile_positions());
+  return keys * (problem.hd + problem.hdv) * element_bytes(problem.kv_dtype());
+}
+
 std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout, int64_t section_bytes) {
   const int planes_per_kv_head = static_cast<int>(problem.group()) / layout.pack;
   const int64_t positions = layout.tile_positions();
@@ -39,8 +44,7 @@ std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout
   int64_t section = 0, bytes = 0;
   for (const int batch : shortest_first(problem)) {
     const Sequence sequence = problem.sequence(batch);
-    const int64_t head_bytes =
-        sequence.seen_keys().size() * (problem.hd + problem.hdv) * element_bytes(problem.kv_dtype());
+    const int64_t head_bytes = bytes_in_use(problem, layout, sequence.seen_keys().size());
     for (int kv_head = 0; kv_head < problem.kv_heads; ++kv_head) {
       bytes += head_bytes;
       if (bytes > section_bytes) {

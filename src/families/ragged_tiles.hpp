@@ -8,6 +8,10 @@
 
 namespace fmha {
 
+/// What one KV head with so many keys takes of the L2 while its tiles run. Under a window, the older keys are done
+/// with.
+int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, int64_t keys);
+
 /// The tiles of a ragged batch that have a query, in the order in which a persistent kernel is to take them. As in
 /// abi::TileOrder, KV heads are grouped into sections whose K and V stay in the L2, and a section's longest tiles go
 /// first. The shortest sequences come last, and even out the finish.

@@ -76,7 +76,8 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
 /// and idle SMs in the last wave.
 class CostModel {
  public:
-  CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers) : workers_(workers) {
+  CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers)
+      : workers_(workers), has_window_(problem.window_slides()) {
     const int64_t width = (problem.hd + problem.hdv) * element_bytes(problem.dtype) / abi::kElementBytes;
     slabs_to_saturate_ = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
     per_key_ = std::max<double>(layout.slabs, slabs_to_saturate_);
@@ -87,9 +88,7 @@ class CostModel {
 
   double time(int splits) const {
     const int64_t full_waves = tiles_ / workers_, rest = tiles_ % workers_;
-    // Tiles of many lengths even out by themselves, and the last of them are too short to cut.
-    if (full_waves > 0 && mean_ < 0.8 * longest_)
-      return std::max(longest_, mean_ * static_cast<double>(tiles_) / workers_);
+    if (full_waves > 0 && evens_out()) return std::max(longest_, mean_ * static_cast<double>(tiles_) / workers_);
     const double whole = mean_ * static_cast<double>(full_waves);
     if (rest == 0) return whole;
     // Under the power limit, the SMs of a part-filled wave gain some of the clock that the idle ones leave.
@@ -104,6 +103,23 @@ class CostModel {
   static constexpr double kKeysLostPerPart = 400;
   static constexpr double kKeysPerMerge = 80;
 
+  /// Tiles of many lengths do, and the last of them are too short to cut. Under a window only a sequence's first tiles
+  /// are short, but they run last, and a wave of them is enough.
+  bool evens_out() const {
+    const double shortfall = 1 - mean_ / longest_;
+    return mean_ < 0.8 * longest_ || (has_window_ && shortfall * static_cast<double>(tiles_) > 0.4 * workers_);
+  }
+
+  /// The keys, in whole blocks, that a run of `each` of these positions needs.
+  static double mean_keys(const Sequence& sequence, const abi::PrefillLayout& layout, int64_t first, int64_t positions,
+                          int64_t each) {
+    int64_t blocks = 0;
+    for (int64_t at = first, end = first + positions; at < end; at += each)
+      blocks += ceil_div(sequence.visible_keys(std::min(at + each, end) - 1), layout.tile_n) -
+                sequence.first_visible_key(at) / layout.tile_n;
+    return static_cast<double>(blocks * layout.tile_n) / static_cast<double>(ceil_div(positions, each));
+  }
+
   /// The tiles of one plane.
   void add(const Sequence& sequence, const abi::PrefillLayout& layout) {
     constexpr int64_t kSampledTiles = 64;
@@ -114,9 +130,10 @@ class CostModel {
       const int64_t first = (i * tiles / sampled - 1) * layout.tile_positions();
       const int64_t positions = std::min<int64_t>(layout.tile_positions(), sequence.sq - first);
       const auto slabs = static_cast<double>(ceil_div(positions, layout.cluster * layout.slab_positions()));
-      const int64_t blocks = ceil_div(sequence.visible_keys(first + positions - 1), layout.tile_n) -
-                             sequence.first_visible_key(first) / layout.tile_n;
-      const auto keys = static_cast<double>(blocks * layout.tile_n);
+      // The blocks that a window's slabs skip at one end and at the other overlap in time. Past a diagonal alone, the
+      // tile lasts as long as its last slab.
+      const double keys =
+          mean_keys(sequence, layout, first, positions, has_window_ ? layout.slab_positions() : positions);
       const double cost = std::max(slabs, slabs_to_saturate_) * rate * (keys + kKeysLostPerTile);
       sum_ += cost * static_cast<double>(tiles) / static_cast<double>(sampled);
       longest_ = std::max(longest_, cost);
@@ -125,6 +142,7 @@ class CostModel {
   }
 
   int workers_;
+  bool has_window_;
   double slabs_to_saturate_ = 0;
   double sum_ = 0;
   int64_t tiles_ = 0;

@@ -84,6 +84,7 @@ struct Problem {
   bool is_ragged() const { return !kv_lens.empty(); }
   bool is_paged() const { return page_size > 0; }
   bool has_lists() const { return topk > 0; }
+  bool window_slides() const { return window && *window < sk; }
   DType kv_dtype() const { return fp8_cache ? DType::kFp8 : dtype; }
   DType o_dtype() const { return dtype == DType::kFp8 ? DType::kBf16 : dtype; }
   /// Q, K and V each stand for their stored values times a scale.

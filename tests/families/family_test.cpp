@@ -65,6 +65,21 @@ TEST(Families, DecodeKeepsAboutSevenMebibytesInFlightWhateverTheBatch) {
 }
 
 // The simulator sums in fp32, so no run on it can show this.
+TEST(Families, ShortWindowsTakeShortSteps) {
+  for (const int64_t hd : {64, 128}) {
+    const Problem problem{.batch = 8,
+                          .heads = 16,
+                          .kv_heads = 16,
+                          .sq = 8192,
+                          .sk = 8192,
+                          .hd = hd,
+                          .hdv = hd,
+                          .mask = Mask::kCausal,
+                          .window = 256};
+    EXPECT_EQ(make_plan(*find_family("sm90-prefill"), problem, {}, kH100)->tuning.at("tile_n"), 64) << hd;
+  }
+}
+
 TEST(Families, LongFp8RowsLeaveTheShortAccumulatorAboutEveryThousandKeys) {
   for (const int64_t hd : {64, 128, 256}) {
     const Problem problem{.heads = 16, .sq = 4096, .sk = 32768, .hd = hd, .hdv = hd, .dtype = DType::kFp8};
@@ -143,14 +158,14 @@ std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
   for (const Problem& problem :
        {Problem{.heads = 128, .sk = 4096, .hd = 576, .hdv = 512, .page_size = 64, .fp8_cache = true, .shared_kv = true},
         {.heads = 64,
-         .sk = 4096,
-         .hd = 512,
-         .hdv = 512,
-         .mask = Mask::kCausal,
-         .window = 128,
-         .sinks = true,
-         .shared_kv = true,
-         .topk = 512},
+        .sk = 4096,
+        .hd = 512,
+        .hdv = 512,
+        .mask = Mask::kCausal,
+        .window = 128,
+        .sinks = true,
+        .shared_kv = true,
+        .topk = 512},
         {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
         {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
     for (const auto plan = make_plan(**choose_family(problem, {}, device), problem, {}, device);
