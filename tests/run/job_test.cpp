@@ -147,6 +147,27 @@ TEST_F(JobTest, TransposedVIsPaddedWithNan) {
   EXPECT_EQ(result_of(kernel(look)).status, Status::kPass);
 }
 
+TEST_F(JobTest, AKernelThatDeclaresItReadsUnseenKeysFindsNoNanInTheGapsAndItsRivalDoes) {
+  for (const bool paged : {false, true}) {
+    problem.v_layout = paged ? VLayout::kRow : VLayout::kTransposed;
+    problem.page_size = paged ? 256 : 0;
+    std::array<std::vector<bool>, 2> saw_nan;
+    const auto looking = [&](std::vector<bool>& seen) {
+      return kernel([&](const Bindings& buffers) {
+        const std::span v(reinterpret_cast<const uint16_t*>(memory_of(buffers, "v")), layout_of(problem).v.bytes() / 2);
+        seen.push_back(std::ranges::count(v, 0xffff) > 0);
+      });
+    };
+    Candidate reader = looking(saw_nan[0]);
+    reader.declares.bears_unseen_nan = false;
+    results.clear();
+    EXPECT_TRUE(run({{reader}, {looking(saw_nan[1])}}));
+    EXPECT_TRUE(results.at(0).timing && results.at(1).timing);
+    EXPECT_THAT(saw_nan[0], testing::Each(false)) << paged;
+    EXPECT_GE(std::ranges::count(saw_nan[1], true), 7) << paged;
+  }
+}
+
 TEST_F(JobTest, PagesAreShuffledAndAllThatIsUnusedIsNan) {
   problem = {.heads = 2, .hd = 16, .hdv = 8, .mask = Mask::kCausal, .window = 20, .sinks = true, .page_size = 5};
   set_lengths(problem, {2, 0, 3}, {37, 9, 0});

@@ -48,7 +48,8 @@ class Round {
   /// Uploads `bench.inputs` as they now are, and runs the contestants on them.
   void run(const std::vector<Contestant*>& contestants) {
     if (contestants.empty()) return;
-    bench_.tensors.upload(bench_.inputs);
+    gaps_ = gaps_for(contestants);
+    bench_.tensors.upload(bench_.inputs, gaps_);
     const bool large = bench_.inputs.q.bytes().size() + 2 * bench_.inputs.k.bytes().size() > kCheapInputBytes;
     watching_inputs_ = false;
     if (large && run_trusting(contestants)) return;
@@ -67,7 +68,7 @@ class Round {
     const bool suspect = is_first_ || !std::ranges::all_of(contestants, &Contestant::passing);
     if (!suspect || !bench_.tensors.inspect_inputs()) return true;
     for (size_t i = 0; i < contestants.size(); ++i) contestants[i]->result = std::move(before[i]);
-    bench_.tensors.upload(bench_.inputs);
+    bench_.tensors.upload(bench_.inputs, gaps_);
     return false;
   }
 
@@ -111,7 +112,7 @@ class Round {
     if (completed) contestant.workspaces->inspect(findings);
     if (auto finding = watching_inputs_ ? bench_.tensors.inspect_inputs() : std::nullopt) {
       findings.push_back(std::move(*finding));
-      bench_.tensors.upload(bench_.inputs);
+      bench_.tensors.upload(bench_.inputs, gaps_);
     }
     contestant.record(std::move(findings));
     return completed;
@@ -120,21 +121,23 @@ class Round {
   Bench& bench_;
   Trial& trial_;
   bool is_first_;
+  Gaps gaps_ = Gaps::kNan;
   bool watching_inputs_ = true;  ///< they are read back after every launch
 };
 
 }  // namespace
 
 void run_trial(Bench& bench, Trial& trial, bool is_first, std::span<Contestant* const> contestants) {
+  const bool has_nan = trial.poisons_unseen_keys() || has_gaps(bench.problem);
   std::vector<Contestant*> on_clean_keys;
   std::vector<Contestant*> on_poisoned_keys;
   for (Contestant* contestant : contestants) {
-    const bool poisoned = trial.poisons_unseen_keys() && contestant->candidate().declares.bears_unseen_nan;
+    const bool poisoned = has_nan && contestant->candidate().declares.bears_unseen_nan;
     (poisoned ? on_poisoned_keys : on_clean_keys).push_back(contestant);
   }
   Round round(bench, trial, is_first);
   round.run(on_clean_keys);
-  if (!on_poisoned_keys.empty()) poison_unused_rows(bench.problem, bench.inputs);
+  if (trial.poisons_unseen_keys() && !on_poisoned_keys.empty()) poison_unused_rows(bench.problem, bench.inputs);
   round.run(on_poisoned_keys);
 }
 

@@ -1,5 +1,6 @@
 #include "run/job/contestant.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace fmha {
@@ -31,6 +32,11 @@ void Contestant::record(std::vector<Finding> findings) {
     stop(Status::kFail, fmt::format("{}: {}", finding.kind, finding.message));
     result.findings.push_back(std::move(finding));
   }
+}
+
+Gaps gaps_for(std::span<Contestant* const> contestants) {
+  const auto bears_nan = [](const Contestant* one) { return one->candidate().declares.bears_unseen_nan; };
+  return std::ranges::all_of(contestants, bears_nan) ? Gaps::kNan : Gaps::kZero;
 }
 
 }  // namespace fmha

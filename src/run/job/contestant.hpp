@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "run/job/candidate.hpp"
+#include "run/job/device_inputs.hpp"
 #include "run/job/workspaces.hpp"
 
 namespace fmha {
@@ -32,6 +34,9 @@ struct Contestant {
   void stop(Status status, std::string reason);
   void record(std::vector<Finding> findings);
 };
+
+/// NaN, if all these bear it.
+Gaps gaps_for(std::span<Contestant* const> contestants);
 
 /// A kernel faulted on a GPU, which this process can no longer use.
 struct DeviceSpoiled {

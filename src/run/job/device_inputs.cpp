@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "core/math.hpp"
 #include "core/parallel.hpp"
@@ -13,12 +14,10 @@ namespace {
 
 constexpr int64_t kChunkBytes = 2 << 20;
 
-HostBuffer poisoned_buffer(int64_t bytes) {
-  HostBuffer buffer(bytes);
-  parallel_chunks(bytes, kChunkBytes, [&](int64_t begin, int64_t end) {
-    std::ranges::fill(buffer.as().subspan(begin, end - begin), kPoison);
+void fill(std::span<std::byte> bytes, Gaps gaps) {
+  parallel_chunks(std::ssize(bytes), kChunkBytes, [&](int64_t begin, int64_t end) {
+    std::ranges::fill(bytes.subspan(begin, end - begin), gaps == Gaps::kNan ? kPoison : std::byte{0});
   });
-  return buffer;
 }
 
 /// Entries past a sequence's length all name one page, which nothing is written to.
@@ -46,16 +45,19 @@ void transpose(const std::byte* from, int64_t row_stride, int64_t keys, int64_t 
 
 }  // namespace
 
+bool has_gaps(const Problem& problem) { return problem.is_paged() || problem.v_layout == VLayout::kTransposed; }
+
 InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(problem), layout_(layout_of(problem)) {
   if (problem.is_paged()) {
     page_table_ = shuffled_page_table(problem, Random(seed).fork('p'));
-    k_ = poisoned_buffer(layout_.k.bytes());
+    k_ = HostBuffer(layout_.k.bytes());
   }
-  if (!problem.shared_kv && (problem.is_paged() || problem.v_layout == VLayout::kTransposed))
-    v_ = poisoned_buffer(layout_.v.bytes());
+  if (!problem.shared_kv && has_gaps(problem)) v_ = HostBuffer(layout_.v.bytes());
 }
 
-std::vector<InputImage> InputArranger::arrange(const Inputs& inputs) {
+std::vector<InputImage> InputArranger::arrange(const Inputs& inputs, Gaps gaps) {
+  if (std::exchange(gaps_, gaps) != gaps)
+    for (HostBuffer* pool : {&k_, &v_}) fill(pool->as(), gaps);
   std::vector<InputImage> images = {{"q", inputs.q.bytes()},
                                     {"k", problem_.is_paged() ? paged(inputs.k, k_) : inputs.k.bytes()}};
   if (!problem_.shared_kv) images.push_back({"v", arranged_values(inputs.v)});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,13 +17,18 @@ struct InputImage {
   std::span<const std::byte> bytes;
 };
 
-/// Puts inputs into the device's layout: V transposed, or K and V in shuffled pages. What that leaves over is NaN.
+/// What fills the room that a layout leaves over: unused slots and pages, and the padding of a transposed V.
+enum class Gaps : uint8_t { kNan, kZero };
+
+bool has_gaps(const Problem& problem);
+
+/// Puts inputs into the device's layout: V transposed, or K and V in shuffled pages.
 class InputArranger {
  public:
   InputArranger(const Problem& problem, uint64_t seed);
 
   /// The images last while `inputs` does, and until the next call.
-  std::vector<InputImage> arrange(const Inputs& inputs);
+  std::vector<InputImage> arrange(const Inputs& inputs, Gaps gaps);
 
  private:
   std::span<const std::byte> arranged_values(const Tensor& v);
@@ -34,6 +40,7 @@ class InputArranger {
   std::vector<int32_t> page_table_;
   HostBuffer k_;
   HostBuffer v_;
+  std::optional<Gaps> gaps_;  ///< as they now are in those two
 };
 
 }  // namespace fmha

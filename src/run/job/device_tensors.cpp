@@ -39,8 +39,8 @@ void DeviceTensors::bind_aliases(Bindings& bindings) const {
   if (problem_.shared_kv) bindings["v"] = bindings.at("k");
 }
 
-void DeviceTensors::upload(const Inputs& inputs) {
-  uploaded_ = arranger_.arrange(inputs);
+void DeviceTensors::upload(const Inputs& inputs, Gaps gaps) {
+  uploaded_ = arranger_.arrange(inputs, gaps);
   for (const auto& [name, bytes] : uploaded_) buffer_named(name).upload(bytes);
 }
 

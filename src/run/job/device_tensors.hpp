@@ -22,8 +22,8 @@ class DeviceTensors {
   std::span<const DeviceBuffer> inputs() const { return std::span(buffers_).subspan(kFirstInput); }
   std::span<const DeviceBuffer> outputs() const { return std::span(buffers_).first(kFirstInput); }
 
-  /// Padding becomes NaN. `inputs` must stay as it is for as long as `inspect_inputs` may be called.
-  void upload(const Inputs& inputs);
+  /// `inputs` must stay as it is for as long as `inspect_inputs` may be called.
+  void upload(const Inputs& inputs, Gaps gaps);
   void poison_outputs();
   void download(Outputs& outputs) const;
 

@@ -127,7 +127,7 @@ void choose_fastest(Bench& bench, Gpu& gpu, Contestant& contestant) {
 void time_contestants(Bench& bench, Gpu& gpu, std::span<Contestant* const> contestants) {
   if (contestants.empty()) return;
   Trial trial = Trial::for_timing(bench.problem, bench.trial_settings(), bench.inputs);
-  bench.tensors.upload(bench.inputs);
+  bench.tensors.upload(bench.inputs, gaps_for(contestants));
   const InputSets sets(gpu, bench.tensors, set_count(bench, gpu, *bench.options.timing));
   std::vector<Contestant*> waiting(contestants.begin(), contestants.end());
   while (!waiting.empty()) {
