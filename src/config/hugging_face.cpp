@@ -43,8 +43,7 @@ JsonNode with_class_defaults(JsonNode config) {
   return config;
 }
 
-/// Python writes three numbers that JSON lacks. An infinite cap or window is none. The other two become strings, which
-/// are refused only under a key that is read.
+/// Python writes three numbers that JSON lacks. They become strings, which are refused only under a key that is read.
 std::string without_non_finite(std::string_view json) {
   std::string text;
   for (bool in_string = false; !json.empty();) {
@@ -57,7 +56,7 @@ std::string without_non_finite(std::string_view json) {
     if (in_string || token.size() == 1)
       text += token;
     else
-      text += token == "Infinity" ? "null" : fmt::format("\"{}\"", token);
+      text += fmt::format("\"{}\"", token);
   }
   return text;
 }
@@ -87,10 +86,20 @@ class HuggingFaceConfig {
     settings.add(*find_key(key), {config_.origin, {fmt::format("{}", value)}});
   }
 
+  static void take(Settings& settings, const char* key, const JsonNode& value) {
+    settings.add(*find_key(key), {value.origin, {value.scalar()}});
+  }
+
+  /// An infinite one is none.
+  const JsonNode* limit(const char* name) const {
+    const JsonNode* value = config_.find(name);
+    return value != nullptr && value->text == "Infinity" ? nullptr : value;
+  }
+
   /// Null if no layer has one.
   const JsonNode* sliding_window() const {
     if (is_off("use_sliding_window") || is_encoder() || !has_layer("sliding_attention")) return nullptr;
-    const JsonNode* window = config_.find("sliding_window");
+    const JsonNode* window = limit("sliding_window");
     return window == nullptr || window->text == "0" || window->text == "-1" ? nullptr : window;
   }
 
@@ -212,11 +221,11 @@ class HuggingFaceConfig {
     set(settings, "hd", head_dim(heads));
     set(settings, "mask", is_encoder() ? "none" : "causal");
     if (has("v_head_dim")) set(settings, "hdv", size({"v_head_dim"}));
-    if (const JsonNode* cap = config_.find("attn_logit_softcapping")) set(settings, "softcap", cap->scalar());
+    if (const JsonNode* cap = limit("attn_logit_softcapping")) take(settings, "softcap", *cap);
     if (const JsonNode* scalar = config_.find("query_pre_attn_scalar"))
       set(settings, "scale", 1 / std::sqrt(scalar->setting().number(kTiny, kHuge)));
     else if (const JsonNode* scale = config_.find("attention_multiplier"))
-      set(settings, "scale", scale->scalar());
+      take(settings, "scale", *scale);
     else if (type().starts_with("gemma4"))
       set(settings, "scale", 1);
     if (const std::optional<int64_t> tokens = image_tokens()) set(settings, "sk", *tokens);

@@ -142,10 +142,15 @@ def test_numbers_that_json_lacks_matter_only_under_a_key_that_is_read(bench):
     harmless = {"name": 'a \\" NaN: Infinity', "limits": [-math.inf, math.nan], "attn_logit_softcapping": math.inf}
     Path("config.json").write_text(json.dumps({**LLAMA, **harmless}), encoding="utf-16")
     assert not any("softcap" in name for name in planned(bench, "--model", "config.json"))
-    for key in ("attn_logit_softcapping", "sliding_window", "num_key_value_heads"):
-        for value in (math.nan, -math.inf):
-            Path("config.json").write_text(json.dumps({**LLAMA, key: value}))
-            assert json.dumps(value) in bench("--model", "config.json", status=2).stderr
+    for key, value in [
+        ("attn_logit_softcapping", math.nan),
+        ("sliding_window", -math.inf),
+        ("attention_multiplier", math.inf),
+        ("num_key_value_heads", math.inf),
+    ]:
+        Path("config.json").write_text(json.dumps({**LLAMA, key: value}))
+        message = bench("--model", "config.json", status=2).stderr
+        assert key in message and json.dumps(value) in message
 
 
 def test_a_config_whose_head_dim_is_not_whole_is_refused(bench):
