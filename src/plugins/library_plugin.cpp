@@ -18,7 +18,8 @@ class LibraryPlugin final : public CodePlugin {
   LibraryPlugin(std::string request, std::string path, double load_timeout_s)
       : CodePlugin(std::move(request), load_timeout_s), path_(std::move(path)) {}
 
-  OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const override {
+  OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, const Declarations& added,
+                                     Device& device) const override {
     if (auto* simulator = dynamic_cast<sim::SimulatedDevice*>(&device)) stand_in_for_cuda(*simulator);
     const OrUnsupported<Fit> fitted = fit(traits(), problem, requested, device.spec());
     if (!fitted) return fitted.why();
@@ -26,8 +27,8 @@ class LibraryPlugin final : public CodePlugin {
     auto bind = [prepared](const Bindings& buffers) -> Call {
       return [prepared, described = prepared->describe(buffers)] { prepared->run(described); };
     };
-    return with_traits({.workspaces = prepared->workspaces(), .bind = std::move(bind)}, traits(), *fitted, problem,
-                       device);
+    return with_traits({.workspaces = prepared->workspaces(), .bind = std::move(bind)}, traits().declaring(added),
+                       *fitted, problem, device);
   }
 
  private:

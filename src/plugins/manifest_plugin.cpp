@@ -101,7 +101,8 @@ class ManifestPlugin final : public Plugin {
     }
   }
 
-  OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const override {
+  OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, const Declarations& added,
+                                     Device& device) const override {
     const OrUnsupported<Resolved> resolved = resolve(problem, requested, device.spec());
     if (!resolved) return resolved.why();
     Candidate candidate = candidate_for(resolved->manifest, device);
@@ -109,7 +110,7 @@ class ManifestPlugin final : public Plugin {
       for (const std::string& name : tensor_names()) buffers.try_emplace(name, 0);
       return bind(buffers);
     };
-    return with_traits(std::move(candidate), traits_, resolved->fit, problem, device);
+    return with_traits(std::move(candidate), traits_.declaring(added), resolved->fit, problem, device);
   }
 
  private:

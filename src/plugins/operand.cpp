@@ -1,5 +1,6 @@
 #include "plugins/operand.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <ranges>
 
@@ -41,7 +42,7 @@ void lay_out(Operand& operand, std::string_view order) {
   }
 }
 
-Workspace length_table(const std::string& name, const Problem& problem, int64_t Sequence::* length) {
+Workspace length_table(const std::string& name, const Problem& problem, int64_t Sequence::*length) {
   std::vector<int32_t> lengths(problem.batch);
   for (int64_t i = 0; i < problem.batch; ++i) lengths[i] = static_cast<int32_t>(problem.sequence(i).*length);
   return table_of(name, lengths);
@@ -58,6 +59,12 @@ int64_t Operand::bytes() const {
   int64_t last = 0;
   for (size_t i = 0; i < shape.size(); ++i) last += (shape[i] - 1) * strides[i];
   return (last + 1) * element_bytes;
+}
+
+int64_t Operand::padded_bytes() const {
+  int64_t elements = 0;
+  for (size_t i = 0; i < shape.size(); ++i) elements = std::max(elements, shape[i] * strides[i]);
+  return elements * element_bytes;
 }
 
 bool Operand::lies_like(const Operand& other) const {

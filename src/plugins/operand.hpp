@@ -32,6 +32,8 @@ struct Operand {
   int64_t stride_of(char dimension) const;
   /// From its first element to its last.
   int64_t bytes() const;
+  /// With the padding of its last row too.
+  int64_t padded_bytes() const;
   /// Whether each element lies where it does in `other`, which has the same shape.
   bool lies_like(const Operand& other) const;
 };

@@ -107,13 +107,15 @@ class PythonPlugin final : public CodePlugin {
 
   bool starts_slowly() const override { return true; }
 
-  OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const override {
+  OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, const Declarations& added,
+                                     Device& device) const override {
     if (is_stand_in_loaded()) return unsupported("on the simulator it cannot run beside a library: run it alone");
     const OrUnsupported<Fit> fitted = fit(traits(), problem, requested, device.spec());
     if (!fitted) return fitted.why();
     Device& place = device.spec().simulated ? host_memory() : device;
     const PythonObject prepared = function().call("prepare", json_of(problem, fitted->tuning, place));
-    const Stage stage{problem, fitted->operands, traits().lse, &device, &place};
+    const Declarations declares = traits().declaring(added).declares;
+    const Stage stage{problem, fitted->operands, traits().lse, &device, &place, gaps_for(declares)};
 
     auto bind = [prepared, stage, layouts = traits().layouts](const Bindings& buffers) {
       const auto bound = std::make_shared<BoundFunction>(prepared, stage, layouts, buffers);
@@ -122,7 +124,7 @@ class PythonPlugin final : public CodePlugin {
       call.collect = [bound] { return bound->collect(); };
       return call;
     };
-    return Candidate{.declares = traits().declares,
+    return Candidate{.declares = declares,
                      .tuning = fitted->tuning,
                      .notes = {prepared.call("describe").text()},
                      .workspaces = length_tables(problem),

@@ -16,9 +16,9 @@ HostBuffer downloaded(Device& device, const Placed& tensor) {
   return bytes;
 }
 
-HostBuffer poisoned(const Operand& operand) {
-  HostBuffer bytes(operand.bytes());
-  std::ranges::fill(bytes.as(), kPoison);
+HostBuffer filled(int64_t size, Gaps gaps) {
+  HostBuffer bytes(size);
+  fill_gaps(bytes.as(), gaps);
   return bytes;
 }
 
@@ -49,10 +49,10 @@ Staging::Staging(Stage stage, const Bindings& buffers) : stage_(std::move(stage)
 }
 
 void Staging::add_copy(const Operand& wanted, const Placed& original) {
-  Copy& copy = copies_.emplace_back(DeviceBuffer(*stage_.place, wanted.name, wanted.bytes()));
+  Copy& copy = copies_.emplace_back(DeviceBuffer(*stage_.place, wanted.name, wanted.padded_bytes()));
   bindings_[wanted.name] = copy.buffer.address();
   if (wanted.is_output()) return copy.buffer.fill(kPoison);
-  HostBuffer contents = poisoned(wanted);
+  HostBuffer contents = filled(wanted.padded_bytes(), stage_.gaps);
   copy_elements(original.operand, downloaded(*stage_.home, original).as(), wanted, contents.as());
   copy.buffer.upload(contents.as());
   copy.contents = std::move(contents);
@@ -92,7 +92,7 @@ void Staging::bring_home(const Placed& output, bool is_returned) {
     return;
   }
   const HostBuffer found = downloaded(*stage_.place, output);
-  HostBuffer arranged = poisoned(home.operand);
+  HostBuffer arranged = filled(home.operand.bytes(), Gaps::kNan);
   if (skips_padding)
     copy_queries(stage_.problem, output.operand, found.as(), home.operand, arranged.as());
   else
@@ -108,7 +108,7 @@ Candidate with_traits(Candidate candidate, const Traits& traits, const Fit& fit,
   candidate.is_lenient = traits.is_lenient;
   candidate.tuning = fit.tuning;
   std::ranges::move(length_tables(problem), std::back_inserter(candidate.workspaces));
-  const Stage stage{problem, fit.operands, traits.lse, &device, &device};
+  const Stage stage{problem, fit.operands, traits.lse, &device, &device, gaps_for(traits.declares)};
   candidate.bind = [stage, bind = std::move(candidate.bind)](const Bindings& buffers) {
     const auto staging = std::make_shared<Staging>(stage, buffers);
     Call call = bind(staging->bindings());

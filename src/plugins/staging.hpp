@@ -9,6 +9,7 @@
 #include "plugins/traits.hpp"
 #include "run/job/candidate.hpp"
 #include "run/job/device_buffer.hpp"
+#include "run/job/gaps.hpp"
 
 namespace fmha {
 
@@ -25,6 +26,7 @@ struct Stage {
   LseBase lse = LseBase::kE;
   Device* home = nullptr;   ///< has the program's buffers
   Device* place = nullptr;  ///< runs the plug-in: the same device, or the host's memory
+  Gaps gaps = Gaps::kNan;   ///< between the padded rows of a copied input
 };
 
 /// One set of the program's buffers as a plug-in wants it. What it wants otherwise is a copy between guard zones.

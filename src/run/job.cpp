@@ -85,7 +85,7 @@ class Contest {
   void settle_alternatives(Bench& bench) {
     for (Contestant* contestant : unfinished_) {
       if (contestant->alternatives.size() == 1) continue;
-      bench.tensors.upload(bench.inputs, gaps_for({&contestant, 1}));
+      bench.tensors.upload(bench.inputs, gaps_for(contestant->candidate().declares));
       choose_fastest(bench, *timing_gpu_, *contestant);
     }
     finish_unless(&Contestant::passing);

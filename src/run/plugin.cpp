@@ -1,6 +1,5 @@
 #include "run/plugin.hpp"
 
-#include "run/declarations.hpp"
 #include "sim/simulated_device.hpp"
 
 namespace fmha {
@@ -35,9 +34,8 @@ void run_leniently(Candidate& candidate, sim::SimulatedDevice& simulator) {
 
 OrUnsupported<Alternatives> plugin_candidates(const Plugin& plugin, const RunOptions& options, const Entrant& entrant,
                                               const Problem& problem, Device& device) {
-  OrUnsupported<Candidate> candidate = plugin.candidate(problem, entrant.tuning, device);
+  OrUnsupported<Candidate> candidate = plugin.candidate(problem, entrant.tuning, options.declares, device);
   if (!candidate) return candidate.why();
-  candidate->declares = combined(candidate->declares, options.declares);
   auto* simulator = dynamic_cast<sim::SimulatedDevice*>(&device);
   if (simulator != nullptr && candidate->is_lenient && !options.hazards_are_given)
     run_leniently(*candidate, *simulator);

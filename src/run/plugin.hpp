@@ -34,8 +34,9 @@ class Plugin {
                                       const DeviceSpec& /*device*/) const {
     return Plan{.tuning = requested};
   }
-  /// In a worker.
-  virtual OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, Device& device) const = 0;
+  /// In a worker. `added` is what the run declares, beyond the plug-in's own.
+  virtual OrUnsupported<Candidate> candidate(const Problem& problem, const Tuning& requested, const Declarations& added,
+                                             Device& device) const = 0;
 
  private:
   std::string request_;

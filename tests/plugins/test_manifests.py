@@ -64,6 +64,17 @@ def test_layouts_and_the_base_of_the_lse_are_translated(bench, manifest):
     assert [bool(result["notes"]) for result in results] == [False, False, True]
 
 
+def test_the_padding_of_a_copys_rows_is_there_to_the_end_and_is_nan_unless_declared(bench, manifest):
+    past_the_keys = "widen(*p.v.row(batch, p.sk, kv_head))"
+    edit(SOURCE, "= maximum + logf(sum)", f"= maximum + logf(sum) + 0 * {past_the_keys}")
+    reader = ("--kernel", manifest(layouts={"v": "bhds"}), *SMALL, "--hdv", 1)
+    (undeclared,) = bench.results(*reader, status=1)
+    assert (undeclared["status"], undeclared["findings"]) == ("fail", [])
+    assert statuses(bench.results(*reader, "--declare", "reads-unseen-keys")) == ["pass"]
+    declaring = manifest(layouts={"v": "bhds"}, declare="reads-unseen-keys")
+    assert statuses(bench.results("--kernel", declaring, *SMALL, "--hdv", 1)) == ["pass"]
+
+
 def test_own_axes_sweep_beside_a_built_in_kernel(bench, manifest):
     results = bench.results("--kernel", f"{manifest()},sm80-attention", "--tuning", "warps=1,2", *SMALL)
     assert [result["id"].split(".", 1)[1] for result in results] == ["mine.warps1", "mine.warps2", "sm80-attention"]

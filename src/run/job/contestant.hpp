@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "run/job/candidate.hpp"
-#include "run/job/device_inputs.hpp"
+#include "run/job/gaps.hpp"
 #include "run/job/workspaces.hpp"
 
 namespace fmha {

@@ -14,12 +14,6 @@ namespace {
 
 constexpr int64_t kChunkBytes = 2 << 20;
 
-void fill(std::span<std::byte> bytes, Gaps gaps) {
-  parallel_chunks(std::ssize(bytes), kChunkBytes, [&](int64_t begin, int64_t end) {
-    std::ranges::fill(bytes.subspan(begin, end - begin), gaps == Gaps::kNan ? kPoison : std::byte{0});
-  });
-}
-
 /// Entries past a sequence's length all name one page, which nothing is written to.
 std::vector<int32_t> shuffled_page_table(const Problem& problem, Random random) {
   std::vector<int32_t> pages(pool_pages(problem));
@@ -45,8 +39,6 @@ void transpose(const std::byte* from, int64_t row_stride, int64_t keys, int64_t 
 
 }  // namespace
 
-bool has_gaps(const Problem& problem) { return problem.is_paged() || problem.v_layout == VLayout::kTransposed; }
-
 InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(problem), layout_(layout_of(problem)) {
   if (problem.is_paged()) {
     page_table_ = shuffled_page_table(problem, Random(seed).fork('p'));
@@ -57,7 +49,7 @@ InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(p
 
 std::vector<InputImage> InputArranger::arrange(const Inputs& inputs, Gaps gaps) {
   if (std::exchange(gaps_, gaps) != gaps)
-    for (HostBuffer* pool : {&k_, &v_}) fill(pool->as(), gaps);
+    for (HostBuffer* pool : {&k_, &v_}) fill_gaps(pool->as(), gaps);
   std::vector<InputImage> images = {{"q", inputs.q.bytes()},
                                     {"k", problem_.is_paged() ? paged(inputs.k, k_) : inputs.k.bytes()}};
   if (!problem_.shared_kv) images.push_back({"v", arranged_values(inputs.v)});

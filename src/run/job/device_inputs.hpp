@@ -8,6 +8,7 @@
 
 #include "check/tensors.hpp"
 #include "problem/layout.hpp"
+#include "run/job/gaps.hpp"
 
 namespace fmha {
 
@@ -16,11 +17,6 @@ struct InputImage {
   std::string name;
   std::span<const std::byte> bytes;
 };
-
-/// What fills the room that a layout leaves over: unused slots and pages, and the padding of a transposed V.
-enum class Gaps : uint8_t { kNan, kZero };
-
-bool has_gaps(const Problem& problem);
 
 /// Puts inputs into the device's layout: V transposed, or K and V in shuffled pages.
 class InputArranger {
