@@ -40,8 +40,8 @@ struct ProbeParams {
   u64 probs;             ///< the given P: fp32 [query][key]
   u64 scores;            ///< fp32 [query][key]
   u64 output;            ///< fp32 [query][hdv]
-  u64 columns;           ///< fp32 [3]: where S, P and O begin in tensor memory
   i32 blocks;
+  u64 columns;  ///< fp32 [3]: where S, P and O begin in tensor memory
 };
 
 }  // namespace fmha::abi

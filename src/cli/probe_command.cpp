@@ -49,15 +49,14 @@ Exit probe(const Arguments& arguments) {
   RunOptions options = run_options(settings, arguments);
   options.timing.reset();
   const Destinations destinations(arguments);
-  const std::string folder = arguments.text("kernel-dir");
-  const SourceFiles sources = folder.empty() ? embedded_sources() : sources_from(folder);
+  const SourceFiles sources = kernel_sources(arguments);
 
   Session session(where, [&](std::shared_ptr<Device> on) { return probe_runner(std::move(on), options, sources); });
   announce(session, where);
   Report report{.environment = session.environment(),
                 .coverage = {.total = std::ssize(chosen), .planned = std::ssize(chosen)}};
   report.environment.nvrtc_version = nvrtc_version();
-  if (!folder.empty()) report.method["kernel-dir"] = folder;
+  if (const Setting* folder = arguments.find("kernel-dir")) report.method["kernel-dir"] = folder->only();
   if (session.device().simulated) add_simulator_flags(arguments, report.method);
 
   std::vector<std::string> names;

@@ -104,8 +104,7 @@ SweepRequest read_request(const Arguments& arguments) {
   // A built-in suite is for any kernel: one that lacks a case's tuning axis runs the case without it.
   check_candidates(config.is_builtin ? std::vector{flags} : sources, request);
 
-  const Setting* folder = arguments.find("kernel-dir");
-  request.sources = folder != nullptr ? sources_from(folder->only()) : embedded_sources();
+  request.sources = kernel_sources(arguments);
   request.tables = read_tables(arguments.text("tuning-table"));
   if (const Setting* filters = arguments.find("filter")) request.filters = filters->words();
   if (const Setting* shard = arguments.find("shard")) read_shard(*shard, request);
@@ -197,11 +196,12 @@ Exit run(const Arguments& arguments) {
   Report report{.environment = session.environment(), .method = method_of(request.run, session.device().simulated)};
   if (const Setting* folder = arguments.find("kernel-dir"))
     report.method["kernel-dir"] = std::filesystem::absolute(folder->only());
-  record_table(arguments.text("tuning-table"), request.tables, request.products, report);
+  record_table(arguments.text("tuning-table"), request.tables, report);
   if (session.device().simulated) add_simulator_flags(arguments, report.method);
   if (request.baseline) require_comparable(*request.baseline, report, request.gate);
 
   std::vector<Batch> batches = select_batches(request, session, report);
+  note_unused_entries(arguments.text("tuning-table"), request.tables, batches, session.device());
   if (arguments.is_on("resume")) resume(batches, report, destinations.report_file());
   if (arguments.is_on("dry-run")) {
     print_plan(batches, report);

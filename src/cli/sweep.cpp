@@ -34,6 +34,17 @@ bool exists(const std::string& path) {
 
 }  // namespace
 
+SourceFiles kernel_sources(const Arguments& arguments) {
+  const Setting* folder = arguments.find("kernel-dir");
+  if (folder == nullptr) return embedded_sources();
+  SourceFiles sources = sources_from(folder->only());
+  for (const auto& [path, text] : embedded_sources())
+    if (path.starts_with("abi/") && sources.at(path) != text)
+      note(fmt::format(
+          "--kernel-dir: {} is not the one that this program was built with, and it plans launches by its own", path));
+  return sources;
+}
+
 void precompile(const std::vector<KernelSource>& sources, int arch, const SourceFiles& files) {
   Progress progress("compiling", std::ssize(sources), static_cast<double>(sources.size()));
   parallel_for(std::ssize(sources), [&](int64_t i) {

@@ -4,11 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "cli/command.hpp"
 #include "compile/compiler.hpp"
 #include "results/report.hpp"
 #include "run/session.hpp"
 
 namespace fmha {
+
+/// The built-in sources, or those of --kernel-dir over them.
+SourceFiles kernel_sources(const Arguments& arguments);
 
 /// Fills the kernel cache on all cores, before any GPU is taken. A source that does not compile is left for its
 /// entrants to report.

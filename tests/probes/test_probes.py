@@ -107,6 +107,7 @@ def test_tmem_layout_prints_the_columns_of_an_edited_copy(bench, tmp_path):
     plant({"kScoresColumn = 0;": "kScoresColumn = 32;"}, tmp_path / "edited")
     run = bench("probe", "tmem-layout", "--device", "sim:sm100", "--kernel-dir", tmp_path / "edited")
     assert "S 32-159 (fp32), P 160-223 (packed pairs), O 224-351 (fp32)" in run.stdout
+    assert run.stderr.count("that this program was built with") == 1 and "abi/sm100.hpp" in run.stderr
 
 
 def test_decode_descriptor(bench):

@@ -37,7 +37,7 @@ def test_a_table_of_schema_1_still_applies(bench):
     assert "unsupported" not in run.stdout
     assert run.stderr.count("is passed over") == 2
     assert "has no entry" not in run.stderr
-    run = bench("--device", "sim:sm90", "--sk", "777", "--tuning-table", table, "--dry-run")
+    run = bench("--device", "sim:sm90", "--sk", "1k,777", "--filter", "sk777", "--tuning-table", table, "--dry-run")
     assert "has no entry for b1-h1-kv1-sq1-sk777-hd64-bf16" in run.stderr
 
 
