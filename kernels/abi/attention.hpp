@@ -55,6 +55,7 @@ struct Pages {
   u64 table;  ///< i32 [batch][per_sequence]
   i32 per_sequence;
   Divisor size;
+  i32 kv_heads;  ///< in each row
 };
 
 /// Under top-k.

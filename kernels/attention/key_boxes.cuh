@@ -14,7 +14,7 @@ class KeyBoxes {
  public:
   /// Looks up the pages, which needs no free stage. `first_key` is a multiple of kBoxRows, if there are pages.
   FMHA_DEVICE KeyBoxes(const Pages& pages, const AttentionShape& shape, int batch, int first_key)
-      : seen_begin_(first_key_of(shape, 0) - first_key), seen_end_(shape.keys - first_key) {
+      : kv_heads_(pages.kv_heads), seen_begin_(first_key_of(shape, 0) - first_key), seen_end_(shape.keys - first_key) {
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
       const KeyPlace place = place_of(pages, batch, row_of(turn) < seen_end_ ? first_key + row_of(turn) : 0);
@@ -30,9 +30,10 @@ class KeyBoxes {
     for (int turn = 0; turn < kTurns; ++turn) {
       const int own_row = row_of(turn);
       const auto own = ClippedBox::of(buffer_rows_[turn], kBoxRows, seen_begin_ - own_row, seen_end_ - own_row);
+      const int own_index = WrappedHeads::index_of(own.origin, kv_heads_, kv_head);
 #pragma unroll 2  // more would spill in a producer warp
       for (int lane = 0; lane < least(kBoxes - turn * kWarpThreads, kWarpThreads); ++lane) {
-        const BoxCorner corner{0, from_lane(own.row, lane), kv_head, from_lane(own.origin, lane)};
+        const BoxCorner corner{0, from_lane(own.row, lane), WrappedHeads::kBias, from_lane(own_index, lane)};
         if (elect_one()) copy((turn * kWarpThreads + lane) * kBoxRows, corner);
       }
     }
@@ -45,6 +46,7 @@ class KeyBoxes {
 
   FMHA_DEVICE static int row_of(int turn) { return (turn * kWarpThreads + lane_index()) * kBoxRows; }
 
+  int kv_heads_;
   int seen_begin_;
   int seen_end_;
   int buffer_rows_[kTurns];

@@ -67,9 +67,9 @@ abi::AttentionOutputs outputs_of(const DeviceLayout& layout) {
 }
 
 abi::Pages pages_of(const Problem& problem) {
-  if (!problem.is_paged()) return {.size = abi::Divisor::of(static_cast<int>(problem.sk))};
-  return {.per_sequence = static_cast<int>(pages_per_sequence(problem)),
-          .size = abi::Divisor::of(static_cast<int>(problem.page_size))};
+  return {.per_sequence = problem.is_paged() ? static_cast<int>(pages_per_sequence(problem)) : 0,
+          .size = abi::Divisor::of(static_cast<int>(problem.is_paged() ? problem.page_size : problem.sk)),
+          .kv_heads = static_cast<int>(problem.kv_heads)};
 }
 
 abi::KeyLists lists_of(const Problem& problem) {

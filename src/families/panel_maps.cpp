@@ -34,25 +34,22 @@ TensorMapRef panel_map(BufferRef base, DType dtype, int64_t columns, std::initia
   return {std::move(base), std::move(shape)};
 }
 
-/// What a clipping map has in place of the tokens and the batch, which must follow each other in the buffer.
-struct Clipping {
-  BufferRef base;
-  Dimension row;
-  Dimension origin;
-
-  Clipping(std::string buffer, const TensorLayout& layout, int64_t buffer_rows, int box_rows)
-      : base{std::move(buffer), -box_rows * layout.token_stride * element_bytes(layout.dtype)},
-        row{box_rows, layout.token_stride, box_rows},
-        origin{abi::ClippedBox::origins(buffer_rows, box_rows), layout.token_stride, 1} {}
-};
+/// The tokens of all batch entries, or pages, must follow each other in the buffer.
+TensorMapRef clipping_kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                             int box_rows) {
+  using abi::WrappedHeads;
+  const int64_t bytes = element_bytes(layout.dtype);
+  const int64_t heads = abi::ClippedBox::origin_end(stored_keys(problem), box_rows) * problem.kv_heads;
+  return panel_map({std::move(buffer)}, layout.dtype, columns,
+                   {{box_rows, layout.token_stride, box_rows},
+                    {WrappedHeads::kBias + 1, WrappedHeads::wrap_stride(layout.head_stride * bytes) / bytes, 1},
+                    {WrappedHeads::kBias + heads, layout.head_stride, 1}});
+}
 
 TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                     int box_rows) {
+  if (operands_of(problem).clips()) return clipping_kv_map(problem, std::move(buffer), layout, columns, box_rows);
   const Dimension heads{problem.kv_heads, layout.head_stride, 1};
-  if (operands_of(problem).clips()) {
-    const Clipping clipping(std::move(buffer), layout, stored_keys(problem), box_rows);
-    return panel_map(clipping.base, layout.dtype, columns, {clipping.row, heads, clipping.origin});
-  }
   const int64_t keys = mapped_keys(problem);
   const BufferRef base{std::move(buffer),
                        first_mapped_key(problem) * layout.token_stride * element_bytes(problem.dtype)};
@@ -84,8 +81,11 @@ std::optional<Unsupported> check_tma_limits(const Problem& problem) {
                        first);
   if (problem.v_layout == VLayout::kTransposed && problem.is_ragged())
     return unsupported("TMA cannot end a transposed V at the keys of each sequence of a ragged batch");
-  if (constexpr int64_t kMostKeys = int64_t{1} << 30; operands_of(problem).clips() && stored_keys(problem) > kMostKeys)
-    return unsupported("TMA reaches at most {} keys of a ragged batch or a paged cache", kMostKeys);
+  constexpr int kLargestBox = 256;
+  const int64_t most_keys = abi::WrappedHeads::kBias / problem.kv_heads - kLargestBox;
+  if (operands_of(problem).clips() && stored_keys(problem) > most_keys)
+    return unsupported("with {} KV heads, TMA reaches at most {} keys of a ragged batch or a paged cache",
+                       problem.kv_heads, most_keys);
   return std::nullopt;
 }
 
@@ -114,9 +114,12 @@ TensorMapRef query_map(const Problem& problem, int heads, int positions) {
 TensorMapRef output_map(const Problem& problem, int heads, int positions) {
   const TensorLayout layout = layout_of(problem).o;
   if (!problem.is_ragged()) return packed_rows_map(problem, "o", layout, problem.hdv, heads, positions);
-  const Clipping clipping("o", layout, problem.batch * problem.sq, positions);
-  return panel_map(clipping.base, layout.dtype, problem.hdv,
-                   {{problem.heads, layout.head_stride, heads}, clipping.row, clipping.origin});
+  const BufferRef a_box_before{"o", -positions * layout.token_stride * element_bytes(layout.dtype)};
+  const int64_t origins = positions + abi::ClippedBox::origin_end(problem.batch * problem.sq, positions);
+  return panel_map(a_box_before, layout.dtype, problem.hdv,
+                   {{problem.heads, layout.head_stride, heads},
+                    {positions, layout.token_stride, positions},
+                    {origins, layout.token_stride, 1}});
 }
 
 TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns) {

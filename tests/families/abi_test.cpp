@@ -62,11 +62,20 @@ TEST(ClippedBox, LeavesJustTheWantedRowsInsideItsMapAndInTheirPlaces) {
     for (int begin = -2 * kRows; begin < 2 * kRows; ++begin)
       for (int end = begin > 0 ? kRows : -kRows; end < 2 * kRows; ++end) {
         const ClippedBox box = ClippedBox::of(first, kRows, begin, end);
-        ASSERT_TRUE(box.origin >= 0 && box.origin < ClippedBox::origins(kBufferRows, kRows));
-        ASSERT_EQ(box.origin + box.row - kRows, first);
+        ASSERT_TRUE(box.origin >= -kRows && box.origin < ClippedBox::origin_end(kBufferRows, kRows));
+        ASSERT_EQ(box.origin + box.row, first);
         for (int row = 0; row < kRows; ++row)
           ASSERT_EQ(box.row + row >= 0 && box.row + row < kRows, row >= begin && row < end) << begin << " " << end;
       }
+}
+
+TEST(WrappedHeads, ReachRowsOnBothSidesOfTheBase) {
+  for (const i64 head_bytes : {16, 384, 1152})
+    for (const int row : {-256, -1, 0, 1 << 26}) {
+      const u64 offset = u64{WrappedHeads::kBias} * WrappedHeads::wrap_stride(head_bytes) +
+                         WrappedHeads::index_of(row, 8, 3) * head_bytes;
+      EXPECT_EQ(static_cast<i64>(offset), (row * 8 + 3) * head_bytes);
+    }
 }
 
 TEST(Panels, SwizzleChunksByRow) {

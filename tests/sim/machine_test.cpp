@@ -283,10 +283,16 @@ TEST(Launch, RefusesWhatADriverWould) {
   refuses({.block = {64, 32, 1}}, "at most 1024");
   refuses({.grid = {3, 1, 1}, .cluster = {2, 1, 1}}, "whole clusters");
   refuses({.shared_bytes = 232449}, "a block has 232448");
-  EXPECT_THAT([] { SimBench().run({"k", ".version 8.8 .entry k(.param .u64 a, .param .u32 b) {}"}, {}); },
-              ThrowsMessage<InputError>(HasSubstr("argument 1 of 'k' takes 4 bytes, not 8")));
-  EXPECT_THAT([] { SimBench().run({"kernal", ".version 8.8 .entry kernel() {}"}, {}); },
-              ThrowsMessage<InputError>(HasSubstr("did you mean 'kernel'")));
+  EXPECT_THAT(
+      [] {
+        SimBench().run({"k", ".version 8.8 .entry k(.param .u64 a, .param .u32 b) {}"}, {});
+      },
+      ThrowsMessage<InputError>(HasSubstr("argument 1 of 'k' takes 4 bytes, not 8")));
+  EXPECT_THAT(
+      [] {
+        SimBench().run({"kernal", ".version 8.8 .entry kernel() {}"}, {});
+      },
+      ThrowsMessage<InputError>(HasSubstr("did you mean 'kernel'")));
 }
 
 TEST(TensorMaps, TheDriversRulesHold) {
@@ -301,6 +307,26 @@ TEST(TensorMaps, TheDriversRulesHold) {
   refuses({.sizes = {64}, .box = {4}}, "has 8 bytes");
   refuses({.sizes = {64, 2}, .strides_bytes = {136}, .box = {8, 1}}, "a stride of 136");
   refuses({.sizes = {128}, .box = {128}, .swizzle = TensorMapShape::Swizzle::k128B}, "more than its swizzle");
+}
+
+TEST(TensorMaps, ALoadThatStartsOutsideTheTensorReadsItsBase) {
+  const auto kinds_at = [](int base_offset, int row) {
+    SimBench bench({}, std::vector<std::byte>(sizeof(TensorMapBytes)));
+    const TensorMapBytes map =
+        bench.device->encode({.sizes = {8, 4}, .strides_bytes = {16}, .box = {8, 2}}, bench.out + base_offset);
+    bench.device->upload(bench.in, map.bytes);
+    return kinds_of(bench.run_ptx(fmt::format(R"(.shared .align 128 .b8 s[32]; .shared .align 8 .b64 bar;
+        mbarrier.init.shared.b64 [bar], 1; fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [bar], 32;
+        mov.u32 %r0, 0; mov.u32 %r1, {};
+        cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [s], [%in, {{%r0, %r1}}], [bar];
+        WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [bar], 0; @!%p0 bra WAIT;)",
+                                              row),
+                                  {.block = {1, 1, 1}}));
+  };
+  EXPECT_EQ(kinds_at(0, 4), "");
+  EXPECT_EQ(kinds_at(0, -1), "");
+  EXPECT_EQ(kinds_at(-32, 3), "");
+  EXPECT_EQ(kinds_at(-32, 4), "out-of-bounds");
 }
 
 TEST(Counters, AreExact) {

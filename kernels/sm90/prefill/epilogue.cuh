@@ -53,7 +53,7 @@ class Epilogue {
     if constexpr (!kOperands.ragged) return {0, head, position, slab.batch};
     const auto box = ClippedBox::of(slab.batch * params_.shape.queries + position, kConfig.staged_positions(), 0,
                                     shape_of(params_, slab.batch).queries - position);
-    return {0, head, box.row, box.origin};
+    return {0, head, box.row, box.origin + kConfig.staged_positions()};
   }
 
   FMHA_DEVICE void store_staged(const Slab& slab, const Output& output, const PerRow<QuadLayout>& factors) const {

@@ -113,6 +113,14 @@ Type reduced_type(const TensorMap& map) {
   return type_named(kNames[static_cast<size_t>(map.element)]).value_or(kB32);
 }
 
+/// An H100 faults here only if no page happens to lie under the base.
+void require_base(const TensorMap& map, const GlobalMemory& memory) {
+  if (memory.contains(map.base)) return;
+  throw KernelFault(HazardKind::kOutOfBounds,
+                    "a load whose box starts outside the tensor reads the map's base, and {} is in no buffer",
+                    memory.name_of(map.base));
+}
+
 void execute(const TensorCopy& op, Warp& warp) {
   for (const Reg coordinate : op.coordinates) check_defined(warp, {coordinate});
   for (const int lane : EachLane(warp.active())) {
@@ -124,8 +132,9 @@ void execute(const TensorCopy& op, Warp& warp) {
     const SharedPlace shared = locate_shared(warp, op.shared.space, op.shared.of(warp, lane), bytes, kSharedAlignment);
 
     if (op.signal) {
-      start_bulk_load(warp, lane, shared, *op.signal, chunks_of(op, map, corner, shared),
-                      map.fill_with_nan != 0 ? kNanFill : 0);
+      std::vector<BulkChunk> chunks = chunks_of(op, map, corner, shared);
+      if (chunks.front().bytes == 0) require_base(map, warp.block.cluster.grid.memory);
+      start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan != 0 ? kNanFill : 0);
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
     } else {
