@@ -15,7 +15,9 @@
 namespace fmha {
 namespace {
 
-constexpr int64_t kGuardBytes = 64 << 10;  // more than a token's row of all heads
+// More than a token's row of all heads. And on Blackwell, NVIDIA's driver can let a tensor map with overlapping
+// dimensions fault unless this much memory backs it.
+constexpr int64_t kGuardBytes = 128 << 10;
 constexpr int64_t kDownloadBytes = 64 << 20;
 constexpr int64_t kCompareBytes = 4 << 20;
 
