@@ -12,6 +12,7 @@ from .. import Problem, Unsupported, kernel
 from . import DECLARE, library, refusals, require_gpu
 
 _WORKSPACE_BYTES = 256 << 20
+_LARGEST_PAGE = 64
 
 
 def _offsets(lengths: list[int]) -> Tensor:
@@ -20,6 +21,11 @@ def _offsets(lengths: list[int]) -> Tensor:
 
 def _is_packed(problem: Problem) -> bool:
     return problem.sq > 1 and not problem.page_size and not problem.kv_lens
+
+
+def _page_size(problem: Problem) -> int:
+    """A cache that is not paged is cut into pages all the same, as FlashInfer splits the keys only between pages."""
+    return problem.page_size or math.gcd(problem.sk, _LARGEST_PAGE)
 
 
 @functools.lru_cache(maxsize=1)  # every set of buffers shares one plan, and its workspace
@@ -41,7 +47,7 @@ def _plan(problem: Problem, table: tuple[tuple[int, ...], ...], dtype: torch.dty
         wrapper.plan(queries, _offsets(lengths), *heads, **prefill)
         return wrapper
 
-    page_size = problem.page_size or problem.sk
+    page_size = _page_size(problem)
     used = [row[: math.ceil(length / page_size)] for row, length in zip(table, lengths, strict=True)]
     pages = (
         _offsets([len(row) for row in used]),
@@ -62,15 +68,15 @@ def attention(q: Tensor, k: Tensor, v: Tensor, page_table: Tensor | None, proble
     require_gpu(q)
     if problem.q_lens and set(problem.q_lens) != {problem.sq}:
         raise Unsupported("it takes padded sequences only if they have as many queries each")
-    # A cache that is not paged is one page for each sequence.
-    table = [[entry] for entry in range(problem.batch)] if page_table is None else page_table.tolist()
+    pages = [tensor.view(-1, _page_size(problem), *tensor.shape[2:]) for tensor in (k, v)]
+    table = torch.arange(len(pages[0])).view(problem.batch, -1) if page_table is None else page_table
     with refusals():
-        wrapper = _plan(problem, tuple(map(tuple, table)), q.dtype, q.device)
-    operands = (q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1)) if _is_packed(problem) else (q.flatten(0, 1), (k, v))
+        wrapper = _plan(problem, tuple(map(tuple, table.tolist())), q.dtype, q.device)
+    cache = (k.flatten(0, 1), v.flatten(0, 1)) if _is_packed(problem) else (tuple(pages),)
 
     def call() -> tuple[Tensor, Tensor]:
         with refusals():
-            o, lse = wrapper.run(*operands, return_lse=True)
+            o, lse = wrapper.run(q.flatten(0, 1), *cache, return_lse=True)
         return o.unflatten(0, q.shape[:2]), lse.unflatten(0, q.shape[:2]).transpose(1, 2)
 
     return call
