@@ -71,8 +71,15 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
 
   const bool one_warp_has_rows = config.row_warps() == 1 && config.column_warps == 1 && !problem.is_ragged();
   KeySplit split = choose_split(work, tile_m, config.tile_n, requested, device);
-  if (one_warp_has_rows && !requested.contains("splits") && !requested.contains("cluster"))
+  const bool left_open =
+      !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
+  if (one_warp_has_rows && !requested.contains("splits") && !requested.contains("cluster")) {
     split = split_for_short_streams(work, work.units(tile_m), split, device);
+    if (left_open && wants_two_blocks_per_sm(work, work.units(tile_m), split.splits, device)) {
+      config.tile_n = Config::kMmaSide * config.key_warps;
+      split = choose_split(work, tile_m, config.tile_n, {{"splits", 2 * split.splits}}, device);
+    }
+  }
   const auto [splits, cluster] = split;
   config.cluster = cluster;
   config.direct = splits == 1 && config.key_warps == 1;
@@ -84,8 +91,6 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
       tuned(requested, "stages", stages_for(config, ceil_div(work.longest_span(), config.tile_n) > splits, device));
   const bool streams =
       one_warp_has_rows && work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
-  const bool left_open =
-      !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
   if (streams && left_open && fits()) pace_loads(config, work.units(tile_m) * splits, device);
   config.direct = splits == 1 && config.key_warps == 1;  // again, as pacing may have left one warp
   if (fits()) return {config, splits};

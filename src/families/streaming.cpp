@@ -21,6 +21,15 @@ KeySplit split_for_short_streams(const DecodeWork& work, int64_t units, KeySplit
   return 5 * units * splits >= 2 * int64_t{device.sm_count} && splits > 1 ? KeySplit{splits, splits} : usual;
 }
 
+bool wants_two_blocks_per_sm(const DecodeWork& work, int64_t units, int splits, const DeviceSpec& device) {
+  constexpr int64_t kMostKeyBytes = 256;
+  constexpr int64_t kLeastKeysPerBlock = 2048;  // with fewer, the longer merge may cost more than it gains
+  const Problem& problem = work.problem();
+  const int64_t key_bytes = (problem.hd + problem.hdv) * element_bytes(problem.kv_dtype());
+  if (device.arch < kFirstArchWithClusters || !problem.is_paged() || key_bytes > kMostKeyBytes) return false;
+  return units * splits <= device.sm_count && work.longest_span() >= kLeastKeysPerBlock * splits;
+}
+
 void pace_loads(Config& config, int64_t blocks, const DeviceSpec& device) {
   constexpr int kMostBlocksPerSm = 4, kMostStages = 5;
   constexpr double kEvenBytesPerSm = 64 << 10, kUnevenBytesPerSm = 50 << 10;

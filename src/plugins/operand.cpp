@@ -42,7 +42,7 @@ void lay_out(Operand& operand, std::string_view order) {
   }
 }
 
-Workspace length_table(const std::string& name, const Problem& problem, int64_t Sequence::*length) {
+Workspace length_table(const std::string& name, const Problem& problem, int64_t Sequence::* length) {
   std::vector<int32_t> lengths(problem.batch);
   for (int64_t i = 0; i < problem.batch; ++i) lengths[i] = static_cast<int32_t>(problem.sequence(i).*length);
   return table_of(name, lengths);

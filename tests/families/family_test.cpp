@@ -64,6 +64,17 @@ TEST(Families, DecodeKeepsAboutSevenMebibytesInFlightWhateverTheBatch) {
   }
 }
 
+TEST(Families, ShortKeysInPagesGetTwoBlocksOnEachSm) {
+  const auto splits_of = [](int64_t hd, int64_t page_size) {
+    const Problem problem{
+        .batch = 16, .heads = 32, .kv_heads = 8, .sk = 8192, .hd = hd, .hdv = hd, .page_size = page_size};
+    return make_plan(*find_family("sm90-decode"), problem, {}, kH100)->tuning.at("splits");
+  };
+  EXPECT_EQ(splits_of(64, 16), 2);
+  EXPECT_EQ(splits_of(64, 0), 1);
+  EXPECT_EQ(splits_of(128, 16), 1);
+}
+
 // The simulator sums in fp32, so no run on it can show this.
 TEST(Families, ShortWindowsTakeShortSteps) {
   for (const int64_t hd : {64, 128}) {
@@ -158,14 +169,14 @@ std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
   for (const Problem& problem :
        {Problem{.heads = 128, .sk = 4096, .hd = 576, .hdv = 512, .page_size = 64, .fp8_cache = true, .shared_kv = true},
         {.heads = 64,
-        .sk = 4096,
-        .hd = 512,
-        .hdv = 512,
-        .mask = Mask::kCausal,
-        .window = 128,
-        .sinks = true,
-        .shared_kv = true,
-        .topk = 512},
+         .sk = 4096,
+         .hd = 512,
+         .hdv = 512,
+         .mask = Mask::kCausal,
+         .window = 128,
+         .sinks = true,
+         .shared_kv = true,
+         .topk = 512},
         {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
         {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
     for (const auto plan = make_plan(**choose_family(problem, {}, device), problem, {}, device);

@@ -283,16 +283,10 @@ TEST(Launch, RefusesWhatADriverWould) {
   refuses({.block = {64, 32, 1}}, "at most 1024");
   refuses({.grid = {3, 1, 1}, .cluster = {2, 1, 1}}, "whole clusters");
   refuses({.shared_bytes = 232449}, "a block has 232448");
-  EXPECT_THAT(
-      [] {
-        SimBench().run({"k", ".version 8.8 .entry k(.param .u64 a, .param .u32 b) {}"}, {});
-      },
-      ThrowsMessage<InputError>(HasSubstr("argument 1 of 'k' takes 4 bytes, not 8")));
-  EXPECT_THAT(
-      [] {
-        SimBench().run({"kernal", ".version 8.8 .entry kernel() {}"}, {});
-      },
-      ThrowsMessage<InputError>(HasSubstr("did you mean 'kernel'")));
+  EXPECT_THAT([] { SimBench().run({"k", ".version 8.8 .entry k(.param .u64 a, .param .u32 b) {}"}, {}); },
+              ThrowsMessage<InputError>(HasSubstr("argument 1 of 'k' takes 4 bytes, not 8")));
+  EXPECT_THAT([] { SimBench().run({"kernal", ".version 8.8 .entry kernel() {}"}, {}); },
+              ThrowsMessage<InputError>(HasSubstr("did you mean 'kernel'")));
 }
 
 TEST(TensorMaps, TheDriversRulesHold) {
