@@ -7,7 +7,7 @@ namespace fmha::abi {
 /// The coordinates of a TMA box that ends, or begins, at a row that only the kernel knows.
 ///
 /// A load gives zeros, and a store skips, wherever a box leaves its tensor. A clipping map therefore has two dimensions
-/// with the stride of a row: `row`, whose size is that of one box, and `origin`, which slides it along the buffer.
+/// that step through the rows: `row`, whose size is that of one box, and `origin`, which slides it along the buffer.
 /// The unwanted rows of the box are pushed out of the first, and the second makes up for the shift. That can take it
 /// a box before the buffer, where no coordinate reaches: so a store's map begins there, and a load's is WrappedHeads.
 struct ClippedBox {
