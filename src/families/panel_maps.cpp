@@ -81,8 +81,7 @@ std::optional<Unsupported> check_tma_limits(const Problem& problem) {
                        first);
   if (problem.v_layout == VLayout::kTransposed && problem.is_ragged())
     return unsupported("TMA cannot end a transposed V at the keys of each sequence of a ragged batch");
-  constexpr int kLargestBox = 256;
-  const int64_t most_keys = abi::WrappedHeads::kBias / problem.kv_heads - kLargestBox;
+  const int64_t most_keys = abi::WrappedHeads::kBias / problem.kv_heads - TensorMapShape::kLargestBox;
   if (operands_of(problem).clips() && stored_keys(problem) > most_keys)
     return unsupported("with {} KV heads, TMA reaches at most {} keys of a ragged batch or a paged cache",
                        problem.kv_heads, most_keys);

@@ -32,7 +32,7 @@ std::vector<int> shortest_first(const Problem& problem) {
 
 int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, int64_t keys) {
   if (problem.window) keys = std::min(keys, *problem.window + layout.tile_positions());
-  return keys * (problem.hd + problem.hdv) * element_bytes(problem.kv_dtype());
+  return keys * problem.key_and_value_bytes();
 }
 
 std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout, int64_t section_bytes) {

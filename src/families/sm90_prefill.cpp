@@ -18,7 +18,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   if (layout.tile_n % tile_n_multiple(layout.operands) != 0)
     return unsupported("for this type and layout of V, tile_n must be a multiple of {}",
                        tile_n_multiple(layout.operands));
-  if (constexpr int kMostBoxRows = 256; layout.v().rows > kMostBoxRows)
+  if (layout.v().rows > TensorMapShape::kLargestBox)
     return unsupported("a block of V is too large for one TMA box: lower tile_n");
   if (registers_needed(config) > config.consumer_registers())
     return unsupported(

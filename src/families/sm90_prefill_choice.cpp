@@ -78,7 +78,7 @@ class CostModel {
  public:
   CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers)
       : workers_(workers), has_window_(problem.window_slides()) {
-    const int64_t width = (problem.hd + problem.hdv) * element_bytes(problem.dtype) / abi::kElementBytes;
+    const int64_t width = problem.key_and_value_bytes() / abi::kElementBytes;
     slabs_to_saturate_ = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
     per_key_ = std::max<double>(layout.slabs, slabs_to_saturate_);
     for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(problem.sequence(batch), layout);

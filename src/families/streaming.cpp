@@ -25,8 +25,8 @@ bool wants_two_blocks_per_sm(const DecodeWork& work, int64_t units, int splits, 
   constexpr int64_t kMostKeyBytes = 256;
   constexpr int64_t kLeastKeysPerBlock = 2048;  // with fewer, the longer merge may cost more than it gains
   const Problem& problem = work.problem();
-  const int64_t key_bytes = (problem.hd + problem.hdv) * element_bytes(problem.kv_dtype());
-  if (device.arch < kFirstArchWithClusters || !problem.is_paged() || key_bytes > kMostKeyBytes) return false;
+  if (device.arch < kFirstArchWithClusters || !problem.is_paged() || problem.key_and_value_bytes() > kMostKeyBytes)
+    return false;
   return units * splits <= device.sm_count && work.longest_span() >= kLeastKeysPerBlock * splits;
 }
 

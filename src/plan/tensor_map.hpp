@@ -13,6 +13,8 @@ struct TensorMapShape {
   enum class Swizzle : uint8_t { kNone, k32B, k64B, k128B };
   enum class L2Promotion : uint8_t { kNone, k64B, k128B, k256B };
 
+  static constexpr int kLargestBox = 256;  ///< along any dimension
+
   Element element = Element::kBf16;
   std::vector<uint64_t> sizes;            ///< dimension 0 is innermost and contiguous
   std::vector<uint64_t> strides_bytes;    ///< of dimensions 1 and up

@@ -27,8 +27,8 @@ class LibraryPlugin final : public CodePlugin {
     auto bind = [prepared](const Bindings& buffers) -> Call {
       return [prepared, described = prepared->describe(buffers)] { prepared->run(described); };
     };
-    return with_traits({.workspaces = prepared->workspaces(), .bind = std::move(bind)}, traits().declaring(added),
-                       *fitted, problem, device);
+    return with_traits({.workspaces = prepared->workspaces(), .bind = std::move(bind)}, traits(), added, *fitted,
+                       problem, device);
   }
 
  private:

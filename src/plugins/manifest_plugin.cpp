@@ -110,7 +110,7 @@ class ManifestPlugin final : public Plugin {
       for (const std::string& name : tensor_names()) buffers.try_emplace(name, 0);
       return bind(buffers);
     };
-    return with_traits(std::move(candidate), traits_.declaring(added), resolved->fit, problem, device);
+    return with_traits(std::move(candidate), traits_, added, resolved->fit, problem, device);
   }
 
  private:

@@ -12,6 +12,7 @@
 #include "plugins/interpreter.hpp"
 #include "plugins/loading.hpp"
 #include "plugins/staging.hpp"
+#include "run/declarations.hpp"
 
 // The two sides exchange JSON: python/fmha_bench/_host.py reads and writes the same keys.
 
@@ -114,7 +115,7 @@ class PythonPlugin final : public CodePlugin {
     if (!fitted) return fitted.why();
     Device& place = device.spec().simulated ? host_memory() : device;
     const PythonObject prepared = function().call("prepare", json_of(problem, fitted->tuning, place));
-    const Declarations declares = traits().declaring(added).declares;
+    const Declarations declares = combined(traits().declares, added);
     const Stage stage{problem, fitted->operands, traits().lse, &device, &place, gaps_for(declares)};
 
     auto bind = [prepared, stage, layouts = traits().layouts](const Bindings& buffers) {

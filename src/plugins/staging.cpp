@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "check/tensors.hpp"
+#include "run/declarations.hpp"
 
 namespace fmha {
 namespace {
@@ -102,13 +103,13 @@ void Staging::bring_home(const Placed& output, bool is_returned) {
   stage_.home->upload(home.address, arranged.as());
 }
 
-Candidate with_traits(Candidate candidate, const Traits& traits, const Fit& fit, const Problem& problem,
-                      Device& device) {
-  candidate.declares = traits.declares;
+Candidate with_traits(Candidate candidate, const Traits& traits, const Declarations& added, const Fit& fit,
+                      const Problem& problem, Device& device) {
+  candidate.declares = combined(traits.declares, added);
   candidate.is_lenient = traits.is_lenient;
   candidate.tuning = fit.tuning;
   std::ranges::move(length_tables(problem), std::back_inserter(candidate.workspaces));
-  const Stage stage{problem, fit.operands, traits.lse, &device, &device, gaps_for(traits.declares)};
+  const Stage stage{problem, fit.operands, traits.lse, &device, &device, gaps_for(candidate.declares)};
   candidate.bind = [stage, bind = std::move(candidate.bind)](const Bindings& buffers) {
     const auto staging = std::make_shared<Staging>(stage, buffers);
     Call call = bind(staging->bindings());

@@ -58,8 +58,9 @@ class Staging {
   std::vector<Copy> copies_;
 };
 
-/// Gives a candidate, which runs on `device` and writes to the buffers it is bound to, its traits.
-Candidate with_traits(Candidate candidate, const Traits& traits, const Fit& fit, const Problem& problem,
-                      Device& device);
+/// Gives a candidate, which runs on `device` and writes to the buffers it is bound to, its traits and what the run
+/// adds.
+Candidate with_traits(Candidate candidate, const Traits& traits, const Declarations& added, const Fit& fit,
+                      const Problem& problem, Device& device);
 
 }  // namespace fmha

@@ -108,12 +108,6 @@ Traits Traits::read(const JsonNode& object) {
   return traits;
 }
 
-Traits Traits::declaring(const Declarations& more) const {
-  Traits traits = *this;
-  traits.declares = combined(declares, more);
-  return traits;
-}
-
 std::set<std::string> Traits::tuning_axes() const {
   std::set<std::string> names;
   for (const auto& [name, axis] : tuning) names.insert(name);

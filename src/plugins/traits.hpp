@@ -35,7 +35,6 @@ struct Traits {
   /// Reads those keys, and leaves any others to the caller. Throws InputError.
   static Traits read(const JsonNode& object);
 
-  Traits declaring(const Declarations& more) const;
   std::set<std::string> tuning_axes() const;
 };
 

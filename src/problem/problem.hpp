@@ -86,6 +86,8 @@ struct Problem {
   bool has_lists() const { return topk > 0; }
   bool window_slides() const { return window && *window < sk; }
   DType kv_dtype() const { return fp8_cache ? DType::kFp8 : dtype; }
+  /// A row of K and one of V, even where they share their memory.
+  int64_t key_and_value_bytes() const { return (hd + hdv) * element_bytes(kv_dtype()); }
   DType o_dtype() const { return dtype == DType::kFp8 ? DType::kBf16 : dtype; }
   /// Q, K and V each stand for their stored values times a scale.
   bool has_scales() const { return kv_dtype() == DType::kFp8; }

@@ -75,7 +75,6 @@ TEST(Families, ShortKeysInPagesGetTwoBlocksOnEachSm) {
   EXPECT_EQ(splits_of(128, 16), 1);
 }
 
-// The simulator sums in fp32, so no run on it can show this.
 TEST(Families, ShortWindowsTakeShortSteps) {
   for (const int64_t hd : {64, 128}) {
     const Problem problem{.batch = 8,
@@ -91,6 +90,7 @@ TEST(Families, ShortWindowsTakeShortSteps) {
   }
 }
 
+// The simulator sums in fp32, so no run on it can show this.
 TEST(Families, LongFp8RowsLeaveTheShortAccumulatorAboutEveryThousandKeys) {
   for (const int64_t hd : {64, 128, 256}) {
     const Problem problem{.heads = 16, .sq = 4096, .sk = 32768, .hd = hd, .hdv = hd, .dtype = DType::kFp8};

@@ -14,7 +14,7 @@ using Element = TensorMapShape::Element;
 constexpr uint64_t kAlignment = 16;
 constexpr uint64_t kLargestSize = uint64_t{1} << 32;
 constexpr uint64_t kStrideLimit = uint64_t{1} << 40;
-constexpr uint32_t kLargestBox = 256;
+constexpr uint32_t kLargestBox = TensorMapShape::kLargestBox;
 constexpr uint32_t kLargestElementStride = 8;
 
 std::optional<std::string> broken_rule_of_dimension(const TensorMap& map, size_t i) {
