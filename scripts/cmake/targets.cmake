@@ -12,7 +12,7 @@ target_compile_options(fmha_common INTERFACE
 target_link_libraries(fmha_common INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 function(fmha_add_folders parent)
-  file(GLOB lists CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${parent}/CMakeLists.txt)
   foreach(list IN LISTS lists)
     get_filename_component(folder ${list} DIRECTORY)
     add_subdirectory(${folder})

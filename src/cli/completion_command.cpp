@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
+#include "candidates/builtin/family.hpp"
 #include "check/patterns.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "config/config_file.hpp"
 #include "core/text.hpp"
-#include "families/family.hpp"
 #include "run/machine.hpp"
 
 namespace fmha {

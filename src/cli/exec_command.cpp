@@ -6,8 +6,8 @@
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "core/error.hpp"
-#include "exec/handover.hpp"
-#include "exec/program.hpp"
+#include "standin/exec/handover.hpp"
+#include "standin/exec/program.hpp"
 
 namespace fmha {
 namespace {

@@ -4,10 +4,10 @@
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "cli/sweep.hpp"
-#include "compile/compiler.hpp"
 #include "config/json_node.hpp"
 #include "config/manifest.hpp"
 #include "core/safetensors.hpp"
+#include "device/compile/compiler.hpp"
 #include "run/launch.hpp"
 
 namespace fmha {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "candidates/builtin/family.hpp"
 #include "check/patterns.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "config/config_file.hpp"
 #include "config/model.hpp"
 #include "core/text.hpp"
-#include "families/family.hpp"
 #include "plugins/python_plugin.hpp"
 #include "probes/probe.hpp"
 #include "report/terminal.hpp"

@@ -7,9 +7,9 @@
 #include <filesystem>
 
 #include "cli/console.hpp"
-#include "compile/compiler.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "device/compile/compiler.hpp"
 #include "report/terminal.hpp"
 #include "results/json.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compile/compiler.hpp"
+#include "device/compile/compiler.hpp"
 #include "results/report.hpp"
 #include "run/plugin.hpp"
 #include "run/session.hpp"

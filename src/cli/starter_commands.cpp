@@ -1,6 +1,7 @@
 // `new` and `export`: the commands that write a kernel for the user to edit.
 #include <filesystem>
 
+#include "candidates/builtin/family.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "cli/options.hpp"
@@ -9,7 +10,6 @@
 #include "config/model.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "families/family.hpp"
 #include "plugins/export.hpp"
 #include "plugins/starters.hpp"
 #include "run/lineup.hpp"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
-#include "compile/compiler.hpp"
+#include "device/compile/compiler.hpp"
 #include "results/report.hpp"
 #include "run/session.hpp"
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "candidates/builtin/family.hpp"
 #include "check/patterns.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
@@ -12,7 +13,6 @@
 #include "config/json_node.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "families/family.hpp"
 #include "report/terminal.hpp"
 #include "run/lineup.hpp"
 

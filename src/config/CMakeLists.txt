@@ -1,4 +1,4 @@
-fmha_library(config BATCHED USES problem plan)
+fmha_library(config BATCHED USES problem device)
 target_link_libraries(fmha_config PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(fmha_config PRIVATE -O1)  # nothing here is hot, and it builds much faster
 

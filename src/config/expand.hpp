@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/settings.hpp"
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {

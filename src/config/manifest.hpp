@@ -6,7 +6,7 @@
 
 #include "config/json_node.hpp"
 #include "config/manifest_arguments.hpp"
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 
 namespace fmha {
 

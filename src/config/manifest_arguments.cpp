@@ -11,7 +11,7 @@
 #include "core/math.hpp"
 #include "core/number_format.hpp"
 #include "core/text.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 
 namespace fmha {
 namespace {

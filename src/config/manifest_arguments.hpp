@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "config/json_node.hpp"
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 
 namespace fmha {
 

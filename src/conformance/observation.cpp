@@ -7,9 +7,9 @@
 #include <cstring>
 #include <map>
 
-#include "compile/compiler.hpp"
 #include "core/text.hpp"
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
+#include "device/compile/compiler.hpp"
 
 namespace fmha::conformance {
 namespace {

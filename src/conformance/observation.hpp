@@ -8,7 +8,7 @@
 
 #include "conformance/suite.hpp"
 #include "core/embedded.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 
 namespace fmha {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 
 /// Small kernels that show what instructions do, so that the simulator can be held to a card.
 namespace fmha::conformance {

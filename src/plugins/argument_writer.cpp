@@ -9,7 +9,7 @@
 
 #include "config/manifest_arguments.hpp"
 #include "core/text.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 
 namespace fmha {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 
 namespace fmha {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "compile/includes.hpp"
 #include "core/text.hpp"
+#include "device/compile/includes.hpp"
 #include "plugins/argument_writer.hpp"
 #include "plugins/traits.hpp"
 #include "results/report.hpp"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compile/compiler.hpp"
+#include "device/compile/compiler.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 
 namespace fmha {
 

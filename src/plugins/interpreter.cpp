@@ -12,7 +12,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "cuda/gpu.hpp"
+#include "gpu/gpu.hpp"
 #include "plugins/embedded.hpp"
 #include "plugins/loading.hpp"
 #include "run/job/candidate.hpp"

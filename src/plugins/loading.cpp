@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "exec/runtime_folder.hpp"
 #include "run/job/candidate.hpp"
+#include "standin/exec/runtime_folder.hpp"
 
 namespace fmha {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <ranges>
 
+#include "candidates/builtin/attention_arguments.hpp"
 #include "core/math.hpp"
 #include "core/parallel.hpp"
-#include "families/attention_arguments.hpp"
 #include "problem/layout.hpp"
 
 namespace fmha {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {

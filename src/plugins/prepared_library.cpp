@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/gpu.hpp"
+#include "gpu/gpu.hpp"
 #include "problem/layout.hpp"
 #include "run/job/candidate.hpp"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
 #include "plugins/include/fmha_bench.h"
 #include "plugins/traits.hpp"
 

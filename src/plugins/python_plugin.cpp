@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "cuda/gpu.hpp"
+#include "gpu/gpu.hpp"
 #include "plugins/code_plugin.hpp"
 #include "plugins/host_memory.hpp"
 #include "plugins/interpreter.hpp"

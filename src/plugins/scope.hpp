@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/json_node.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "plugins/expression.hpp"
 #include "plugins/operand.hpp"
 

@@ -1,1 +1,1 @@
-fmha_library(probes BATCHED USES families)
+fmha_library(probes BATCHED USES builtin)

@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/panel_maps.hpp"
+#include "candidates/builtin/sm100_pipeline.hpp"
 #include "core/random.hpp"
-#include "families/attention_arguments.hpp"
-#include "families/panel_maps.hpp"
-#include "families/sm100_pipeline.hpp"
 
 namespace fmha {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "abi/probe.hpp"
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 #include "probes/values.hpp"
 #include "problem/problem.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "results/record.hpp"
 
 namespace fmha {

@@ -10,7 +10,7 @@
 #include "core/finding.hpp"
 #include "core/timing.hpp"
 #include "core/verdict.hpp"
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {

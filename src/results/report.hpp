@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "results/record.hpp"
 
 namespace fmha {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "candidates/builtin/family.hpp"
 #include "check/trial.hpp"
 #include "core/parallel.hpp"
-#include "families/family.hpp"
 
 namespace fmha {
 namespace {

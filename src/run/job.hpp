@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/timing.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "problem/problem.hpp"
 #include "results/record.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "config/manifest.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "run/batch.hpp"
 
 namespace fmha {

@@ -7,10 +7,10 @@
 #include <map>
 #include <set>
 
+#include "candidates/builtin/family.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "families/family.hpp"
 #include "run/estimate.hpp"
 #include "run/job/tools.hpp"
 #include "run/profile.hpp"

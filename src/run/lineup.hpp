@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "compile/compiler.hpp"
 #include "config/expand.hpp"
-#include "plan/device.hpp"
+#include "device/compile/compiler.hpp"
+#include "device/device.hpp"
 #include "run/batch.hpp"
 #include "run/plugin.hpp"
 #include "tuning/table.hpp"

@@ -9,10 +9,10 @@
 #include <ctime>
 #include <fstream>
 
+#include "candidates/cudnn/cudnn.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "cuda/gpu.hpp"
-#include "peers/cudnn.hpp"
+#include "gpu/gpu.hpp"
 
 namespace fmha {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "results/report.hpp"
 #include "sim/simulator.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "candidates/builtin/family.hpp"
 #include "core/tensor.hpp"
-#include "families/family.hpp"
 #include "probes/judge.hpp"
 #include "results/outcome.hpp"
 #include "run/job/candidate.hpp"

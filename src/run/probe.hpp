@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compile/compiler.hpp"
+#include "device/compile/compiler.hpp"
 #include "run/batch.hpp"
 #include "run/job.hpp"
 

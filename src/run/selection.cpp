@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "compile/disk_cache.hpp"
 #include "config/kernel_file.hpp"
+#include "device/compile/disk_cache.hpp"
 
 namespace fmha {
 namespace {

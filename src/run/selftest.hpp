@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "run/batch.hpp"
 
 namespace fmha {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "plan/plan.hpp"
+#include "device/plan.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {

@@ -1,3 +1,3 @@
-fmha_library(sim USES plan)
+fmha_library(sim USES device)
 # Lane loops must vectorise, and the MMA kernel needs fused multiply-adds. No handler reads floating-point flags.
 target_compile_options(fmha_sim PRIVATE -ffp-contract=fast -fno-trapping-math -fno-math-errno -Wno-psabi)

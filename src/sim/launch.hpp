@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "sim/machine/grid.hpp"
 #include "sim/machine/tally.hpp"
 #include "sim/trace.hpp"

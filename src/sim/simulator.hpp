@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 
 namespace fmha {
 

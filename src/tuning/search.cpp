@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "families/family.hpp"
+#include "candidates/builtin/family.hpp"
 
 namespace fmha {
 namespace {

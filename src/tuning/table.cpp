@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "candidates/builtin/family.hpp"
 #include "config/json_node.hpp"
 #include "core/embedded.hpp"
 #include "core/text.hpp"
-#include "families/family.hpp"
 #include "results/json.hpp"
 
 namespace fmha {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/unsupported.hpp"
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {

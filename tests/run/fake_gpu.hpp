@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cuda/gpu.hpp"
+#include "gpu/gpu.hpp"
 
 namespace fmha {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "compile/compiler.hpp"
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
+#include "device/compile/compiler.hpp"
 #include "sim/simulator.hpp"
 
 namespace fmha {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <functional>
 
-#include "families/family.hpp"
+#include "candidates/builtin/family.hpp"
 #include "sim/simulator.hpp"
 
 namespace fmha {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "cuda/gpu.hpp"
+#include "gpu/gpu.hpp"
 
 namespace fmha {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "cuda/gpu.hpp"
-#include "families/family.hpp"
-#include "peers/cudnn.hpp"
+#include "candidates/builtin/family.hpp"
+#include "candidates/cudnn/cudnn.hpp"
+#include "gpu/gpu.hpp"
 #include "run/job/device_buffer.hpp"
 
 namespace fmha {

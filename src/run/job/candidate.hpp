@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "compile/compiler.hpp"
 #include "config/manifest.hpp"
 #include "core/unsupported.hpp"
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
+#include "device/compile/compiler.hpp"
 #include "run/job.hpp"
 
 namespace fmha {

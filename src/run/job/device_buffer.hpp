@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 
 namespace fmha {
 

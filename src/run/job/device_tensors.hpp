@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "check/tensors.hpp"
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
 #include "run/job/device_buffer.hpp"
 #include "run/job/device_inputs.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "cuda/gpu.hpp"
+#include "gpu/gpu.hpp"
 #include "run/job/bench.hpp"
 
 namespace fmha {

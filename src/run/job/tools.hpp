@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "cuda/timer.hpp"
+#include "gpu/timer.hpp"
 #include "run/job/candidate.hpp"
 
 namespace fmha {

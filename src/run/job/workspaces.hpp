@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
 #include "run/job/device_buffer.hpp"
 
 namespace fmha {

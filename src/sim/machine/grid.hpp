@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plan/device.hpp"
+#include "device/device.hpp"
 #include "sim/machine/global_memory.hpp"
 #include "sim/machine/program.hpp"
 #include "sim/simulator.hpp"

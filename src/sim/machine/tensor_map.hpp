@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "plan/tensor_map.hpp"
+#include "device/tensor_map.hpp"
 
 namespace fmha::sim {
 

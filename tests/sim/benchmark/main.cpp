@@ -5,10 +5,10 @@
 #include <chrono>
 #include <cstdlib>
 
-#include "compile/compiler.hpp"
+#include "candidates/builtin/family.hpp"
 #include "core/random.hpp"
-#include "families/family.hpp"
-#include "plan/binding.hpp"
+#include "device/binding.hpp"
+#include "device/compile/compiler.hpp"
 #include "problem/layout.hpp"
 #include "sim/simulator.hpp"
 

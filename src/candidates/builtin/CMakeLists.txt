@@ -1,0 +1,1 @@
+fmha_library(builtin USES device problem)

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+#include "abi/attention.hpp"
+#include "abi/operands.hpp"
+#include "device/plan.hpp"
+#include "problem/layout.hpp"
+
+// What the planners of all families share.
+
+namespace fmha {
+
+/// The requested value of an axis, or else `automatic`.
+int tuned(const Tuning& requested, const std::string& axis, int64_t automatic);
+
+abi::Operands operands_of(const Problem& problem);
+/// Where the keys that a kernel may read end. A list can name any of a sequence's keys.
+int64_t readable_keys(const Problem& problem, const Sequence& sequence);
+/// The lengths are those of the longest sequence. Keys are counted from `first_key`.
+abi::AttentionShape shape_of(const Problem& problem, int64_t first_key = 0);
+
+/// A row is a token's columns; in transposed V, a column's tokens.
+abi::GlobalTensor global_tensor(const TensorLayout& layout);
+abi::AttentionOutputs outputs_of(const DeviceLayout& layout);
+
+abi::Pages pages_of(const Problem& problem);
+abi::KeyLists lists_of(const Problem& problem);
+
+/// Has the address at `offset_bytes` of an argument point at a buffer.
+Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
+/// The same, for the addresses in the `outputs` and the `shape` of a kernel's parameters.
+template <class Params>
+void patch_attention(Argument& argument, const Problem& problem) {
+  argument.patches.push_back(address_patch(offsetof(Params, outputs.o.address), "o"));
+  argument.patches.push_back(address_patch(offsetof(Params, outputs.lse.address), "lse"));
+  if (problem.sinks) argument.patches.push_back(address_patch(offsetof(Params, shape.sinks), "sinks"));
+  if (problem.has_scales()) argument.patches.push_back(address_patch(offsetof(Params, shape.scales), "scales"));
+}
+
+/// And for its `pages`, and its `lists` and `sequences` if it has those. The plan of a ragged batch must then hold the
+/// `sequence_table`.
+template <class Params>
+void patch_tables(Argument& argument, const Problem& problem) {
+  const auto patch = [&](bool wanted, size_t offset_bytes, const char* buffer) {
+    if (wanted) argument.patches.push_back(address_patch(offset_bytes, buffer));
+  };
+  patch(problem.is_paged(), offsetof(Params, pages.table), "page_table");
+  if constexpr (requires { &Params::lists; })
+    patch(problem.has_lists(), offsetof(Params, lists.indices.address), "indices");
+  if constexpr (requires { &Params::sequences; }) patch(problem.is_ragged(), offsetof(Params, sequences), "sequences");
+}
+
+/// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.
+void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace);
+template <class Row>
+Workspace table_of(std::string name, const std::vector<Row>& rows) {
+  const auto bytes = std::as_bytes(std::span(rows));
+  return {std::move(name), std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
+}
+/// The abi::Sequence of each entry of a ragged batch.
+Workspace sequence_table(const Problem& problem);
+constexpr int64_t kCounterBytes = sizeof(abi::u32);
+
+/// The defines that every kernel's config reads from the problem, and FMHA_TILE_N and the like for `numbers`.
+std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers);
+
+/// A launch whose grid, blocks and clusters all lie along x.
+LaunchShape line_shape(int64_t blocks, int threads, int cluster, int shared_bytes);
+
+}  // namespace fmha

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "abi/decode.hpp"
+#include "candidates/builtin/family.hpp"
+#include "device/arch.hpp"
+
+// The planning that the split-KV decode kernels of all architectures share.
+
+namespace fmha {
+
+/// Up to this many query rows of a KV head, a problem is bound by reading K and V.
+constexpr int kDecodeRows = 64;
+/// The largest cluster that every card with clusters can launch.
+constexpr int kPortableCluster = 8;
+
+/// `own`, then the axes that set the rows and the splits.
+std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int most_tile_m = kDecodeRows);
+
+/// Above every other kernel's up to kDecodeRows, and below it from there.
+int decode_suitability(const Problem& problem, const DeviceSpec& device);
+
+/// The query rows that can share a block: those of one KV head in the longest sequence, or under top-k of one query.
+inline int64_t packed_rows(const Problem& problem) { return (problem.has_lists() ? 1 : problem.sq) * problem.group(); }
+
+/// The rows and keys that there are to share out. It refers to its problem.
+class DecodeWork {
+ public:
+  explicit DecodeWork(const Problem& problem);
+
+  const Problem& problem() const { return problem_; }
+  /// The most keys that one sequence's blocks cover; under top-k, the most slots.
+  int64_t longest_span() const { return longest_span_; }
+  /// Of one KV head, in a sequence of so many queries.
+  int64_t row_tiles(int tile_m, int64_t queries) const;
+  /// The blocks of a grid with no splits.
+  int64_t units(int tile_m) const;
+  /// Summed over those blocks.
+  int64_t keys_in_all(int tile_m) const;
+
+ private:
+  const Problem& problem_;
+  std::vector<int64_t> spans_;  ///< of each distinct sequence
+  int64_t longest_span_;
+};
+
+int decode_tile_m(const Problem& problem, const Tuning& requested);
+
+struct KeySplit {
+  int splits;
+  int cluster;
+};
+
+KeySplit choose_split(const DecodeWork& work, int tile_m, int tile_n, const Tuning& requested,
+                      const DeviceSpec& device);
+
+struct DecodeKernel {
+  std::string path;
+  std::string entry;
+  int splits;
+  int key_multiple;       ///< a split starts on a multiple of this
+  int64_t first_key = 0;  ///< that the kernel counts from
+  Tuning switches;        ///< more defines, which are no axes
+  Tuning tuning;          ///< the axes that it is compiled for
+};
+
+/// A plan of one launch, whose first argument is the DecodeParams.
+OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& merge, const DecodeKernel& kernel);
+
+}  // namespace fmha

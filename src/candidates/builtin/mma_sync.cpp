@@ -1,0 +1,175 @@
+#include "candidates/builtin/mma_sync.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "abi/sm80.hpp"
+#include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/decode_plan.hpp"
+#include "candidates/builtin/streaming.hpp"
+#include "core/math.hpp"
+
+namespace fmha {
+namespace {
+
+using Config = abi::MmaSyncConfig;
+
+constexpr int kMaxWarps = 8;  // so that each thread may have 255 registers
+constexpr int kMaxWarpKeys = 64;
+constexpr int kMaxWarpColumns = 256;  // of O
+constexpr int kPrefillRows = 128;
+constexpr int kLeastStreamingSteps = 8;
+
+bool is_wide(const Problem& problem) { return std::max(problem.hd, problem.hdv) > kMaxWarpColumns; }
+
+/// Four leave each warp room to keep its part of Q in registers. Widening fp8 gains more from warps along the keys.
+int column_warps_for(const Problem& problem, int tile_m) {
+  if (!is_wide(problem)) return 1;
+  return tile_m <= 2 * Config::kMmaSide && !problem.has_scales() ? 4 : 2;
+}
+
+/// Few rows: the warps share out the keys.
+void shape_for_decode(Config& config, const DecodeWork& work, const Tuning& requested, const DeviceSpec& device) {
+  // Smaller blocks spread a tiny problem over more SMs.
+  const int64_t units = work.units(kDecodeRows);
+  const bool tiny = work.longest_span() <= 256 && units <= device.sm_count / 16;
+  const int most_key_warps = std::clamp(kMaxWarps / (config.row_warps() * config.column_warps), 1, 4);
+  const int usual = std::min(tiny ? 2 : 4, most_key_warps);
+  const int steps = tuned(requested, "tile_n", 0) / Config::kMmaSide;
+  config.key_warps = tuned(requested, "key_warps", steps > 0 ? std::gcd(steps, most_key_warps) : usual);
+  // Twice the keys keep as many bytes in flight in fp8, and halve the barriers of a warp that has every key.
+  const bool doubled = !tiny && (config.operands.has_scales() || (config.column_warps > 1 && config.key_warps == 1));
+  config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * config.key_warps * (doubled ? 2 : 1));
+}
+
+/// Many rows: each warp takes every key, in steps as long as its registers allow.
+void shape_for_prefill(Config& config, const Tuning& requested) {
+  const int keys = config.warp_row_tiles() == 1 && config.column_warps == 1 ? 64 : 32;
+  config.key_warps = tuned(requested, "key_warps", 1);
+  config.tile_n = tuned(requested, "tile_n", keys * config.key_warps);
+}
+
+int stages_for(Config config, bool has_several_steps, const DeviceSpec& device) {
+  config.stages = 3;
+  return has_several_steps && config.shared_bytes() <= device.shared_bytes_per_block ? 3 : 2;
+}
+
+struct Choice {
+  Config config;
+  int splits;
+};
+
+Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec& device, int tile_m) {
+  const Problem& problem = work.problem();
+  Config config{.operands = operands_of(problem),
+                .tile_m = tile_m,
+                .column_warps = tuned(requested, "column_warps", column_warps_for(problem, tile_m))};
+  if (packed_rows(problem) > kDecodeRows && tile_m >= kDecodeRows)
+    shape_for_prefill(config, requested);
+  else
+    shape_for_decode(config, work, requested, device);
+
+  const bool one_warp_has_rows = config.row_warps() == 1 && config.column_warps == 1 && !problem.is_ragged();
+  KeySplit split = choose_split(work, tile_m, config.tile_n, requested, device);
+  const bool left_open =
+      !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
+  if (one_warp_has_rows && !requested.contains("splits") && !requested.contains("cluster")) {
+    split = split_for_short_streams(work, work.units(tile_m), split, device);
+    if (left_open && wants_two_blocks_per_sm(work, work.units(tile_m), split.splits, device)) {
+      config.tile_n = Config::kMmaSide * config.key_warps;
+      split = choose_split(work, tile_m, config.tile_n, {{"splits", 2 * split.splits}}, device);
+    }
+  }
+  const auto [splits, cluster] = split;
+  config.cluster = cluster;
+  config.direct = splits == 1 && config.key_warps == 1;
+
+  const auto fits = [&] { return config.shared_bytes() <= device.shared_bytes_per_block; };
+  config.stages = 2;
+  if (!fits()) config.cluster = tuned(requested, "cluster", 1);
+  config.stages =
+      tuned(requested, "stages", stages_for(config, ceil_div(work.longest_span(), config.tile_n) > splits, device));
+  const bool streams =
+      one_warp_has_rows && work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
+  if (streams && left_open && fits()) pace_loads(config, work.units(tile_m) * splits, device);
+  config.direct = splits == 1 && config.key_warps == 1;  // again, as pacing may have left one warp
+  if (fits()) return {config, splits};
+
+  // Consumer cards have less than half the shared memory.
+  if (tile_m > Config::kMmaSide && !requested.contains("tile_m")) return choose(work, requested, device, tile_m / 2);
+  Tuning narrower = requested;
+  const bool narrowed = (config.key_warps > 1 && narrower.emplace("key_warps", config.key_warps / 2).second) ||
+                        narrower.emplace("tile_n", config.key_warps * Config::kMmaSide).second;
+  return narrowed ? choose(work, narrower, device, tile_m) : Choice{config, splits};
+}
+
+OrUnsupported<Plan> plan_rows(const Problem& problem, const Tuning& requested, const DeviceSpec& device, int tile_m) {
+  const DecodeWork work(problem);
+  const auto [config, splits] = choose(work, requested, device, tile_m);
+  if (config.o_columns() > config.column_warps * kMaxWarpColumns)
+    return unsupported("a warp holds at most {} columns of O: raise column_warps", kMaxWarpColumns);
+  if (config.threads() > kMaxWarps * abi::kWarpThreads)
+    return unsupported("this tuning needs {} threads and the limit is {}: lower tile_m, key_warps or column_warps",
+                       config.threads(), kMaxWarps * abi::kWarpThreads);
+  if (config.tile_n % (config.key_warps * Config::kMmaSide) != 0 || config.warp_keys() > kMaxWarpKeys)
+    return unsupported("tile_n must give each of the {} key_warps 16, 32, 48 or 64 keys", config.key_warps);
+  if (config.cluster > 1 && device.arch < kFirstArchWithClusters) return unsupported("{} has no clusters", device.id);
+  return plan_decode(work, config.merge(),
+                     {.path = "sm80/attention.cu",
+                      .entry = "attention",
+                      .splits = splits,
+                      .key_multiple = Config::kMmaSide,
+                      .switches = {{"direct", config.direct}},
+                      .tuning = {{"tile_m", config.tile_m},
+                                 {"tile_n", config.tile_n},
+                                 {"stages", config.stages},
+                                 {"key_warps", config.key_warps},
+                                 {"column_warps", config.column_warps},
+                                 {"cluster", config.cluster}}});
+}
+
+OrUnsupported<Plan> plan_few_rows(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  return plan_rows(problem, requested, device, decode_tile_m(problem, requested));
+}
+
+OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  if (packed_rows(problem) <= kDecodeRows) return plan_few_rows(problem, requested, device);
+  return plan_rows(problem, requested, device,
+                   tuned(requested, "tile_m", is_wide(problem) ? kDecodeRows : kPrefillRows));
+}
+
+Support everything() { return {.most_hd = 576, .most_hdv = 512}; }
+
+std::vector<TuningAxis> axes(int most_tile_m) {
+  return decode_axes({{"tile_n", "keys in a stage", 16, 256, Config::kMmaSide},
+                      {"stages", "buffers for K and V", 2, 16},
+                      {"key_warps", "warps that share out a stage's keys", 1, kMaxWarps},
+                      {"column_warps", "warps that share out the columns of a row", 1, 4}},
+                     most_tile_m);
+}
+
+}  // namespace
+
+Family sm80_attention() {
+  return {.name = "sm80-attention",
+          .summary = "cp.async and mma.sync: runs on any card from the A100 on, and takes every feature",
+          .archs = {80, 86, 87, 89, 90, 100, 103, 120, 121},
+          .ran_on_hardware = true,
+          .support = everything(),
+          .axes = axes(kPrefillRows),
+          .plan = plan_any_rows,
+          .suitability = [](const Problem&, const DeviceSpec&) { return -1; }};
+}
+
+Family sm90_decode() {
+  return {.name = "sm90-decode",
+          .summary = "for few query rows: packed heads, keys split over the chip, one launch",
+          .archs = {90},
+          .ran_on_hardware = true,
+          .support = everything(),
+          .axes = axes(kDecodeRows),
+          .plan = plan_few_rows,
+          .suitability = decode_suitability};
+}
+
+}  // namespace fmha

@@ -1,0 +1,124 @@
+#include "candidates/builtin/prefill_plan.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/packed_values.hpp"
+#include "candidates/builtin/panel_maps.hpp"
+#include "candidates/builtin/ragged_tiles.hpp"
+#include "core/math.hpp"
+
+namespace fmha {
+namespace {
+
+using Params = abi::PrefillParams;
+
+/// Large sections even out the finish. But short tiles are bound by reading Q and writing O, and in a large section all
+/// the SMs come to them together.
+int64_t section_mib_for(const Problem& problem) {
+  constexpr int64_t kLeastMib = 2, kMostMib = 16, kKeysPerMib = 32, kMibForWindows = 12;
+  if (problem.mask == Mask::kNone) return 0;
+  if (problem.window_slides()) return kMibForWindows;
+  return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kLeastMib, kMostMib);
+}
+
+abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int section_mib) {
+  const int64_t kv_head_bytes = bytes_in_use(problem, layout, problem.sk);
+  const int64_t kv_heads =
+      std::clamp<int64_t>((int64_t{section_mib} << 20) / kv_head_bytes, 1, problem.batch * problem.kv_heads);
+  return abi::TileOrder::of(static_cast<int>(problem.batch), static_cast<int>(problem.heads / layout.pack),
+                            static_cast<int>(ceil_div(problem.sq, layout.tile_positions())),
+                            static_cast<int>(kv_heads * problem.group() / layout.pack));
+}
+
+TensorMapRef values_map(const Problem& problem, const abi::PrefillLayout& layout) {
+  const int rows = layout.v().rows / layout.cluster;
+  if (layout.packed_v) return packed_value_map(problem, rows);
+  return value_map(problem, layout.operands.v_transposed ? rows : layout.box_rows);
+}
+
+Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
+                     const abi::TileCuts& cuts) {
+  Argument argument = Argument::of(Params{.outputs = outputs_of(layout_of(problem)),
+                                          .shape = shape_of(problem, first_mapped_key(problem)),
+                                          .order = order,
+                                          .cuts = cuts,
+                                          .pages = pages_of(problem)});
+  argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
+                      {offsetof(Params, k), key_map(problem, layout.box_rows)},
+                      {offsetof(Params, v), values_map(problem, layout)}};
+  patch_tables<Params>(argument, problem);
+  patch_attention<Params>(argument, problem);
+  return argument;
+}
+
+}  // namespace
+
+int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, const DeviceSpec& device) {
+  return std::max(1, std::min(tuned(requested, "sms", device.sm_count), device.sm_count) / layout.cluster);
+}
+
+int prefill_suitability(const Problem& problem, const DeviceSpec& /*device*/) {
+  return has_small_boxes(problem) ? -2 : 1;
+}
+
+std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {
+  own.insert(own.end(), {{"stages", "buffers for K, and for V", 1, 8},
+                         {"pack", "query heads of one KV head in the same rows", 1, 64},
+                         {"section_mib", "MiB of K and V whose tiles run together, longest first", 0, 1024},
+                         {"sms", "the most SMs to use", 1, 1024}});
+  return own;
+}
+
+OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
+                                 abi::PrefillLayout layout, const PrefillKernel& kernel) {
+  if (auto why = check_tma_limits(problem)) return *why;
+  if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
+    return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
+  layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
+  const int section_mib = tuned(requested, "section_mib", section_mib_for(problem));
+  const abi::TileOrder order = tile_order(problem, layout, section_mib);
+  std::vector<abi::TileOrder::Place> places;
+  if (problem.is_ragged()) places = ragged_tiles(problem, layout, int64_t{section_mib} << 20);
+  const int workers = prefill_workers(layout, requested, device);
+  const abi::TileCuts cuts =
+      abi::TileCuts::of(problem.is_ragged() ? static_cast<int>(places.size()) : order.tiles, workers, kernel.splits);
+
+  Tuning compiled = kernel.tuning, reported = kernel.tuning;
+  compiled.insert({{"slab_rows", layout.slab_rows},
+                   {"slabs", layout.slabs},
+                   {"tile_n", layout.tile_n},
+                   {"stages", layout.stages},
+                   {"cluster", layout.cluster},
+                   {"pack", layout.pack},
+                   {"cuts", layout.cuts},
+                   {"packed_v", layout.packed_v},
+                   {"box_rows", layout.box_rows}});
+  reported.insert({{"tile_m", layout.slabs * layout.slab_rows},
+                   {"tile_n", layout.tile_n},
+                   {"stages", layout.stages},
+                   {"pack", layout.pack},
+                   {"section_mib", section_mib},
+                   {"sms", workers * layout.cluster}});
+  Argument argument = argument_of(problem, layout, order, cuts);
+  Plan plan{.tuning = std::move(reported)};
+  add_workspace(plan, argument, offsetof(Params, tile_counter),
+                {"tile_counter", kCounterBytes, Workspace::Start::kZero});
+  if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
+  if (!places.empty()) add_workspace(plan, argument, offsetof(Params, places), table_of("tile_places", places));
+  if (const int64_t results = int64_t{cuts.items - cuts.whole_tiles} * kernel.cluster_warps; results > 0) {
+    add_workspace(plan, argument, offsetof(Params, partials), {"partials", results * kernel.partial_bytes});
+    add_workspace(plan, argument, offsetof(Params, arrivals),
+                  {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
+  }
+  const int blocks = std::clamp(cuts.items, 1, workers) * layout.cluster;
+  plan.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
+                    .shape = line_shape(blocks, kernel.threads, layout.cluster, kernel.shared_bytes),
+                    .arguments = {std::move(argument)}}};
+  // A part with no keys gets the block past the last.
+  if (layout.packed_v) pack_values_first(plan, problem, 2 * layout.tile_n);
+  return plan;
+}
+
+}  // namespace fmha

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "abi/prefill.hpp"
+#include "candidates/builtin/family.hpp"
+
+// The planning that the persistent prefill kernels of all architectures share.
+
+namespace fmha {
+
+/// What a family adds to its PrefillLayout.
+struct PrefillKernel {
+  std::string path;
+  std::string entry;
+  int threads;
+  int shared_bytes;
+  int splits = 1;         ///< the parts that each tile of the last wave is cut into
+  int cluster_warps = 0;  ///< that hand in a result for each part
+  int partial_bytes = 0;  ///< of one such result
+  Tuning tuning;          ///< the family's own axes; each becomes a define
+};
+
+/// The clusters that run at once.
+int prefill_workers(const abi::PrefillLayout& layout, const Tuning& requested, const DeviceSpec& device);
+
+/// Below the decode kernels' for few rows; and below every kernel that gathers, where boxes are small.
+int prefill_suitability(const Problem& problem, const DeviceSpec& device);
+
+/// `own`, then the axes that `plan_prefill` reads or reports.
+std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);
+
+/// It sets the layout's `box_rows`.
+OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
+                                 abi::PrefillLayout layout, const PrefillKernel& kernel);
+
+}  // namespace fmha

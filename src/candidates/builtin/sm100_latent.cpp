@@ -1,0 +1,69 @@
+#include "candidates/builtin/sm100_latent.hpp"
+
+#include "abi/sm100_latent.hpp"
+#include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/panel_maps.hpp"
+#include "candidates/builtin/work_list_plan.hpp"
+
+namespace fmha {
+namespace {
+
+using Config = abi::Sm100LatentConfig;
+using Params = abi::Sm100LatentParams;
+
+abi::RowSource source_of(const TensorLayout& layout) { return {.row_bytes = global_tensor(layout).head_bytes}; }
+
+Argument argument_of(const Problem& problem) {
+  const DeviceLayout layout = layout_of(problem);
+  Argument argument = Argument::of(Params{.q = source_of(layout.q),
+                                          .k = source_of(layout.k),
+                                          .v = source_of(layout.v),
+                                          .outputs = outputs_of(layout),
+                                          .shape = shape_of(problem),
+                                          .pages = pages_of(problem),
+                                          .lists = lists_of(problem),
+                                          .kv_heads = static_cast<int>(problem.kv_heads)});
+  const auto patch_source = [&](size_t offset_bytes, const char* buffer, const TensorLayout& rows, int64_t columns) {
+    argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::RowSource, address), buffer));
+    argument.patches.push_back({offset_bytes + offsetof(abi::RowSource, map), gather_map(buffer, rows, columns)});
+  };
+  patch_source(offsetof(Params, q), "q", layout.q, problem.hd);
+  patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
+  if (!problem.shared_kv) patch_source(offsetof(Params, v), "v", layout.v, problem.hdv);
+  patch_tables<Params>(argument, problem);
+  patch_attention<Params>(argument, problem);
+  return argument;
+}
+
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  if (stored_keys(problem) * problem.kv_heads > INT32_MAX)
+    return unsupported("TMA gathers from at most {} rows of K, over all its heads", INT32_MAX);
+  Config config{.operands = operands_of(problem), .stages = Config::kMostStages};
+  while (config.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
+  config.stages = tuned(requested, "stages", config.stages);
+  return plan_latent(problem, requested, device,
+                     {.path = "sm100/latent.cu",
+                      .entry = "sm100_latent",
+                      .side = Config::kSide,
+                      .cluster = 1,
+                      .threads = Config::kThreads,
+                      .shared_bytes = config.shared_bytes(),
+                      .tuning = {{"stages", config.stages}},
+                      .argument = argument_of(problem),
+                      .work_offset_bytes = offsetof(Params, work)});
+}
+
+}  // namespace
+
+Family sm100_latent() {
+  return {.name = "sm100-latent",
+          .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k and fp8 caches, decode and prefill",
+          .archs = {100, 103},
+          .ran_on_hardware = false,
+          .support = {.most_hd = 576, .most_hdv = 512, .lacks = {Feature::kTransposedV}},
+          .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMostStages}}),
+          .plan = plan,
+          .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
+}
+
+}  // namespace fmha

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "candidates/builtin/family.hpp"
+
+namespace fmha {
+
+Family sm100_latent();
+
+}  // namespace fmha

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "candidates/builtin/family.hpp"
+
+namespace fmha {
+
+Family sm90_latent();
+
+}  // namespace fmha

@@ -1,0 +1,155 @@
+#include "candidates/cudnn/cudnn.hpp"
+
+#include <cudnn_frontend.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "core/shared_library.hpp"
+#include "problem/layout.hpp"
+
+/// The front end looks up cuDNN's functions through this handle.
+void* cudnn_frontend::cudnn_dlhandle = nullptr;
+
+namespace fmha {
+namespace {
+
+namespace fe = cudnn_frontend;
+
+enum TensorId : int64_t { kQ = 1, kK, kV, kO, kLse };
+
+bool load_cudnn() {
+  const std::vector<std::string> folders{FMHA_CUDA_ROOT "/lib64", FMHA_CUDA_ROOT "/lib", "/usr/local/cuda/lib64",
+                                         FMHA_DEPS_DIR "/nvidia/cudnn/lib"};
+  const auto library = SharedLibrary::open({"libcudnn.so.9"}, folders);
+  if (!library) return false;
+  // The front end opens the runtime by its bare name, which finds a copy that is already loaded.
+  SharedLibrary::open({"libcudart.so.13", "libcudart.so.12"}, folders);
+  fe::cudnn_dlhandle = library->handle();
+  return true;
+}
+
+/// One for the process: creating it takes a good part of a second.
+cudnnHandle_t handle_on(Gpu& gpu) {
+  static cudnnHandle_t handle = nullptr;
+  if ((!handle && fe::detail::create_handle(&handle) != CUDNN_STATUS_SUCCESS) ||
+      fe::detail::set_stream(handle, gpu.stream()) != CUDNN_STATUS_SUCCESS)
+    throw EnvironmentError("cuDNN did not start: {}", fe::detail::get_last_error_string_());
+  return handle;
+}
+
+/// cuDNN orders dimensions as batch, head, token, column.
+std::vector<int64_t> strides_of(const TensorLayout& layout) {
+  return {layout.batch_stride, layout.head_stride, layout.token_stride, layout.column_stride};
+}
+
+void describe_attention(fe::graph::Graph& graph, const Problem& problem) {
+  const DeviceLayout layout = layout_of(problem);
+  graph.set_io_data_type(problem.dtype == DType::kBf16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF)
+      .set_intermediate_data_type(fe::DataType_t::FLOAT)
+      .set_compute_data_type(fe::DataType_t::FLOAT);
+  const auto input = [&](const char* name, TensorId id, int64_t heads, int64_t tokens, int64_t columns,
+                         const TensorLayout& where) {
+    return graph.tensor(fe::graph::Tensor_attributes()
+                            .set_name(name)
+                            .set_uid(id)
+                            .set_dim({problem.batch, heads, tokens, columns})
+                            .set_stride(strides_of(where)));
+  };
+
+  auto attention = fe::graph::SDPA_attributes()
+                       .set_name("attention")
+                       .set_generate_stats(true)
+                       .set_attn_scale(static_cast<float>(problem.softmax_scale()));
+  // Each mask takes the simplest form that means the same, since cuDNN has faster engines for those.
+  const bool slides = problem.first_visible_key(problem.sq - 1) > 0;
+  if (slides) attention.set_diagonal_band_left_bound(*problem.window);
+  if (slides || problem.visible_keys(0) < problem.sk)
+    attention.set_diagonal_band_right_bound(0).set_diagonal_alignment(
+        problem.diagonal() == 0 ? fe::DiagonalAlignment_t::TOP_LEFT : fe::DiagonalAlignment_t::BOTTOM_RIGHT);
+
+  const auto [o, lse] = graph.sdpa(input("q", kQ, problem.heads, problem.sq, problem.hd, layout.q),
+                                   input("k", kK, problem.kv_heads, problem.sk, problem.hd, layout.k),
+                                   input("v", kV, problem.kv_heads, problem.sk, problem.hdv, layout.v), attention);
+  o->set_output(true)
+      .set_uid(kO)
+      .set_dim({problem.batch, problem.heads, problem.sq, problem.hdv})
+      .set_stride(strides_of(layout.o));
+  lse->set_output(true)
+      .set_uid(kLse)
+      .set_data_type(fe::DataType_t::FLOAT)
+      .set_dim({problem.batch, problem.heads, problem.sq, 1})
+      .set_stride({layout.lse.batch_stride, layout.lse.head_stride, 1, 1});
+}
+
+class FrontendAttention final : public CudnnAttention {
+ public:
+  explicit FrontendAttention(Gpu& gpu) : handle_(handle_on(gpu)) {}
+
+  fe::error_t build(const Problem& problem) {
+    describe_attention(graph_, problem);
+    if (auto status = graph_.validate(); status.is_bad()) return status;
+    if (auto status = graph_.build_operation_graph(handle_); status.is_bad()) return status;
+    if (auto status = graph_.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}); status.is_bad())
+      return status;
+    if (auto status = graph_.check_support(); status.is_bad()) return status;
+
+    fe::error_t last_refusal{fe::error_code_t::GRAPH_NOT_SUPPORTED, "it offers no plan"};
+    std::set<std::string> seen;  // the two lists of plans overlap
+    for (int64_t index = 0; index < graph_.get_execution_plan_count(); ++index) {
+      std::string name;
+      if (graph_.get_plan_name_at_index(index, name).is_good() && !seen.insert(name).second) continue;
+      if (auto status = graph_.build_plan_at_index(index); status.is_bad())
+        last_refusal = status;
+      else
+        plans_.push_back(index);
+    }
+    return plans_.empty() ? last_refusal : fe::error_t{};
+  }
+
+  int64_t plan_count() const override { return std::ssize(plans_); }
+
+  int64_t workspace_bytes() const override {
+    int64_t most = 0;
+    for (const int64_t index : plans_) most = std::max(most, graph_.get_workspace_size_plan_at_index(index));
+    return most;
+  }
+
+  void enqueue(int64_t plan, const Bindings& buffers) override {
+    const auto pointer = [&](const char* name) { return std::bit_cast<void*>(buffers.at(name)); };
+    std::unordered_map<int64_t, void*> tensors{
+        {kQ, pointer("q")}, {kK, pointer("k")}, {kV, pointer("v")}, {kO, pointer("o")}, {kLse, pointer("lse")}};
+    auto status = graph_.execute_plan_at_index(handle_, tensors, pointer("workspace"), plans_.at(plan));
+    if (status.is_bad()) throw Error("cuDNN failed: {}", status.get_message());
+  }
+
+ private:
+  cudnnHandle_t handle_;
+  fe::graph::Graph graph_;
+  std::vector<int64_t> plans_;
+};
+
+}  // namespace
+
+OrUnsupported<std::string> cudnn_version() {
+  static const bool loaded = load_cudnn();
+  if (!loaded) return unsupported("cuDNN (libcudnn.so.9) was not found: install it, or add it to LD_LIBRARY_PATH");
+  const size_t version = fe::detail::get_backend_version();
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+OrUnsupported<std::unique_ptr<CudnnAttention>> make_cudnn_attention(const Problem& problem, Gpu& gpu) {
+  if (const auto version = cudnn_version(); !version) return version.why();
+  if (problem.v_layout != VLayout::kRow) return unsupported("cuDNN takes V only by rows: use --v-layout row");
+  if (problem.softcap || problem.sinks || problem.is_ragged() || problem.is_paged())
+    return unsupported("the cuDNN peer is not set up for a softcap, sinks, ragged batches or pages");
+  if (problem.has_scales() || problem.shared_kv || problem.has_lists())
+    return unsupported("the cuDNN peer is not set up for fp8, shared KV or top-k lists");
+  auto attention = std::make_unique<FrontendAttention>(gpu);
+  if (auto status = attention->build(problem); status.is_bad())
+    return unsupported("cuDNN refuses it: {}", status.get_message());
+  return std::unique_ptr<CudnnAttention>(std::move(attention));
+}
+
+}  // namespace fmha

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "core/unsupported.hpp"
+#include "device/binding.hpp"
+#include "gpu/gpu.hpp"
+#include "problem/problem.hpp"
+
+namespace fmha {
+
+/// cuDNN's fused attention for one problem, with every execution plan that it offers.
+class CudnnAttention {
+ public:
+  virtual ~CudnnAttention() = default;
+
+  virtual int64_t plan_count() const = 0;
+  /// Enough for any of the plans.
+  virtual int64_t workspace_bytes() const = 0;
+  /// `buffers` holds "q", "k", "v", "o", "lse" and "workspace".
+  virtual void enqueue(int64_t plan, const Bindings& buffers) = 0;
+};
+
+/// Such as "9.19.0", or why cuDNN cannot be used: it was absent from the build, or is from this machine.
+OrUnsupported<std::string> cudnn_version();
+
+OrUnsupported<std::unique_ptr<CudnnAttention>> make_cudnn_attention(const Problem& problem, Gpu& gpu);
+
+}  // namespace fmha

@@ -1,1 +1,0 @@
-fmha_library(families USES plan problem)

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "families/family.hpp"
-
-namespace fmha {
-
-Family sm100_6warp();
-
-}  // namespace fmha

@@ -1,0 +1,2 @@
+fmha_library(gpu USES device)
+target_link_libraries(fmha_gpu PRIVATE fmha_cuda_headers)

@@ -1,1 +1,0 @@
-fmha_library(plan USES core)

@@ -1,0 +1,44 @@
+#include "standin/exec/handover.hpp"
+
+#include <cstdlib>
+
+#include "core/error.hpp"
+
+namespace fmha::exec {
+namespace {
+
+constexpr std::string_view kPrefix = "FMHA_EXEC_";
+
+template <class T>
+std::string entry(std::string_view name, const T& value) {
+  return fmt::format("{}{}={}", kPrefix, name, value);
+}
+
+std::string value_of(std::string_view name) {
+  const char* value = std::getenv(fmt::format("{}{}", kPrefix, name).c_str());
+  if (value == nullptr)
+    throw EnvironmentError("this is fmha-bench's stand-in CUDA runtime: start the program with `fmha-bench exec`");
+  return value;
+}
+
+}  // namespace
+
+std::vector<std::string> Handover::to_environment() const {
+  return {entry("ARCH", simulator.arch),
+          entry("SEED", simulator.schedule_seed),
+          entry("STEP_LIMIT", simulator.step_limit),
+          entry("STRICT", simulator.strict),
+          entry("TRACE", simulator.trace_path),
+          entry("RESULTS", results_path)};
+}
+
+Handover Handover::from_environment() {
+  return {{.arch = std::stoi(value_of("ARCH")),
+           .schedule_seed = std::stoull(value_of("SEED")),
+           .trace_path = value_of("TRACE"),
+           .step_limit = std::stoll(value_of("STEP_LIMIT")),
+           .strict = value_of("STRICT") == "true"},
+          value_of("RESULTS")};
+}
+
+}  // namespace fmha::exec

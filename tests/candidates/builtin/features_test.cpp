@@ -1,0 +1,141 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <random>
+
+#include "candidates/builtin/family.hpp"
+#include "run/job.hpp"
+#include "sim/simulator.hpp"
+
+namespace fmha {
+namespace {
+
+/// A few small problems that each combine many features, so that few kernels have to be compiled.
+struct Combination {
+  std::string name;
+  Problem problem;
+  std::vector<Entrant> entrants;
+
+  friend void PrintTo(const Combination& test, std::ostream* out) { *out << test.name; }
+};
+
+/// With an entry that has no queries, one that has no keys, and ends in and beside the edges of pages and blocks.
+Problem ragged(Problem problem, int64_t most_queries) {
+  set_lengths(problem, {most_queries, 0, 2, 1}, {263, 40, 0, 128});
+  return problem;
+}
+
+constexpr Mask kCausal = Mask::kCausal;
+constexpr DType kFp8 = DType::kFp8;
+
+// Few SMs make each persistent block take several tiles.
+const std::vector<Combination> kCombinations{
+    {"RaggedPagesBehindAWindow",
+     ragged({.heads = 2, .mask = kCausal, .window = 37, .sinks = true, .page_size = 16}, 70),
+     {{"sm90-prefill", {{"cluster", 2}, {"sms", 2}}},
+      {"sm100-prefill", {{"sms", 2}}},
+      {"sm100-decode", {{"splits", 2}}}}},
+    {"RaggedFp8",
+     ragged({.hd = 80, .hdv = 48, .dtype = kFp8, .mask = kCausal, .softcap = 30, .shared_kv = true}, 131),
+     {{"sm80-attention"}, {"sm90-prefill", {{"splits", 2}}}, {"sm100-prefill", {{"sms", 1}}}}},
+    {"Fp8InOddPages",
+     {.heads = 4, .kv_heads = 2, .sq = 3, .sk = 150, .dtype = kFp8, .page_size = 3, .shared_kv = true},
+     {{"sm90-prefill"}, {"sm100-decode"}, {"sm100-latent"}}},
+    {"Fp8Transposed",
+     {.sq = 5,
+      .sk = 181,
+      .dtype = kFp8,
+      .mask = kCausal,
+      .v_layout = VLayout::kTransposed,
+      .window = 145,
+      .softcap = 30,
+      .sinks = true},
+     {{"sm80-attention"}, {"sm90-decode"}, {"sm90-prefill"}, {"sm100-6warp"}, {"sm100-prefill"}, {"sm100-decode"}}},
+    {"Fp8Cache",
+     ragged({.heads = 8, .kv_heads = 2, .mask = kCausal, .window = 200, .page_size = 24, .fp8_cache = true}, 3),
+     {{"sm80-attention"}, {"sm90-decode"}, {"sm100-decode"}, {"sm100-latent", {{"sms", 2}}}}},
+    {"LatentLists",
+     ragged({.heads = 5,
+             .hd = 576,
+             .hdv = 512,
+             .mask = kCausal,
+             .window = 20,
+             .softcap = 30,
+             .sinks = true,
+             .page_size = 64,
+             .shared_kv = true,
+             .topk = 70},
+            1),
+     {{"sm80-attention"}, {"sm90-decode", {{"splits", 2}}}, {"sm90-latent"}, {"sm100-latent", {{"sms", 2}}}}},
+    {"LatentInParts",
+     {.heads = 34,
+      .sq = 2,
+      .sk = 140,
+      .hd = 512,
+      .hdv = 512,
+      .mask = kCausal,
+      .sinks = true,
+      .fp8_cache = true,
+      .shared_kv = true},
+     {{"sm90-latent", {{"splits", 2}}}, {"sm100-latent", {{"splits", 2}}}}},
+    {"SharedKv", {.sq = 3, .sk = 150, .hd = 128, .shared_kv = true}, {{"sm100-6warp", {{"p_in_shared", 1}}}}},
+};
+
+class Features : public testing::TestWithParam<Combination> {};
+
+TEST_P(Features, RunCleanOnTheSimulator) {
+  for (const Entrant& entrant : GetParam().entrants) {
+    SCOPED_TRACE(entrant.kernel);
+    Result result;
+    run_job({GetParam().problem, {entrant}}, {.inputs = {"gauss", "rising"}, .schedules = 2},
+            *make_simulator({.arch = find_family(entrant.kernel)->archs.front()}),
+            {.running = [](auto) {}, .finished = [&](size_t, Result finished) { result = std::move(finished); }});
+    ASSERT_EQ(result.status, Status::kPass) << result.reason;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Features, testing::ValuesIn(kCombinations), testing::PrintToStringParamName());
+
+TEST(Support, EveryFeatureThatAKernelClaimsIsInACombination) {
+  for (const Family& family : families()) {
+    std::vector<Feature> covered = family.support.lacks;
+    for (const Combination& combination : kCombinations)
+      if (std::ranges::count(combination.entrants, family.name, &Entrant::kernel) > 0)
+        std::ranges::copy(features_of(combination.problem), std::back_inserter(covered));
+    EXPECT_THAT(covered, testing::IsSupersetOf(all_features())) << family.name;
+  }
+}
+
+Problem random_problem(std::mt19937& random) {
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  const auto one_in = [&](int count) { return up_to(count) == 1; };
+  Problem problem{.batch = up_to(3), .kv_heads = up_to(2), .sq = up_to(1 << up_to(8)), .sk = up_to(1 << up_to(14))};
+  problem.heads = problem.kv_heads * up_to(1 << up_to(7));
+  problem.hd = 16 * up_to(36);
+  problem.hdv = std::min<int64_t>(one_in(2) ? problem.hd : 16 * up_to(32), 512);
+  problem.shared_kv = problem.hdv <= problem.hd && one_in(2);
+  problem.dtype = one_in(4) ? kFp8 : DType::kBf16;
+  problem.fp8_cache = problem.dtype != kFp8 && one_in(3);
+  problem.mask = one_in(2) ? kCausal : Mask::kNone;
+  if (problem.mask == kCausal && one_in(2)) problem.window = up_to(300);
+  if (one_in(2)) problem.page_size = up_to(256);
+  if (one_in(3)) problem.topk = up_to(2048);
+  if (one_in(3)) set_lengths(problem, {problem.sq, up_to(9) - 1}, {up_to(999) - 1, problem.sk});
+  return problem;
+}
+
+TEST(Support, AutoTakesAnyCombinationOnAnRtxCardAndOnBlackwellsOwnTensorCores) {
+  const DeviceSpec rtx4090{.arch = 89, .sm_count = 128, .shared_bytes_per_block = 101376};
+  const DeviceSpec b200{.arch = 100, .sm_count = 148, .shared_bytes_per_block = 232448};
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Problem problem = random_problem(random);
+    const auto small = choose_family(problem, {}, rtx4090), blackwell = choose_family(problem, {}, b200);
+    ASSERT_TRUE(small) << id_of(problem) << ": " << small.why().reason;
+    ASSERT_TRUE(blackwell) << id_of(problem) << ": " << blackwell.why().reason;
+    ASSERT_THAT(std::string((*blackwell)->name), testing::StartsWith("sm100")) << id_of(problem);
+  }
+}
+
+}  // namespace
+}  // namespace fmha

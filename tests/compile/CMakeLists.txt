@@ -1,1 +1,0 @@
-fmha_tests(compile USES compile)

@@ -1,1 +1,0 @@
-fmha_tests(cuda USES cuda)

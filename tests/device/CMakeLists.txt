@@ -1,0 +1,1 @@
+fmha_tests(device USES device)

@@ -1,1 +1,0 @@
-fmha_python_tests(exec)

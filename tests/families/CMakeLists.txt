@@ -1,2 +1,0 @@
-fmha_tests(families BATCHED USES run)
-fmha_python_tests(families)
