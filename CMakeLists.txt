@@ -17,10 +17,18 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+find_program(FMHA_CCACHE ccache)
+if(FMHA_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${FMHA_CCACHE})
+endif()
+
 include(scripts/cmake/dependencies.cmake)
+include(scripts/cmake/layers.cmake)
 include(scripts/cmake/targets.cmake)
 
 fmha_add_folders(src)
+fmha_check_layers()
+add_dependencies(fmha-bench layers)
 include(scripts/cmake/package.cmake)
 if(FMHA_BUILD_TESTS)
   enable_testing()

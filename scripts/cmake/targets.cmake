@@ -25,11 +25,18 @@ function(fmha_batch target batched)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${batched} UNITY_BUILD_BATCH_SIZE 9)
 endfunction()
 
-# fmha_library(NAME [BATCHED] [USES folder...]): the sources of this folder, as the library fmha_NAME.
+# fmha_library(NAME [BATCHED] [USES folder...]): the sources of this folder and those below it, as the library fmha_NAME.
+# A folder that has its own CMakeLists.txt is left out.
 function(fmha_library name)
   cmake_parse_arguments(ARG "BATCHED" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  file(GLOB_RECURSE nested_lists */CMakeLists.txt)
+  foreach(nested IN LISTS nested_lists)
+    cmake_path(GET nested PARENT_PATH folder)
+    file(GLOB_RECURSE nested_sources ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${nested_sources})
+  endforeach()
   list(TRANSFORM ARG_USES PREPEND fmha_)
   add_library(fmha_${name} STATIC ${sources})
   fmha_batch(fmha_${name} ${ARG_BATCHED})
