@@ -19,13 +19,13 @@ jobs:
       SUITE: ${{ matrix.suite }}
       DEVICE: ${{ matrix.device }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           ref: ${{ github.event.pull_request.base.sha }}
       - name: Run the base commit
         run: scripts/run.sh "$SUITE" --device "$DEVICE" --json "$RUNNER_TEMP/base.json"
 
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           clean: false # keeps build/ and .deps/
       - name: Run the change and compare
@@ -33,7 +33,7 @@ jobs:
           scripts/setup.sh
           scripts/gate.sh "$RUNNER_TEMP/base.json" gate "$SUITE" --device "$DEVICE"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: gate-${{ matrix.suite }}

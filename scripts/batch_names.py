@@ -22,9 +22,15 @@ def private_functions(source: Path) -> set[str]:
     return {name for part in private for name in FUNCTION_NAME.findall(part)}
 
 
+def sources_of(folder: Path) -> list[Path]:
+    """A folder with its own CMakeLists.txt is another target."""
+    nested = [child for child in folder.iterdir() if child.is_dir() and not (child / "CMakeLists.txt").exists()]
+    return [*folder.glob("*.cpp"), *(source for child in nested for source in sources_of(child))]
+
+
 def clashes(folder: Path) -> list[str]:
     owners: dict[str, list[str]] = defaultdict(list)
-    for source in sorted(folder.rglob("*.cpp")):
+    for source in sorted(sources_of(folder)):
         for name in private_functions(source):
             owners[name].append(str(source))
     return [f"{' and '.join(files)} each define {name}(): rename one" for name, files in owners.items() if files[1:]]
@@ -32,8 +38,8 @@ def clashes(folder: Path) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("roots", nargs="+", type=Path, help="folders with a target in each subfolder")
-    targets = [target for root in parser.parse_args().roots for target in sorted(root.glob("*/CMakeLists.txt"))]
+    parser.add_argument("roots", nargs="+", type=Path, help="folders to search for targets")
+    targets = [target for root in parser.parse_args().roots for target in sorted(root.rglob("CMakeLists.txt"))]
     if not targets:
         parser.error("no target was found")
     found = [clash for target in targets if "BATCHED" in target.read_text() for clash in clashes(target.parent)]

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks format, style and types after `scripts/setup.sh --tests`, installing the linters that are missing.
 #
-#   scripts/lint.sh [FILE.cpp...]
+#   scripts/lint.sh [--quick | FILE.cpp...]
 #
-# With files, clang-tidy looks at only those, and the others of their batches.
+# --quick leaves out clang-tidy. With files, clang-tidy looks at only those, and the others of their batches.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
@@ -54,5 +54,5 @@ check ruff check --quiet .
 check ruff format --quiet --diff .
 check mypy --no-error-summary
 check scripts/batch_names.py src tests
-check tidy "${host_code[@]}"
+[[ ${1:-} == --quick ]] || check tidy "${host_code[@]}"
 ((${#failed[@]} == 0)) || { echo "lint: failed: ${failed[*]}" >&2; exit 1; }

@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Installs what is missing, saying what, and builds build/fmha-bench.
 #
-#   scripts/setup.sh [--tests] [--cudnn]
+#   scripts/setup.sh [--tests] [--long] [--cudnn]
 #
 # --tests  also installs the tests' Python packages, and builds the tests
+# --long   as --tests, and also installs the long tier's packages, which take several GB
 # --cudnn  also fetches cuDNN (about 400 MB) if this machine has none
 #
-# System packages come from apt; everything else goes into .deps/. FMHA_BUILD_DIR moves the build.
+# System packages come from apt; everything else goes into .deps/. FMHA_BUILD_DIR moves the build, and
+# FMHA_PRESET=NAME builds another preset of CMakePresets.json, in build-NAME/.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
@@ -14,12 +16,14 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib/common.sh"
 source "$root/scripts/lib/nvidia.sh"
 
 with_tests=OFF
+with_long=false
 with_cudnn=false
 for argument in "$@"; do
   case $argument in
     --tests) with_tests=ON ;;
+    --long) with_tests=ON with_long=true ;;
     --cudnn) with_cudnn=true ;;
-    *) die "unknown argument '$argument'; usage: scripts/setup.sh [--tests] [--cudnn]" ;;
+    *) die "unknown argument '$argument'; usage: scripts/setup.sh [--tests] [--long] [--cudnn]" ;;
   esac
 done
 
@@ -39,18 +43,19 @@ install_system_packages() {
   [[ -d /usr/share/javascript/chart.js || -x $build/fmha-bench ]] || install_optional libjs-chart.js "HTML reports will have no charts"
 }
 
-install_test_tools() {
-  local requirements=$root/tests/requirements.txt stamp=$venv/requirements.txt
+# install_requirements FILE: one of tests/, unless it is installed already.
+install_requirements() {
+  local requirements=$root/tests/$1 stamp=$venv/$1
   cmp -s "$requirements" "$stamp" && return
   make_venv
-  say "installing the tests' Python packages into $venv"
+  say "installing the Python packages of tests/$1 into $venv"
   "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
   cp "$requirements" "$stamp"
 }
 
 build() {
   local options=(-DFMHA_DEPS_DIR="$deps" -DFMHA_CUDA_INCLUDE_DIR="$cuda_root/include")
-  [[ -f $build/CMakeCache.txt ]] || options+=(-G Ninja -DFMHA_BUILD_TESTS="$with_tests")
+  [[ -f $build/CMakeCache.txt ]] || options+=(--preset "$preset" -DFMHA_BUILD_TESTS="$with_tests")
   [[ $with_tests == ON ]] && options+=(-DFMHA_BUILD_TESTS=ON -DFMHA_TEST_PYTHON="$venv/bin/python")
   [[ -n ${FMHA_WERROR:-} ]] && options+=(-DFMHA_WERROR="$FMHA_WERROR")
   [[ -x $build/fmha-bench ]] || say "building in $build, which takes a few minutes"
@@ -64,5 +69,6 @@ install_system_packages
 find_or_fetch_cuda
 [[ $with_cudnn == true ]] && fetch_cudnn
 fetch_cudnn_frontend
-[[ $with_tests == ON ]] && install_test_tools
+[[ $with_tests == ON ]] && install_requirements requirements.txt
+[[ $with_long == true ]] && install_requirements requirements-long.txt
 build

@@ -1,5 +1,12 @@
+import os
+
 import pytest
 from support.program import Program
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and "FMHA_SLOW_TESTS" not in os.environ:
+        pytest.skip("in the long tier: run scripts/test.sh --all")
 
 
 @pytest.fixture

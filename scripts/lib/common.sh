@@ -2,7 +2,9 @@
 # Paths and helpers that the set-up, run, lint and test scripts share.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+preset=${FMHA_PRESET:-default}
 build=$(realpath -m "${FMHA_BUILD_DIR:-$root/build}")
+[[ $preset == default ]] || build=$root/build-$preset
 deps=$root/.deps
 venv=$deps/venv
 wanted=()

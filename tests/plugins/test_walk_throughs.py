@@ -1,6 +1,5 @@
 """Runs each page's walk-through as it is printed, from an installed copy."""
 
-import importlib.util
 import os
 import re
 import shutil
@@ -13,10 +12,6 @@ from support.program import BUILD, Program
 
 # A paragraph, and the block of code after it.
 BLOCK = re.compile(r"(?P<before>.*?)```(?P<language>\w+)\n(?P<code>.*?)```", re.DOTALL)
-
-
-def needs_module(name):
-    return pytest.mark.skipif(importlib.util.find_spec(name) is None, reason=f"{name} is not installed")
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +33,7 @@ def new_user(bench, prefix, monkeypatch):
         "kernel-manifests",
         "triton",
         pytest.param("libraries", marks=pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not on PATH")),
-        pytest.param("python", marks=needs_module("torch")),
+        pytest.param("python", marks=pytest.mark.long),
     ],
 )
 def test_walk_through(prefix, new_user, page):
@@ -56,7 +51,7 @@ def test_walk_through(prefix, new_user, page):
             Path(re.search(r"Save this as `(.+)`", block["before"])[1]).write_text(block["code"])
 
 
-@needs_module("cutlass")
+@pytest.mark.long
 def test_the_cute_template_passes_on_the_simulator(new_user):
     Program("fmha-bench")("new", ".", "--template", "cute")
     Program("python3")("mine.py")

@@ -1,6 +1,5 @@
 """Ordinary CUDA programs run on the simulator through `fmha-bench exec`."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -110,7 +109,7 @@ def test_what_cannot_run_is_bad_input(bench):
 
 
 @needs_nvcc
-@pytest.mark.skipif("FMHA_SLOW_TESTS" not in os.environ, reason="each takes a minute to compile: set FMHA_SLOW_TESTS=1")
+@pytest.mark.long
 @pytest.mark.parametrize(("arch", "pair"), [(100, 0), (100, 1), (90, 0)])
 def test_a_cutlass_gemm_is_right_and_clean(bench, tmp_path, arch, pair):
     flags = [
