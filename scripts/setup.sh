@@ -33,6 +33,7 @@ install_system_packages() {
   want_command ninja ninja-build
   want_header CLI/CLI.hpp libcli11-dev
   want_header fmt/core.h libfmt-dev
+  want_header rapidjson/encodedstream.h rapidjson-dev
   want_header nlohmann/json.hpp nlohmann-json3-dev
   if [[ $with_tests == ON ]]; then
     want_header gtest/gtest.h libgtest-dev

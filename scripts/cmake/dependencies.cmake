@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
+find_path(FMHA_RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
 
 # Only the CUDA headers are needed to build: the driver, NVRTC, NVML and cuDNN are loaded at run time.
 set(FMHA_DEPS_DIR "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "Where the set-up script unpacked NVIDIA's packages")

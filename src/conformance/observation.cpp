@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 
+#include "core/digest.hpp"
 #include "core/text.hpp"
 #include "device/binding.hpp"
 #include "device/compile/compiler.hpp"
@@ -32,8 +33,7 @@ Words summary_of(const Observation& observation) {
     for (size_t i = 0; i < Tolerance::kValues; ++i) words.push_back(word_at(observation, i * tolerance->stride_bytes));
     return words;
   }
-  uint64_t digest = 0xcbf2'9ce4'8422'2325;
-  for (const std::byte byte : observation.bytes) digest = (digest ^ static_cast<uint8_t>(byte)) * 0x100'0000'01b3;
+  const uint64_t digest = Digest64().add(observation.bytes).value();
   return {static_cast<uint32_t>(digest >> 32), static_cast<uint32_t>(digest)};
 }
 

@@ -7,18 +7,17 @@
 namespace fmha::conformance {
 
 std::span<const Suite> suites() {
-  constexpr int kNewest = 1000;
   static constexpr auto kSuites = std::to_array<Suite>({
-      {"integer", 90, kNewest, integer_experiments},
-      {"float", 90, kNewest, float_experiments},
-      {"conversion", 90, kNewest, conversion_experiments},
-      {"approximate", 90, kNewest, approximate_experiments},
-      {"warp", 90, kNewest, warp_experiments},
-      {"async", 90, kNewest, async_experiments},
-      {"mma", 90, kNewest, mma_experiments},
-      {"wgmma", 90, 90, wgmma_experiments},
-      {"tma", 90, kNewest, tma_experiments},
-      {"tma-odd-boxes", 90, kNewest, odd_box_experiments},
+      {"integer", &ArchSpec::has_sm90_ptx, integer_experiments},
+      {"float", &ArchSpec::has_sm90_ptx, float_experiments},
+      {"conversion", &ArchSpec::has_sm90_ptx, conversion_experiments},
+      {"approximate", &ArchSpec::has_sm90_ptx, approximate_experiments},
+      {"warp", &ArchSpec::has_sm90_ptx, warp_experiments},
+      {"async", &ArchSpec::has_sm90_ptx, async_experiments},
+      {"mma", &ArchSpec::has_sm90_ptx, mma_experiments},
+      {"wgmma", &ArchSpec::has_wgmma, wgmma_experiments},
+      {"tma", &ArchSpec::has_tma, tma_experiments},
+      {"tma-odd-boxes", &ArchSpec::has_tma, odd_box_experiments},
   });
   return kSuites;
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "device/arch.hpp"
 #include "device/plan.hpp"
 
 /// Small kernels that show what instructions do, so that the simulator can be held to a card.
@@ -39,11 +40,10 @@ struct Experiment {
 /// The experiments on one family of instructions.
 struct Suite {
   std::string_view name;
-  int first_arch;
-  int last_arch;
+  ArchFeature needs;
   std::vector<Experiment> (*experiments)();
 
-  bool runs_on(int arch) const { return arch >= first_arch && arch <= last_arch; }
+  bool runs_on(int arch) const { return arch_spec(arch).*needs; }
 };
 
 std::span<const Suite> suites();

@@ -6,43 +6,10 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "core/unicode.hpp"
 
 namespace fmha {
 namespace {
-
-void append_utf8(std::string& text, char32_t code) {
-  const int tail_bytes = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  const unsigned lead_marker = tail_bytes == 0 ? 0 : 0xff80U >> tail_bytes;
-  text += static_cast<char>(lead_marker | code >> 6 * tail_bytes);
-  for (int i = tail_bytes - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + !big_endian]) << 8 |
-           static_cast<unsigned char>(bytes[at + big_endian]);
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (const bool starts_pair = code >> 10 == 0xd800 >> 10; starts_pair && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-std::string to_utf8(std::string_view bytes) {
-  // JSON starts with an ASCII character, so UTF-16 shows by a zero byte even with no byte-order mark.
-  const bool big_endian = bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0);
-  const bool little_endian = bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[1] == 0);
-  std::string text = big_endian || little_endian ? from_utf16(bytes, big_endian) : std::string(bytes);
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  while (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return text;
-}
 
 /// One pass that blanks what JSON forbids.
 class Cleaner {

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cctype>
 #include <numeric>
+
+#include "core/unicode.hpp"
 
 namespace fmha {
 namespace {
@@ -26,20 +26,9 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return cost[a.size()][b.size()];
 }
 
-/// The bytes of the character that `text` starts with, or 0 if it is a control character or malformed UTF-8.
-size_t printable_bytes(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= ' ' && lead != 0x7f;
-  const auto bytes = static_cast<size_t>(std::countl_one(lead));
-  if (bytes < 2 || bytes > 4 || bytes > text.size()) return 0;
-  char32_t code = lead & (0x7fU >> bytes);
-  for (const char next : text.substr(1, bytes - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr std::array<char32_t, 3> kSmallestCode{0xa0, 0x800, 0x10000};  // below: overlong, or a C1 control
-  const bool is_character = code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) && code != 0xfffe && code != 0xffff;
-  return code >= kSmallestCode.at(bytes - 2) && is_character ? bytes : 0;
+/// Not a control character, nor one of the two that XML forbids.
+bool is_printable(char32_t code) {
+  return code >= ' ' && (code < 0x7f || code >= 0xa0) && code != 0xfffe && code != 0xffff;
 }
 
 }  // namespace
@@ -120,12 +109,13 @@ std::string shell_quote(std::string_view word) {
 std::string printable(std::string_view text) {
   std::string clean;
   while (!text.empty()) {
-    const size_t bytes = printable_bytes(text);
-    if (bytes > 0)
-      clean += text.substr(0, bytes);
+    const std::optional<Character> next = first_character(text);
+    const bool is_kept = next && is_printable(next->code);
+    if (is_kept)
+      clean += text.substr(0, next->bytes);
     else
       clean += trim(text.substr(0, 1)).empty() ? ' ' : '?';
-    text.remove_prefix(std::max<size_t>(bytes, 1));
+    text.remove_prefix(is_kept ? next->bytes : 1);
   }
   return clean;
 }

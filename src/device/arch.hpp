@@ -1,8 +1,54 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
 namespace fmha {
 
-/// A compute capability times ten, as in DeviceSpec.
+/// The card that the simulator plays for an architecture. Rates are the vendor's peaks.
+struct CardSpec {
+  std::string_view name;
+  int sm_count;
+  int64_t l2_bytes;
+  double clock_ghz;
+  double memory_gbps;
+  int mma_flops_per_clock;           ///< of one SM, on 16-bit operands
+  int ex2_per_clock = 16;            ///< of one SM
+  int shared_bytes_per_clock = 128;  ///< of one SM
+};
+
+/// What a GPU architecture has.
+struct ArchSpec {
+  int number = 0;                    ///< the compute capability times ten: 90, 100
+  int64_t shared_bytes_per_cta = 0;  ///< the most that a kernel can opt in to
+  bool has_specific_target = false;  ///< some instructions need a target such as sm_90a
+  bool has_sm90_ptx = false;         ///< what sm_90 added for good: stmatrix, elect, setmaxnreg, mbarrier.try_wait, ...
+  bool has_clusters = false;
+  bool has_tma = false;
+  bool has_wgmma = false;
+  bool has_tensor_memory = false;   ///< and the tcgen05 instructions
+  bool has_launch_control = false;  ///< clusterlaunchcontrol
+  std::optional<CardSpec> card;     ///< only where there is a simulator
+
+  /// What follows "sm_" or "compute_" in a compiler's options: "80", "90a".
+  std::string target() const;
+};
+
+/// One of the `has_` fields, for tables that say what a row needs.
+using ArchFeature = bool ArchSpec::*;
+
+/// An architecture that the table lacks is taken to have what the one before it has.
+ArchSpec arch_spec(int number);
+
+/// The architectures that have a `card`, oldest first.
+std::vector<ArchSpec> simulated_archs();
+
+/// Throws InputError for an architecture that has no simulator.
+CardSpec simulated_card(int number);
+
 constexpr int kFirstArchWithClusters = 90;
 
 }  // namespace fmha

@@ -9,22 +9,44 @@
 
 #include "core/counters.hpp"
 #include "core/finding.hpp"
+#include "device/arch.hpp"
 #include "device/plan.hpp"
 
 namespace fmha {
 
 using DeviceAddress = uint64_t;
 
+/// What a kind of device can do. Callers ask this, and not which kind it is.
+struct Capabilities {
+  bool measures_time = false;
+  bool counts_work = false;           ///< exact counters in each `Outcome`, and a trace
+  bool has_seeded_schedules = false;  ///< `Device::set_schedule` changes the order in which warps run
+  bool checks_bounds = false;         ///< of every buffer, so they need no guard zones
+  bool survives_faults = false;       ///< its errors are not sticky: after a fault, memory can be read and kernels run
+  bool runs_cubins = false;
+  bool uses_host_memory = false;  ///< its buffers count against the host's memory, and GPU libraries cannot use them
+};
+
 /// What a planner may know of a device.
 struct DeviceSpec {
-  std::string id;    ///< "cuda:0", "sim:sm90"
-  std::string name;  ///< "NVIDIA H100 80GB HBM3"
-  bool simulated = false;
-  int arch = 0;  ///< the compute capability times ten: 90, 100
+  std::string id;          ///< "cuda:0", "sim:sm90"
+  std::string name;        ///< "NVIDIA H100 80GB HBM3"
+  bool simulated = false;  ///< for reports; code asks `capabilities`
+  int arch = 0;            ///< the compute capability times ten: 90, 100
   int sm_count = 0;
   int64_t shared_bytes_per_block = 0;
   int64_t l2_bytes = 0;
   int64_t memory_bytes = 0;
+
+  ArchSpec architecture() const { return arch_spec(arch); }
+  Capabilities capabilities() const {
+    if (!simulated) return {.measures_time = true, .runs_cubins = true};
+    return {.counts_work = true,
+            .has_seeded_schedules = true,
+            .checks_bounds = true,
+            .survives_faults = true,
+            .uses_host_memory = true};
+  }
 };
 
 struct CompiledKernel {

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "core/text.hpp"
-#include "device/arch.hpp"
 #include "gpu/driver.hpp"
 #include "gpu/nvml.hpp"
 
@@ -221,7 +220,7 @@ class DriverGpu final : public Gpu {
     check_cuda(api_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                        static_cast<int>(spec_.shared_bytes_per_block) - static_bytes),
                "allow large shared memory");
-    if (spec_.arch >= kFirstArchWithClusters)
+    if (spec_.architecture().has_clusters)
       check_cuda(api_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
                  "allow large clusters");
   }

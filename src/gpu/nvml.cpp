@@ -7,7 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/shared_library.hpp"
-#include "gpu/median.hpp"
+#include "core/statistics.hpp"
 
 namespace fmha {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "core/math.hpp"
-#include "gpu/median.hpp"
+#include "core/statistics.hpp"
 #include "gpu/nvml.hpp"
 #include "gpu/stopwatch.hpp"
 

@@ -131,7 +131,7 @@ LaunchShape checked_shape(const Program& program, LaunchShape shape, const Devic
   require_within("block", shape.block, kLargestBlock,
                  program.max_threads > 0 ? std::min(program.max_threads, kMostThreads) : kMostThreads);
   require_within("cluster", shape.cluster, {kLargestCluster, kLargestCluster, kLargestCluster},
-                 device.arch >= 90 ? kLargestCluster : 1);
+                 device.architecture().has_clusters ? kLargestCluster : 1);
   for (size_t axis = 0; axis < shape.grid.size(); ++axis)
     if (shape.grid[axis] % shape.cluster[axis] != 0)
       throw InputError("a grid of {} is not made of whole clusters of {}", text_of(shape.grid), text_of(shape.cluster));

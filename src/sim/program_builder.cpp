@@ -21,7 +21,7 @@ constexpr uint64_t kMostGlobalBytes = uint64_t{1} << 30;
 class Builder {
  public:
   Builder(const ptx::Module& module, const GlobalAddresses& globals, int arch)
-      : module_(module), arch_(arch), storage_(program_, globals) {}
+      : module_(module), arch_(arch_spec(arch)), storage_(program_, globals) {}
 
   Program build(const ptx::Function& kernel) && {
     Frame frame(module_, kernel, storage_);
@@ -79,7 +79,7 @@ class Builder {
       return emit_call(statement, decoder);
     }
     if (form == nullptr) throw Refusal("it is not modelled");
-    if (arch_ < form->first_arch || arch_ > form->last_arch) throw Refusal("sm_{} does not have it", arch_);
+    if (form->needs != nullptr && !(arch_.*form->needs)) throw Refusal("sm_{} does not have it", arch_.number);
     form->decode(decoder);
     decoder.require_all_taken();
   }
@@ -125,7 +125,7 @@ class Builder {
   }
 
   const ptx::Module& module_;
-  int arch_;
+  ArchSpec arch_;
   Program program_;
   Storage storage_;
   std::vector<const ptx::Function*> call_stack_;

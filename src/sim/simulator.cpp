@@ -9,9 +9,9 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "sim/machine/tensor_map.hpp"
-#include "sim/models.hpp"
 #include "sim/program_builder.hpp"
 #include "sim/ptx/parser.hpp"
+#include "sim/roofline.hpp"
 #include "sim/simulated_device.hpp"
 
 namespace fmha {
@@ -78,7 +78,7 @@ Outcome SimulatedDevice::finish() {
     write_file_atomically(options_.trace_path, log.trace.json());
   log.outcome.counters = log.tally.counters();
   log.outcome.counters["model_floor_ns"] =
-      std::llround(model_of(spec_.arch).roofline_floor_ns(log.tally, log.footprint_bytes));
+      std::llround(roofline_floor_ns(simulated_card(spec_.arch), log.tally, log.footprint_bytes));
   return std::move(log.outcome);
 }
 
@@ -87,14 +87,14 @@ Outcome SimulatedDevice::finish() {
 void print_to_standard_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 DeviceSpec simulator_spec(int arch) {
-  const sim::Model& model = sim::model_of(arch);
+  const CardSpec card = simulated_card(arch);
   return {.id = fmt::format("sim:sm{}", arch),
-          .name = fmt::format("simulated {}", model.card),
+          .name = fmt::format("simulated {}", card.name),
           .simulated = true,
           .arch = arch,
-          .sm_count = model.sm_count,
-          .shared_bytes_per_block = model.shared_bytes_per_block,
-          .l2_bytes = model.l2_bytes,
+          .sm_count = card.sm_count,
+          .shared_bytes_per_block = arch_spec(arch).shared_bytes_per_cta,
+          .l2_bytes = card.l2_bytes,
           .memory_bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGE_SIZE) / 2};  // the host keeps copies
 }
 

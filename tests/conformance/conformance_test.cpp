@@ -16,8 +16,10 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
+constexpr int kRecordedArch = 90;
+
 std::vector<Observation> simulate(const Suite& suite, uint64_t seed = 0) {
-  const std::unique_ptr<Device> device = make_simulator({.arch = suite.first_arch, .schedule_seed = seed});
+  const std::unique_ptr<Device> device = make_simulator({.arch = kRecordedArch, .schedule_seed = seed});
   std::vector<Observation> observations;
   for (const Experiment& experiment : suite.experiments()) {
     const Outcome outcome = observe(experiment, *device, observations);

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace fmha {
 namespace {
@@ -25,6 +26,19 @@ TEST(PlainJson, DecodesByteOrderMarksAndUtf16) {
   EXPECT_EQ(plain_json("\xff\xfe\"\0\xe9\0\x3d\xd8\x00\xde\"\0"s, "f"), "\"é😀\"");
   EXPECT_EQ(plain_json("\0{\0}"s, "f"), "{}");
 }
+
+TEST(PlainJson, DecodesUtf16InEitherOrderWithOrWithoutAMark) {
+  for (const std::u16string mark : {u"", u"\ufeff"})
+    for (const std::u16string start : {u"", u"\r\n", u"// 注\n", u"# 注\n"})
+      for (const int high_byte : {0, 1}) {
+        std::string bytes;
+        for (const char16_t unit : mark + start + u"{\"注\": \"é😀\"}")
+          for (const int byte : {0, 1}) bytes += static_cast<char>(byte == high_byte ? unit >> 8 : unit);
+        EXPECT_EQ(trim(plain_json(bytes, "f")), R"({"注": "é😀"})");
+      }
+}
+
+TEST(PlainJson, ACommentMayBeInAnyEncoding) { EXPECT_EQ(trim(plain_json("// caf\xe9\n[1]", "f")), "[1]"); }
 
 TEST(PlainJson, RefusesAKeyTwiceInOneObjectOnly) {
   EXPECT_NO_THROW(plain_json(R"({"a": {"a": 1}, "b": [{"a": 1}, {"a": 2}]})", "f"));

@@ -17,18 +17,6 @@ std::string checksum(const CompiledKernel& kernel) {
 
 }  // namespace
 
-// FNV-1a, 128 bits. The length goes first, so that no two lists run together.
-Digest& Digest::add(std::string_view text) {
-  constexpr __uint128_t kPrime = __uint128_t{1} << 88 | 0x13b;
-  state_ = (state_ ^ text.size()) * kPrime;
-  for (const unsigned char byte : text) state_ = (state_ ^ byte) * kPrime;
-  return *this;
-}
-
-std::string Digest::hex() const {
-  return fmt::format("{:016x}{:016x}", static_cast<uint64_t>(state_ >> 64), static_cast<uint64_t>(state_));
-}
-
 std::optional<DiskCache> DiskCache::of_user() {
   if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache && *cache == '/')
     return DiskCache(std::filesystem::path(cache) / "fmha-bench");

@@ -6,19 +6,10 @@
 #include <string_view>
 #include <utility>
 
+#include "core/digest.hpp"
 #include "device/device.hpp"
 
 namespace fmha {
-
-/// A digest of a list of texts, good against accidents and not against an adversary.
-class Digest {
- public:
-  Digest& add(std::string_view text);
-  std::string hex() const;
-
- private:
-  __uint128_t state_ = __uint128_t{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
-};
 
 /// Compiled kernels by key. It only saves time: a damaged entry is a miss.
 class DiskCache {

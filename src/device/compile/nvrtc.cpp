@@ -89,9 +89,8 @@ std::string nvrtc_identity() {
 }
 
 std::vector<std::string> nvrtc_options(const KernelSource& source, int arch) {
-  constexpr int kFirstArchWithOwnFeatures = 90;
   std::vector<std::string> options{
-      fmt::format("--gpu-architecture=sm_{}{}", arch, arch >= kFirstArchWithOwnFeatures ? "a" : ""),
+      "--gpu-architecture=sm_" + arch_spec(arch).target(),
       "--std=c++20",
       "--device-as-default-execution-space",
       "--generate-line-info",

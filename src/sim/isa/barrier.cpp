@@ -91,12 +91,13 @@ constexpr auto kForms = std::to_array<Form>({
     {"bar", decode_block_barrier},
     {"barrier", decode_block_barrier},
     {"bar.warp.sync", decode_warp_barrier},
-    {"barrier.cluster.arrive", decode_cluster_arrive, 90},
-    {"barrier.cluster.wait", decode_cluster_wait, 90},
+    {"barrier.cluster.arrive", decode_cluster_arrive, &ArchSpec::has_clusters},
+    {"barrier.cluster.wait", decode_cluster_wait, &ArchSpec::has_clusters},
     {"fence", decode_fence},
     {"membar", decode_fence},
-    {"fence.proxy.async", decode_proxy_fence, 90},
-    {"fence.proxy.async::generic", [](Decoder& d) { d.emit_nothing(), decode_proxy_fence(d); }, 90},
+    {"fence.proxy.async", decode_proxy_fence, &ArchSpec::has_sm90_ptx},
+    {"fence.proxy.async::generic", [](Decoder& d) { d.emit_nothing(), decode_proxy_fence(d); },
+     &ArchSpec::has_sm90_ptx},
 });
 
 }  // namespace

@@ -126,9 +126,9 @@ void decode_bulk_copy(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"cp.async.bulk", decode_bulk_copy<false>, 90},
-    {"cp.reduce.async.bulk", decode_bulk_copy<true>, 90},
-    {"cp.async.bulk.prefetch", [](Decoder& d) { d.emit_nothing(); }, 90},
+    {"cp.async.bulk", decode_bulk_copy<false>, &ArchSpec::has_tma},
+    {"cp.reduce.async.bulk", decode_bulk_copy<true>, &ArchSpec::has_tma},
+    {"cp.async.bulk.prefetch", [](Decoder& d) { d.emit_nothing(); }, &ArchSpec::has_tma},
 });
 
 }  // namespace

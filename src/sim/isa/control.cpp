@@ -117,10 +117,10 @@ constexpr auto kForms = std::to_array<Form>({
     {"exit", decode_exit},
     {"trap", decode_trap},
     {"brkpt", decode_trap},
-    {"setmaxnreg", decode_setmaxnreg, 90},
+    {"setmaxnreg", decode_setmaxnreg, &ArchSpec::has_sm90_ptx},
     {"pmevent", decode_pmevent},
     {"nanosleep", decode_hint},
-    {"griddepcontrol", decode_hint, 90},  // launches never overlap here
+    {"griddepcontrol", decode_hint, &ArchSpec::has_sm90_ptx},  // launches never overlap here
     {"prefetch", decode_hint},
     {"prefetchu", decode_hint},
     {"applypriority", decode_hint},

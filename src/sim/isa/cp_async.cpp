@@ -125,8 +125,8 @@ constexpr auto kForms = std::to_array<Form>({
     {"cp.async.commit_group", decode_commit<&Warp::async_copies>},
     {"cp.async.wait_group", decode_wait_group<&Warp::async_copies>},
     {"cp.async.wait_all", decode_wait_all},
-    {"cp.async.bulk.commit_group", decode_commit<&Warp::bulk_stores>, 90},
-    {"cp.async.bulk.wait_group", decode_wait_group<&Warp::bulk_stores>, 90},
+    {"cp.async.bulk.commit_group", decode_commit<&Warp::bulk_stores>, &ArchSpec::has_tma},
+    {"cp.async.bulk.wait_group", decode_wait_group<&Warp::bulk_stores>, &ArchSpec::has_tma},
 });
 
 }  // namespace

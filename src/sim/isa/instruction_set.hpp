@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include "device/arch.hpp"
 #include "sim/decode/decoder.hpp"
 
 namespace fmha::sim {
@@ -11,8 +12,7 @@ namespace fmha::sim {
 struct Form {
   std::string_view name;
   void (*decode)(Decoder&);
-  int first_arch = 0;
-  int last_arch = 1000;
+  ArchFeature needs = nullptr;
 };
 
 /// Null if no family knows the statement.

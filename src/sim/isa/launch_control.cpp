@@ -50,8 +50,8 @@ void decode_query_cancel(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"clusterlaunchcontrol.try_cancel", decode_try_cancel, 100},
-    {"clusterlaunchcontrol.query_cancel", decode_query_cancel, 100},
+    {"clusterlaunchcontrol.try_cancel", decode_try_cancel, &ArchSpec::has_launch_control},
+    {"clusterlaunchcontrol.query_cancel", decode_query_cancel, &ArchSpec::has_launch_control},
 });
 
 }  // namespace

@@ -146,7 +146,7 @@ constexpr auto kForms = std::to_array<Form>({
     {"ld", decode_ld},
     {"ldu", decode_ld},
     {"st", decode_st},
-    {"st.async", decode_st_async, 90},
+    {"st.async", decode_st_async, &ArchSpec::has_clusters},
 });
 
 }  // namespace

@@ -137,7 +137,7 @@ void decode_movmatrix(Decoder& decoder) {
 
 constexpr auto kForms = std::to_array<Form>({
     {"ldmatrix", decode_ldmatrix},
-    {"stmatrix", decode_stmatrix, 90},
+    {"stmatrix", decode_stmatrix, &ArchSpec::has_sm90_ptx},
     {"movmatrix", decode_movmatrix},
 });
 

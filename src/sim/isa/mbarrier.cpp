@@ -136,10 +136,10 @@ constexpr auto kForms = std::to_array<Form>({
     {"mbarrier.inval", decode_inval},
     {"mbarrier.arrive", decode_arrive<false>},
     {"mbarrier.arrive_drop", decode_arrive<true>},
-    {"mbarrier.expect_tx", decode_tx<false>, 90},
-    {"mbarrier.complete_tx", decode_tx<true>, 90},
+    {"mbarrier.expect_tx", decode_tx<false>, &ArchSpec::has_sm90_ptx},
+    {"mbarrier.complete_tx", decode_tx<true>, &ArchSpec::has_sm90_ptx},
     {"mbarrier.test_wait", decode_wait<true>},
-    {"mbarrier.try_wait", decode_wait<false>, 90},
+    {"mbarrier.try_wait", decode_wait<false>, &ArchSpec::has_sm90_ptx},
 });
 
 }  // namespace

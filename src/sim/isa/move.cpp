@@ -155,8 +155,8 @@ constexpr auto kForms = std::to_array<Form>({
     {"mov", decode_mov},
     {"cvta", decode_cvta},
     {"isspacep", decode_isspacep},
-    {"mapa", decode_mapa, 90},
-    {"getctarank", decode_getctarank, 90},
+    {"mapa", decode_mapa, &ArchSpec::has_clusters},
+    {"getctarank", decode_getctarank, &ArchSpec::has_clusters},
     {"createpolicy", decode_createpolicy},
 });
 

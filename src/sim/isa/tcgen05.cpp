@@ -108,7 +108,7 @@ void decode_fence(Decoder& decoder) {
 }
 
 constexpr Form form(std::string_view name, void (*decode)(Decoder&)) {
-  return {name, decode, kFirstTcgen05Arch, kLastTcgen05Arch};
+  return {name, decode, &ArchSpec::has_tensor_memory};
 }
 
 constexpr auto kForms = std::to_array<Form>({

@@ -7,8 +7,6 @@
 namespace fmha::sim {
 
 /// The architectures that have tensor memory.
-inline constexpr int kFirstTcgen05Arch = 100;
-inline constexpr int kLastTcgen05Arch = 110;
 
 /// `.cta_group::1` or `::2`
 int take_cta_group(Decoder& decoder);

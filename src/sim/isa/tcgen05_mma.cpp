@@ -176,7 +176,7 @@ void decode_mma(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-constexpr auto kForms = std::to_array<Form>({{"tcgen05.mma", decode_mma, kFirstTcgen05Arch, kLastTcgen05Arch}});
+constexpr auto kForms = std::to_array<Form>({{"tcgen05.mma", decode_mma, &ArchSpec::has_tensor_memory}});
 
 }  // namespace
 

@@ -227,9 +227,9 @@ void decode_cp(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"tcgen05.ld", decode_ld, kFirstTcgen05Arch, kLastTcgen05Arch},
-    {"tcgen05.st", decode_st, kFirstTcgen05Arch, kLastTcgen05Arch},
-    {"tcgen05.cp", decode_cp, kFirstTcgen05Arch, kLastTcgen05Arch},
+    {"tcgen05.ld", decode_ld, &ArchSpec::has_tensor_memory},
+    {"tcgen05.st", decode_st, &ArchSpec::has_tensor_memory},
+    {"tcgen05.cp", decode_cp, &ArchSpec::has_tensor_memory},
 });
 
 }  // namespace

@@ -176,8 +176,8 @@ void decode_tensor_copy(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"cp.async.bulk.tensor", decode_tensor_copy<false>, 90},
-    {"cp.reduce.async.bulk.tensor", decode_tensor_copy<true>, 90},
+    {"cp.async.bulk.tensor", decode_tensor_copy<false>, &ArchSpec::has_tma},
+    {"cp.reduce.async.bulk.tensor", decode_tensor_copy<true>, &ArchSpec::has_tma},
 });
 
 }  // namespace

@@ -72,8 +72,8 @@ void decode_publish(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"tensormap.replace", decode_replace, 90},
-    {"tensormap.cp_fenceproxy", decode_publish, 90},
+    {"tensormap.replace", decode_replace, &ArchSpec::has_tma},
+    {"tensormap.cp_fenceproxy", decode_publish, &ArchSpec::has_tma},
 });
 
 }  // namespace

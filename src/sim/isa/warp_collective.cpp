@@ -186,7 +186,7 @@ constexpr auto kForms = std::to_array<Form>({
     {"match.any.sync", decode_match_any},
     {"match.all.sync", decode_match_all},
     {"redux.sync", decode_redux},
-    {"elect.sync", decode_elect, 90},
+    {"elect.sync", decode_elect, &ArchSpec::has_sm90_ptx},
     {"activemask", decode_activemask},
 });
 

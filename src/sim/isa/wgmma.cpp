@@ -154,10 +154,10 @@ void decode_wait(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"wgmma.mma_async", decode_mma_async, 90, 90},
-    {"wgmma.fence", decode_fence, 90, 90},
-    {"wgmma.commit_group", decode_commit, 90, 90},
-    {"wgmma.wait_group", decode_wait, 90, 90},
+    {"wgmma.mma_async", decode_mma_async, &ArchSpec::has_wgmma},
+    {"wgmma.fence", decode_fence, &ArchSpec::has_wgmma},
+    {"wgmma.commit_group", decode_commit, &ArchSpec::has_wgmma},
+    {"wgmma.wait_group", decode_wait, &ArchSpec::has_wgmma},
 });
 
 }  // namespace

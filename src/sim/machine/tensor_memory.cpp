@@ -44,8 +44,8 @@ void TensorMemory::Column::set_taint(uint32_t quarter, LaneMask which, Taint tai
 TensorMemory::TensorMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena)
     : log_(log),
       fills_from_top_(grid.options.schedule_seed % 2 != 0),
-      shadow_(grid.options.check_hazards && grid.device.arch >= 100 ? kShadowCells : 0, log, namer_for(grid.options),
-              arena),
+      shadow_(grid.options.check_hazards && grid.device.architecture().has_tensor_memory ? kShadowCells : 0, log,
+              namer_for(grid.options), arena),
       columns_(arena) {}
 
 bool TensorMemory::is_free(uint32_t first, uint32_t columns) const {

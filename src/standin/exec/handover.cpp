@@ -10,8 +10,8 @@ namespace {
 constexpr std::string_view kPrefix = "FMHA_EXEC_";
 
 template <class T>
-std::string entry(std::string_view name, const T& value) {
-  return fmt::format("{}{}={}", kPrefix, name, value);
+std::pair<const std::string, std::string> entry(std::string_view name, const T& value) {
+  return {fmt::format("{}{}", kPrefix, name), fmt::format("{}", value)};
 }
 
 std::string value_of(std::string_view name) {
@@ -23,7 +23,7 @@ std::string value_of(std::string_view name) {
 
 }  // namespace
 
-std::vector<std::string> Handover::to_environment() const {
+std::map<std::string, std::string> Handover::to_environment() const {
   return {entry("ARCH", simulator.arch),
           entry("SEED", simulator.schedule_seed),
           entry("STEP_LIMIT", simulator.step_limit),

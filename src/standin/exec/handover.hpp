@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <string>
-#include <vector>
 
 #include "sim/simulator.hpp"
 
@@ -16,8 +16,7 @@ struct Handover {
   SimOptions simulator;
   std::string results_path;
 
-  /// "NAME=value"
-  std::vector<std::string> to_environment() const;
+  std::map<std::string, std::string> to_environment() const;
   /// Throws EnvironmentError in a program that `exec` did not start.
   static Handover from_environment();
 };

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "sim/machine/address_map.hpp"
-#include "sim/models.hpp"
 #include "standin/runtime/runtime.hpp"
 
 using namespace fmha;
@@ -59,7 +58,7 @@ cudaDeviceProp properties_of(const DeviceSpec& spec) {
   card.maxGridSize[0] = std::numeric_limits<int>::max();
   card.maxGridSize[1] = card.maxGridSize[2] = 65535;
   card.unifiedAddressing = card.managedMemory = 1;
-  card.clusterLaunch = spec.arch >= 90 ? 1 : 0;
+  card.clusterLaunch = spec.architecture().has_clusters ? 1 : 0;
   return card;
 }
 
@@ -81,7 +80,7 @@ int attribute_of(const DeviceSpec& spec, cudaDeviceAttr attribute) {
     case cudaDevAttrMaxGridDimY:
     case cudaDevAttrMaxGridDimZ: return card.maxGridSize[1];
     case cudaDevAttrClusterLaunch: return card.clusterLaunch;
-    case cudaDevAttrClockRate: return static_cast<int>(sim::model_of(spec.arch).clock_ghz * 1e6);
+    case cudaDevAttrClockRate: return static_cast<int>(simulated_card(spec.arch).clock_ghz * 1e6);
     default:
       throw ApiError(cudaErrorInvalidValue, "the simulator has no device attribute {}", static_cast<int>(attribute));
   }

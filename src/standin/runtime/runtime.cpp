@@ -10,7 +10,6 @@
 #include "core/text.hpp"
 #include "results/json.hpp"
 #include "results/outcome.hpp"
-#include "sim/models.hpp"
 #include "sim/ptx/names.hpp"
 
 namespace fmha::cudart {
@@ -20,9 +19,9 @@ int arch_for(const std::deque<Binary>& binaries) {
   int newest = 0;
   for (const Binary& binary : binaries)
     for (const EmbeddedPtx& ptx : binary.ptx) newest = std::max(newest, ptx.arch);
-  const auto models = sim::models();
-  const auto model = std::ranges::find_if(models, [&](const sim::Model& each) { return each.arch >= newest; });
-  return model != models.end() ? model->arch : models.back().arch;
+  const std::vector<ArchSpec> archs = simulated_archs();
+  const auto fitting = std::ranges::lower_bound(archs, newest, {}, &ArchSpec::number);
+  return (fitting != archs.end() ? *fitting : archs.back()).number;
 }
 
 cudaError_t code_of(const std::exception& error) {
@@ -65,8 +64,8 @@ sim::LoadedModule& Runtime::module_of(Binary& binary) {
     if (ptx.arch / 10 <= arch / 10 && (best == nullptr || ptx.arch > best->arch)) best = &ptx;
   if (best == nullptr)
     throw ApiError(cudaErrorNoKernelImageForDevice,
-                   "the program has no PTX for {0}: build it with `-gencode arch=compute_{1}{2},code=compute_{1}{2}`",
-                   device().spec().id, arch, arch >= 90 ? "a" : "");
+                   "the program has no PTX for {0}: build it with `-gencode arch=compute_{1},code=compute_{1}`",
+                   device().spec().id, arch_spec(arch).target());
   binary.loaded_arch = best->arch;
   return binary.module.emplace(device().load_module(best->text()));
 }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
+
+#include "core/timing.hpp"
 
 namespace fmha {
 
@@ -14,5 +17,11 @@ struct MedianEstimate {
 
 /// From order statistics, so it assumes nothing of the distribution. `samples` must not be empty.
 MedianEstimate estimate_median(std::vector<double> samples);
+
+/// The standard error of the median, as a share of it.
+double relative_error(const Timing& timing);
+
+/// How many standard errors a change must reach for the chance of any false alarm among `cases` to stay under 1%.
+double critical_z(int64_t cases);
 
 }  // namespace fmha

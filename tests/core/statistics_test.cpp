@@ -1,4 +1,4 @@
-#include "gpu/median.hpp"
+#include "core/statistics.hpp"
 
 #include <gtest/gtest.h>
 
