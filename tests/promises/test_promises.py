@@ -1,7 +1,7 @@
 """What worked with a release keeps working, and what it stored opens whole.
 
-Each folder here is from one release, and is never edited. Additions are allowed, and so are faster kernels: nothing pins machine code,
-counters, the choice of `auto` or an automatic tuning.
+Each folder here is from one release, and is never edited. Additions are allowed, and so are faster kernels: nothing
+pins machine code, counters, the choice of `auto` or an automatic tuning.
 """
 
 import csv
