@@ -19,7 +19,7 @@ class ExpressionError : public Error {
   using Error::Error;
 };
 
-/// Evaluates an expression with C's operators (docs/kernel-manifests.md). `look_up` throws for an unknown name.
+/// Evaluates an expression with C's operators (docs/manifests.md). `look_up` throws for an unknown name.
 Value evaluate(std::string_view text, const std::function<Value(const std::string& name)>& look_up);
 
 /// Such as "4k" or "1.5f": no expression, but a number as a config or a compiler spells it.

@@ -8,7 +8,7 @@
 
 namespace fmha {
 
-/// A manifest whose numbers are expressions over the problem (docs/kernel-manifests.md). Throws InputError.
+/// A manifest whose numbers are expressions over the problem (docs/manifests.md). Throws InputError.
 std::shared_ptr<const Plugin> manifest_plugin(std::string request, const std::string& path);
 
 /// Its "name", if it has one.

@@ -15,7 +15,7 @@ namespace fmha {
 
 enum class LseBase : uint8_t { kE, kTwo, kNone };
 
-/// What a plug-in says of itself, in the same keys whichever way it comes (docs/plugins.md).
+/// What a plug-in says of itself, in the same keys whichever way it comes (docs/your-kernel.md).
 struct Traits {
   struct Axis {
     JsonNode fallback;            ///< an expression

@@ -1,4 +1,4 @@
-/* The C interface of a library that `fmha-bench --kernel libmine.so` runs. See docs/libraries.md.
+/* The C interface of a library that `fmha-bench --kernel libmine.so` runs. See docs/your-kernel.md.
  *
  * Later versions only add fields at the ends of structs, and values to enumerations. The program loads a library of
  * its own version or any earlier one, and never gives it a problem with a feature that its traits do not name. */

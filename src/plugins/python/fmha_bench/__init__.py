@@ -1,4 +1,4 @@
-"""What a Python kernel may import to tell fmha-bench about itself. See docs/python.md."""
+"""What a Python kernel may import to tell fmha-bench about itself. See docs/your-kernel.md."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

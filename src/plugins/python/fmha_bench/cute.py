@@ -1,4 +1,4 @@
-"""Turns a compiled CuTe DSL kernel into PTX and a manifest, which run on the simulator. See docs/triton.md."""
+"""Turns a compiled CuTe DSL kernel into PTX and a manifest, which run on the simulator. See docs/your-kernel.md."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Turns a compiled Triton kernel into PTX and a manifest, which run on the simulator. See docs/triton.md."""
+"""Turns a compiled Triton kernel into PTX and a manifest, which run on the simulator. See docs/your-kernel.md."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,0 +1,1 @@
+fmha_python_tests(docs)
