@@ -4,7 +4,7 @@
 #   scripts/setup.sh [--tests] [--long] [--cudnn]
 #
 # --tests  also installs the tests' Python packages, and builds the tests
-# --long   as --tests, and also installs the long tier's packages, which take several GB
+# --long   as --tests, and also installs the long tier's packages (several GB), and nvcc if there is none
 # --cudnn  also fetches cuDNN (about 400 MB) if this machine has none
 #
 # System packages come from apt; everything else goes into .deps/. FMHA_BUILD_DIR moves the build, and
@@ -68,6 +68,7 @@ build() {
 exec >&2
 install_system_packages
 find_or_fetch_cuda
+[[ $with_long == true ]] && fetch_nvcc
 [[ $with_cudnn == true ]] && fetch_cudnn
 fetch_cudnn_frontend
 [[ $with_tests == ON ]] && install_requirements requirements.txt

@@ -3,7 +3,7 @@
 #
 #   scripts/test.sh [--all] [--sanitize] [CTEST ARGUMENT...]
 #
-# --all       adds the long tier, and installs PyTorch, the CuTe DSL and CUTLASS's headers for it
+# --all       adds the long tier, and installs PyTorch, the CuTe DSL, CUTLASS's headers and nvcc for it
 # --sanitize  builds and tests the preset `sanitize`, in build-sanitize/
 #
 # With --sanitize, or with arguments for ctest such as -R sim, the linters do not run.
@@ -26,6 +26,7 @@ scripts/setup.sh "${setup[@]}"
 status=0
 [[ ${#ctest[@]} -gt 0 || $preset != default ]] || scripts/lint.sh || status=1
 
+PATH=$PATH:$deps/nvidia/cu13/bin  # where setup.sh puts nvcc
 tree=(--test-dir "$build")
 [[ $preset == default ]] || tree=(--preset "$preset")
 # ctest's own limits would cut off the end of a test's output, where pytest lists its skips.

@@ -1,8 +1,10 @@
 # shellcheck shell=bash disable=SC2154
 # Finds NVRTC, the CUDA headers and cuDNN, or unpacks NVIDIA's own wheels of them into .deps/. Needs common.sh.
 
-cuda_13_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85
-  nvidia-nvtx==13.0.85)
+runtime_wheels=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
+cuda_13_wheels=("${runtime_wheels[@]}" nvidia-cuda-nvrtc==13.0.88 nvidia-nvtx==13.0.85)
+# Without NVRTC, so that they are never taken for the toolkit to build with.
+nvcc_wheels=("${runtime_wheels[@]}" nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88)
 cudnn_wheel=nvidia-cudnn-cu13==9.19.0.56
 cudnn_frontend_wheel=nvidia-cudnn-frontend==1.18.0
 oldest_cuda=12080
@@ -36,6 +38,16 @@ find_or_fetch_cuda() {
   say "there is no CUDA Toolkit 12.8 or later here; what follows needs a driver of release 580 or later to use a GPU"
   unpack_wheels "${cuda_13_wheels[@]}" || die "NVRTC and the CUDA headers could not be fetched: install the CUDA Toolkit"
   cuda_root=$deps/nvidia/cu13
+}
+
+# For the tests that build CUDA programs. The wheels lack two names that nvcc links by.
+fetch_nvcc() {
+  local toolkit=$deps/nvidia/cu13
+  if command -v nvcc >/dev/null || [[ -e $toolkit/lib64/libcudart.so ]]; then return; fi
+  unpack_wheels "${nvcc_wheels[@]}" || die "nvcc could not be fetched: install the CUDA Toolkit"
+  chmod -R +x "$toolkit/bin" "$toolkit/nvvm/bin"
+  ln -sfn lib "$toolkit/lib64"
+  ln -sf libcudart.so.13 "$toolkit/lib/libcudart.so"
 }
 
 has_cudnn() {
