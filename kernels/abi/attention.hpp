@@ -1,6 +1,6 @@
 #pragma once
 
-#include "abi/types.hpp"
+#include "abi/arithmetic.hpp"
 
 namespace fmha::abi {
 
@@ -24,7 +24,7 @@ struct AttentionShape {
   u64 scales;        ///< with fp8: three fp32, by which Q, K and V are to be multiplied
 
   /// Query `position` sees the keys before this one. It may be negative.
-  constexpr i32 key_end(i32 position) const { return least(position + diagonal + 1, keys); }
+  constexpr i32 key_end(i32 position) const { return min(position + diagonal + 1, keys); }
   /// With a window, it sees none before this one. It may be negative too.
   constexpr i32 key_begin(i32 position) const { return position + diagonal + 1 - window; }
 
@@ -59,8 +59,8 @@ struct Pages {
 };
 
 /// Under top-k.
-struct KeyLists {
-  GlobalTensor indices;  ///< a row is one query's list of i32, for all heads
+struct TopkIndices {
+  GlobalTensor indices;  ///< a row is one query's i32 key indices, for all heads
   i32 length;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "abi/types.hpp"
+#include "abi/arithmetic.hpp"
 
 namespace fmha::abi {
 
@@ -17,7 +17,7 @@ struct ClippedBox {
   /// For `rows` rows from the buffer's row `first` on, of which only [begin, end) are wanted. It can clip one side:
   /// `begin` must be at most 0, or `end` at least `rows`.
   static constexpr ClippedBox of(i32 first, i32 rows, i32 begin, i32 end) {
-    const i32 row = begin > 0 ? -least(begin, rows) : rows - least(greatest(end, 0), rows);
+    const i32 row = begin > 0 ? -min(begin, rows) : rows - min(max(end, 0), rows);
     return {row, first - row};
   }
 

@@ -12,24 +12,26 @@ constexpr int kPieceBytes = kPieceValueBytes + 4;
 /// The shared memory in which a decode kernel merges its partial results.
 struct MergeLayout {
   int hdv;
-  int tile_m;       ///< packed query rows in a block
-  int parts;        ///< results that a block has for each row
+  int tile_m;       ///< packed query rows in a CTA
+  int partials;     ///< results that a CTA has for each row
   int cluster;      ///< splits that merge through distributed shared memory
-  int threads;      ///< of a block
-  int reuse_bytes;  ///< the kernel's own buffers, from offset 0, which the parts overwrite
+  int threads;      ///< of a CTA
+  int reuse_bytes;  ///< the kernel's own buffers, from offset 0, which the partial results overwrite
 
   constexpr int pieces_per_row() const { return hdv / kPieceColumns; }
-  /// Each block of a cluster finishes this many pieces.
-  constexpr int pieces_per_block() const { return divide_up(tile_m * pieces_per_row(), cluster); }
+  /// Each CTA of a cluster finishes this many pieces.
+  constexpr int pieces_per_cta() const { return ceil_div(tile_m * pieces_per_row(), cluster); }
 
-  /// A part's row holds O, then the log-sum and padding against bank conflicts.
+  /// A partial result's row holds O, then the log-sum and padding against bank conflicts.
   constexpr int log_sum_offset() const { return align_up(hdv, 32) * 4; }
-  constexpr int part_offset(int part, int row) const { return (part * tile_m + row) * (log_sum_offset() + 32); }
+  constexpr int partial_offset(int partial, int row) const {
+    return (partial * tile_m + row) * (log_sum_offset() + 32);
+  }
 
   constexpr int inbox_offset() const {
-    return align_up(greatest(reuse_bytes, part_offset(parts, 0)), kPieceValueBytes);
+    return align_up(max(reuse_bytes, partial_offset(partials, 0)), kPieceValueBytes);
   }
-  constexpr int inbox_pieces() const { return cluster > 1 ? cluster * pieces_per_block() : 0; }
+  constexpr int inbox_pieces() const { return cluster > 1 ? cluster * pieces_per_cta() : 0; }
   constexpr int inbox_barrier_offset() const {
     return align_up(inbox_offset() + inbox_pieces() * kPieceBytes, kMbarrierBytes);
   }
@@ -48,12 +50,12 @@ struct DecodeParams {
   AttentionOutputs outputs;
   u64 sequences;  ///< of a ragged batch. A sequence uses only as many of the splits as its keys need.
   Pages pages;
-  KeyLists lists;
+  TopkIndices topk;
   Divisor row_tiles_per_query;  ///< under top-k
-  // Used only where there are more splits than a cluster has blocks:
-  u64 partial_values;    ///< [block of the grid][piece of the block]
+  // Used only where there are more splits than a cluster has CTAs:
+  u64 partial_values;    ///< [CTA of the grid][piece of the CTA]
   u64 partial_log_sums;  ///< likewise
-  u64 arrivals;          ///< a u32 for each block of the grid; zero between calls
+  u64 arrivals;          ///< a u32 for each CTA of the grid; zero between calls
 };
 
 }  // namespace fmha::abi

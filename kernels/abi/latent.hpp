@@ -7,19 +7,19 @@ namespace fmha::abi {
 
 /// What sm90-latent is compiled for, and the shared memory that follows from it.
 ///
-/// A stage holds a block of keys, or a tile of Q on its way to registers. Its panels are the two halves of V, then one
+/// A stage holds a KV tile, or a tile of Q on its way to registers. Its panels are the two halves of V, then one
 /// more: the rest of K, if there is any, and then P in its place.
 struct LatentConfig {
-  static constexpr int kSide = 64;  ///< query rows in a block, and keys in a stage
+  static constexpr int kSide = 64;  ///< query rows in a CTA, and keys in a stage
   static constexpr int kHalves = 2;
   static constexpr int kWarpRows = kSide / kWarpgroupWarps;
   static constexpr int kThreads = (1 + kHalves) * kWarpgroupThreads;
-  static constexpr int kMostHeldSteps = 31;  ///< of 4 registers each, beside S and ptxas's own in the scorer's 184
+  static constexpr int kMaxHeldSteps = 31;  ///< of 4 registers each, beside S and ptxas's own in the scorer's 184
   static constexpr int kStripBytes = kSide * 16;
 
   Operands operands;
   int stages;
-  int cluster;   ///< blocks that share each load of K
+  int cluster;   ///< CTAs that share each load of K
   bool streams;  ///< no other cluster reads the same keys, so the L2 need not keep them
 
   constexpr int half_columns() const { return operands.hdv / kHalves; }
@@ -30,7 +30,7 @@ struct LatentConfig {
 
   /// Q stays in registers, as far as they reach. The rest is in shared memory, as strips of 16 bytes a row.
   constexpr int q_steps() const { return operands.qk_steps(); }
-  constexpr int held_steps() const { return least(q_steps(), kMostHeldSteps); }
+  constexpr int held_steps() const { return min(q_steps(), kMaxHeldSteps); }
   constexpr int q_rest_offset(int step) const {
     return stages * stage().bytes() + (step - held_steps()) * 2 * kStripBytes;
   }
@@ -58,7 +58,7 @@ struct LatentParams {
   AttentionShape shape;
   WorkList work;
   Pages pages;
-  KeyLists lists;
+  TopkIndices topk;
   i32 heads;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "abi/arithmetic.hpp"
 #include "abi/panels.hpp"
 
 namespace fmha::abi {
@@ -20,7 +21,7 @@ struct Operands {
   bool ragged;
   bool paged;
   bool shared_kv;
-  bool lists;  ///< each query has a list of keys
+  bool topk;  ///< each query has the indices of its keys
 
   constexpr Element output() const { return element == Element::kE4m3 ? Element::kBf16 : element; }
   /// What a kernel that widens fp8 multiplies in.
@@ -35,7 +36,7 @@ struct Operands {
   constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
   /// The keys in one step of P V, on tensor cores that take `element`.
   constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }
-  constexpr int qk_steps() const { return divide_up(hd, kStepDepth); }
+  constexpr int qk_steps() const { return ceil_div(hd, kStepDepth); }
 
   // As panels, for the kernels that load by TMA.
   constexpr int o_columns() const { return align_up(hdv, Panels::kColumns); }

@@ -7,41 +7,41 @@
 
 namespace fmha::abi {
 
-/// How a persistent prefill kernel cuts its work and buffers its loads, and the shared memory that follows.
+/// How a persistent prefill kernel divides its work and buffers its loads, and the shared memory that follows.
 struct PrefillLayout {
   static constexpr int kTileSlots = 2;
 
   Operands operands;
-  int slab_rows;  ///< query rows that go through the tensor cores together
-  int slabs;      ///< in a block
-  int tile_n;     ///< keys in a block of keys
-  int stages;     ///< of K, and of V
-  int cluster;    ///< blocks that share each load of K and V
-  int pack;       ///< query heads of one KV head that share a slab
-  bool cuts;      ///< some tiles come in parts
-  bool packed_v;  ///< V comes as PackedValues
-  int box_rows;   ///< keys in a TMA box
+  int subtile_rows;  ///< in a Q subtile: the query rows that go through the tensor cores together
+  int subtiles;      ///< in a CTA
+  int tile_n;        ///< keys in a KV tile
+  int stages;        ///< of K, and of V
+  int cluster;       ///< CTAs that share each load of K and V
+  int pack;          ///< query heads of one KV head that share a Q subtile
+  bool has_splits;   ///< some tiles are split along their keys
+  bool packed_v;     ///< V comes as PackedValues
+  int box_rows;      ///< keys in a TMA box
 
-  constexpr int slab_positions() const { return slab_rows / pack; }
+  constexpr int subtile_positions() const { return subtile_rows / pack; }
   /// A tile is the work of a whole cluster.
-  constexpr int tile_positions() const { return cluster * slabs * slab_positions(); }
+  constexpr int tile_positions() const { return cluster * subtiles * subtile_positions(); }
 
-  constexpr Panels q() const { return operands.q(slab_rows); }
+  constexpr Panels q() const { return operands.q(subtile_rows); }
   constexpr Panels k() const { return operands.k(tile_n); }
   constexpr PackedValues packed() const { return {operands.o_columns()}; }
   constexpr Panels v() const { return packed_v ? Panels{packed().rows(tile_n), Panels::kColumns} : operands.v(tile_n); }
 
-  constexpr int q_offset(int slab) const { return slab * q().bytes(); }
-  constexpr int k_offset() const { return q_offset(slabs); }
+  constexpr int q_offset(int subtile) const { return subtile * q().bytes(); }
+  constexpr int k_offset() const { return q_offset(subtiles); }
   constexpr int v_offset() const { return k_offset() + stages * k().bytes(); }
   constexpr int tiles_offset() const { return v_offset() + stages * v().bytes(); }
   constexpr int tile_barriers_offset() const { return tiles_offset() + kTileSlots * static_cast<int>(sizeof(Tile)); }
   constexpr int k_barriers_offset() const { return tile_barriers_offset() + ring_barrier_bytes(kTileSlots); }
   constexpr int v_barriers_offset() const { return k_barriers_offset() + ring_barrier_bytes(stages); }
-  constexpr int q_barriers_offset(int slab) const {
-    return v_barriers_offset() + ring_barrier_bytes(stages) + slab * ring_barrier_bytes(1);
+  constexpr int q_barriers_offset(int subtile) const {
+    return v_barriers_offset() + ring_barrier_bytes(stages) + subtile * ring_barrier_bytes(1);
   }
-  constexpr int wanted_barrier_offset() const { return q_barriers_offset(slabs); }
+  constexpr int wanted_barrier_offset() const { return q_barriers_offset(subtiles); }
   constexpr int shared_bytes() const { return wanted_barrier_offset() + kMbarrierBytes; }
 };
 
@@ -52,15 +52,15 @@ struct PrefillParams {
   AttentionOutputs outputs;
   AttentionShape shape;
   TileOrder order;
-  TileCuts cuts;
+  TileSplits splits;
   u64 tile_counter;  ///< a u32 that is zero between calls
   Pages pages;
   // Used only for a ragged batch:
   u64 sequences;
   u64 places;  ///< the TileOrder::Place of each tile, in place of `order`
-  // Used only where tiles are cut:
-  u64 partials;  ///< [part][consumer warp of the cluster]
-  u64 arrivals;  ///< a u32 for each [cut tile][consumer warp of the cluster]; zero between calls
+  // Used only where tiles are split:
+  u64 partials;  ///< [split][consumer warp of the cluster]
+  u64 arrivals;  ///< a u32 for each [split tile][consumer warp of the cluster]; zero between calls
 };
 
 }  // namespace fmha::abi

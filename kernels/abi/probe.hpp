@@ -31,7 +31,7 @@ struct ProbeLayout {
   }
 };
 
-/// One block runs 128 queries on `blocks` blocks of 128 keys.
+/// One CTA runs 128 queries on `kv_tiles` KV tiles of 128 keys.
 struct ProbeParams {
   TensorMap q;
   TensorMap k;
@@ -40,7 +40,7 @@ struct ProbeParams {
   u64 probs;             ///< the given P: fp32 [query][key]
   u64 scores;            ///< fp32 [query][key]
   u64 output;            ///< fp32 [query][hdv]
-  i32 blocks;
+  i32 kv_tiles;
   u64 columns;  ///< fp32 [3]: where S, P and O begin in tensor memory
 };
 

@@ -6,7 +6,7 @@
 namespace fmha::abi {
 
 constexpr int kUmmaRows = 128;  ///< tcgen05.mma's M, and the lanes of tensor memory
-constexpr int kUmmaKeys = 128;  ///< in a block of keys
+constexpr int kUmmaKeys = 128;  ///< in a KV tile
 constexpr int kTmemColumns = 512;
 constexpr int kTmemSlotBytes = 8;  ///< where tcgen05.alloc leaves its address, padded
 
@@ -28,7 +28,7 @@ struct PipelineLayout {
   int stages;        ///< of K, and of V
   bool p_in_shared;  ///< P reaches the second MMA through shared memory, not tensor memory
 
-  /// In sm100-decode, an fp8 cache comes through registers, with a thread for each key of a block. Two of those four
+  /// In sm100-decode, an fp8 cache comes through registers, with a thread for each key of a KV tile. Two of those four
   /// loaders are softmax warps that 64 rows leave idle: a ninth warp would cost every thread a third of its registers.
   constexpr bool widens() const { return operands.kv_element != operands.element; }
   constexpr int softmax_warps() const { return widens() ? kSoftmaxWarps / 2 : kSoftmaxWarps; }
@@ -61,7 +61,7 @@ struct PipelineLayout {
   }
 };
 
-/// The grid is one block for each (batch, head, tile of 128 queries), tiles innermost.
+/// The grid is one CTA for each (batch, head, tile of 128 queries), tiles innermost.
 struct SixWarpParams {
   TensorMap q;  ///< (column, head, position, batch)
   TensorMap k;  ///< (column, key, KV head, batch)
@@ -83,22 +83,24 @@ struct Sm100PrefillConfig {
   PrefillLayout layout;
   int poly_eighths;  ///< of the exponentials, computed by polynomial
 
-  /// A softmax warpgroup for each slab, then the correction warpgroup, then the one that issues loads and MMAs.
-  constexpr int threads() const { return (layout.slabs + 2) * kWarpgroupThreads; }
+  /// A softmax warpgroup for each Q subtile, then the correction warpgroup, then the one that issues loads and MMAs.
+  constexpr int threads() const { return (layout.subtiles + 2) * kWarpgroupThreads; }
 
   /// P overwrites the first half of its S.
-  constexpr int scores_column(int slab) const { return slab * kUmmaKeys; }
-  constexpr int output_column(int slab) const {
-    return scores_column(layout.slabs) + slab * layout.operands.o_columns();
+  constexpr int scores_column(int subtile) const { return subtile * kUmmaKeys; }
+  constexpr int output_column(int subtile) const {
+    return scores_column(layout.subtiles) + subtile * layout.operands.o_columns();
   }
-  constexpr int tmem_columns_used() const { return output_column(layout.slabs); }
+  constexpr int tmem_columns_used() const { return output_column(layout.subtiles); }
 
-  constexpr int signal_offset(int slab, int signal) const {
-    return layout.shared_bytes() + (slab * kSignals + signal) * kMbarrierBytes;
+  constexpr int signal_offset(int subtile, int signal) const {
+    return layout.shared_bytes() + (subtile * kSignals + signal) * kMbarrierBytes;
   }
   /// One fp32 for each row.
-  constexpr int factors_offset(int slab) const { return signal_offset(layout.slabs, 0) + slab * kUmmaRows * 4; }
-  constexpr int tmem_slot_offset() const { return factors_offset(layout.slabs); }
+  constexpr int factors_offset(int subtile) const {
+    return signal_offset(layout.subtiles, 0) + subtile * kUmmaRows * 4;
+  }
+  constexpr int tmem_slot_offset() const { return factors_offset(layout.subtiles); }
   constexpr int shared_bytes() const { return tmem_slot_offset() + kTmemSlotBytes; }
 };
 

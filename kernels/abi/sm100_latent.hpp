@@ -7,12 +7,12 @@ namespace fmha::abi {
 
 /// What sm100-latent is compiled for, and the shared and tensor memory that follow from it.
 ///
-/// 128 rows of 512 fp32 would fill tensor memory, so a block has 64 rows, and its MMAs are of the `.ws` kind. Those
+/// 128 rows of 512 fp32 would fill tensor memory, so a CTA has 64 rows, and its MMAs are of the `.ws` kind. Those
 /// fold each result: the left half of its N columns goes to lanes 0 to 63, and the right half to lanes 64 to 127.
 struct Sm100LatentConfig {
-  static constexpr int kSide = 64;  ///< query rows in a block, and keys in a stage
+  static constexpr int kSide = 64;  ///< query rows in a CTA, and keys in a stage
   static constexpr int kHalves = kUmmaRows / kSide;
-  static constexpr int kMostStages = 4;
+  static constexpr int kMaxStages = 4;
 
   // Warps 0 to 3 have a half row for each thread.
   static constexpr int kFirstLoaderWarp = kWarpgroupWarps;
@@ -82,7 +82,7 @@ struct Sm100LatentParams {
   AttentionShape shape;
   WorkList work;
   Pages pages;
-  KeyLists lists;
+  TopkIndices topk;
   i32 kv_heads;
 };
 

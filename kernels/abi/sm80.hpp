@@ -32,7 +32,7 @@ struct MmaSyncConfig {
   static constexpr int kMmaSide = 16;  ///< mma's M and K
 
   Operands operands;
-  int tile_m;  ///< packed query rows in a block
+  int tile_m;  ///< packed query rows in a CTA
   int tile_n;  ///< keys in a stage
   int stages;
   int key_warps;     ///< warps that share out the keys of a stage
@@ -43,7 +43,7 @@ struct MmaSyncConfig {
   /// Two share each fragment of K and V, which halves the reads of shared memory.
   constexpr int warp_row_tiles() const { return tile_m > 64 && o_columns() <= 128 ? 2 : 1; }
   constexpr int warp_rows() const { return warp_row_tiles() * kMmaSide; }
-  constexpr int row_warps() const { return divide_up(tile_m, warp_rows()); }
+  constexpr int row_warps() const { return ceil_div(tile_m, warp_rows()); }
   constexpr int warps() const { return row_warps() * column_warps * key_warps; }
   constexpr int threads() const { return warps() * kWarpThreads; }
   constexpr int warp_keys() const { return tile_n / key_warps; }

@@ -4,10 +4,10 @@
 
 namespace fmha::abi {
 
-/// What sm90-prefill is compiled for. Each slab has a consumer warpgroup.
+/// What sm90-prefill is compiled for. Each Q subtile has a consumer warpgroup.
 struct Sm90PrefillConfig {
-  static constexpr int kSlabRows = 64;  ///< wgmma's M
-  static constexpr int kWarpRows = kSlabRows / kWarpgroupWarps;
+  static constexpr int kSubtileRows = 64;  ///< wgmma's M
+  static constexpr int kWarpRows = kSubtileRows / kWarpgroupWarps;
 
   PrefillLayout layout;
   int q_steps;        ///< steps of Q K that take Q from registers
@@ -15,28 +15,28 @@ struct Sm90PrefillConfig {
   int staged_panels;  ///< of O, that leave through shared memory and TMA; the rest are stored from registers
   int poly_eighths;   ///< of the exponentials, computed by polynomial
   bool turns;         ///< the consumers issue their MMAs in rotation, and not each when it can
-  int run_blocks;     ///< in fp8, the key blocks after which O is carried over in fp32; 0 if no row is that long
+  int run_blocks;     ///< in fp8, the KV tiles after which O is carried over in fp32; 0 if no row is that long
 
   constexpr int value_steps() const { return layout.tile_n / layout.operands.step_keys(); }
-  constexpr int threads() const { return (1 + layout.slabs) * kWarpgroupThreads; }
+  constexpr int threads() const { return (1 + layout.subtiles) * kWarpgroupThreads; }
   /// Each consumer warp has its own.
   constexpr Panels staging() const { return {kWarpRows, staged_panels * Panels::kColumns}; }
-  constexpr int staged_positions() const { return divide_up(kWarpRows, layout.pack); }
-  /// Until a slab ends, the same memory carries the warp's O from run to run.
+  constexpr int staged_positions() const { return ceil_div(kWarpRows, layout.pack); }
+  /// Until a Q subtile ends, the same memory carries the warp's O from run to run.
   constexpr int staging_offset(int warp) const {
     const int carried_bytes = run_blocks > 0 ? partial_bytes() : 0;
     return align_up(layout.shared_bytes(), Panels::kAlignmentBytes) +
-           warp * align_up(greatest(staging().bytes(), carried_bytes), Panels::kAlignmentBytes);
+           warp * align_up(max(staging().bytes(), carried_bytes), Panels::kAlignmentBytes);
   }
-  constexpr int shared_bytes() const { return staging_offset(layout.slabs * kWarpgroupWarps); }
+  constexpr int shared_bytes() const { return staging_offset(layout.subtiles * kWarpgroupWarps); }
 
-  constexpr int cluster_warps() const { return layout.cluster * layout.slabs * kWarpgroupWarps; }
-  /// A warp's result for a part: each thread's accumulators, four to a vector, and a vector with its rows' log-sums.
+  constexpr int cluster_warps() const { return layout.cluster * layout.subtiles * kWarpgroupWarps; }
+  /// A warp's result for a split: each thread's accumulators, four to a vector, and a vector with its rows' log-sums.
   constexpr int partial_vectors() const { return layout.operands.o_columns() / 8 + 1; }
   constexpr int partial_bytes() const { return partial_vectors() * kWarpThreads * 16; }
 
-  constexpr int producer_registers() const { return layout.slabs == 2 ? 24 : 32; }
-  constexpr int consumer_registers() const { return layout.slabs <= 2 ? 240 : layout.slabs == 3 ? 160 : 112; }
+  constexpr int producer_registers() const { return layout.subtiles == 2 ? 24 : 32; }
+  constexpr int consumer_registers() const { return layout.subtiles <= 2 ? 240 : layout.subtiles == 3 ? 160 : 112; }
   /// S, P, O and the part of Q that stays in registers.
   constexpr int matrix_registers() const {
     return layout.tile_n / 2 + 4 * value_steps() + layout.operands.o_columns() / 2 + 4 * q_steps;

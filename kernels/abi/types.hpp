@@ -18,10 +18,12 @@ enum class Element : int { kBf16, kFp16, kE4m3 };
 constexpr int bytes_of(Element element) { return element == Element::kE4m3 ? 1 : 2; }
 constexpr int kElementBytes = 2;  ///< of the 16-bit types
 
-constexpr int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
-constexpr int align_up(int value, int multiple) { return divide_up(value, multiple) * multiple; }
+// Released names, which reach other people's kernels through ptx/. abi/arithmetic.hpp has the usual ones.
 constexpr int least(int a, int b) { return a < b ? a : b; }
 constexpr int greatest(int a, int b) { return a > b ? a : b; }
+constexpr int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
+
+constexpr int align_up(int value, int multiple) { return divide_up(value, multiple) * multiple; }
 
 /// Division by a number that the host knows, as a multiplication and a shift. Exact for dividends in [0, 2^31).
 struct Divisor {

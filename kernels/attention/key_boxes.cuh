@@ -32,7 +32,7 @@ class KeyBoxes {
       const auto own = ClippedBox::of(buffer_rows_[turn], kBoxRows, seen_begin_ - own_row, seen_end_ - own_row);
       const int own_index = WrappedHeads::index_of(own.origin, kv_heads_, kv_head);
 #pragma unroll 2  // more would spill in a producer warp
-      for (int lane = 0; lane < least(kBoxes - turn * kWarpThreads, kWarpThreads); ++lane) {
+      for (int lane = 0; lane < min(kBoxes - turn * kWarpThreads, kWarpThreads); ++lane) {
         const BoxCorner corner{0, from_lane(own.row, lane), WrappedHeads::kBias, from_lane(own_index, lane)};
         if (elect_one()) copy((turn * kWarpThreads + lane) * kBoxRows, corner);
       }
@@ -42,7 +42,7 @@ class KeyBoxes {
 
  private:
   static constexpr int kBoxes = kKeys / kBoxRows;
-  static constexpr int kTurns = divide_up(kBoxes, kWarpThreads);
+  static constexpr int kTurns = ceil_div(kBoxes, kWarpThreads);
 
   FMHA_DEVICE static int row_of(int turn) { return (turn * kWarpThreads + lane_index()) * kBoxRows; }
 

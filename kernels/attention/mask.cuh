@@ -18,7 +18,7 @@ struct Mask {
     Mask mask;
 #pragma unroll
     for (int row = 0; row < Layout::kRows; ++row) {
-      mask.key_end[row] = least(shape.key_end(position_of(row)), key_limit);
+      mask.key_end[row] = min(shape.key_end(position_of(row)), key_limit);
       mask.key_begin[row] = shape.key_begin(position_of(row));
     }
     return mask;
@@ -36,7 +36,7 @@ struct Mask {
   }
 };
 
-/// The keys that all the queries from `first` to `last` see. Blocks inside need no mask.
+/// The keys that all the queries from `first` to `last` see. KV tiles inside need no mask.
 struct UnmaskedKeys {
   int begin;
   int end;
@@ -49,7 +49,7 @@ struct UnmaskedKeys {
 
 /// The first key that a query sees, or would if there were any.
 FMHA_DEVICE int first_key_of(const AttentionShape& shape, int position) {
-  return kOperands.window ? greatest(shape.key_begin(position), 0) : 0;
+  return kOperands.window ? max(shape.key_begin(position), 0) : 0;
 }
 
 }  // namespace fmha

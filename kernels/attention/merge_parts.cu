@@ -1,4 +1,4 @@
-// Finishes the rows whose keys a work list has cut into parts.
+// Merges the splits of the rows whose keys a work list has divided among several CTAs.
 
 #include "abi/decode.hpp"
 #include "attention/logits.cuh"
@@ -10,17 +10,17 @@ namespace fmha {
 constexpr int kLoadsInFlight = 8;
 
 extern "C" __global__ __launch_bounds__(kOperands.hdv / kPieceColumns) void merge_parts(
-    const __grid_constant__ MergePartsParams params) {
+    const __grid_constant__ MergeSplitsParams params) {
   const ItemCursor item(params.items, blockIdx.x);
   const PackedRows rows = item.rows();
-  const int first_part = item.blocks().part;
+  const int first_split = item.kv_tiles().split;
   const int row = blockIdx.y;
   if (row >= rows.count) return;
 
-  const Piece merged = merge_pieces<kLoadsInFlight>(item.keys().parts, [&](int index) {
-    const u64 values = params.partials.values_of(first_part + index, row, kOperands.hdv);
+  const Piece merged = merge_pieces<kLoadsInFlight>(item.keys().splits, [&](int index) {
+    const u64 values = params.partials.values_of(first_split + index, row, kOperands.hdv);
     return Piece{load_global_floats(values + threadIdx.x * kPieceValueBytes),
-                 load_global_float(params.partials.log_sum_of(first_part + index, row))};
+                 load_global_float(params.partials.log_sum_of(first_split + index, row))};
   });
   const RowTotal total = with_sink({1, merged.log2_sum}, params.shape, rows.head_of(params.shape, row));
   const auto pair = [&](int column) {

@@ -16,7 +16,7 @@ constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
                              .ragged = FMHA_RAGGED,
                              .paged = FMHA_PAGED,
                              .shared_kv = FMHA_SHARED_KV,
-                             .lists = FMHA_LISTS};
+                             .topk = FMHA_LISTS};
 constexpr Element kElement = kOperands.element;
 
 /// P V sums over keys, which run along a row of V only if it is transposed.

@@ -49,13 +49,13 @@ class Ring {
     }
   }
 
-  /// A whole warp has finished with the stage. It tells the first `kBlocks` blocks of the cluster, and moves on.
-  template <int kBlocks = 1>
+  /// A whole warp has finished with the stage. It tells the first `kCtas` CTAs of the cluster, and moves on.
+  template <int kCtas = 1>
   FMHA_DEVICE void release() {
-    if constexpr (kBlocks == 1) {
+    if constexpr (kCtas == 1) {
       if (lane_index() == 0) empty().arrive();
     } else {
-      if (lane_index() < kBlocks) RemoteMbarrier(empty(), lane_index()).arrive();
+      if (lane_index() < kCtas) RemoteMbarrier(empty(), lane_index()).arrive();
     }
     advance();
   }

@@ -19,8 +19,9 @@ struct RowTotal {
 /// The online softmax of a thread's rows: p = 2^(score * scale_log2 - reference).
 ///
 /// The reference need not be the running maximum. Any earlier maximum gives the same quotient, as long as P does not
-/// overflow its type. So after a row's first block `try_add` skips the maximum, and with it the rescaling of O. It
-/// leaves the scores intact, and where P did grow too large the caller repeats the block with `rebase` and `add`.
+/// overflow its type. So after a row's first KV tile, a caller may skip the maximum and the rescaling of O: it calls
+/// `exponentiate`, then `try_accumulate`. The scores stay intact, so where P did grow too large it can repeat the KV
+/// tile with `rebase` and `add`.
 template <class Layout, Element kElement>
 class Softmax {
  public:
@@ -51,23 +52,38 @@ class Softmax {
     return correction;
   }
 
-  /// Takes in a block of scores that `rebase` has seen.
+  /// Takes in a KV tile's scores, which `rebase` has seen.
   template <int kPolyEighths = 0, int kCount>
   FMHA_DEVICE void add(const Registers<float, kCount>& scores, Probabilities<kCount, kElement>& probs) {
-    accumulate(exponentiate<kPolyEighths>(scores, probs, [](int) {}));
+    PerRow<Layout> tile_sum;
+    exponentiate<kPolyEighths, 0, kCount / kStepScores>(scores, probs, tile_sum);
+    accumulate(tile_sum);
   }
 
-  /// Takes in a block of scores under the old references, or changes nothing and returns false in the whole warp.
-  /// `before_step(i)` runs before `probs[i]` is written.
-  template <int kPolyEighths = 0, int kCount, class BeforeStep>
-  FMHA_DEVICE bool try_add(const Registers<float, kCount>& scores, Probabilities<kCount, kElement>& probs,
-                           BeforeStep before_step) {
-    const PerRow<Layout> block_sum = exponentiate<kPolyEighths>(scores, probs, before_step);
+  /// Computes the P of the MMA steps [kBegin, kEnd) under the present references, and adds it to `tile_sum`, this
+  /// thread's sum of each row. Step 0 starts that sum.
+  template <int kPolyEighths, int kBegin, int kEnd, int kCount>
+  FMHA_DEVICE void exponentiate(const Registers<float, kCount>& scores, Probabilities<kCount, kElement>& probs,
+                                PerRow<Layout>& tile_sum) const {
+    static_assert(kCount % kStepScores == 0 && kEnd * kStepScores <= kCount);
+#pragma unroll
+    for (int i = kBegin * kStepScores; i < kEnd * kStepScores; i += 2) {
+      const int row = Layout::row_of(i);
+      const float low = probability<kPolyEighths>(scores[i], i);
+      const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
+      tile_sum[row] = Layout::column_of(i) == 0 ? low + high : tile_sum[row] + (low + high);
+      set_pair<kElement, Layout>(probs, i, low, high);
+    }
+  }
+
+  /// Takes in a KV tile that has been through `exponentiate`. If its P may have overflowed, it changes nothing and
+  /// returns false in the whole warp.
+  FMHA_DEVICE bool try_accumulate(const PerRow<Layout>& tile_sum) {
     bool too_large = false;
 #pragma unroll
-    for (int row = 0; row < Layout::kRows; ++row) too_large |= block_sum[row] > kLargestBlockSum;
+    for (int row = 0; row < Layout::kRows; ++row) too_large |= tile_sum[row] > kMaxTileSum;
     if (any_lane(too_large)) return false;
-    accumulate(block_sum);
+    accumulate(tile_sum);
     return true;
   }
 
@@ -85,7 +101,7 @@ class Softmax {
   static constexpr bool kFp8 = kElement == Element::kE4m3;
   static constexpr int kStepScores = scores_per_step(kElement);
   /// No p is larger than the sum that it is part of, so this keeps P inside e4m3, or fp16.
-  static constexpr float kLargestBlockSum = kFp8 ? 448 : 1 << 15;
+  static constexpr float kMaxTileSum = kFp8 ? 448 : 1 << 15;
   /// Where `rebase` puts a row's largest p. e4m3 has little room below 1, and 56 equal scores of a thread still fit.
   static constexpr float kPeakLog2 = kFp8 ? 3 : 0;
 
@@ -104,23 +120,6 @@ class Softmax {
     return even;
   }
 
-  /// Returns this thread's share of each row's sum.
-  template <int kPolyEighths, int kCount, class BeforeStep>
-  FMHA_DEVICE PerRow<Layout> exponentiate(const Registers<float, kCount>& scores,
-                                          Probabilities<kCount, kElement>& probs, BeforeStep before_step) const {
-    PerRow<Layout> block_sum;
-#pragma unroll
-    for (int i = 0; i < kCount; i += 2) {
-      const int row = Layout::row_of(i);
-      if (i % kStepScores == 0) before_step(i / kStepScores);
-      const float low = probability<kPolyEighths>(scores[i], i);
-      const float high = probability<kPolyEighths>(scores[i + 1], i + 1);
-      block_sum[row] = Layout::column_of(i) == 0 ? low + high : block_sum[row] + (low + high);
-      set_pair<kElement, Layout>(probs, i, low, high);
-    }
-    return block_sum;
-  }
-
   template <int kPolyEighths>
   FMHA_DEVICE float probability(float score, int index) const {
     const float reference = reference_[Layout::row_of(index)];
@@ -128,9 +127,9 @@ class Softmax {
     return by_polynomial ? PolynomialExp2(scale_log2_, reference)(score) : ex2(fmaf(score, scale_log2_, -reference));
   }
 
-  FMHA_DEVICE void accumulate(const PerRow<Layout>& block_sum) {
+  FMHA_DEVICE void accumulate(const PerRow<Layout>& tile_sum) {
 #pragma unroll
-    for (int row = 0; row < Layout::kRows; ++row) sum_[row] += block_sum[row];
+    for (int row = 0; row < Layout::kRows; ++row) sum_[row] += tile_sum[row];
   }
 
   float scale_log2_;

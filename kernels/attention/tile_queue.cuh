@@ -6,18 +6,18 @@
 
 namespace fmha {
 
-/// Carries tiles from the scheduler, one thread of the cluster's first block, to the warps of all its blocks.
+/// Carries tiles from the scheduler, one thread of the cluster's first CTA, to the warps of all its CTAs.
 /// Without `kRanges`, every tile is whole and starts at key 0.
 template <int kSlots, int kCluster, bool kRanges>
 class TileQueue {
  public:
   FMHA_DEVICE TileQueue(SharedAddress slots, SharedAddress barriers) : slots_(slots), ring_(barriers) {}
 
-  FMHA_DEVICE void init(int reading_warps_per_block) { ring_.init(kCluster * reading_warps_per_block); }
+  FMHA_DEVICE void init(int reading_warps_per_cta) { ring_.init(kCluster * reading_warps_per_cta); }
 
   FMHA_DEVICE void push(const Tile& tile) {
-    const Words4 vectors[] = {{u32(tile.batch), u32(tile.head), u32(tile.position), u32(tile.block_end)},
-                              {u32(tile.block_begin), u32(tile.part)}};
+    const Words4 vectors[] = {{u32(tile.batch), u32(tile.head), u32(tile.position), u32(tile.kv_end)},
+                              {u32(tile.kv_begin), u32(tile.split)}};
     ring_.wait_empty();
     if constexpr (kCluster == 1) {
 #pragma unroll
@@ -29,7 +29,7 @@ class TileQueue {
         const RemoteMbarrier full(ring_.full(), rank);
         full.arrive_expecting(kVectors * sizeof(Words4));
 #pragma unroll
-        for (int i = 0; i < kVectors; ++i) store_async(in_block(slot(i), rank), vectors[i], full);
+        for (int i = 0; i < kVectors; ++i) store_async(in_cta(slot(i), rank), vectors[i], full);
       }
     }
     ring_.advance();
@@ -42,8 +42,8 @@ class TileQueue {
     Tile tile{uniform(words[0]), uniform(words[1]), uniform(words[2]), uniform(words[3]), 0, -1};
     if constexpr (kRanges) {
       const Words4 more = load_shared_words(slot(1));
-      tile.block_begin = uniform(more[0]);
-      tile.part = uniform(more[1]);
+      tile.kv_begin = uniform(more[0]);
+      tile.split = uniform(more[1]);
     }
     __syncwarp();
     if (lane_index() == 0) {

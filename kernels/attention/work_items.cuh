@@ -25,17 +25,17 @@ struct PackedRows {
 /// A place in a table of WorkItems. Fields are read when they are wanted, from the L1, to spare registers.
 class ItemCursor {
  public:
-  struct Blocks {
+  struct KvTiles {
     int begin;
     int end;
     int of_range;
-    int part;
+    int split;
   };
   struct Keys {
     int first;
     int end;
     int diagonal;
-    int parts;
+    int splits;
   };
 
   FMHA_DEVICE ItemCursor(const u64& table, u32 index) : table_(table), index_(index) {}
@@ -43,7 +43,7 @@ class ItemCursor {
   FMHA_DEVICE void advance(u32 items) { index_ += items; }
 
   /// For a whole warp.
-  FMHA_DEVICE Blocks blocks() const {
+  FMHA_DEVICE KvTiles kv_tiles() const {
     const Words4 words = read(0);
     return {uniform(words[0]), uniform(words[1]), uniform(words[2]), uniform(words[3])};
   }
@@ -55,7 +55,7 @@ class ItemCursor {
   FMHA_DEVICE Keys keys() const { return __builtin_bit_cast(Keys, read(2)); }
 
  private:
-  static_assert(sizeof(WorkItem) == sizeof(Blocks) + sizeof(PackedRows) + sizeof(Keys));
+  static_assert(sizeof(WorkItem) == sizeof(KvTiles) + sizeof(PackedRows) + sizeof(Keys));
 
   FMHA_DEVICE Words4 read(int vector) const {
     return reload_constant_words(table_ + u64{index_} * sizeof(WorkItem) + vector * sizeof(Words4));

@@ -9,15 +9,15 @@ constexpr ProbeLayout kProbe{.pipeline = kLayout, .stage = Stage{FMHA_STAGE}};
 
 class Probe {
  public:
-  FMHA_DEVICE explicit Probe(const ProbeParams& params) : params_(params), range_{0, 0, 0, params.blocks} {
+  FMHA_DEVICE explicit Probe(const ProbeParams& params) : params_(params), range_{0, 0, 0, params.kv_tiles} {
     if (threadIdx.x == 0) {
       done_.barrier().init(1);
       fence_mbarrier_init();
     }
-    sync_block_and_tmem();
+    sync_cta_and_tmem();
     if (warp_ == PipelineLayout::kTmaWarp && elect_one()) {
       load_panels(pipeline_.queries(), kQ, params.q, {}, pipeline_.queries_full());
-      pipeline_.load_blocks(params.k, params.v, range_);
+      pipeline_.load_kv_tiles(params.k, params.v, range_);
     }
   }
 
@@ -35,16 +35,16 @@ class Probe {
   FMHA_DEVICE bool has_rows() const { return warp_ < PipelineLayout::kSoftmaxWarps; }
 
   FMHA_DEVICE void run_through_barriers() {
-    if (warp_ == PipelineLayout::kMmaWarp && elect_one()) pipeline_.multiply_blocks(range_.blocks);
+    if (warp_ == PipelineLayout::kMmaWarp && elect_one()) pipeline_.multiply_kv_tiles(range_.kv_tiles);
     if (!has_rows()) return;
-    for (int block = 0; block < range_.blocks; ++block) {
-      write_scores(pipeline_.take_scores(warp_), block);
-      pipeline_.give_probs(warp_, kProbe.stage == Stage::kPipeline ? pack(given_probs(block)) : Probs{});
+    for (int kv_tile = 0; kv_tile < range_.kv_tiles; ++kv_tile) {
+      write_scores(pipeline_.take_scores(warp_), kv_tile);
+      pipeline_.give_probs(warp_, kProbe.stage == Stage::kPipeline ? pack(given_probs(kv_tile)) : Probs{});
     }
     write_output(pipeline_.take_output(warp_));
   }
 
-  /// One block of keys, and the whole block of threads waits for each step to end.
+  /// One KV tile, and the whole CTA waits for each step to end.
   FMHA_DEVICE void run_in_lockstep() {
     pipeline_.queries_full().wait(0);
     pipeline_.k_ring().wait_full();
@@ -69,7 +69,7 @@ class Probe {
   template <class Issue>
   FMHA_DEVICE void multiply(Issue issue) {
     __syncwarp();
-    sync_block_and_tmem();
+    sync_cta_and_tmem();
     if (warp_ == PipelineLayout::kMmaWarp && elect_one()) {
       issue();
       done_.give_after_mmas();
@@ -78,14 +78,14 @@ class Probe {
     done_.take();
   }
 
-  FMHA_DEVICE u64 score_address(u64 matrix, int block, int key) const {
-    return matrix + ((threadIdx.x * range_.blocks + block) * kUmmaKeys + key) * sizeof(float);
+  FMHA_DEVICE u64 score_address(u64 matrix, int kv_tile, int key) const {
+    return matrix + ((threadIdx.x * range_.kv_tiles + kv_tile) * kUmmaKeys + key) * sizeof(float);
   }
 
-  FMHA_DEVICE Scores given_probs(int block) const {
+  FMHA_DEVICE Scores given_probs(int kv_tile) const {
     Scores row;
 #pragma unroll
-    for (int key = 0; key < kUmmaKeys; ++key) row[key] = load_global_float(score_address(params_.probs, block, key));
+    for (int key = 0; key < kUmmaKeys; ++key) row[key] = load_global_float(score_address(params_.probs, kv_tile, key));
     return row;
   }
 
@@ -102,9 +102,9 @@ class Probe {
     tmem_wait_stores();
   }
 
-  FMHA_DEVICE void write_scores(const Scores& row, int block) const {
+  FMHA_DEVICE void write_scores(const Scores& row, int kv_tile) const {
 #pragma unroll
-    for (int key = 0; key < kUmmaKeys; ++key) store_global(score_address(params_.scores, block, key), row[key]);
+    for (int key = 0; key < kUmmaKeys; ++key) store_global(score_address(params_.scores, kv_tile, key), row[key]);
   }
 
   FMHA_DEVICE void write_output(TmemAddress output) const {

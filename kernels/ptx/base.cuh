@@ -4,13 +4,16 @@
 
 #define FMHA_DEVICE __device__ __forceinline__
 
+// The wrappers in this folder name their section of the PTX ISA manual, whose titles are the instructions' names:
+// https://docs.nvidia.com/cuda/parallel-thread-execution/
+
 namespace fmha {
 
 using namespace abi;
 
 constexpr u32 kAllLanes = 0xffffffff;
 
-/// An address in shared memory: this block's or, from `in_block`, that of another block of the cluster.
+/// An address in shared memory: this CTA's or, from `in_cta`, that of another CTA of the cluster.
 using SharedAddress = u32;
 
 FMHA_DEVICE SharedAddress dynamic_shared_memory() {

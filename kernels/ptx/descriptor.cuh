@@ -9,6 +9,7 @@ namespace fmha {
 enum class Major : int { kK, kMn };
 
 /// Where wgmma or tcgen05.mma finds a matrix that is stored as Panels, or as strips.
+/// PTX ISA, "Matrix Descriptor Format" for wgmma and "Shared memory descriptor" for tcgen05.
 struct MatrixDescriptor {
   u32 low;  ///< the start address and the leading offset; the high word is the same for all Panels
   bool swizzled = true;

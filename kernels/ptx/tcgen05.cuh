@@ -6,7 +6,7 @@
 
 namespace fmha {
 
-/// A place in tensor memory, which has 128 lanes of 512 32-bit columns.
+/// A place in tensor memory, which has 128 lanes of 512 32-bit columns. PTX ISA, "Tensor Memory Addressing".
 struct TmemAddress {
   static constexpr int kLaneShift = 16;
 
@@ -19,7 +19,7 @@ struct TmemAddress {
   }
 };
 
-/// The shape and types of a tcgen05.mma with an fp32 result and a K-major A.
+/// The shape and types of a tcgen05.mma with an fp32 result and a K-major A. PTX ISA, "Instruction descriptor".
 struct InstructionDescriptor {
   u32 bits;
 
@@ -41,16 +41,18 @@ static_assert(InstructionDescriptor::of(Element::kBf16, 128, 128, Major::kMn).bi
 static_assert(InstructionDescriptor::of(Element::kE4m3, 128, 128, Major::kK).bits == 0x08200010);
 
 /// For one whole warp. The address is written to `slot`, where others may read it after a barrier.
+/// PTX ISA, "tcgen05.alloc".
 FMHA_DEVICE void tmem_alloc(SharedAddress slot, int columns) {
   asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(slot), "r"(columns)
                : "memory");
 }
 
-/// Lets another block on this SM allocate.
+/// Lets another CTA on this SM allocate. PTX ISA, "tcgen05.relinquish_alloc_permit".
 FMHA_DEVICE void tmem_relinquish_alloc_permit() {
   asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::: "memory");
 }
 
+/// PTX ISA, "tcgen05.dealloc".
 FMHA_DEVICE void tmem_dealloc(TmemAddress base, int columns) {
   asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(base.bits), "r"(columns) : "memory");
 }
@@ -58,6 +60,7 @@ FMHA_DEVICE void tmem_dealloc(TmemAddress base, int columns) {
 /// The columns that one load or store below moves. Each thread of the warp has one lane.
 constexpr int kTmemChunkColumns = 32;
 
+/// PTX ISA, "tcgen05.ld".
 FMHA_DEVICE void tmem_load_chunk(float* to, TmemAddress from) {
   asm volatile("tcgen05.ld.sync.aligned.32x32b.x32.b32 {" FMHA_SLOTS_32 "}, [%32];"
                : FMHA_OPERANDS_32("=f", to)
@@ -65,20 +68,24 @@ FMHA_DEVICE void tmem_load_chunk(float* to, TmemAddress from) {
                : "memory");
 }
 
+/// PTX ISA, "tcgen05.st".
 FMHA_DEVICE void tmem_store_chunk(TmemAddress to, const Registers<u32, kTmemChunkColumns>& from) {
   asm volatile("tcgen05.st.sync.aligned.32x32b.x32.b32 [%32], {" FMHA_SLOTS_32 "};" ::FMHA_OPERANDS_32("r", from),
                "r"(to.bits)
                : "memory");
 }
 
+/// PTX ISA, "tcgen05.wait".
 FMHA_DEVICE void tmem_wait_loads() { asm volatile("tcgen05.wait::ld.sync.aligned;" ::: "memory"); }
+/// PTX ISA, "tcgen05.wait".
 FMHA_DEVICE void tmem_wait_stores() { asm volatile("tcgen05.wait::st.sync.aligned;" ::: "memory"); }
 
-/// These two surround any barrier that hands tensor memory from one thread to another.
+/// These two surround any barrier that hands tensor memory from one thread to another. PTX ISA, "tcgen05.fence".
 FMHA_DEVICE void tcgen05_fence_before_sync() { asm volatile("tcgen05.fence::before_thread_sync;" ::: "memory"); }
+/// PTX ISA, "tcgen05.fence".
 FMHA_DEVICE void tcgen05_fence_after_sync() { asm volatile("tcgen05.fence::after_thread_sync;" ::: "memory"); }
 
-/// One arrival on the barrier, once every MMA that this thread has issued has finished.
+/// One arrival on the barrier, once every MMA that this thread has issued has finished. PTX ISA, "tcgen05.commit".
 FMHA_DEVICE void umma_commit(Mbarrier barrier) {
   asm volatile("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(barrier.address)
                : "memory");
@@ -89,7 +96,7 @@ constexpr char kKind16Bit[] = "f16", kKindFp8[] = "f8f6f4";
 template <Element kElement>
 constexpr const char* kUmmaKind = kElement == Element::kE4m3 ? kKindFp8 : kKind16Bit;
 
-/// D = A B, plus D if `accumulate`, over 32 bytes of the summed dimension. For one thread.
+/// D = A B, plus D if `accumulate`, over 32 bytes of the summed dimension. For one thread. PTX ISA, "tcgen05.mma".
 template <Element kElement>
 FMHA_DEVICE void umma(TmemAddress d, MatrixDescriptor a, MatrixDescriptor b, InstructionDescriptor shape,
                       bool accumulate) {
@@ -101,7 +108,7 @@ FMHA_DEVICE void umma(TmemAddress d, MatrixDescriptor a, MatrixDescriptor b, Ins
       : "memory");
 }
 
-/// The same with A in tensor memory: 8 columns of packed values.
+/// The same with A in tensor memory: 8 columns of packed values. PTX ISA, "tcgen05.mma".
 template <Element kElement>
 FMHA_DEVICE void umma(TmemAddress d, TmemAddress a, MatrixDescriptor b, InstructionDescriptor shape, bool accumulate) {
   asm volatile(
@@ -113,6 +120,7 @@ FMHA_DEVICE void umma(TmemAddress d, TmemAddress a, MatrixDescriptor b, Instruct
 }
 
 /// For 16-bit types and an M of 64, on all 128 lanes: D's right half lies under its left, from lane 64 on.
+/// PTX ISA, "tcgen05.mma.ws".
 FMHA_DEVICE void umma_folded(TmemAddress d, MatrixDescriptor a, MatrixDescriptor b, InstructionDescriptor shape,
                              bool accumulate) {
   asm volatile(

@@ -9,18 +9,19 @@ namespace fmha {
 /// The first element of a box, innermost dimension first.
 using BoxCorner = Registers<i32, 4>;
 
+/// PTX ISA, "prefetch, prefetchu".
 FMHA_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/// Brings a box into the L2.
+/// Brings a box into the L2. PTX ISA, "cp.async.bulk.prefetch.tensor".
 FMHA_DEVICE void tma_prefetch(const TensorMap& map, const BoxCorner& at) {
   asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(at[0]), "r"(at[1]),
                "r"(at[2]), "r"(at[3])
                : "memory");
 }
 
-/// Elements outside the tensor arrive as zeros, and the barrier counts the whole box.
+/// Elements outside the tensor arrive as zeros, and the barrier counts the whole box. PTX ISA, "cp.async.bulk.tensor".
 FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], "
@@ -45,7 +46,7 @@ FMHA_DEVICE void load_panels(SharedAddress to, Panels matrix, const TensorMap& m
 
 constexpr int kGatherRows = 4;
 
-/// Any four rows of a two-dimensional tensor, one after the other. From sm_100 on.
+/// Any four rows of a two-dimensional tensor, one after the other. From sm_100 on. PTX ISA, "cp.async.bulk.tensor".
 FMHA_DEVICE void tma_gather(SharedAddress to, const TensorMap& map, int column, const Registers<i32, kGatherRows>& rows,
                             Mbarrier barrier) {
   asm volatile(
@@ -55,7 +56,8 @@ FMHA_DEVICE void tma_gather(SharedAddress to, const TensorMap& map, int column, 
       : "memory");
 }
 
-/// Writes the same place, and signals the same barrier, in each block whose bit is set in `ranks`.
+/// Writes the same place, and signals the same barrier, in each CTA whose bit is set in `ranks`.
+/// PTX ISA, "cp.async.bulk.tensor".
 FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
                                unsigned short ranks) {
   asm volatile(
@@ -65,7 +67,7 @@ FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const Box
       : "memory");
 }
 
-/// The same two, with a hint for the L2.
+/// The same two, with a hint for the L2. PTX ISA, "cp.async.bulk.tensor".
 FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
                           L2Policy policy) {
   asm volatile(
@@ -75,6 +77,7 @@ FMHA_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const BoxCorne
       : "memory");
 }
 
+/// PTX ISA, "cp.async.bulk.tensor".
 FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const BoxCorner& at, Mbarrier barrier,
                                unsigned short ranks, L2Policy policy) {
   asm volatile(
@@ -85,16 +88,17 @@ FMHA_DEVICE void tma_multicast(SharedAddress to, const TensorMap& map, const Box
       : "memory");
 }
 
-/// Elements outside the tensor are skipped.
+/// Elements outside the tensor are skipped. PTX ISA, "cp.async.bulk.tensor".
 FMHA_DEVICE void tma_store(const TensorMap& map, const BoxCorner& at, SharedAddress from) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(&map),
                "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(from)
                : "memory");
 }
 
+/// PTX ISA, "cp.async.bulk.commit_group".
 FMHA_DEVICE void tma_commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
-/// Waits until this thread's stores have read their shared memory.
+/// Waits until this thread's stores have read their shared memory. PTX ISA, "cp.async.bulk.wait_group".
 FMHA_DEVICE void tma_wait_stores_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
 }  // namespace fmha

@@ -5,12 +5,14 @@
 
 namespace fmha {
 
-/// Comes before the first wgmma of a batch, after whatever else touched its registers.
+/// Comes before the first wgmma of a batch, after whatever else touched its registers. PTX ISA, "wgmma.fence".
 FMHA_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
+/// PTX ISA, "wgmma.commit_group".
 FMHA_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 /// Waits until at most `kPending` batches are in flight; `result` is the accumulator that this completes.
+/// PTX ISA, "wgmma.wait_group".
 template <int kPending, int kCount>
 FMHA_DEVICE void wgmma_wait(Registers<float, kCount>& result) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
@@ -34,7 +36,7 @@ constexpr const char* kWgmmaTransposed = kBytes == 1           ? kNoFlag
                                                                : kFlagOn;
 
 // wgmma(d, a, b, accumulate): D = A B, plus D if `accumulate`. A is 64 rows of 32 bytes, in shared memory or in
-// registers, and B has N columns.
+// registers, and B has N columns. PTX ISA, "wgmma.mma_async".
 // The arguments after the register count are the operand numbers that follow the accumulators.
 // clang-format off
 #define FMHA_WGMMA(n, count, s0, s1, s2, s3, s4, s5, s6, s7)                                                         \

@@ -33,25 +33,25 @@ class Handover {
   u32 parity_ = 0;
 };
 
-FMHA_DEVICE void sync_block_and_tmem() {
+FMHA_DEVICE void sync_cta_and_tmem() {
   tcgen05_fence_before_sync();
   __syncthreads();
   tcgen05_fence_after_sync();
 }
 
-/// For the whole block, which it synchronises.
+/// For the whole CTA, which it synchronises.
 FMHA_DEVICE TmemAddress allocate_tmem(SharedAddress slot, int columns) {
   if (warp_index() == 0) {
     tmem_alloc(slot, columns);
     tmem_relinquish_alloc_permit();
   }
-  sync_block_and_tmem();
+  sync_cta_and_tmem();
   return {load_shared_word(slot)};
 }
 
-/// For the whole block, which it synchronises. Every MMA must have been waited for.
+/// For the whole CTA, which it synchronises. Every MMA must have been waited for.
 FMHA_DEVICE void free_tmem(TmemAddress base, int columns) {
-  sync_block_and_tmem();
+  sync_cta_and_tmem();
   if (warp_index() == 0) tmem_dealloc(base, columns);
 }
 

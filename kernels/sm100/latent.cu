@@ -1,8 +1,8 @@
 // sm100-latent: attention on tcgen05 for 64 query rows at a time, whose keys are gathered one by one. It is made for
 // heads so wide that O takes half of tensor memory, and whose V is a part of K: DeepSeek's MLA (576/512), and head dim
-// 512 with a window and top-k lists. As any key may come from anywhere, it also serves other lists and fp8 caches.
+// 512 with a window and top-k. As any key may come from anywhere, it also serves other top-k problems and fp8 caches.
 //
-// A block stays on its SM and takes the items that the host has dealt to it: abi/work_list.hpp.
+// A CTA stays on its SM and takes the items that the host has dealt to it: abi/work_list.hpp.
 //
 // Warps 0 to 3 do the softmax and keep O; 4 to 7 load; 8 issues Q K and 9 issues P V. With one issuer for both, a P V
 // would queue behind the wait for the next keys, and keep its own stage from being loaded again.
@@ -13,7 +13,7 @@
 // stage full    each loader, and the bytes        the keys and values have landed           Q K, P V
 // scores full   Q K's commit                      the stage's S is ready                    rows
 // probs_full    each of the 128 threads of rows   S is read, P written, O rescaled or gone  P V
-// output_full   P V's commit                      O has the block, and P is free            rows
+// output_full   P V's commit                      O has the KV tile, and P is free          rows
 // stage empty   P V's commit                      the stage and its S are free              loaders
 
 #include "sm100/latent/issuers.cuh"

@@ -8,7 +8,7 @@
 #include "sm100/handover.cuh"
 #include "sm100/stages.cuh"
 
-// The plainest Blackwell schedule: six warps take 128 rows through one block of 128 keys at a time.
+// The plainest Blackwell schedule: six warps take 128 rows through one KV tile of 128 keys at a time.
 //
 // Barrier       Arrivals                     Says                               Waited for by
 // queries_full  whoever loads Q              Q has landed                       MMA
@@ -22,27 +22,32 @@ namespace fmha::sm100 {
 
 constexpr PipelineLayout kLayout{.operands = kOperands, .stages = FMHA_STAGES, .p_in_shared = FMHA_P_IN_SHARED};
 
-/// Some blocks of keys of one KV head.
+/// Some KV tiles of one KV head.
 struct KeyRange {
   int batch;
   int kv_head;
   int first_key;
-  int blocks;
+  int kv_tiles;
 
-  /// Rows that see no key still get one block, fully masked.
+  /// Rows that see no key still get one KV tile, fully masked.
   FMHA_DEVICE static KeyRange covering(int batch, int kv_head, int key_begin, int key_end) {
     const int first_key = kOperands.aligned_key(key_begin);
-    return {batch, kv_head, first_key, divide_up(greatest(key_end - first_key, 1), kUmmaKeys)};
+    return {batch, kv_head, first_key, ceil_div(max(key_end - first_key, 1), kUmmaKeys)};
   }
 
-  FMHA_DEVICE int key(int block) const { return first_key + block * kUmmaKeys; }
+  FMHA_DEVICE int key(int kv_tile) const { return first_key + kv_tile * kUmmaKeys; }
 };
+
+static_assert(PipelineLayout::kOutputColumn + kOperands.o_columns() <= kTmemColumns, "O must fit tensor memory");
+static_assert(kLayout.k_offset() % Panels::kAlignmentBytes == 0 && kLayout.v_offset() % Panels::kAlignmentBytes == 0 &&
+                  kLayout.p_offset() % Panels::kAlignmentBytes == 0,
+              "the 128-byte swizzle needs every matrix on 1024 bytes");
 
 using StageRing = Ring<kLayout.stages>;
 
 class Pipeline {
  public:
-  /// For the whole block, which it synchronises.
+  /// For the whole CTA, which it synchronises.
   FMHA_DEVICE explicit Pipeline(int query_arrivals) {
     if (threadIdx.x == 0) {
       k_ring().init(1, kLayout.loader_warps());
@@ -57,18 +62,18 @@ class Pipeline {
     tmem_ = allocate_tmem(shared_ + kLayout.tmem_slot_offset(), kLayout.tmem_columns());
   }
 
-  /// For the whole block, which it synchronises.
+  /// For the whole CTA, which it synchronises.
   FMHA_DEVICE void close() const { free_tmem(tmem_, kLayout.tmem_columns()); }
 
   FMHA_DEVICE SharedAddress queries() const { return shared_; }
   FMHA_DEVICE Mbarrier queries_full() const { return {signal(PipelineLayout::kQueriesFull)}; }
 
   /// For one thread of the TMA warp.
-  FMHA_DEVICE void load_blocks(const TensorMap& k, const TensorMap& v, const KeyRange& range) const {
+  FMHA_DEVICE void load_kv_tiles(const TensorMap& k, const TensorMap& v, const KeyRange& range) const {
     StageRing keys = k_ring(), values = v_ring();
-    for (int block = 0; block < range.blocks; ++block, keys.advance(), values.advance()) {
-      const BoxCorner by_rows{0, range.key(block), range.kv_head, range.batch};
-      const BoxCorner by_columns{range.key(block), 0, range.kv_head, range.batch};
+    for (int kv_tile = 0; kv_tile < range.kv_tiles; ++kv_tile, keys.advance(), values.advance()) {
+      const BoxCorner by_rows{0, range.key(kv_tile), range.kv_head, range.batch};
+      const BoxCorner by_columns{range.key(kv_tile), 0, range.kv_head, range.batch};
       keys.wait_empty();
       load_panels(k_stage(keys), kK, k, by_rows, keys.full());
       values.wait_empty();
@@ -77,10 +82,10 @@ class Pipeline {
   }
 
   /// For one thread of the MMA warp.
-  FMHA_DEVICE void multiply_blocks(int blocks) {
+  FMHA_DEVICE void multiply_kv_tiles(int kv_tiles) {
     StageRing keys = k_ring(), values = v_ring();
     queries_full().wait(0);
-    for (int block = 0; block < blocks; ++block, keys.advance(), values.advance()) {
+    for (int kv_tile = 0; kv_tile < kv_tiles; ++kv_tile, keys.advance(), values.advance()) {
       keys.wait_full();
       tcgen05_fence_after_sync();
       issue_scores(scores(), queries(), k_stage(keys));
@@ -89,7 +94,7 @@ class Pipeline {
 
       values.wait_full();
       probs_full_.take();
-      multiply_values(v_stage(values), block > 0);
+      multiply_values(v_stage(values), kv_tile > 0);
       umma_commit(values.empty());
     }
     output_full_.give_after_mmas();
@@ -127,17 +132,17 @@ class Pipeline {
     return output().quarter_of(warp);
   }
 
-  FMHA_DEVICE RowTotal softmax_blocks(int warp, const KeyRange& range, const AttentionShape& shape,
-                                      const Mask<RowLayout>& mask) {
+  FMHA_DEVICE RowTotal softmax_kv_tiles(int warp, const KeyRange& range, const AttentionShape& shape,
+                                        const Mask<RowLayout>& mask) {
     const AttentionShape scaled = with_score_scales(shape);
     Softmax<RowLayout, kElement> softmax(scaled.scale_log2);
-    for (int block = 0; block < range.blocks; ++block) {
+    for (int kv_tile = 0; kv_tile < range.kv_tiles; ++kv_tile) {
       Scores row = take_scores(warp);
       apply_softcap(row, scaled);
-      const bool starts_inside = kOperands.window && mask.key_begin[0] > range.key(block);
-      if (any_lane(starts_inside || mask.key_end[0] < range.key(block + 1))) mask.apply(row, range.key(block));
+      const bool starts_inside = kOperands.window && mask.key_begin[0] > range.key(kv_tile);
+      if (any_lane(starts_inside || mask.key_end[0] < range.key(kv_tile + 1))) mask.apply(row, range.key(kv_tile));
       const float correction = softmax.rebase(row)[0];
-      if (block > 0) rescale_output(output().quarter_of(warp), correction);
+      if (kv_tile > 0) rescale_output(output().quarter_of(warp), correction);
       Probs probs;
       softmax.add(row, probs);
       give_probs(warp, probs);
@@ -145,11 +150,11 @@ class Pipeline {
     return softmax.total(0);
   }
 
-  /// In place of `softmax_blocks`, for a warp with no rows: the barriers still count it.
-  FMHA_DEVICE void idle_through(int warp, int blocks) {
-    for (int block = 0; block < blocks; ++block) {
+  /// In place of `softmax_kv_tiles`, for a warp with no rows: the barriers still count it.
+  FMHA_DEVICE void idle_through(int warp, int kv_tiles) {
+    for (int kv_tile = 0; kv_tile < kv_tiles; ++kv_tile) {
       scores_full_.take();
-      if (block == 0)
+      if (kv_tile == 0)
         give_probs(warp, Probs{});
       else
         probs_full_.give();

@@ -1,7 +1,7 @@
-// sm100-prefill: persistent attention on tcgen05, with two slabs of 128 queries in flight where they fit.
+// sm100-prefill: persistent attention on tcgen05, with two Q subtiles of 128 queries in flight where they fit.
 //
-// Each slab has a softmax warpgroup. One warpgroup corrects and writes O for both, and the last holds the loaders and
-// the scheduler (whose barriers are as in sm90-prefill) and the MMA warp. For each slab:
+// Each Q subtile has a softmax warpgroup. One warpgroup corrects and writes O for both, and the last holds the loaders
+// and the scheduler (whose barriers are as in sm90-prefill) and the MMA warp. For each Q subtile:
 //
 // Barrier        Arrivals        Says                                          Waited for by
 // scores_full    MMA's commit    S is ready, and the P V before it done        softmax
@@ -18,7 +18,7 @@
 namespace fmha::prefill {
 
 constexpr int kMmaWarp = kProducerWarps;
-constexpr int kRowWarps = (kLayout.slabs + 1) * kWarpgroupWarps;
+constexpr int kRowWarps = (kLayout.subtiles + 1) * kWarpgroupWarps;
 
 extern "C" __global__ __launch_bounds__(kConfig.threads(),
                                         1) void sm100_prefill(const __grid_constant__ Params params) {
@@ -26,19 +26,19 @@ extern "C" __global__ __launch_bounds__(kConfig.threads(),
   const int warp = warp_index();
   if (threadIdx.x == 0) {
 #pragma unroll
-    for (int slab = 0; slab < kLayout.slabs; ++slab) SlabPath::init_barriers(shared, slab);
+    for (int subtile = 0; subtile < kLayout.subtiles; ++subtile) SubtilePath::init_barriers(shared, subtile);
     shared.init_barriers(/*kv_releases=*/1, /*q_releases=*/1, /*computing_warps=*/kRowWarps + 1);
   }
   __syncwarp();
   const TmemAddress tmem = allocate_tmem(shared.base + kConfig.tmem_slot_offset(), kTmemColumns);
 
   const int warpgroup = warp / kWarpgroupWarps;
-  if (warpgroup < kLayout.slabs) {
+  if (warpgroup < kLayout.subtiles) {
     setmaxnreg_inc<Config::kSoftmaxRegisters>();
-    softmax_slabs(params, shared, tmem.quarter_of(warp), warpgroup);
-  } else if (warpgroup == kLayout.slabs) {
+    softmax_subtiles(params, shared, tmem.quarter_of(warp), warpgroup);
+  } else if (warpgroup == kLayout.subtiles) {
     setmaxnreg_dec<Config::kCorrectionRegisters>();
-    correct_slabs(params, shared, tmem.quarter_of(warp));
+    correct_subtiles(params, shared, tmem.quarter_of(warp));
   } else {
     setmaxnreg_dec<Config::kIssuerRegisters>();
     if (warp % kWarpgroupWarps == kMmaWarp)

@@ -10,16 +10,16 @@ namespace fmha::decode {
 /// One warp's attention: one or two tiles of 16 rows, over its part of each stage's keys and of the columns.
 class WarpAttention {
  public:
-  FMHA_DEVICE WarpAttention(const Share& share, SharedAddress shared, int warp)
-      : share_(share),
-        shape_(with_score_scales(share.shape)),
+  FMHA_DEVICE WarpAttention(const Split& split, SharedAddress shared, int warp)
+      : split_(split),
+        shape_(with_score_scales(split.shape)),
         shared_(shared),
         warp_(warp),
         key_warp_(warp / kColumnWarps % kConfig.key_warps),
         first_row_(kConfig.row_warps() == 1 ? 0 : warp / kColumnWarps / kConfig.key_warps * kConfig.warp_rows()),
-        unmasked_(shape_, share.position_of(first_row_), share.position_of(first_row_ + kConfig.warp_rows() - 1)),
+        unmasked_(shape_, split.position_of(first_row_), split.position_of(first_row_ + kConfig.warp_rows() - 1)),
         softmax_(shape_.scale_log2) {
-    unmasked_.end = least(unmasked_.end, share.key_end);
+    unmasked_.end = min(unmasked_.end, split.key_end);
   }
 
   FMHA_DEVICE void take_queries() {
@@ -29,18 +29,18 @@ class WarpAttention {
     }
   }
 
-  /// For the whole block.
+  /// For the whole CTA.
   FMHA_DEVICE void attend(SharedAddress stage, int stage_key) {
     const int first_key = key_warp_ * kConfig.warp_keys();
-    const u64 named = share_.named_slots<kConfig.warp_keys()>(stage_key + first_key);
+    const u64 named = split_.named_slots<kConfig.warp_keys()>(stage_key + first_key);
     Scores scores = score(stage, first_key);
     if constexpr (kColumnWarps > 1) sum_over_column_warps(scores);
     apply_softcap(scores, shape_);
-    if constexpr (kOperands.lists) {
+    if constexpr (kOperands.topk) {
       mask_unnamed<Layout>(scores, named);
     } else if (!unmasked_.hold(stage_key + first_key, kConfig.warp_keys())) {
-      const auto position = [&](int row) { return share_.position_of(row_in_block(row)); };
-      Mask<Layout>::of(shape_, share_.key_end, position).apply(scores, stage_key + first_key);
+      const auto position = [&](int row) { return split_.position_of(row_in_cta(row)); };
+      Mask<Layout>::of(shape_, split_.key_end, position).apply(scores, stage_key + first_key);
     }
     rescale(softmax_.rebase<kSlackLog2>(scores));
     Probabilities<kScores> probs;
@@ -59,8 +59,8 @@ class WarpAttention {
 #pragma unroll
     for (int row = 0; row < (kConfig.tile_m > 8 ? Layout::kRows : 1); ++row) {
       const RowTotal total = softmax_.total(row);
-      if (row_in_block(row) >= kConfig.tile_m) continue;
-      const SharedAddress result = shared_ + kConfig.merge().part_offset(key_warp_, row_in_block(row));
+      if (row_in_cta(row) >= kConfig.tile_m) continue;
+      const SharedAddress result = shared_ + kConfig.merge().partial_offset(key_warp_, row_in_cta(row));
       if (writes_log_sums()) store_shared(result + kConfig.merge().log_sum_offset(), total.log2_sum);
       const Output& output = output_[row / 2];
 #pragma unroll
@@ -76,13 +76,13 @@ class WarpAttention {
   FMHA_DEVICE void store_result(const AttentionOutputs& outputs) const {
 #pragma unroll
     for (int row = 0; row < Layout::kRows; ++row) {
-      const int in_block = row_in_block(row);
-      const bool wanted = in_block < share_.rows;
-      const RowTotal total = with_sink(softmax_.total(row), shape_, share_.head_of(in_block));
-      store_row<kOperands.output()>(share_.row_address(outputs.o, in_block) + first_column() * kElementBytes,
-                                    wanted ? least(kOperands.hdv - first_column(), kColumns) : 0, output_[row / 2],
+      const int cta_row = row_in_cta(row);
+      const bool wanted = cta_row < split_.rows;
+      const RowTotal total = with_sink(softmax_.total(row), shape_, split_.head_of(cta_row));
+      store_row<kOperands.output()>(split_.row_address(outputs.o, cta_row) + first_column() * kElementBytes,
+                                    wanted ? min(kOperands.hdv - first_column(), kColumns) : 0, output_[row / 2],
                                     row % 2, total.inverse_sum * load_scale(shape_, kScaleOfV));
-      if (wanted && writes_log_sums()) store_global(share_.row_address(outputs.lse, in_block), total.log2_sum * kLn2);
+      if (wanted && writes_log_sums()) store_global(split_.row_address(outputs.lse, cta_row), total.log2_sum * kLn2);
     }
   }
 
@@ -106,7 +106,7 @@ class WarpAttention {
   using Scores = Registers<float, kScores>;
   using Output = Registers<float, align_up(kColumns, 32) / 2>;
 
-  FMHA_DEVICE int row_in_block(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
+  FMHA_DEVICE int row_in_cta(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
   FMHA_DEVICE int column_warp() const { return u32(warp_) % kColumnWarps; }
   FMHA_DEVICE int first_column() const { return column_warp() * kColumns; }
   FMHA_DEVICE int column_at(int depth) const { return (column_warp() * kDepthSteps + depth) * kSide; }
@@ -148,9 +148,9 @@ class WarpAttention {
     for (int other = 0; other < kColumnWarps; ++other)
 #pragma unroll
       for (int i = 0; i < kScores; i += 4) {
-        const Floats4 part = load_shared_floats(place(warp_ - column_warp() + other, i));
+        const Floats4 partial = load_shared_floats(place(warp_ - column_warp() + other, i));
 #pragma unroll
-        for (int j = 0; j < 4; ++j) scores[i + j] = other == 0 ? part[j] : scores[i + j] + part[j];
+        for (int j = 0; j < 4; ++j) scores[i + j] = other == 0 ? partial[j] : scores[i + j] + partial[j];
       }
   }
 
@@ -176,7 +176,7 @@ class WarpAttention {
       }
   }
 
-  const Share& share_;
+  const Split& split_;
   AttentionShape shape_;
   SharedAddress shared_;
   int warp_;

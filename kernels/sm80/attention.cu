@@ -1,15 +1,15 @@
 // Attention on cp.async and mma.sync, for any card from sm_80 on. It is sm80-attention and, with few rows and
 // clusters, sm90-decode: that is bound by the time to read K and V, and cp.async, which needs no tensor map, starts
-// sooner than TMA. Copying row by row also suits ragged batches, paged caches and top-k lists.
+// sooner than TMA. Copying row by row also suits ragged batches, paged caches and top-k.
 //
-// The query heads of a KV head are packed into the rows of one block, and the keys may be split over blocks.
+// The query heads of a KV head are packed into the rows of one CTA, and the keys may be split over CTAs.
 // Where a row of O is too long for one warp's registers, warps share out the columns.
 //
 // Barrier        Waits for                                                      Then
 // __syncthreads  every thread's copies of a stage, and reads of the one before  that one is loaded again
 // __syncthreads  each column warp's part of the scores                          they all add them up
-// cluster        every block's inbox barrier to be set up                       blocks send their pieces
-// inbox          the bytes of every block's pieces                              their owner merges them
+// cluster        every CTA's inbox barrier to be set up                         CTAs send their pieces
+// inbox          the bytes of every CTA's pieces                                their owner merges them
 
 #include "attention/decode/combine.cuh"
 #include "sm80/attend.cuh"
@@ -20,26 +20,26 @@ namespace fmha::decode {
 extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const __grid_constant__ Params params) {
   const SharedAddress shared = dynamic_shared_memory();
   const auto stage = [&](u32 index) { return shared + index % kConfig.stages * kConfig.stage_bytes(); };
-  const Share share(params, kConfig.tile_m);
-  const auto key_of = [&](int index) { return share.key_begin + index * kConfig.tile_n; };
-  if (share.is_spare()) return;
+  const Split split(params, kConfig.tile_m);
+  const auto key_of = [&](int index) { return split.key_begin + index * kConfig.tile_n; };
+  if (split.is_spare()) return;
 
   // Everything else can wait until the loads are on their way.
-  StageLoader loader(params, share);
-  load_queries(params, share, shared + kConfig.q_offset());
+  StageLoader loader(params, split);
+  load_queries(params, split, shared + kConfig.q_offset());
 #pragma unroll 1
   for (int index = 0; index < kConfig.stages - 1; ++index) loader.load(stage(index), key_of(index));
-  const Combiner<kConfig.merge()> combiner(params, share, shared);
-  WarpAttention warp(share, shared, warp_index());
+  const Combiner<kConfig.merge()> combiner(params, split, shared);
+  WarpAttention warp(split, shared, warp_index());
 
 #pragma unroll 1
-  for (int index = 0; key_of(index) < share.key_end; ++index) {
+  for (int index = 0; key_of(index) < split.key_end; ++index) {
     cp_async_wait<kConfig.stages - 2>();
     __syncthreads();
     const int ahead = index + kConfig.stages - 1;
     loader.load(stage(ahead), key_of(ahead));
     if (index == 0) {
-      zero_values_before_window(share, stage(0));
+      zero_values_before_window(split, stage(0));
       warp.take_queries();
     }
     warp.attend(stage(index), key_of(index));

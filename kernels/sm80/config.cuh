@@ -1,7 +1,7 @@
 #pragma once
 
 #include "abi/sm80.hpp"
-#include "attention/decode/share.cuh"
+#include "attention/decode/split.cuh"
 #include "attention/operands.cuh"
 
 namespace fmha::decode {
@@ -14,5 +14,9 @@ constexpr MmaSyncConfig kConfig{.operands = kOperands,
                                 .column_warps = FMHA_COLUMN_WARPS,
                                 .cluster = FMHA_CLUSTER,
                                 .direct = FMHA_DIRECT};
+
+static_assert(kConfig.stages >= 2, "one stage is loaded while another is read");
+static_assert(kConfig.tile_n % (kConfig.key_warps * MmaSyncConfig::kMmaSide) == 0, "each warp takes whole MMA steps");
+static_assert(!kConfig.direct || (kConfig.key_warps == 1 && kConfig.cluster == 1), "a direct store merges nothing");
 
 }  // namespace fmha::decode

@@ -11,7 +11,7 @@ struct SourceRow {
   bool wanted;
 };
 
-/// How the block's threads cover a matrix, 16 bytes each: a thread keeps its column and steps down the rows. A row
+/// How the CTA's threads cover a matrix, 16 bytes each: a thread keeps its column and steps down the rows. A row
 /// that is longer than a warp's reach goes in strips of a cache line.
 template <SharedRows kMatrix>
 struct Cover {
@@ -25,7 +25,7 @@ struct Cover {
   }
   static constexpr int kStripBytes = lanes_per_row() * kChunkBytes;
   static constexpr int kRowStep = kConfig.threads() / lanes_per_row();
-  static constexpr int kPasses = divide_up(kMatrix.rows, kRowStep);
+  static constexpr int kPasses = ceil_div(kMatrix.rows, kRowStep);
 
   int first_row = threadIdx.x / lanes_per_row();
   int first_byte = threadIdx.x % lanes_per_row() * kChunkBytes;
@@ -44,7 +44,7 @@ struct Cover {
       for (int strip = 0; strip < kRowBytes; strip += kStripBytes) {
         const int byte = first_byte + strip;
         if (strip + kStripBytes > kRowBytes && byte >= kRowBytes) break;
-        const int bytes = least(greatest(columns * kMatrix.element_bytes - byte, 0), kChunkBytes);
+        const int bytes = min(max(columns * kMatrix.element_bytes - byte, 0), kChunkBytes);
         cp_async_16(matrix + kMatrix.byte_offset(row_of(pass), byte), source.address + byte, source.wanted ? bytes : 0);
       }
     }
@@ -57,23 +57,23 @@ struct Cover {
   }
 };
 
-FMHA_DEVICE void load_queries(const Params& params, const Share& share, SharedAddress to) {
+FMHA_DEVICE void load_queries(const Params& params, const Split& split, SharedAddress to) {
   const Cover<kConfig.q()> cover;
   cover.copy(to, kOperands.hd, [&](int pass) {
-    return SourceRow{share.row_address(params.q, cover.row_of(pass)), cover.row_of(pass) < share.rows};
+    return SourceRow{split.row_address(params.q, cover.row_of(pass)), cover.row_of(pass) < split.rows};
   });
 }
 
-/// Finds the rows of each stage of K or V in a paged cache or a list, as indices from the KV head's first row. It works
-/// a stage ahead, so that no copy waits for it, and each lane looks up a few of its warp's rows.
+/// Finds the rows of each stage of K or V in a paged cache or under top-k, as indices from the KV head's first row. It
+/// works a stage ahead, so that no copy waits for it, and each lane looks up a few of its warp's rows.
 template <SharedRows kMatrix>
 class RowFinder {
  public:
   using Rows = Cover<kMatrix>;
   using Found = Registers<int, Rows::kPasses>;  ///< kNoKey for none
 
-  FMHA_DEVICE RowFinder(const Params& params, const Share& share) : params_(params), share_(share) {
-    look_up(share.key_begin);
+  FMHA_DEVICE RowFinder(const Params& params, const Split& split) : params_(params), split_(split) {
+    look_up(split.key_begin);
   }
 
   /// For the stage from `first` on. Call it before the copies: behind them, an answer comes only after their bytes.
@@ -93,33 +93,33 @@ class RowFinder {
 
  private:
   static constexpr int kWarpRows = kWarpThreads / Rows::lanes_per_row();  ///< in one pass
-  static constexpr int kLookUps = divide_up(Rows::kPasses * kWarpRows, kWarpThreads);
+  static constexpr int kLookUps = ceil_div(Rows::kPasses * kWarpRows, kWarpThreads);
 
   FMHA_DEVICE void look_up(int first) {
 #pragma unroll
     for (int i = 0; i < kLookUps; ++i) {
       const u32 index = i * kWarpThreads + lane_index();
       const int row = index / kWarpRows * Rows::kRowStep + threadIdx.x / kWarpThreads * kWarpRows + index % kWarpRows;
-      const int key = row < kMatrix.rows ? share_.key_in(first + row) : kNoKey;
-      places_[i] = place_of(params_.pages, share_.batch, greatest(key, 0));
+      const int key = row < kMatrix.rows ? split_.key_in(first + row) : kNoKey;
+      places_[i] = place_of(params_.pages, split_.batch, max(key, 0));
       if (key == kNoKey) places_[i].row = kNoKey;
     }
   }
 
   const Params& params_;
-  const Share& share_;
+  const Split& split_;
   Registers<KeyPlace, kLookUps> places_;
 };
 
 class StageLoader {
  public:
-  FMHA_DEVICE StageLoader(const Params& params, const Share& share)
-      : params_(params), share_(share), key_rows_(params, share), value_rows_(params, share) {}
+  FMHA_DEVICE StageLoader(const Params& params, const Split& split)
+      : params_(params), split_(split), key_rows_(params, split), value_rows_(params, split) {}
 
   /// Starts the copy of the next stage of K and V, from `key` on, if the split reaches that far; and closes a group.
   FMHA_DEVICE void load(SharedAddress stage, int key) {
-    if (key < share_.key_end) {
-      if constexpr (kOperands.paged || kOperands.lists)
+    if (key < split_.key_end) {
+      if constexpr (kOperands.paged || kOperands.topk)
         load_scattered(stage, key);
       else
         load_contiguous(stage, key);
@@ -132,9 +132,9 @@ class StageLoader {
 
   FMHA_DEVICE void load_contiguous(SharedAddress stage, int key) const {
     const auto row = [&](const GlobalTensor& of, int index) {
-      return of.row_address(share_.batch, share_.kv_head, index);
+      return of.row_address(split_.batch, split_.kv_head, index);
     };
-    const int keys = share_.key_end - key;
+    const int keys = split_.key_end - key;
     const SharedAddress values = stage + kConfig.v_offset();
     Cover<kK>().copy(stage, keys, kOperands.hd, row(params_.k, key), params_.k.row_bytes);
     if constexpr (kOperands.v_transposed)
@@ -160,25 +160,25 @@ class StageLoader {
 
   template <SharedRows kMatrix, class Found>
   FMHA_DEVICE void gather(SharedAddress to, const GlobalTensor& from, int columns, const Found& rows) const {
-    const u64 first = from.row_address(kOperands.paged ? 0 : share_.batch, share_.kv_head, 0);
+    const u64 first = from.row_address(kOperands.paged ? 0 : split_.batch, split_.kv_head, 0);
     Cover<kMatrix>().copy(to, columns, [&](int pass) {
-      return SourceRow{first + u64{u32(greatest(rows[pass], 0))} * u32(from.row_bytes), rows[pass] != kNoKey};
+      return SourceRow{first + u64{u32(max(rows[pass], 0))} * u32(from.row_bytes), rows[pass] != kNoKey};
     });
   }
 
   const Params& params_;
-  const Share& share_;
+  const Split& split_;
   // Unused, and so no code, unless the rows are scattered:
   RowFinder<kK> key_rows_;
   RowFinder<kV> value_rows_;
 };
 
 /// The first copies of a transposed V may begin a few keys before the window, where there can be NaN.
-/// For the whole block, once the first stage has landed.
-FMHA_DEVICE void zero_values_before_window(const Share& share, SharedAddress stage) {
+/// For the whole CTA, once the first stage has landed.
+FMHA_DEVICE void zero_values_before_window(const Split& split, SharedAddress stage) {
   if constexpr (kOperands.window && kOperands.v_transposed) {
     constexpr SharedRows kV = kConfig.v();
-    const int unseen_bytes = (first_key_of(share.shape, 0) - share.key_begin) * kV.element_bytes;
+    const int unseen_bytes = (first_key_of(split.shape, 0) - split.key_begin) * kV.element_bytes;
     for (int row = threadIdx.x; row < kOperands.hdv; row += kConfig.threads())
       for (int byte = 0; byte < unseen_bytes; ++byte)
         store_shared_zero_byte(stage + kConfig.v_offset() + kV.byte_offset(row, byte));

@@ -1,5 +1,5 @@
 // sm90-latent: attention in which V is a part of K, and so wide that O takes half of the SM's registers: DeepSeek's
-// MLA (576/512), and head dim 512 with a window and lists of keys.
+// MLA (576/512), and head dim 512 with a window and top-k.
 //
 // Warpgroup 0, the scorer, holds Q in registers and computes Q K and the softmax. Each of the other two, the summers,
 // holds a half of O's columns, computes their P V, and then loads the next keys into that half of the stage. There are
@@ -42,7 +42,7 @@ extern "C" __global__ __launch_bounds__(LatentConfig::kThreads,
     else
       Summer(params, shared, {1, warp}).run();
   }
-  // No block may leave while another can still arrive on its barriers.
+  // No CTA may leave while another can still arrive on its barriers.
   if constexpr (kConfig.cluster > 1) sync_cluster_relaxed();
 }
 

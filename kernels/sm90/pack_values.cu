@@ -53,7 +53,7 @@ FMHA_DEVICE Words4 read_column(const Params& params, int first_key, int column) 
 #pragma unroll
   for (int word = 0; word < 4; ++word) {
     const int key = first_key + 4 * word;
-    const int seen = least(params.shape.keys - key, 4);
+    const int seen = min(params.shape.keys - key, 4);
     keys[word] = seen > 0 ? load_constant_word(params.from.row_address(blockIdx.z, kv_head_of(params), column) + key) &
                                 ~0U >> 8 * (4 - seen)
                           : 0;
@@ -78,7 +78,7 @@ extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const
   const int strip = thread / kThreadsPerStrip;
   const int column = thread % kThreadsPerStrip * Params::kThreadColumns;
   const AttentionShape shape = sequence_shape(params.shape, params.sequences, blockIdx.z);
-  const bool wanted = strip * kStripKeys < least(shape.keys + params.spare_keys, params.shape.keys);
+  const bool wanted = strip * kStripKeys < min(shape.keys + params.spare_keys, params.shape.keys);
 
   Columns columns{};
   if (wanted && column < kOperands.hdv) {

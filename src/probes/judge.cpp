@@ -12,7 +12,7 @@ namespace {
 
 using abi::Stage;
 
-constexpr double kLeastCosine = 0.9999;
+constexpr double kMinCosine = 0.9999;
 
 /// A matrix that a kernel wrote, and the two whose product it should be.
 struct Product {
@@ -43,22 +43,22 @@ Comparison compare(const Product& product, bool exact, std::string inputs) {
       .compared_elements = std::ssize(got),
       .total_elements = std::ssize(got),
       .nan_count = std::ranges::count_if(got, [](float value) { return std::isnan(value); })};
-  comparison.passed = exact ? got == right.elements() : comparison.cosine > kLeastCosine;
+  comparison.passed = exact ? got == right.elements() : comparison.cosine > kMinCosine;
   if (!comparison.passed)
     comparison.reason = fmt::format("{} is {}. Nearest wrong answer: {}", comparison.inputs,
-                                    exact ? "not exact" : fmt::format("not above a cosine of {}", kLeastCosine),
+                                    exact ? "not exact" : fmt::format("not above a cosine of {}", kMinCosine),
                                     nearest_wrong_answer(product.got, product.a, product.b));
   return comparison;
 }
 
 std::string summarise(const Comparison& comparison, const Values& got) {
-  float least = HUGE_VALF, most = -HUGE_VALF;
+  float min = HUGE_VALF, max = -HUGE_VALF;
   for (const float value : got.elements()) {
-    least = std::fmin(least, value);
-    most = std::fmax(most, value);
+    min = std::fmin(min, value);
+    max = std::fmax(max, value);
   }
   return fmt::format("{}: {}, cosine {:.6f}, {} NaN, range [{:g}, {:g}]", comparison.inputs,
-                     comparison.passed ? "right" : "WRONG", comparison.cosine, comparison.nan_count, least, most);
+                     comparison.passed ? "right" : "WRONG", comparison.cosine, comparison.nan_count, min, max);
 }
 
 /// Each coded score says which cell the MMA put it in, and its place in `scores` which thread and register got it.

@@ -25,12 +25,12 @@ double distance(const Values& a, const Values& b) {
 
 /// Runs of a map that shift by one amount, as "8-15 hold 0-7".
 std::string describe_map(const std::vector<int>& source) {
-  constexpr size_t kMostRuns = 8;
+  constexpr size_t kMaxRuns = 8;
   std::vector<std::string> runs;
   for (int begin = 0, end = 1; begin < std::ssize(source); begin = end++) {
     while (end < std::ssize(source) && source[end] == source[end - 1] + 1) ++end;
     if (source[begin] == begin) continue;
-    if (runs.size() == kMostRuns) return join(runs, ", ") + ", ...";
+    if (runs.size() == kMaxRuns) return join(runs, ", ") + ", ...";
     runs.push_back(end - begin == 1 ? fmt::format("{} holds {}", begin, source[begin])
                                     : fmt::format("{}-{} hold {}-{}", begin, end - 1, source[begin], source[end - 1]));
   }
@@ -88,7 +88,7 @@ std::vector<Guess> guesses_for(const Values& got, const Values& a, const Values&
 }  // namespace
 
 std::string nearest_wrong_answer(const Values& got, const Values& a, const Values& b) {
-  constexpr double kMostUnexplained = 0.2;
+  constexpr double kMaxUnexplained = 0.2;
   const auto broken = std::ranges::count_if(got.elements(), [](float value) { return !std::isfinite(value); });
   if (broken > 0) return fmt::format("an output with {} elements unwritten or not finite", broken);
   if (dot(got, got) == 0) return "all zeros";
@@ -98,7 +98,7 @@ std::string nearest_wrong_answer(const Values& got, const Values& a, const Value
   const Guess& best =
       *std::ranges::min_element(guesses, {}, [&](const Guess& guess) { return distance(got, guess.values); });
   const double unexplained = distance(got, best.values) / distance(got, right);
-  if (unexplained <= kMostUnexplained) return best.name;
+  if (unexplained <= kMaxUnexplained) return best.name;
   return fmt::format("unknown; {} comes closest, and leaves {:.0f}% of the error", best.name, 100 * unexplained);
 }
 

@@ -14,7 +14,7 @@ using abi::kUmmaKeys;
 using abi::kUmmaRows;
 using abi::Stage;
 
-constexpr int kPipelineBlocks = 3;  // enough to reuse a stage, and both phases of each barrier
+constexpr int kPipelineKvTiles = 3;  // enough to reuse a stage, and both phases of each barrier
 
 Values draw(ProbeData data, int rows, int columns, Random random) {
   // Sums of 256 products of -1, 0 and 1 are still exact in bf16.
@@ -42,13 +42,13 @@ std::span<const Probe> probes() {
       {"qk", "Q K^T alone, with TMA in and out", {{Stage::kQk, 64}, {Stage::kQk, 128}}},
       {"handoff",
        "Q K^T through the barriers from the MMA warp to the softmax warps",
-       {{Stage::kHandoff, 128, kPipelineBlocks}}},
+       {{Stage::kHandoff, 128, kPipelineKvTiles}}},
       {"tmem-layout",
        "where S, P and O lie in tensor memory, and which thread gets which cell",
        {{Stage::kTwoMma, 128}},
        {kScoreCodes, kGauss}},
       {"two-mma", "both MMAs on a given P, with no pipeline", {{Stage::kTwoMma, 64}, {Stage::kTwoMma, 128}}},
-      {"pipeline", "both MMAs on a given P, through the barriers", {{Stage::kPipeline, 128, kPipelineBlocks}}},
+      {"pipeline", "both MMAs on a given P, through the barriers", {{Stage::kPipeline, 128, kPipelineKvTiles}}},
       {"identity-softmax",
        "(Q K^T) V with P packed in tensor memory; then with V read from K's buffer",
        {{Stage::kIdentitySoftmax, 128}, {Stage::kSharedKv, 128}}},
@@ -62,11 +62,11 @@ std::span<const Probe> probes() {
 }
 
 Problem whole_stage_problem() {
-  return {.sq = kUmmaRows, .sk = kPipelineBlocks * kUmmaKeys - 5, .hd = 128, .hdv = 128};
+  return {.sq = kUmmaRows, .sk = kPipelineKvTiles * kUmmaKeys - 5, .hd = 128, .hdv = 128};
 }
 
 ProbeInputs make_inputs(const ProbeKernel& kernel, ProbeData data) {
-  const int keys = kernel.blocks * kUmmaKeys;
+  const int keys = kernel.kv_tiles * kUmmaKeys;
   const Random random(1);
   ProbeInputs inputs{.q = draw(data, kUmmaRows, kernel.hd, random.fork('q')),
                      .k = draw(data, keys, kernel.hd, random.fork('k')),
@@ -85,12 +85,12 @@ ProbeInputs make_inputs(const ProbeKernel& kernel, ProbeData data) {
 
 Plan plan_probe(const ProbeKernel& kernel) {
   using Params = abi::ProbeParams;
-  const Problem problem{.sq = kUmmaRows, .sk = int64_t{kernel.blocks} * kUmmaKeys, .hd = kernel.hd, .hdv = kernel.hd};
+  const Problem problem{.sq = kUmmaRows, .sk = int64_t{kernel.kv_tiles} * kUmmaKeys, .hd = kernel.hd, .hdv = kernel.hd};
   const abi::ProbeLayout layout{.pipeline = {.operands = operands_of(problem),
-                                             .stages = kernel.blocks > 1 ? 2 : 1,
+                                             .stages = kernel.kv_tiles > 1 ? 2 : 1,
                                              .p_in_shared = kernel.stage == Stage::kSharedP},
                                 .stage = kernel.stage};
-  Argument argument = Argument::of(Params{.blocks = kernel.blocks});
+  Argument argument = Argument::of(Params{.kv_tiles = kernel.kv_tiles});
   argument.patches = {
       {offsetof(Params, q), query_map(problem, 1, kUmmaRows)}, {offsetof(Params, k), key_map(problem, kUmmaKeys)},
       {offsetof(Params, v), value_map(problem, kUmmaKeys)},    {offsetof(Params, scores_map), scores_map(problem.sk)},
@@ -105,7 +105,7 @@ Plan plan_probe(const ProbeKernel& kernel) {
 
 std::string describe(const ProbeKernel& kernel, ProbeData data) {
   constexpr std::array kDataNames{"integers", "N(0,1)", "row codes", "column codes", "score codes"};
-  return fmt::format("hd {}, sk {}{}, {}", kernel.hd, kernel.blocks * kUmmaKeys,
+  return fmt::format("hd {}, sk {}{}, {}", kernel.hd, kernel.kv_tiles * kUmmaKeys,
                      kernel.stage == Stage::kSharedKv ? ", V is K" : "", kDataNames.at(static_cast<size_t>(data)));
 }
 

@@ -12,11 +12,11 @@
 
 namespace fmha {
 
-/// One kernel of a probe: bf16, 128 queries, and `blocks` blocks of 128 keys.
+/// One kernel of a probe: bf16, 128 queries, and `kv_tiles` KV tiles of 128 keys.
 struct ProbeKernel {
   abi::Stage stage;
   int hd;
-  int blocks = 1;
+  int kv_tiles = 1;
 };
 
 /// The data that a kernel runs on. All but `kGauss` must give the exact answer.
@@ -53,7 +53,7 @@ ProbeInputs make_inputs(const ProbeKernel& kernel, ProbeData data);
 /// Its buffers are "q", "k" and "v" in bf16, and "probs", "scores" and "output" in fp32.
 Plan plan_probe(const ProbeKernel& kernel);
 
-/// "hd 128, 3 blocks, integers"
+/// "hd 128, sk 384, integers"
 std::string describe(const ProbeKernel& kernel, ProbeData data);
 
 }  // namespace fmha

@@ -21,7 +21,7 @@ struct Variant {
   auto operator<=>(const Variant&) const = default;
 };
 
-/// The problems on which a search beat the planners, on one model of card (docs/tuning.md).
+/// The problems on which a search beat the planners, on one model of card (docs/kernels.md).
 struct TuningTable {
   struct Entry {
     Variant variant;

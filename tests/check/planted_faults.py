@@ -28,9 +28,9 @@ class Fault:
 
 INVERSE_SUM = "sum == 0 ? 0 : rcp(sum)"
 SCALE = "scale_log2_(scale_log2)"
-KEY_END = "least(position + diagonal + 1, keys)"
-MASKING = "cap_and_mask(key, unmasked);"
-NEXT_TILE_AT_1 = "BoxCorner{0, (block == 1 ? 2 : block) * kLayout.tile_n, kv_head, batch}"
+KEY_END = "min(position + diagonal + 1, keys)"
+MASKING = "cap_and_mask(run.key, unmasked);"
+NEXT_TILE_AT_1 = "BoxCorner{0, (kv_tile == 1 ? 2 : kv_tile) * kLayout.tile_n, kv_head, batch}"
 
 FAULTS = [
     Fault("No rescale of O, prefill", "no-rescale", FLAT,
@@ -52,19 +52,19 @@ FAULTS = [
     Fault("Scale 1/hd", "wrong-scale", FLAT, {SCALE: "scale_log2_(scale_log2 / 8)"}),
     Fault("Q ignored", "mean-of-v", FLAT, {SCALE: "scale_log2_(1e-20f)"}),
     Fault("Scores stored as O", "scores-stored", "--kernel sm90-prefill --hd 128 --tile-m 64 --sq 64 --sk 128",
-          {"(slab_, output_, totals())": "(slab_, scores_, totals())", INVERSE_SUM: "1.0f"}),
+          {"(subtile_, output_, totals())": "(subtile_, scores_, totals())", INVERSE_SUM: "1.0f"}),
     Fault("Last step of Q K dropped", "head-dim-cut", f"{DECODE} --sk 389",
           {"depth < kDepthSteps;": "depth < kDepthSteps - 1;"}),
-    Fault("Last key dropped", "last-key-dropped", FLAT, {KEY_END: "least(position + diagonal + 1, keys - 1)"}),
+    Fault("Last key dropped", "last-key-dropped", FLAT, {KEY_END: "min(position + diagonal + 1, keys - 1)"}),
     Fault("Ragged tail not masked", "tail-unmasked", FLAT, {KEY_END: "(keys + 127) / 128 * 128"}),
-    Fault("Causal: one key too many", "mask-off-by-one", CAUSAL, {KEY_END: "least(position + diagonal + 2, keys)"}),
-    Fault("Causal: one key too few", "mask-off-by-one", CAUSAL, {KEY_END: "least(position + diagonal, keys)"}),
-    Fault("Causal aligned top left", "mask-misaligned", CAUSAL, {KEY_END: "least(position + 1, keys)"}),
+    Fault("Causal: one key too many", "mask-off-by-one", CAUSAL, {KEY_END: "min(position + diagonal + 2, keys)"}),
+    Fault("Causal: one key too few", "mask-off-by-one", CAUSAL, {KEY_END: "min(position + diagonal, keys)"}),
+    Fault("Causal aligned top left", "mask-misaligned", CAUSAL, {KEY_END: "min(position + 1, keys)"}),
     Fault("Causal mask ignored", "mask-ignored", CAUSAL, {KEY_END: "keys"}),
     Fault("Unseen keys loaded", "reads-unused", f"{DECODE} --sk 389 --mask causal-top-left",
           {"row_of(pass) < rows}": "true}"}),
     Fault("One tile dropped", "tile-dropped", FLAT,
-          {MASKING: MASKING + " if (key == 128) Mask<QuadLayout>{0, 0}.apply(scores_, key);"}),
+          {MASKING: MASKING + " if (run.key == 128) Mask<QuadLayout>{0, 0}.apply(scores_, 128);"}),
     Fault("Stale K tile", "stale-k", FLAT, {"params_.k, by_rows)": f"params_.k, {NEXT_TILE_AT_1})"}),
     Fault("Stale V tile", "stale-v", FLAT, {"by_columns : by_rows)": f"by_columns : {NEXT_TILE_AT_1})"}),
     Fault("P V overwrites O", "accumulator-overwritten", FLAT, {"accumulate || step > 0": "step > 0"}),
@@ -106,11 +106,11 @@ FAULTS = [
           {"load_constant_word(shape.scales + tensor * sizeof(float))":
            "load_constant_word(shape.scales + tensor * sizeof(float)) + 0x4afb0d & 0xff800000"}),
     Fault("-1 not masked", "gap-as-key", LISTS, {"mask_unnamed<Layout>(scores, named);": ""}),
-    Fault("-1 clamped to key 0", "gap-as-key", LISTS, {"? int(listed) : kNoKey": "? int(listed) : 0"}),
+    Fault("-1 clamped to key 0", "gap-as-key", LISTS, {"? int(index) : kNoKey": "? int(index) : 0"}),
     Fault("List of the first query", "wrong-list", LISTS,
           {"indices.row_address(batch, 0, position)": "indices.row_address(batch, 0, 0)"}),
     Fault("Window left out beside a list", "list-misapplied", f"{LISTS} --mask causal --window 30",
-          {"return window_begin_ + slot - listed_;": "return kNoKey;"}),
+          {"return window_begin_ + slot - length_;": "return kNoKey;"}),
 ]  # fmt: skip
 
 

@@ -26,7 +26,7 @@ def test_the_fault_fails_and_is_named(fault):
 
 
 def test_one_warps_rows_and_the_tile_are_named():
-    one_warp = MASKING + " if (key == 128 && warp_ == 1) Mask<QuadLayout>{0, 0}.apply(scores_, key);"
+    one_warp = MASKING + " if (run.key == 128 && warp_ == 1) Mask<QuadLayout>{0, 0}.apply(scores_, 128);"
     diagnosis = run({MASKING: one_warp}, f"{PREFILL} --sq 192 --sk 389 --inputs gauss")["check"]["diagnosis"]
     assert "rows 16-31 of every 64 (a warp's)" in diagnosis["where"]
     assert "tile 1 (keys 128-255)" in diagnosis["explanation"]

@@ -5,15 +5,15 @@
 
 namespace fmha::prefill {
 
-/// The warp that fills the rings of K and V. In a cluster each block fetches its share of a stage's rows, for all.
+/// The warp that fills the rings of K and V. In a cluster each CTA fetches some of a stage's rows, and multicasts them.
 class KvLoader {
  public:
   FMHA_DEVICE KvLoader(const Params& params, Shared shared)
       : params_(params), shared_(shared), k_ring_(shared.k_ring()), v_ring_(shared.v_ring()), issuer_(elect_one()) {}
 
-  /// Key blocks go from last to first, so that the masked ones come first.
+  /// KV tiles go from last to first, so that the masked ones come first.
   FMHA_DEVICE void run() {
-    constexpr int kBlocksLeftAtClaim = 2;  // time enough for the scheduler's atomic
+    constexpr int kKvTilesLeftAtClaim = 2;  // time enough for the scheduler's atomic
     Tiles tiles = shared_.tiles();
     if (issuer_) {
       prefetch_tensor_map(params_.k);
@@ -23,14 +23,14 @@ class KvLoader {
     for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
       if (!kOperands.clips() && !issuer_) continue;
       const int kv_head = params_.shape.group.quotient(tile.head);
-      const int claim_at = tile.block_begin + least(tile.blocks(), kBlocksLeftAtClaim) - 1;
+      const int claim_at = tile.kv_begin + min(tile.kv_tiles(), kKvTilesLeftAtClaim) - 1;
 #pragma unroll 1
-      for (int block = tile.block_end - 1; block >= tile.block_begin; --block) {
-        if (block == claim_at && issuer_ && block_rank() == 0) shared_.tile_wanted().arrive();
+      for (int kv_tile = tile.kv_end - 1; kv_tile >= tile.kv_begin; --kv_tile) {
+        if (kv_tile == claim_at && issuer_ && cta_rank() == 0) shared_.tile_wanted().arrive();
         if constexpr (kOperands.clips())
-          load_in_boxes(tile.batch, kv_head, block);
+          load_in_boxes(tile.batch, kv_head, kv_tile);
         else
-          load_whole(tile.batch, kv_head, block);
+          load_whole(tile.batch, kv_head, kv_tile);
       }
     }
   }
@@ -41,34 +41,34 @@ class KvLoader {
   using Boxes = KeyBoxes<kLayout.tile_n / kLayout.cluster, kLayout.box_rows>;
 
   /// For the issuer alone.
-  FMHA_DEVICE void load_whole(int batch, int kv_head, int block) {
-    const BoxCorner by_rows{0, block * kLayout.tile_n, kv_head, batch};
-    const BoxCorner by_columns{block * kLayout.tile_n, 0, kv_head, batch};
+  FMHA_DEVICE void load_whole(int batch, int kv_head, int kv_tile) {
+    const BoxCorner by_rows{0, kv_tile * kLayout.tile_n, kv_head, batch};
+    const BoxCorner by_columns{kv_tile * kLayout.tile_n, 0, kv_head, batch};
     fill<kK>(k_ring_, shared_.k(), params_.k, by_rows);
     if constexpr (kLayout.packed_v)
-      load_packed_values(batch, kv_head, block);
+      load_packed_values(batch, kv_head, kv_tile);
     else
       fill<kV>(v_ring_, shared_.v(), params_.v, kOperands.v_transposed ? by_columns : by_rows);
   }
 
-  FMHA_DEVICE void load_in_boxes(int batch, int kv_head, int block) {
-    const Boxes boxes(params_.pages, shape_of(params_, batch), batch, block * kLayout.tile_n + first_row<kK>());
+  FMHA_DEVICE void load_in_boxes(int batch, int kv_head, int kv_tile) {
+    const Boxes boxes(params_.pages, shape_of(params_, batch), batch, kv_tile * kLayout.tile_n + first_row<kK>());
     fill<kK>(k_ring_, shared_.k(), params_.k, boxes, kv_head);
     if constexpr (kLayout.packed_v) {
-      if (issuer_) load_packed_values(batch, kv_head, block);
+      if (issuer_) load_packed_values(batch, kv_head, kv_tile);
       __syncwarp();
     } else {
       fill<kV>(v_ring_, shared_.v(), params_.v, boxes, kv_head);
     }
   }
 
-  FMHA_DEVICE void load_packed_values(int batch, int kv_head, int block) {
-    fill<kV>(v_ring_, shared_.v(), params_.v, {0, block * kV.rows, kv_head, batch});
+  FMHA_DEVICE void load_packed_values(int batch, int kv_head, int kv_tile) {
+    fill<kV>(v_ring_, shared_.v(), params_.v, {0, kv_tile * kV.rows, kv_head, batch});
   }
 
   template <Panels kPanels>
   FMHA_DEVICE static int first_row() {
-    return block_rank() * (kPanels.rows / kLayout.cluster);
+    return cta_rank() * (kPanels.rows / kLayout.cluster);
   }
 
   /// The ring's next stage, from one corner. For one thread.
@@ -92,7 +92,7 @@ class KvLoader {
     ring.advance();
   }
 
-  /// A box into each panel, from `row` of this block's share on.
+  /// A box into each panel, from `row` of those that this CTA fetches.
   template <Panels kPanels>
   FMHA_DEVICE static void copy(const KvRing& ring, SharedAddress stages, int row, const TensorMap& map, BoxCorner at) {
     SharedAddress to = stages + ring.stage() * kPanels.bytes() + (first_row<kPanels>() + row) * Panels::kRowBytes;

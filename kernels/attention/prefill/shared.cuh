@@ -10,40 +10,47 @@ namespace fmha::prefill {
 using Params = PrefillParams;
 
 constexpr PrefillLayout kLayout{.operands = kOperands,
-                                .slab_rows = FMHA_SLAB_ROWS,
-                                .slabs = FMHA_SLABS,
+                                .subtile_rows = FMHA_SLAB_ROWS,
+                                .subtiles = FMHA_SLABS,
                                 .tile_n = FMHA_TILE_N,
                                 .stages = FMHA_STAGES,
                                 .cluster = FMHA_CLUSTER,
                                 .pack = FMHA_PACK,
-                                .cuts = FMHA_CUTS,
+                                .has_splits = FMHA_CUTS,
                                 .packed_v = FMHA_PACKED_V,
                                 .box_rows = FMHA_BOX_ROWS};
 
-using KvRing = Ring<kLayout.stages>;
-using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.cuts || kOperands.window>;
+static_assert(kLayout.subtile_rows % kLayout.pack == 0, "a Q subtile holds whole positions of the packed heads");
+static_assert(kLayout.tile_n % (kLayout.cluster * kLayout.box_rows) == 0, "each CTA loads whole boxes of a KV tile");
+static_assert(kLayout.k_offset() % Panels::kAlignmentBytes == 0 && kLayout.k().bytes() % Panels::kAlignmentBytes == 0 &&
+                  kLayout.v().bytes() % Panels::kAlignmentBytes == 0,
+              "the 128-byte swizzle needs every stage on 1024 bytes");
+static_assert(kLayout.tiles_offset() % alignof(Tile) == 0 && kLayout.tile_barriers_offset() % kMbarrierBytes == 0);
 
-/// The block's shared memory.
+using KvRing = Ring<kLayout.stages>;
+using Tiles = TileQueue<PrefillLayout::kTileSlots, kLayout.cluster, kLayout.has_splits || kOperands.window>;
+
+/// The CTA's shared memory.
 struct Shared {
   SharedAddress base = dynamic_shared_memory();
 
-  FMHA_DEVICE SharedAddress q(int slab) const { return base + kLayout.q_offset(slab); }
+  FMHA_DEVICE SharedAddress q(int subtile) const { return base + kLayout.q_offset(subtile); }
   FMHA_DEVICE SharedAddress k() const { return base + kLayout.k_offset(); }
   FMHA_DEVICE SharedAddress v() const { return base + kLayout.v_offset(); }
 
-  FMHA_DEVICE Ring<1> q_ring(int slab) const { return Ring<1>(base + kLayout.q_barriers_offset(slab)); }
+  FMHA_DEVICE Ring<1> q_ring(int subtile) const { return Ring<1>(base + kLayout.q_barriers_offset(subtile)); }
   FMHA_DEVICE KvRing k_ring() const { return KvRing(base + kLayout.k_barriers_offset()); }
   FMHA_DEVICE KvRing v_ring() const { return KvRing(base + kLayout.v_barriers_offset()); }
   FMHA_DEVICE Tiles tiles() const { return {base + kLayout.tiles_offset(), base + kLayout.tile_barriers_offset()}; }
   FMHA_DEVICE Mbarrier tile_wanted() const { return {base + kLayout.wanted_barrier_offset()}; }
 
-  /// The arrivals of one block that release a stage of K or V and a slab of Q, and its warps that compute on tiles.
+  /// The arrivals of one CTA that release a stage of K or V and a Q subtile, and its warps that compute on tiles.
   FMHA_DEVICE void init_barriers(int kv_releases, int q_releases, int computing_warps) const {
     constexpr int kLoaderWarps = 2;
     k_ring().init(kLayout.cluster * kv_releases);
     v_ring().init(kLayout.cluster * kv_releases);
 #pragma unroll
-    for (int slab = 0; slab < kLayout.slabs; ++slab) q_ring(slab).init(q_releases);
+    for (int subtile = 0; subtile < kLayout.subtiles; ++subtile) q_ring(subtile).init(q_releases);
     tiles().init(computing_warps + kLoaderWarps);
     tile_wanted().init(1);
     fence_mbarrier_init();
@@ -55,20 +62,20 @@ FMHA_DEVICE AttentionShape shape_of(const Params& params, int batch) {
   return sequence_shape(params.shape, params.sequences, batch);
 }
 
-FMHA_DEVICE int block_rank() { return kLayout.cluster == 1 ? 0 : cluster_rank(); }
+FMHA_DEVICE int cta_rank() { return kLayout.cluster == 1 ? 0 : cluster_rank(); }
 
-/// The first position of a slab. Slabs are dealt to the blocks in turn, to even out a causal mask's work.
-FMHA_DEVICE int slab_position(const Tile& tile, int slab) {
-  return tile.position + (slab * kLayout.cluster + block_rank()) * kLayout.slab_positions();
+/// The first position of a Q subtile. Q subtiles are dealt to the CTAs in turn, to even out a causal mask's work.
+FMHA_DEVICE int subtile_position(const Tile& tile, int subtile) {
+  return tile.position + (subtile * kLayout.cluster + cta_rank()) * kLayout.subtile_positions();
 }
 
-/// The key blocks that the queries before `position_end` need. Rows that see no key still get one, fully masked.
-FMHA_DEVICE int key_blocks_before(const AttentionShape& shape, int position_end) {
-  return divide_up(greatest(shape.key_end(position_end - 1), 1), kLayout.tile_n);
+/// The KV tiles that the queries before `position_end` need. Rows that see no key still get one, fully masked.
+FMHA_DEVICE int kv_tiles_before(const AttentionShape& shape, int position_end) {
+  return ceil_div(max(shape.key_end(position_end - 1), 1), kLayout.tile_n);
 }
 
 /// Some packed query rows. Row r is position `position + r / pack` of head `head + r % pack`.
-struct Slab {
+struct QSubtile {
   int batch;
   int head;
   int position;
@@ -76,7 +83,7 @@ struct Slab {
   FMHA_DEVICE int position_of(u32 row) const { return position + row / kLayout.pack; }
   FMHA_DEVICE int head_of(u32 row) const { return head + row % kLayout.pack; }
   FMHA_DEVICE UnmaskedKeys unmasked_keys(const AttentionShape& shape) const {
-    return {shape, position, position_of(kLayout.slab_rows - 1)};
+    return {shape, position, position_of(kLayout.subtile_rows - 1)};
   }
   FMHA_DEVICE u64 row_address(const GlobalTensor& tensor, u32 row) const {
     return tensor.row_address(batch, head_of(row), position_of(row));

@@ -37,7 +37,8 @@ FMHA_DEVICE void multiply_keys(const Params& params, Shared shared, TmemAddress 
     if (!elect_one()) return;
     queries.wait_full();
 #pragma unroll 1
-    for (int block = item.blocks.begin; block < item.blocks.end; ++block, stages.advance(), scores.advance()) {
+    for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end;
+         ++kv_tile, stages.advance(), scores.advance()) {
       stages.wait_full();
       tcgen05_fence_after_sync();
       issue_scores(tmem.column(kConfig.scores_column(stages.stage())), shared.queries(), shared.keys(stages));
@@ -54,10 +55,10 @@ FMHA_DEVICE void multiply_values(const Params& params, Shared shared, TmemAddres
   for_each_item(params, [&](const Item& item) {
     if (!elect_one()) return;
 #pragma unroll 1
-    for (int block = item.blocks.begin; block < item.blocks.end; ++block, stages.advance()) {
+    for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end; ++kv_tile, stages.advance()) {
       stages.wait_full();
       probs_full.take();
-      issue_values(tmem, shared.probs(), shared.values(stages), block > item.blocks.begin);
+      issue_values(tmem, shared.probs(), shared.values(stages), kv_tile > item.kv_tiles.begin);
       umma_commit(stages.empty());
       shared.output_full().give_after_mmas();
     }

@@ -74,8 +74,8 @@ FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
     q_ring.advance();
 
 #pragma unroll 1
-    for (int block = item.blocks.begin; block < item.blocks.end; ++block, stages.advance()) {
-      const int row = key_row(params, item.rows, item.key_in(params, block, own_row));
+    for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end; ++kv_tile, stages.advance()) {
+      const int row = key_row(params, item.rows, item.key_in(params, kv_tile, own_row));
       const auto keys = fetch_rows<kOperands.kv_element, kConfig.k()>(params.k, row);
       const auto values = fetch_rows<kOperands.kv_element, kConfig.v()>(params.v, kOperands.shared_kv ? kNoRow : row);
       stages.wait_empty();

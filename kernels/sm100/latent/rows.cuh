@@ -46,14 +46,14 @@ class Rows {
     for_each_item(params_, [&](const Item& item) {
       RowSoftmax softmax(shape_.scale_log2);
 #pragma unroll 1
-      for (int block = item.blocks.begin; block < item.blocks.end; ++block)
-        give_probs(softmax, take_scores(item, block), block > item.blocks.begin);
+      for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end; ++kv_tile)
+        give_probs(softmax, take_scores(item, kv_tile), kv_tile > item.kv_tiles.begin);
       const RowTotal total = softmax.total(0);
       output_full_.take();
-      if (item.blocks.part < 0)
+      if (item.kv_tiles.split < 0)
         store_result(item.rows, total);
       else
-        store_part(item.rows, item.blocks.part, total);
+        store_split(item.rows, item.kv_tiles.split, total);
     });
   }
 
@@ -63,32 +63,32 @@ class Rows {
   using Scores = Registers<float, Layout::kKeys>;
 
   /// Capped and masked.
-  FMHA_DEVICE Scores take_scores(const Item& item, int block) {
-    // The look-up in the list runs under the wait.
-    const int listed = item.is_listed(block) ? item.key_in(params_, block, Layout::first_column() + lane_index()) : 0;
+  FMHA_DEVICE Scores take_scores(const Item& item, int kv_tile) {
+    // The look-up of the index runs under the wait.
+    const int index = item.is_topk(kv_tile) ? item.key_in(params_, kv_tile, Layout::first_column() + lane_index()) : 0;
     scores_ring_.wait_full();
     tcgen05_fence_after_sync();
     Scores scores = load_row<Layout::kKeys>(quarter_.column(kConfig.scores_column(scores_ring_.stage())));
     scores_ring_.advance();
 
     apply_softcap(scores, shape_);
-    if (item.is_listed(block)) {
-      mask_unnamed<RowLayout>(scores, lanes_where(listed != kNoKey));
+    if (item.is_topk(kv_tile)) {
+      mask_unnamed<RowLayout>(scores, lanes_where(index != kNoKey));
     } else {
       const AttentionShape sequence = shape_.of({.keys = item.keys.end, .diagonal = item.keys.diagonal});
       const int position = item.rows.position_of(shape_, Layout::row());
-      if (any_lane(!UnmaskedKeys(sequence, position, position).hold(item.first_key(block), kSide)))
-        Mask<Layout>::of(sequence, sequence.keys, [&](int) { return position; }).apply(scores, item.first_key(block));
+      if (any_lane(!UnmaskedKeys(sequence, position, position).hold(item.first_key(kv_tile), kSide)))
+        Mask<Layout>::of(sequence, sequence.keys, [&](int) { return position; }).apply(scores, item.first_key(kv_tile));
     }
     return scores;
   }
 
   /// The exponentials run under the P V before, which must end before P and O can change.
-  FMHA_DEVICE void give_probs(RowSoftmax& softmax, const Scores& scores, bool follows_block) {
+  FMHA_DEVICE void give_probs(RowSoftmax& softmax, const Scores& scores, bool follows_tile) {
     const float factor = softmax.rebase<kSlackLog2<kMmaElement>>(scores)[0];
     Probabilities<Layout::kKeys> probs;
     softmax.add(scores, probs);
-    if (follows_block) {
+    if (follows_tile) {
       output_full_.take();
       rescale_output<kConfig.output_columns()>(quarter_, factor);
     }
@@ -123,16 +123,16 @@ class Rows {
   }
 
   /// For attention/merge_parts.cu.
-  FMHA_DEVICE void store_part(const PackedRows& rows, int part, const RowTotal& total) const {
+  FMHA_DEVICE void store_split(const PackedRows& rows, int split, const RowTotal& total) const {
     const Partials& partials = params_.work.partials;
-    const u64 output = partials.values_of(part, Layout::row(), kOperands.hdv);
+    const u64 output = partials.values_of(split, Layout::row(), kOperands.hdv);
     drain(rows, total.inverse_sum, [&](int column, const float* values) {
 #pragma unroll
       for (int i = 0; i < 8; i += 4)
         store_global(output + (column + i) * sizeof(float),
                      Floats4{values[i], values[i + 1], values[i + 2], values[i + 3]});
     });
-    if (writes_log_sum(rows)) store_global(partials.log_sum_of(part, Layout::row()), total.log2_sum);
+    if (writes_log_sum(rows)) store_global(partials.log_sum_of(split, Layout::row()), total.log2_sum);
   }
 
   const Params& params_;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "abi/sm100_latent.hpp"
-#include "attention/key_list.cuh"
 #include "attention/ring.cuh"
+#include "attention/topk_keys.cuh"
 #include "attention/work_items.cuh"
 #include "sm100/handover.cuh"
 
@@ -15,9 +15,11 @@ constexpr Config kConfig{.operands = kOperands, .stages = FMHA_STAGES};
 constexpr int kSide = Config::kSide;
 constexpr Element kMmaElement = kOperands.widened();
 
+static_assert(kConfig.scores_column(kConfig.stages) <= kTmemColumns, "O and each stage's S must fit tensor memory");
+
 using StageRing = Ring<kConfig.stages>;
 
-/// The block's shared memory.
+/// The CTA's shared memory.
 struct Shared {
   SharedAddress base = dynamic_shared_memory();
 
@@ -45,20 +47,20 @@ struct Shared {
 
 /// A WorkItem.
 struct Item {
-  ItemCursor::Blocks blocks;
+  ItemCursor::KvTiles kv_tiles;
   PackedRows rows;
   ItemCursor::Keys keys;
 
-  FMHA_DEVICE bool is_listed(int block) const { return kOperands.lists && block >= blocks.of_range; }
-  /// For a block of the range.
-  FMHA_DEVICE int first_key(int block) const { return keys.first + block * kSide; }
+  FMHA_DEVICE bool is_topk(int kv_tile) const { return kOperands.topk && kv_tile >= kv_tiles.of_range; }
+  /// For a KV tile of the range.
+  FMHA_DEVICE int first_key(int kv_tile) const { return keys.first + kv_tile * kSide; }
 
-  /// The key in one of a block's 64 places, or kNoKey.
-  FMHA_DEVICE int key_in(const Params& params, int block, int place) const {
-    if (!is_listed(block)) return first_key(block) + place < keys.end ? first_key(block) + place : kNoKey;
-    const int slot = (block - blocks.of_range) * kSide + place;
-    const KeyList list(params.lists, params.shape, rows.batch, rows.position_of(params.shape, 0));
-    return slot < params.lists.length ? list.key_in(slot) : kNoKey;
+  /// The key in one of a KV tile's 64 places, or kNoKey.
+  FMHA_DEVICE int key_in(const Params& params, int kv_tile, int place) const {
+    if (!is_topk(kv_tile)) return first_key(kv_tile) + place < keys.end ? first_key(kv_tile) + place : kNoKey;
+    const int slot = (kv_tile - kv_tiles.of_range) * kSide + place;
+    const TopkKeys indices(params.topk, params.shape, rows.batch, rows.position_of(params.shape, 0));
+    return slot < params.topk.length ? indices.key_in(slot) : kNoKey;
   }
 };
 
@@ -66,8 +68,8 @@ struct Item {
 template <class Body>
 FMHA_DEVICE void for_each_item(const Params& params, Body body) {
   for (ItemCursor cursor(params.work.items, blockIdx.x);; cursor.advance(gridDim.x)) {
-    const Item item{cursor.blocks(), cursor.rows(), cursor.keys()};
-    if (item.blocks.end == 0) return;
+    const Item item{cursor.kv_tiles(), cursor.rows(), cursor.keys()};
+    if (item.kv_tiles.end == 0) return;
     body(item);
     __syncwarp();
   }

@@ -2,7 +2,7 @@
 
 #include "attention/logits.cuh"
 #include "attention/scales.cuh"
-#include "sm100/prefill/slab_path.cuh"
+#include "sm100/prefill/subtile_path.cuh"
 
 // The warpgroups in which each thread has one row.
 
@@ -25,62 +25,62 @@ FMHA_DEVICE void exponentiate_in_runs(Softmax<RowLayout, kElement>& softmax, con
   }
 }
 
-/// Turns one slab's S into P. It sends a factor for each key block, and then the inverse of the sum.
-FMHA_DEVICE void softmax_slabs(const Params& params, Shared shared, TmemAddress tmem, int slab_index) {
-  SlabPath path(shared, tmem, slab_index);
+/// Turns one Q subtile's S into P. It sends a factor for each KV tile, and then the inverse of the sum.
+FMHA_DEVICE void softmax_subtiles(const Params& params, Shared shared, TmemAddress tmem, int subtile_index) {
+  SubtilePath path(shared, tmem, subtile_index);
   const AttentionShape scaled = with_score_scales(params.shape);
   Tiles tiles = shared.tiles();
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
-    const Slab slab{tile.batch, tile.head, slab_position(tile, slab_index)};
-    const int position = slab.position_of(SlabPath::row());
+    const QSubtile subtile{tile.batch, tile.head, subtile_position(tile, subtile_index)};
+    const int position = subtile.position_of(SubtilePath::row());
     const AttentionShape shape = shape_of(params, tile.batch);
     const auto mask = Mask<RowLayout>::of(shape, shape.keys, [&](int) { return position; });
-    const UnmaskedKeys unmasked = slab.unmasked_keys(shape);
+    const UnmaskedKeys unmasked = subtile.unmasked_keys(shape);
     Softmax<RowLayout, kElement> softmax(scaled.scale_log2);
 
 #pragma unroll 1
-    for (int block = tile.block_end - 1; block >= tile.block_begin; --block) {
+    for (int kv_tile = tile.kv_end - 1; kv_tile >= tile.kv_begin; --kv_tile) {
       path.scores_full.take();
       sm100::Scores scores = sm100::load_row<kUmmaKeys>(path.scores);
       apply_softcap(scores, scaled);
-      if (!unmasked.hold(block * kUmmaKeys, kUmmaKeys)) mask.apply(scores, block * kUmmaKeys);
+      if (!unmasked.hold(kv_tile * kUmmaKeys, kUmmaKeys)) mask.apply(scores, kv_tile * kUmmaKeys);
       path.send_factor(softmax.rebase<sm100::kSlackLog2<kElement>>(scores)[0]);
       exponentiate_in_runs(softmax, scores, path.scores);
       path.probs_full.give();
     }
 
-    const RowTotal total = with_sink(softmax.total(0), params.shape, slab.head_of(SlabPath::row()));
+    const RowTotal total = with_sink(softmax.total(0), params.shape, subtile.head_of(SubtilePath::row()));
     path.send_factor(total.inverse_sum * load_scale(shape, kScaleOfV));
     if (position < shape.queries)
-      store_global(slab.row_address(params.outputs.lse, SlabPath::row()), total.log2_sum * kLn2);
+      store_global(subtile.row_address(params.outputs.lse, SubtilePath::row()), total.log2_sum * kLn2);
   }
 }
 
 /// Rescales O while the softmax warps compute P, and writes it out at the end of a tile.
-FMHA_DEVICE void correct_slabs(const Params& params, Shared shared, TmemAddress tmem) {
-  SlabPaths paths(shared, tmem);
+FMHA_DEVICE void correct_subtiles(const Params& params, Shared shared, TmemAddress tmem) {
+  SubtilePaths paths(shared, tmem);
 #pragma unroll
-  for (int slab = 0; slab < kLayout.slabs; ++slab) paths[slab].factors_empty.give();
+  for (int subtile = 0; subtile < kLayout.subtiles; ++subtile) paths[subtile].factors_empty.give();
 
   Tiles tiles = shared.tiles();
   for (Tile tile = tiles.pop(); tile.valid(); tile = tiles.pop()) {
 #pragma unroll 1
-    for (int block = 0; block < tile.blocks(); ++block) {
+    for (int kv_tile = 0; kv_tile < tile.kv_tiles(); ++kv_tile) {
 #pragma unroll
-      for (int slab = 0; slab < kLayout.slabs; ++slab) {
-        // A factor follows its block's S, and so the P V before it.
-        const float factor = paths[slab].receive_factor();
-        if (block > 0) sm100::rescale_output(paths[slab].output, factor);
-        paths[slab].output_ready.give();
+      for (int subtile = 0; subtile < kLayout.subtiles; ++subtile) {
+        // A factor follows its KV tile's S, and so the P V before it.
+        const float factor = paths[subtile].receive_factor();
+        if (kv_tile > 0) sm100::rescale_output(paths[subtile].output, factor);
+        paths[subtile].output_ready.give();
       }
     }
 #pragma unroll
-    for (int index = 0; index < kLayout.slabs; ++index) {
-      const Slab slab{tile.batch, tile.head, slab_position(tile, index)};
+    for (int index = 0; index < kLayout.subtiles; ++index) {
+      const QSubtile subtile{tile.batch, tile.head, subtile_position(tile, index)};
       const float inverse_sum = paths[index].receive_factor();
       paths[index].output_full.take();
-      const bool wanted = slab.position_of(SlabPath::row()) < shape_of(params, tile.batch).queries;
-      sm100::store_output(slab.row_address(params.outputs.o, SlabPath::row()), wanted, paths[index].output,
+      const bool wanted = subtile.position_of(SubtilePath::row()) < shape_of(params, tile.batch).queries;
+      sm100::store_output(subtile.row_address(params.outputs.o, SubtilePath::row()), wanted, paths[index].output,
                           inverse_sum);
     }
   }

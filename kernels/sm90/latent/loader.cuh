@@ -40,9 +40,9 @@ class Loader {
 
  private:
   static constexpr bool kWidens = kOperands.kv_element != kElement;
-  static constexpr int kMostPanels = kHalfPanels + (kOperands.hd > kOperands.hdv);
+  static constexpr int kMaxPanels = kHalfPanels + (kOperands.hd > kOperands.hdv);
 
-  FMHA_DEVICE int panels() const { return rows_.half == 0 ? kHalfPanels : kMostPanels; }
+  FMHA_DEVICE int panels() const { return rows_.half == 0 ? kHalfPanels : kMaxPanels; }
   FMHA_DEVICE SharedAddress warp_rows(const StageRing& ring) const { return rows_.in(shared_.stage(ring)); }
 
   FMHA_DEVICE static void arrive(const StageRing& ring) {
@@ -50,15 +50,15 @@ class Loader {
     if (elect_one()) ring.full().arrive();
   }
 
-  /// The blocks of a cluster share out the warps' boxes.
+  /// The CTAs of a cluster share out the warps' boxes.
   FMHA_DEVICE void load_boxes(const StageRing& ring, BoxCorner at) const {
     ring.wait_empty();
     if (!elect_one()) return;
     ring.full().arrive_expecting(panels() * kWarpRows * Panels::kRowBytes);
-    if (rows_.warp % kConfig.cluster != block_rank()) return;
+    if (rows_.warp % kConfig.cluster != cta_rank()) return;
     constexpr L2Policy kPolicy = kConfig.streams ? L2Policy::kEvictFirst : L2Policy::kNormal;
 #pragma unroll
-    for (int panel = 0; panel < kMostPanels; ++panel) {
+    for (int panel = 0; panel < kMaxPanels; ++panel) {
       if (panel == panels()) break;
       const SharedAddress to = warp_rows(ring) + panel * kStage.panel_bytes();
       at[0] = (rows_.half * kHalfPanels + panel) * Panels::kColumns;
@@ -77,14 +77,14 @@ class Loader {
     const u64 first = source.first + Lanes::global_offset(rows_.half);
 
     ring.wait_empty();
-    if (kOperands.lists && rows_.half == 1 && elect_one())
+    if (kOperands.topk && rows_.half == 1 && elect_one())
       store_shared(shared_.present(ring, rows_.warp), __uint_as_float(present));
 #pragma unroll
     for (int pass = 0; pass < Lanes::kPasses; ++pass) {
       const SharedAddress to = warp_rows(ring) + Lanes::shared_offset(pass);
       const u64 from = first + source.offset_of(indices[pass]);
 #pragma unroll
-      for (int panel = 0; panel < kMostPanels; ++panel)
+      for (int panel = 0; panel < kMaxPanels; ++panel)
         if (panel < panels())
           cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Lanes::kPanelBytes,
                       indices[pass] != kNoKey ? kChunkBytes : 0);
@@ -102,7 +102,7 @@ class Loader {
   FMHA_DEVICE void widen_chunks(SharedAddress first) const {
     Words4 next = load_shared_words(first);
 #pragma unroll
-    for (int panel = 0; panel < kMostPanels; ++panel) {
+    for (int panel = 0; panel < kMaxPanels; ++panel) {
       if (panel == panels()) break;
       const Words4 bytes = next;
       if (panel + 1 < panels()) next = load_shared_words(first + (panel + 1) * kStage.panel_bytes());

@@ -9,7 +9,7 @@
 
 namespace fmha::latent {
 
-/// The warpgroup that turns each block of keys into P, and writes the LSE.
+/// The warpgroup that turns each KV tile into P, and writes the LSE.
 class Scorer {
  public:
   FMHA_DEVICE Scorer(const Params& params, Shared shared, int warp)
@@ -25,29 +25,29 @@ class Scorer {
   FMHA_DEVICE void run() {
     for (PerRow<QuadLayout> inverse_sums{};; items_.next()) {
       take_queries(inverse_sums);
-      const Items::Blocks blocks = items_.blocks();
-      if (blocks.end == 0) return;
+      const Items::KvTiles kv_tiles = items_.kv_tiles();
+      if (kv_tiles.end == 0) return;
       softmax_.reset();
-      const auto [plain_begin, plain_end] = unmasked_blocks();
+      const auto [plain_begin, plain_end] = unmasked_kv_tiles();
 #pragma unroll 1
-      for (int block = blocks.begin; block < blocks.end; ++block) {
-        Scores scores = score(block > blocks.begin, block + 1 == blocks.end);
+      for (int kv_tile = kv_tiles.begin; kv_tile < kv_tiles.end; ++kv_tile) {
+        Scores scores = score(kv_tile > kv_tiles.begin, kv_tile + 1 == kv_tiles.end);
         apply_softcap(scores, scaled_shape_);
-        if (kOperands.lists && block >= blocks.of_range)
+        if (kOperands.topk && kv_tile >= kv_tiles.of_range)
           hide_absent(scores);
-        else if ((kOperands.window && block < plain_begin) || block >= plain_end)
-          mask_range(scores, block);
+        else if ((kOperands.window && kv_tile < plain_begin) || kv_tile >= plain_end)
+          mask_range(scores, kv_tile);
         hand_over(scores);
         keys_.advance();
       }
       announce();
-      inverse_sums = finish_rows(items_.blocks().part);
+      inverse_sums = finish_rows(items_.kv_tiles().split);
     }
   }
 
  private:
   using Scores = Registers<float, kSide / 2>;
-  struct BlockRange {
+  struct KvTileRange {
     int begin;
     int end;
   };
@@ -57,7 +57,7 @@ class Scorer {
   static constexpr int kSlackLog2 = 8;
   static constexpr int kScorerBarrier = 1;
 
-  FMHA_DEVICE int row_in_block(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
+  FMHA_DEVICE int row_in_cta(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
   /// A lane's address for ldmatrix or stmatrix of the warp's 16 rows, in a panel's first 16 columns. As `square` takes.
   FMHA_DEVICE u32 lane_offset() const { return kStage.offset(first_row_ + lane_index() % 16, lane_index() / 16 * 8); }
   FMHA_DEVICE static SharedAddress square(SharedAddress first, int column) {
@@ -103,12 +103,12 @@ class Scorer {
     wgmma_commit();
   }
 
-  FMHA_DEVICE Scores score(bool follows_block, bool is_last) {
+  FMHA_DEVICE Scores score(bool follows_tile, bool is_last) {
     Scores scores;
-    const bool may_be_copied = kOperands.lists || kOperands.paged || kOperands.has_scales() || is_last;  // by cp.async
+    const bool may_be_copied = kOperands.topk || kOperands.paged || kOperands.has_scales() || is_last;  // by cp.async
     multiply<0>(scores, may_be_copied);
     multiply<1>(scores, may_be_copied);
-    if (follows_block) announce();
+    if (follows_tile) announce();
     wgmma_wait<0>(scores);
     return scores;
   }
@@ -117,19 +117,19 @@ class Scorer {
     return params_.shape.of({.keys = keys.end, .diagonal = keys.diagonal});
   }
 
-  FMHA_DEVICE BlockRange unmasked_blocks() const {
+  FMHA_DEVICE KvTileRange unmasked_kv_tiles() const {
     const Items::Keys keys = items_.keys();
-    const PackedRows rows = items_.block_rows();
+    const PackedRows rows = items_.cta_rows();
     const UnmaskedKeys unmasked(sequence_shape(keys), rows.position_of(params_.shape, 0),
                                 rows.position_of(params_.shape, kSide - 1));
-    return {uniform(divide_up(unmasked.begin - keys.first, kSide)), uniform((unmasked.end - keys.first) / kSide)};
+    return {uniform(ceil_div(unmasked.begin - keys.first, kSide)), uniform((unmasked.end - keys.first) / kSide)};
   }
 
-  FMHA_DEVICE void mask_range(Scores& scores, int block) const {
+  FMHA_DEVICE void mask_range(Scores& scores, int kv_tile) const {
     const Items::Keys keys = items_.keys();
-    const PackedRows rows = items_.block_rows();
-    const auto position = [&](int row) { return rows.position_of(params_.shape, row_in_block(row)); };
-    Mask<QuadLayout>::of(sequence_shape(keys), keys.end, position).apply(scores, keys.first + block * kSide);
+    const PackedRows rows = items_.cta_rows();
+    const auto position = [&](int row) { return rows.position_of(params_.shape, row_in_cta(row)); };
+    Mask<QuadLayout>::of(sequence_shape(keys), keys.end, position).apply(scores, keys.first + kv_tile * kSide);
   }
 
   FMHA_DEVICE void hide_absent(Scores& scores) const {
@@ -155,20 +155,20 @@ class Scorer {
   }
 
   /// Returns the inverse sums.
-  FMHA_DEVICE PerRow<QuadLayout> finish_rows(int part) const {
-    const PackedRows rows = items_.block_rows();
+  FMHA_DEVICE PerRow<QuadLayout> finish_rows(int split) const {
+    const PackedRows rows = items_.cta_rows();
     PerRow<QuadLayout> factors;
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const int in_block = row_in_block(row);
+      const int cta_row = row_in_cta(row);
       RowTotal total = softmax_.total(row);
-      if (part < 0) total = with_sink(total, params_.shape, rows.head_of(params_.shape, in_block));
+      if (split < 0) total = with_sink(total, params_.shape, rows.head_of(params_.shape, cta_row));
       factors[row] = total.inverse_sum * load_scale(params_.shape, kScaleOfV);
-      if (in_block >= rows.count || QuadLayout::quad_lane() != 0) continue;
-      if (part < 0)
-        store_global(rows.address(params_.outputs.lse, params_.shape, in_block), total.log2_sum * kLn2);
+      if (cta_row >= rows.count || QuadLayout::quad_lane() != 0) continue;
+      if (split < 0)
+        store_global(rows.address(params_.outputs.lse, params_.shape, cta_row), total.log2_sum * kLn2);
       else
-        store_global(params_.work.partials.log_sum_of(part, Items::rows_before_block() + in_block), total.log2_sum);
+        store_global(params_.work.partials.log_sum_of(split, Items::rows_before_cta() + cta_row), total.log2_sum);
     }
     return factors;
   }
@@ -176,7 +176,7 @@ class Scorer {
   FMHA_DEVICE void store_factors(const PerRow<QuadLayout>& values) const {
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row)
-      if (QuadLayout::quad_lane() == 0) store_shared(shared_.factor(keys_, row_in_block(row)), values[row]);
+      if (QuadLayout::quad_lane() == 0) store_shared(shared_.factor(keys_, row_in_cta(row)), values[row]);
   }
 
   /// Lets the summers at the next stage. That waits until the Q K after it is issued, or their P V would run before

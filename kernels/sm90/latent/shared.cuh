@@ -17,9 +17,14 @@ constexpr int kHalves = LatentConfig::kHalves;
 constexpr int kWarpRows = LatentConfig::kWarpRows;
 constexpr Panels kStage = kConfig.stage();
 
+static_assert(kOperands.shared_kv && kOperands.hd <= kStage.columns, "V and the rest of K must fit one stage");
+static_assert(kConfig.half_columns() % Panels::kColumns == 0 && kConfig.half_columns() <= 256,
+              "each summer takes whole panels, in one wgmma");
+static_assert(kConfig.stages >= 2 && kWarpgroupWarps % kConfig.cluster == 0);
+
 using StageRing = Ring<kConfig.stages>;
 
-/// The block's shared memory.
+/// The CTA's shared memory.
 struct Shared {
   SharedAddress base = dynamic_shared_memory();
 
@@ -46,17 +51,17 @@ struct Shared {
   }
 };
 
-FMHA_DEVICE int block_rank() { return kConfig.cluster == 1 ? 0 : cluster_rank(); }
+FMHA_DEVICE int cta_rank() { return kConfig.cluster == 1 ? 0 : cluster_rank(); }
 
-/// The items of this block's cluster.
+/// The items of this CTA's cluster.
 class Items : public ItemCursor {
  public:
   FMHA_DEVICE explicit Items(const Params& params) : ItemCursor(params.work.items, blockIdx.x / kConfig.cluster) {}
 
   FMHA_DEVICE void next() { advance(gridDim.x / kConfig.cluster); }
-  FMHA_DEVICE static int rows_before_block() { return block_rank() * kSide; }
-  /// It may count more than the block has, or none.
-  FMHA_DEVICE PackedRows block_rows() const { return rows(rows_before_block()); }
+  FMHA_DEVICE static int rows_before_cta() { return cta_rank() * kSide; }
+  /// It may count more than the CTA has, or none.
+  FMHA_DEVICE PackedRows cta_rows() const { return rows(rows_before_cta()); }
 };
 
 }  // namespace fmha::latent

@@ -5,28 +5,28 @@
 
 namespace fmha::latent {
 
-/// Walks what a block loads, each item's Q and then its blocks of keys, and finds a warp's 16 rows of each. The item
+/// Walks what a CTA loads, each item's Q and then its KV tiles, and finds a warp's 16 rows of each. The item
 /// past the last has a Q too, of zeros.
 ///
-/// For each stage call `read_list`, `locate` and `next`, with other work between them: each waits for the one before.
+/// For each stage call `read_index`, `locate` and `next`, with other work between them: each waits for the one before.
 class Source {
  public:
   FMHA_DEVICE Source(const Params& params, WarpRows rows) : params_(params), rows_(rows), items_(params) {}
 
-  FMHA_DEVICE bool is_done() const { return block_ == kDone; }
-  FMHA_DEVICE bool is_queries() const { return block_ == kQueries; }
+  FMHA_DEVICE bool is_done() const { return kv_tile_ == kDone; }
+  FMHA_DEVICE bool is_queries() const { return kv_tile_ == kQueries; }
 
-  FMHA_DEVICE void read_list() {
-    if (!is_listed()) return;
-    const int slot = (block_ - blocks_.of_range) * kSide + rows_.own_row();
-    const u64 list = params_.lists.indices.row_address(batch_, 0, position_);
-    place_.row = slot < params_.lists.length ? int(load_constant_word(list + slot * sizeof(i32))) : kNoKey;
+  FMHA_DEVICE void read_index() {
+    if (!is_topk()) return;
+    const int slot = (kv_tile_ - kv_tiles_.of_range) * kSide + rows_.own_row();
+    const u64 indices = params_.topk.indices.row_address(batch_, 0, position_);
+    place_.row = slot < params_.topk.length ? int(load_constant_word(indices + slot * sizeof(i32))) : kNoKey;
   }
 
   FMHA_DEVICE void locate() {
-    if (block_ < 0) return;
-    const int key = is_listed() ? place_.row : first_key() + lane_index_afresh() % kWarpRows;
-    const bool exists = u32(key) < u32(is_listed() ? params_.shape.keys : key_end_);
+    if (kv_tile_ < 0) return;
+    const int key = is_topk() ? place_.row : first_key() + lane_index_afresh() % kWarpRows;
+    const bool exists = u32(key) < u32(is_topk() ? params_.shape.keys : key_end_);
     place_ = place_of(params_.pages, batch_, exists ? key : 0);
     if (!exists) place_.row = kNoKey;
   }
@@ -34,14 +34,14 @@ class Source {
   FMHA_DEVICE void next() {
     if (is_queries()) {
       read_item();
-      block_ = blocks_.end == 0 ? kDone : blocks_.begin;
-    } else if (++block_ == blocks_.end) {
-      block_ = kQueries;
+      kv_tile_ = kv_tiles_.end == 0 ? kDone : kv_tiles_.begin;
+    } else if (++kv_tile_ == kv_tiles_.end) {
+      kv_tile_ = kQueries;
       items_.next();
     }
   }
 
-  FMHA_DEVICE ScatteredRows queries() const { return rows_.of_queries(params_, params_.q, items_.block_rows()); }
+  FMHA_DEVICE ScatteredRows queries() const { return rows_.of_queries(params_, params_.q, items_.cta_rows()); }
 
   FMHA_DEVICE ScatteredRows keys() const {
     const bool in_pool = kOperands.paged && place_.row != kNoKey;
@@ -52,7 +52,7 @@ class Source {
   /// The warp's keys are all there, and follow each other in memory.
   FMHA_DEVICE bool keys_are_a_box() const {
     const Divisor& page = params_.pages.size;
-    return !is_listed() && first_key() + kWarpRows <= key_end_ &&
+    return !is_topk() && first_key() + kWarpRows <= key_end_ &&
            (!kOperands.paged || page.remainder(first_key()) + kWarpRows <= page.value);
   }
   /// In the tensor map's order, from column 0. For the whole warp.
@@ -64,13 +64,13 @@ class Source {
  private:
   static constexpr int kQueries = -1, kDone = -2;
 
-  FMHA_DEVICE bool is_listed() const { return kOperands.lists && block_ >= blocks_.of_range; }
-  FMHA_DEVICE int first_key() const { return key_begin_ + block_ * kSide + rows_.warp * kWarpRows; }
+  FMHA_DEVICE bool is_topk() const { return kOperands.topk && kv_tile_ >= kv_tiles_.of_range; }
+  FMHA_DEVICE int first_key() const { return key_begin_ + kv_tile_ * kSide + rows_.warp * kWarpRows; }
 
   FMHA_DEVICE void read_item() {
     const PackedRows rows = items_.rows();
     const Items::Keys keys = items_.keys();
-    blocks_ = items_.blocks();
+    kv_tiles_ = items_.kv_tiles();
     batch_ = uniform(rows.batch);
     kv_head_ = uniform(rows.kv_head);
     position_ = uniform(rows.position_of(params_.shape, 0));
@@ -81,10 +81,10 @@ class Source {
   const Params& params_;
   WarpRows rows_;
   Items items_;
-  int block_ = kQueries;
+  int kv_tile_ = kQueries;
   KeyPlace place_{};  ///< of this lane's key
   // Of the item:
-  Items::Blocks blocks_{};
+  Items::KvTiles kv_tiles_{};
   int batch_ = 0;
   int kv_head_ = 0;
   int position_ = 0;

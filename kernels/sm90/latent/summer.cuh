@@ -22,7 +22,7 @@ class Summer {
     StageRing ahead = keys_;
 #pragma unroll 1
     for (int stage = 0; stage < kConfig.stages; ++stage, ahead.advance()) {
-      source_.read_list();
+      source_.read_index();
       prepare_loads();
       loader_.fill(ahead, source_);
     }
@@ -30,21 +30,21 @@ class Summer {
     prepare_loads();
     end_stage();
 
-    for (Items::Blocks blocks; (blocks = items_.blocks()).end > 0; items_.next()) {
+    for (Items::KvTiles kv_tiles; (kv_tiles = items_.kv_tiles()).end > 0; items_.next()) {
       Output output{};  // or the compiler would keep the last one to the end of the loop
 #pragma unroll 1
-      for (int block = blocks.begin; block < blocks.end; ++block) {
+      for (int kv_tile = kv_tiles.begin; kv_tile < kv_tiles.end; ++kv_tile) {
         const PerRow<QuadLayout> factors = begin_stage();
-        if (block > blocks.begin && any_lane(factors[0] != 1 || factors[1] != 1))
+        if (kv_tile > kv_tiles.begin && any_lane(factors[0] != 1 || factors[1] != 1))
           scale_rows<QuadLayout>(output, factors);
-        add_values(output, block > blocks.begin);
+        add_values(output, kv_tile > kv_tiles.begin);
         end_stage();
       }
       const PerRow<QuadLayout> inverse_sums = begin_stage();  // they come with the next Q
-      if (const int part = items_.blocks().part; part < 0)
+      if (const int split = items_.kv_tiles().split; split < 0)
         store_result(output, inverse_sums);
       else
-        store_part(output, inverse_sums, part);
+        store_split(output, inverse_sums, split);
       prepare_loads();
       end_stage();
     }
@@ -55,16 +55,16 @@ class Summer {
   static constexpr int kColumns = kConfig.half_columns();
   using Output = Registers<float, kColumns / 2>;
 
-  FMHA_DEVICE int row_in_block(int row) const {
+  FMHA_DEVICE int row_in_cta(int row) const {
     return rows_.warp * kWarpRows + QuadLayout::row_in_warp(row, lane_index_afresh());
   }
 
   /// Returns the stage's factors.
   FMHA_DEVICE PerRow<QuadLayout> begin_stage() {
-    source_.read_list();
+    source_.read_index();
     Shared::probs(keys_, rows_.half).wait_full();
-    return {load_shared_float(shared_.factor(keys_, row_in_block(0))),
-            load_shared_float(shared_.factor(keys_, row_in_block(1)))};
+    return {load_shared_float(shared_.factor(keys_, row_in_cta(0))),
+            load_shared_float(shared_.factor(keys_, row_in_cta(1)))};
   }
 
   /// Under P V, where there is one.
@@ -102,7 +102,7 @@ class Summer {
     const SharedAddress staging = rows_.in(shared_.stage(keys_));
     stage_rows<kElement, kColumns>(staging, kStage, output, factors, lane_index_afresh());
     __syncwarp();
-    const ScatteredRows rows = rows_.of_queries(params_, params_.outputs.o, items_.block_rows());
+    const ScatteredRows rows = rows_.of_queries(params_, params_.outputs.o, items_.cta_rows());
     const auto indices = Lanes::indices(rows);
 #pragma unroll
     for (int pass = 0; pass < Lanes::kPasses; ++pass) {
@@ -118,13 +118,13 @@ class Summer {
     fence_proxy_async();  // TMA writes here next
   }
 
-  FMHA_DEVICE void store_part(const Output& output, const PerRow<QuadLayout>& factors, int part) const {
-    const int rows = items_.block_rows().count;
+  FMHA_DEVICE void store_split(const Output& output, const PerRow<QuadLayout>& factors, int split) const {
+    const int rows = items_.cta_rows().count;
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      if (row_in_block(row) >= rows) continue;
+      if (row_in_cta(row) >= rows) continue;
       const u64 first =
-          params_.work.partials.values_of(part, Items::rows_before_block() + row_in_block(row), kOperands.hdv) +
+          params_.work.partials.values_of(split, Items::rows_before_cta() + row_in_cta(row), kOperands.hdv) +
           (rows_.half * kColumns + QuadLayout::first_column()) * sizeof(float);
 #pragma unroll
       for (int i = 2 * row; i < kColumns / 2; i += 4)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "attention/key_list.cuh"
+#include "attention/topk_keys.cuh"
 #include "sm90/latent/shared.cuh"
 
 // A warp of a summer has 16 rows of its half of each stage to itself. It fills them, and O leaves through them.
@@ -16,7 +16,7 @@ struct ScatteredRows {
   u32 row_bytes;
   int own;  ///< kNoKey for none
 
-  FMHA_DEVICE u64 offset_of(int index) const { return u64{u32(greatest(index, 0))} * row_bytes; }
+  FMHA_DEVICE u64 offset_of(int index) const { return u64{u32(max(index, 0))} * row_bytes; }
 };
 
 /// How the lanes cover the warp's rows of a panel: in each pass, each has one chunk of a tensor of `kType`.

@@ -6,14 +6,14 @@ namespace fmha::prefill {
 
 using RowSoftmax = Softmax<QuadLayout, kElement>;
 
-/// The fp8 tensor cores keep 13 bits of a sum, so they would drop the terms of a long row. Its keys are therefore cut
-/// into runs. Each starts from a fresh accumulator and a reference of its own, and a warp carries the O of the runs
-/// before it in shared memory, in fp32.
+/// The fp8 tensor cores keep 13 bits of a sum, so they would drop the terms of a long row. Its keys are therefore
+/// summed in runs. Each starts from a fresh accumulator and a reference of its own, and a warp carries the O of the
+/// runs before it in shared memory, in fp32.
 class Carry {
  public:
   FMHA_DEVICE explicit Carry(SharedAddress memory) : memory_(memory) {}
 
-  /// At the end of a slab's last run: adds the earlier ones.
+  /// At the end of a Q subtile's last run: adds the earlier ones.
   FMHA_DEVICE void collect(Output& output, const RowSoftmax& softmax) {
     if constexpr (kConfig.run_blocks > 0) {
       if (loaded_) add_to(output, softmax);

@@ -2,43 +2,48 @@
 
 #include "attention/scales.cuh"
 #include "sm90/prefill/carry.cuh"
-#include "sm90/prefill/parts.cuh"
+#include "sm90/prefill/split_merger.cuh"
+#include "sm90/prefill/turn.cuh"
+
+// A consumer takes one step for each KV tile. In step j it issues P V of KV tile j - 1 and Q K of KV tile j, and then
+// computes the softmax of KV tile j while the tensor cores serve the other consumers. With two consumers, A and B:
+//
+//   tensor cores   | A: PV0 QK1 pv0 | B: PV0 QK1 pv0 | A: PV1 QK2 pv1 | B: PV1 QK2 pv1 |
+//   consumer A     issue       | softmax 1           | issue     | softmax 2           |
+//   consumer B      softmax 0       | issue     | softmax 1           | issue     | softmax 2
+//
+// `pv` is the late steps of P V. They are issued after Q K, so that the softmax starts while the consumer's own MMAs
+// still run. The last P V of a Q subtile goes with the first Q K of the next, and O is stored under that Q K. So the
+// tensor cores wait for no prologue and no epilogue.
 
 namespace fmha::prefill {
 
-/// The consumers issue their MMAs in rotation, so that one's softmax runs under the others' MMAs.
-class Turn {
- public:
-  FMHA_DEVICE explicit Turn(int consumer) : consumer_(consumer) {
-    if (consumer == kLayout.slabs - 1) pass();
-  }
+/// The KV tiles that one accumulator sums: all that a Q subtile sees, except in a long fp8 row (Carry).
+/// They are taken from last to first.
+struct Run {
+  int first_key;
+  int key;        ///< where the current KV tile starts
+  bool is_first;  ///< of its Q subtile
+  bool is_last;
 
-  FMHA_DEVICE void wait() const {
-    if constexpr (kConfig.turns && kLayout.slabs > 1) named_barrier_sync(kFirstBarrier + consumer_, kThreads);
-  }
-  FMHA_DEVICE void pass() const {
-    const int next = consumer_ + 1 == kLayout.slabs ? 0 : consumer_ + 1;
-    if constexpr (kConfig.turns && kLayout.slabs > 1) named_barrier_arrive(kFirstBarrier + next, kThreads);
-  }
-  FMHA_DEVICE void forgo() const {
-    wait();
-    pass();
-  }
-  /// Takes up the last pass, so that no barrier is left half full.
-  FMHA_DEVICE void finish() const {
-    if (consumer_ == 0) wait();
-  }
+  FMHA_DEVICE Run(int kv_begin, int kv_end, bool is_first, bool is_last)
+      : first_key(kv_begin * kLayout.tile_n),
+        key((kv_end - 1) * kLayout.tile_n),
+        is_first(is_first),
+        is_last(is_last) {}
 
- private:
-  static constexpr int kFirstBarrier = 1;  // 0 is __syncthreads
-  static constexpr int kThreads = 2 * kWarpgroupThreads;
-
-  int consumer_;
+  FMHA_DEVICE bool ends_subtile() const { return is_last && key == first_key; }
 };
 
-/// A warpgroup that attends one slab of each tile. It takes one turn for each key block of the tile, and in it
-/// issues P V of the block before and Q K of this one. That carries on across tiles, so the tensor cores never
-/// wait for a prologue or an epilogue.
+/// How many of a tile's KV tiles lie before a Q subtile's window.
+/// A split keeps them, as its O must stay open for the merge.
+FMHA_DEVICE int kv_tiles_before_window(const Tile& tile, const AttentionShape& shape, const QSubtile& subtile,
+                                       int kv_end) {
+  if (tile.is_split()) return 0;
+  return min(first_key_of(shape, subtile.position) / kLayout.tile_n, kv_end - 1) - tile.kv_begin;
+}
+
+/// A warpgroup that attends one Q subtile of each tile.
 class Consumer {
  public:
   FMHA_DEVICE Consumer(const Params& params, const TensorMap& o_map, Shared shared, int consumer, int warp)
@@ -58,27 +63,29 @@ class Consumer {
   FMHA_DEVICE void run() {
     Tiles tiles = shared_.tiles();
     for (Tile tile = tiles.pop();; tile = tiles.pop()) {
-      const Slab slab{tile.batch, tile.head, slab_position(tile, consumer_)};
-      const AttentionShape shape = shape_of(params_, greatest(tile.batch, 0));
-      const bool has_rows = tile.valid() && slab.position < shape.queries;
-      const int needed = key_blocks_before(shape, slab.position + kLayout.slab_positions());
-      const int block_end = has_rows ? least(greatest(needed, tile.block_begin + 1), tile.block_end) : tile.block_begin;
+      const QSubtile subtile{tile.batch, tile.head, subtile_position(tile, consumer_)};
+      const AttentionShape shape = shape_of(params_, max(tile.batch, 0));
+      const bool has_rows = tile.valid() && subtile.position < shape.queries;
+      const int needed = kv_tiles_before(shape, subtile.position + kLayout.subtile_positions());
+      const int kv_end = has_rows ? min(max(needed, tile.kv_begin + 1), tile.kv_end) : tile.kv_begin;
 
-      if (!tile.valid() || block_end < tile.block_end) {
-        end_slab_alone();
+      // The loader brings every KV tile that any consumer needs, from last to first. So first come those past this Q
+      // subtile's diagonal, then those that it sees, then those before its window.
+      if (!tile.valid() || kv_end < tile.kv_end) {
+        end_subtile_alone();
         if (!tile.valid()) break;
-        skip_blocks(tile.block_end - block_end);
+        skip_kv_tiles(tile.kv_end - kv_end);
       }
-      const int unseen = kOperands.window && has_rows ? blocks_before_window(tile, shape, slab, block_end) : 0;
+      const int before_window = kOperands.window && has_rows ? kv_tiles_before_window(tile, shape, subtile, kv_end) : 0;
       if (has_rows)
-        attend(slab, tile.block_begin + unseen, block_end);
+        attend(subtile, tile.kv_begin + before_window, kv_end);
       else
         queries_.skip();
-      if (unseen > 0) {
-        end_slab_alone();
-        skip_blocks(unseen);
+      if (before_window > 0) {
+        end_subtile_alone();
+        skip_kv_tiles(before_window);
       }
-      if (tile.is_part()) end_part(tile.part);
+      if (tile.is_split()) end_split(tile.split);
     }
     turn_.finish();
     Epilogue::await_staging();
@@ -86,78 +93,86 @@ class Consumer {
 
  private:
   static constexpr int kPoly = kConfig.poly_eighths;
+  static constexpr bool kHasLateSteps = kConfig.late_steps > 0;
   static constexpr int kEarlySteps = kValueSteps - kConfig.late_steps;
 
-  /// The tile's blocks that only earlier slabs see. A part keeps them, as its slab must stay open for the merge.
-  FMHA_DEVICE static int blocks_before_window(const Tile& tile, const AttentionShape& shape, const Slab& slab,
-                                              int block_end) {
-    if (tile.is_part()) return 0;
-    return least(first_key_of(shape, slab.position) / kLayout.tile_n, block_end - 1) - tile.block_begin;
-  }
-
-  /// Leaves the last block's P V, and the slab's output, to the next turn.
-  FMHA_DEVICE void attend(const Slab& slab, int block_begin, int block_end) {
+  /// Leaves the last P V, and the store of O, to the next turn.
+  FMHA_DEVICE void attend(const QSubtile& subtile, int kv_begin, int kv_end) {
     queries_.acquire(warp_);
     if constexpr (kConfig.run_blocks == 0) {
-      attend_run(slab, block_begin, block_end, true, true);
+      attend_run(subtile, {kv_begin, kv_end, true, true});
     } else {
 #pragma unroll 1
-      for (int end = block_end, begin = end - first_run_blocks(); end > block_begin;
+      for (int end = kv_end, begin = end - first_run_tiles(); end > kv_begin;
            end = begin, begin -= kConfig.run_blocks) {
-        begin = greatest(begin, block_begin);
-        attend_run(slab, begin, end, end == block_end, begin == block_begin);
+        begin = max(begin, kv_begin);
+        attend_run(subtile, {begin, end, end == kv_end, begin == kv_begin});
       }
     }
   }
 
-  /// Carrying O takes much of the shared memory's bandwidth, so consumers that can drift apart do it at different
-  /// times.
-  FMHA_DEVICE int first_run_blocks() const {
-    return kConfig.run_blocks - (kConfig.turns ? 0 : consumer_ * kConfig.run_blocks / kLayout.slabs);
+  FMHA_DEVICE void attend_run(const QSubtile& subtile, Run run) {
+    const UnmaskedKeys unmasked = first_step(subtile, run);
+#pragma unroll 1
+    while (run.key > run.first_key) {
+      run.key -= kLayout.tile_n;
+      step(run, unmasked);
+    }
   }
 
-  FMHA_DEVICE void attend_run(const Slab& slab, int block_begin, int block_end, bool is_first, bool is_last) {
-    const int first_key = block_begin * kLayout.tile_n;
-    int key = (block_end - 1) * kLayout.tile_n;
-    if (slab_open_)
-      end_run_and_score(is_first);
+  /// The main loop's body.
+  FMHA_DEVICE void step(const Run& run, const UnmaskedKeys& unmasked) {
+    issue_both<kEarlySteps>();
+    output_started_ = true;
+    if constexpr (!kHasLateSteps) await_output<1>();
+    await_scores<kHasLateSteps ? 1 : 0>();
+    if (run.ends_subtile()) queries_.after_last_product();
+    cap_and_mask(run.key, unmasked);
+    if (!try_softmax()) redo_softmax();
+  }
+
+  /// Under the rows' old maxima. False in the rare case that the scores have outgrown those too far.
+  FMHA_DEVICE bool try_softmax() {
+    // The new P overwrites the old. The early steps have been read, but the late ones only once P V has finished.
+    PerRow<QuadLayout> tile_sum;
+    softmax_.exponentiate<kPoly, 0, kEarlySteps>(scores_, probs_, tile_sum);
+    if constexpr (kHasLateSteps) {
+      v_ring_.wait_full();  // already full, but without this loop ptxas lifts the wait below above the exponentials
+      await_output<0>();
+      softmax_.exponentiate<kPoly, kEarlySteps, kValueSteps>(scores_, probs_, tile_sum);
+    }
+    return softmax_.try_accumulate(tile_sum);
+  }
+
+  FMHA_DEVICE void redo_softmax() {
+    scale_rows<QuadLayout>(output_, softmax_.rebase(scores_));
+    softmax_.add(scores_, probs_);
+  }
+
+  /// A run's first step. Its P V, if there is one, ends the run before, and its softmax finds the rows' maxima.
+  /// Returns the keys that need no mask.
+  FMHA_DEVICE UnmaskedKeys first_step(const QSubtile& subtile, const Run& run) {
+    if (has_pending_probs_)
+      end_run_and_score(run.is_first);
     else
       score_alone();
-    if (is_first) queries_.after_first_product();
-    if (is_last && key == first_key) queries_.after_last_product();
+    if (run.is_first) queries_.after_first_product();
+    if (run.ends_subtile()) queries_.after_last_product();
 
-    slab_ = slab;
-    slab_open_ = true;
+    subtile_ = subtile;
+    has_pending_probs_ = true;
     output_started_ = false;
-    const UnmaskedKeys unmasked = slab.unmasked_keys(shape_of(params_, slab.batch));
-    cap_and_mask(key, unmasked);
-    if (is_first) softmax_.reset();
+    const UnmaskedKeys unmasked = subtile.unmasked_keys(shape_of(params_, subtile.batch));
+    cap_and_mask(run.key, unmasked);
+    if (run.is_first) softmax_.reset();
     softmax_.rebase(scores_);
     softmax_.add<kPoly>(scores_, probs_);
-
-#pragma unroll 1
-    while (key > first_key) {
-      key -= kLayout.tile_n;
-      issue_both<kEarlySteps>();
-      output_started_ = true;
-      if constexpr (kConfig.late_steps == 0) await_output<1>();
-      await_scores<kConfig.late_steps == 0 ? 0 : 1>();
-      if (is_last && key == first_key) queries_.after_last_product();
-
-      cap_and_mask(key, unmasked);
-      const auto before_step = [&](int step) {
-        if (step != kEarlySteps) return;
-        v_ring_.wait_full();  // already full, but without this loop ptxas lifts the wait above the exponentials
-        await_output<0>();
-      };
-      if (!softmax_.try_add<kPoly>(scores_, probs_, before_step)) {
-        scale_rows<QuadLayout>(output_, softmax_.rebase(scores_));
-        softmax_.add(scores_, probs_);
-      }
-    }
+    return unmasked;
   }
 
-  /// The first `kSteps` of P V, then Q K, then the rest of P V.
+  // The turns.
+
+  /// The first `kSteps` of P V, then Q K, then the rest of P V: a batch of wgmma each.
   template <int kSteps>
   FMHA_DEVICE void issue_both() {
     v_ring_.wait_full();
@@ -169,6 +184,72 @@ class Consumer {
     if constexpr (kSteps < kValueSteps) multiply_values<kSteps>(output_, probs_, shared_, v_ring_, true);
     turn_.pass();
   }
+
+  FMHA_DEVICE void score_alone() {
+    k_ring_.wait_full();
+    turn_.wait();
+    wgmma_fence();
+    queries_.multiply(scores_, keys_in(shared_, k_ring_));
+    turn_.pass();
+    await_scores<0>();
+  }
+
+  FMHA_DEVICE void end_run_and_score(bool ends_subtile) {
+    issue_both<kValueSteps>();
+    await_output<1>();
+    // Under our own Q K:
+    if (ends_subtile) {
+      carry_.collect(output_, softmax_);
+      epilogue_.store(subtile_, output_, totals());
+    } else {
+      carry_.put_aside(output_, softmax_);
+    }
+    await_scores<0>();
+  }
+
+  /// A turn with no Q K in it. False if there was no P V to finish either.
+  FMHA_DEVICE bool finish_output() {
+    if (!has_pending_probs_) {
+      turn_.forgo();
+      return false;
+    }
+    v_ring_.wait_full();
+    turn_.wait();
+    wgmma_fence();
+    multiply_values(output_, probs_, shared_, v_ring_, output_started_);
+    turn_.pass();
+    await_output<0>();
+    carry_.collect(output_, softmax_);
+    has_pending_probs_ = false;
+    return true;
+  }
+
+  FMHA_DEVICE void end_subtile_alone() {
+    if (finish_output()) epilogue_.store(subtile_, output_, totals());
+  }
+
+  /// In a turn of its own, as the merge needs the registers of S and P.
+  FMHA_DEVICE void end_split(int split) {
+    if (!finish_output()) return;
+    SplitMerger(params_, split, consumer_, warp_).merge(subtile_, output_, totals());
+    // The compiler cannot tell that the old values are dead.
+    scores_ = {};
+    probs_ = {};
+  }
+
+  /// Releases KV tiles that only other Q subtiles see. The first one's turn has been taken.
+  FMHA_DEVICE void skip_kv_tiles(int count) {
+#pragma unroll 1
+    for (int kv_tile = 0; kv_tile < count; ++kv_tile) {
+      if (kv_tile > 0) turn_.forgo();
+      k_ring_.wait_full();
+      k_ring_.release<kLayout.cluster>();
+      v_ring_.wait_full();
+      v_ring_.release<kLayout.cluster>();
+    }
+  }
+
+  // Each wait also releases the stage that its batch has read. `kLaterBatches` may still be running.
 
   template <int kLaterBatches>
   FMHA_DEVICE void await_scores() {
@@ -182,56 +263,10 @@ class Consumer {
     v_ring_.release<kLayout.cluster>();
   }
 
-  FMHA_DEVICE void score_alone() {
-    k_ring_.wait_full();
-    turn_.wait();
-    wgmma_fence();
-    queries_.multiply(scores_, keys_in(shared_, k_ring_));
-    turn_.pass();
-    await_scores<0>();
-  }
-
-  FMHA_DEVICE void end_run_and_score(bool ends_slab) {
-    issue_both<kValueSteps>();
-    await_output<1>();
-    // Under our own Q K:
-    if (ends_slab) {
-      carry_.collect(output_, softmax_);
-      epilogue_.store(slab_, output_, totals());
-    } else {
-      carry_.put_aside(output_, softmax_);
-    }
-    await_scores<0>();
-  }
-
-  /// A turn with no Q K in it. False if there was no slab to finish either.
-  FMHA_DEVICE bool finish_output() {
-    if (!slab_open_) {
-      turn_.forgo();
-      return false;
-    }
-    v_ring_.wait_full();
-    turn_.wait();
-    wgmma_fence();
-    multiply_values(output_, probs_, shared_, v_ring_, output_started_);
-    turn_.pass();
-    await_output<0>();
-    carry_.collect(output_, softmax_);
-    slab_open_ = false;
-    return true;
-  }
-
-  FMHA_DEVICE void end_slab_alone() {
-    if (finish_output()) epilogue_.store(slab_, output_, totals());
-  }
-
-  /// In a turn of its own, as the merge needs the registers of S and P.
-  FMHA_DEVICE void end_part(int part) {
-    if (!finish_output()) return;
-    PartMerger(params_, part, consumer_, warp_).merge(slab_, output_, totals());
-    // The compiler cannot tell that the old values are dead.
-    scores_ = {};
-    probs_ = {};
+  /// Carrying O takes much of the shared memory's bandwidth, so consumers that can drift apart do it at different
+  /// times.
+  FMHA_DEVICE int first_run_tiles() const {
+    return kConfig.run_blocks - (kConfig.turns ? 0 : consumer_ * kConfig.run_blocks / kLayout.subtiles);
   }
 
   FMHA_DEVICE Totals totals() const {
@@ -241,25 +276,13 @@ class Consumer {
     return totals;
   }
 
-  /// Lets go of blocks that only other slabs see. The first one's turn has been taken.
-  FMHA_DEVICE void skip_blocks(int count) {
-#pragma unroll 1
-    for (int block = 0; block < count; ++block) {
-      if (block > 0) turn_.forgo();
-      k_ring_.wait_full();
-      k_ring_.release<kLayout.cluster>();
-      v_ring_.wait_full();
-      v_ring_.release<kLayout.cluster>();
-    }
-  }
-
-  FMHA_DEVICE int position_of(int row) const { return slab_.position_of(epilogue_.row_in_slab(row)); }
+  FMHA_DEVICE int position_of(int row) const { return subtile_.position_of(epilogue_.row_in_subtile(row)); }
 
   FMHA_DEVICE void cap_and_mask(int key, const UnmaskedKeys& unmasked) {
     apply_softcap(scores_, scaled_shape_);
     const auto position = [&](int row) { return position_of(row); };
     if (unmasked.hold(key, kLayout.tile_n)) return;
-    const AttentionShape shape = shape_of(params_, slab_.batch);
+    const AttentionShape shape = shape_of(params_, subtile_.batch);
     Mask<QuadLayout>::of(shape, shape.keys, position).apply(scores_, key);
   }
 
@@ -276,9 +299,9 @@ class Consumer {
   AttentionShape scaled_shape_;
   RowSoftmax softmax_;
 
-  Slab slab_{};
-  bool slab_open_ = false;       ///< `probs_` awaits its P V
-  bool output_started_ = false;  ///< otherwise the next P V overwrites `output_`
+  QSubtile subtile_{};
+  bool has_pending_probs_ = false;  ///< `probs_` awaits its P V
+  bool output_started_ = false;     ///< otherwise the next P V overwrites `output_`
   Scores scores_;
   Probs probs_;
   Output output_;

@@ -16,22 +16,29 @@ constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
                                     .turns = FMHA_TURNS,
                                     .run_blocks = FMHA_RUN_BLOCKS};
 
+static_assert(kLayout.subtile_rows == Sm90PrefillConfig::kSubtileRows, "a Q subtile is the M of one wgmma");
+static_assert(kLayout.stages >= 2, "a consumer holds one KV tile's V while it waits for the next");
+static_assert(kLayout.tile_n % kOperands.step_keys() == 0, "P V takes whole steps");
+static_assert(kConfig.late_steps < kConfig.value_steps(), "each batch of wgmma must hold at least one step");
+static_assert(kConfig.q_steps <= kLayout.q().steps() && kConfig.staging().columns <= kOperands.o_columns());
+static_assert(kLayout.packed_v == (kElement == Element::kE4m3), "wgmma cannot transpose fp8");
+
 using Scores = Registers<float, kLayout.tile_n / 2>;
 using Probs = Probabilities<kLayout.tile_n / 2, kElement>;
 using Output = Registers<float, kOperands.o_columns() / 2>;
 using Totals = PerRow<QuadLayout, RowTotal>;
 
-/// A consumer's slab of Q. Its first `q_steps` steps move to registers, which spares shared-memory bandwidth.
+/// A consumer's Q subtile. Its first `q_steps` steps move to registers, which spares shared-memory bandwidth.
 class Queries {
  public:
-  FMHA_DEVICE Queries(Shared shared, int consumer) : slab_(shared.q(consumer)), ring_(shared.q_ring(consumer)) {}
+  FMHA_DEVICE Queries(Shared shared, int consumer) : subtile_(shared.q(consumer)), ring_(shared.q_ring(consumer)) {}
 
   FMHA_DEVICE void acquire(int warp) {
     ring_.wait_full();
     const int row = warp * QuadLayout::kWarpRows + lane_index() % 16;
 #pragma unroll
     for (int step = 0; step < kConfig.q_steps; ++step)
-      held_[step] = ldmatrix(slab_ + kLayout.q().offset(row, step * Operands::kStepDepth + lane_index() / 16 * 8));
+      held_[step] = ldmatrix(subtile_ + kLayout.q().offset(row, step * Operands::kStepDepth + lane_index() / 16 * 8));
   }
 
   /// Call both: the buffer is released by whichever is the last to need it.
@@ -49,14 +56,14 @@ class Queries {
 
   /// Issues scores = Q K^T as one batch.
   FMHA_DEVICE void multiply(Scores& scores, MatrixDescriptor keys) const {
-    const MatrixDescriptor slab = MatrixDescriptor::k_major(slab_);
+    const MatrixDescriptor subtile = MatrixDescriptor::k_major(subtile_);
 #pragma unroll
     for (int step = 0; step < kLayout.q().steps(); ++step) {
       const MatrixDescriptor b = step_along_rows(keys, kLayout.k(), step);
       if (step < kConfig.q_steps)
         wgmma<kElement, Major::kK>(scores, held_[step], b, step > 0);
       else
-        wgmma<kElement, Major::kK>(scores, step_along_rows(slab, kLayout.q(), step), b, step > 0);
+        wgmma<kElement, Major::kK>(scores, step_along_rows(subtile, kLayout.q(), step), b, step > 0);
     }
     wgmma_commit();
   }
@@ -69,9 +76,9 @@ class Queries {
     ring_.release();
   }
 
-  SharedAddress slab_;
+  SharedAddress subtile_;
   Ring<1> ring_;
-  Registers<Words4, greatest(kConfig.q_steps, 1)> held_;
+  Registers<Words4, max(kConfig.q_steps, 1)> held_;
 };
 
 FMHA_DEVICE MatrixDescriptor keys_in(Shared shared, const KvRing& ring) {

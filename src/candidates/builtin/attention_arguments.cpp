@@ -36,7 +36,7 @@ abi::Operands operands_of(const Problem& problem) {
           .ragged = problem.is_ragged(),
           .paged = problem.is_paged(),
           .shared_kv = problem.shared_kv,
-          .lists = problem.has_lists()};
+          .topk = problem.has_lists()};
 }
 
 int64_t readable_keys(const Problem& problem, const Sequence& sequence) {
@@ -72,9 +72,9 @@ abi::Pages pages_of(const Problem& problem) {
           .kv_heads = static_cast<int>(problem.kv_heads)};
 }
 
-abi::KeyLists lists_of(const Problem& problem) {
-  const int64_t list_bytes = problem.topk * int64_t{sizeof(abi::i32)};
-  return {.indices = {.batch_bytes = problem.sq * list_bytes, .row_bytes = list_bytes},
+abi::TopkIndices topk_of(const Problem& problem) {
+  const int64_t row_bytes = problem.topk * int64_t{sizeof(abi::i32)};
+  return {.indices = {.batch_bytes = problem.sq * row_bytes, .row_bytes = row_bytes},
           .length = static_cast<int>(problem.topk)};
 }
 
@@ -109,7 +109,7 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
               {"ragged", operands.ragged},
               {"paged", operands.paged},
               {"shared_kv", operands.shared_kv},
-              {"lists", operands.lists}});
+              {"lists", operands.topk}});
   std::map<std::string, std::string> defines{{"FMHA_ELEMENT", enumerator_of(operands.element)},
                                              {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)}};
   for (const auto& [name, value] : all) {
@@ -120,8 +120,8 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
   return defines;
 }
 
-LaunchShape line_shape(int64_t blocks, int threads, int cluster, int shared_bytes) {
-  return {.grid = {static_cast<uint32_t>(blocks), 1, 1},
+LaunchShape line_shape(int64_t ctas, int threads, int cluster, int shared_bytes) {
+  return {.grid = {static_cast<uint32_t>(ctas), 1, 1},
           .block = {static_cast<uint32_t>(threads), 1, 1},
           .cluster = {static_cast<uint32_t>(cluster), 1, 1},
           .shared_bytes = static_cast<uint32_t>(shared_bytes)};

@@ -17,7 +17,7 @@ namespace fmha {
 int tuned(const Tuning& requested, const std::string& axis, int64_t automatic);
 
 abi::Operands operands_of(const Problem& problem);
-/// Where the keys that a kernel may read end. A list can name any of a sequence's keys.
+/// Where the keys that a kernel may read end. A top-k index can name any of a sequence's keys.
 int64_t readable_keys(const Problem& problem, const Sequence& sequence);
 /// The lengths are those of the longest sequence. Keys are counted from `first_key`.
 abi::AttentionShape shape_of(const Problem& problem, int64_t first_key = 0);
@@ -27,7 +27,7 @@ abi::GlobalTensor global_tensor(const TensorLayout& layout);
 abi::AttentionOutputs outputs_of(const DeviceLayout& layout);
 
 abi::Pages pages_of(const Problem& problem);
-abi::KeyLists lists_of(const Problem& problem);
+abi::TopkIndices topk_of(const Problem& problem);
 
 /// Has the address at `offset_bytes` of an argument point at a buffer.
 Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
@@ -40,7 +40,7 @@ void patch_attention(Argument& argument, const Problem& problem) {
   if (problem.has_scales()) argument.patches.push_back(address_patch(offsetof(Params, shape.scales), "scales"));
 }
 
-/// And for its `pages`, and its `lists` and `sequences` if it has those. The plan of a ragged batch must then hold the
+/// And for its `pages`, and its `topk` and `sequences` if it has those. The plan of a ragged batch must then hold the
 /// `sequence_table`.
 template <class Params>
 void patch_tables(Argument& argument, const Problem& problem) {
@@ -48,8 +48,8 @@ void patch_tables(Argument& argument, const Problem& problem) {
     if (wanted) argument.patches.push_back(address_patch(offset_bytes, buffer));
   };
   patch(problem.is_paged(), offsetof(Params, pages.table), "page_table");
-  if constexpr (requires { &Params::lists; })
-    patch(problem.has_lists(), offsetof(Params, lists.indices.address), "indices");
+  if constexpr (requires { &Params::topk; })
+    patch(problem.has_lists(), offsetof(Params, topk.indices.address), "indices");
   if constexpr (requires { &Params::sequences; }) patch(problem.is_ragged(), offsetof(Params, sequences), "sequences");
 }
 
@@ -67,7 +67,7 @@ constexpr int64_t kCounterBytes = sizeof(abi::u32);
 /// The defines that every kernel's config reads from the problem, and FMHA_TILE_N and the like for `numbers`.
 std::map<std::string, std::string> kernel_defines(const Problem& problem, const Tuning& numbers);
 
-/// A launch whose grid, blocks and clusters all lie along x.
-LaunchShape line_shape(int64_t blocks, int threads, int cluster, int shared_bytes);
+/// A launch whose grid, CTAs and clusters all lie along x.
+LaunchShape line_shape(int64_t ctas, int threads, int cluster, int shared_bytes);
 
 }  // namespace fmha

@@ -13,21 +13,21 @@ namespace {
 
 using Params = abi::DecodeParams;
 
-/// From the first key that a query of the sequence sees to the last; under top-k, the slots of a list.
+/// From the first key that a query of the sequence sees to the last; under top-k, a query's slots.
 int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {
   if (problem.has_lists()) return problem.topk + std::min(problem.window.value_or(0), sequence.sk);
   const KeyRange seen = sequence.seen_keys();
   return std::max<int64_t>(seen.end - operands.aligned_key(static_cast<int>(seen.begin)), 1);
 }
 
-/// Each sequence is cut into splits of one length, short enough that the blocks even out over the SMs.
+/// Each sequence is divided into splits of one length, short enough that the CTAs even out over the SMs.
 int ragged_splits(const DecodeWork& work, int tile_m, const DeviceSpec& device) {
-  constexpr int64_t kBlocksPerSm = 8, kLeastKeys = 256, kMostSplits = 256;
-  const int64_t keys_per_split = std::max(work.keys_in_all(tile_m) / (kBlocksPerSm * device.sm_count), kLeastKeys);
-  return static_cast<int>(std::min(ceil_div(work.longest_span(), keys_per_split), kMostSplits));
+  constexpr int64_t kCtasPerSm = 8, kMinKeys = 256, kMaxSplits = 256;
+  const int64_t keys_per_split = std::max(work.keys_in_all(tile_m) / (kCtasPerSm * device.sm_count), kMinKeys);
+  return static_cast<int>(std::min(ceil_div(work.longest_span(), keys_per_split), kMaxSplits));
 }
 
-/// One block reads every split's result. With long rows that soon takes longer than the keys of a split do.
+/// One CTA reads every split's result. With long rows that soon takes longer than the keys of a split do.
 int64_t splits_worth_merging(const DecodeWork& work, int tile_m) {
   constexpr int64_t kLongRowColumns = 256;
   const Problem& problem = work.problem();
@@ -37,7 +37,7 @@ int64_t splits_worth_merging(const DecodeWork& work, int tile_m) {
   return std::max<int64_t>(std::lround(std::sqrt(key_bytes / result_bytes)), 1);
 }
 
-/// A cluster merges a microsecond sooner than global memory does. But its blocks must find room in one GPC, which
+/// A cluster merges a microsecond sooner than global memory does. But its CTAs must find room in one GPC, which
 /// leaves SMs idle or doubled up once the grid nears the size of the chip.
 int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
   if (device.arch < kFirstArchWithClusters) return 1;
@@ -47,12 +47,12 @@ int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
 }
 
 int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
-  // Half the SMs can draw the whole bandwidth, while an SM with two blocks would take twice as long as the rest.
-  const int64_t most = std::clamp<int64_t>(device.sm_count / units, 1, steps);
-  // Up to two steps each, one cluster is quicker than more blocks with a merge through global memory.
-  if (most <= kPortableCluster || steps <= 2 * kPortableCluster)
-    return static_cast<int>(std::min<int64_t>(most, kPortableCluster));
-  return static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
+  // Half the SMs can draw the whole bandwidth, while an SM with two CTAs would take twice as long as the rest.
+  const int64_t max_splits = std::clamp<int64_t>(device.sm_count / units, 1, steps);
+  // Up to two steps each, one cluster is quicker than more CTAs with a merge through global memory.
+  if (max_splits <= kPortableCluster || steps <= 2 * kPortableCluster)
+    return static_cast<int>(std::min<int64_t>(max_splits, kPortableCluster));
+  return static_cast<int>(ceil_div(steps, ceil_div(steps, max_splits)));
 }
 
 Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int tile_m) {
@@ -68,7 +68,7 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
       .shape = shape_of(problem, kernel.first_key),
       .outputs = outputs_of(layout),
       .pages = pages_of(problem),
-      .lists = lists_of(problem),
+      .topk = topk_of(problem),
       .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1)))});
   argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k"),
                       address_patch(offsetof(Params, v.address), "v")};
@@ -80,21 +80,21 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
 /// For the merge through global memory.
 void add_workspaces(Plan& plan, const abi::MergeLayout& merge) {
   Launch& launch = plan.launches.front();
-  const int64_t blocks = int64_t{launch.shape.grid[0]} * launch.shape.grid[1] * launch.shape.grid[2];
-  const int64_t pieces = blocks * merge.pieces_per_block();
+  const int64_t ctas = int64_t{launch.shape.grid[0]} * launch.shape.grid[1] * launch.shape.grid[2];
+  const int64_t pieces = ctas * merge.pieces_per_cta();
   Argument& argument = launch.arguments.front();
   add_workspace(plan, argument, offsetof(Params, partial_values), {"partial_values", pieces * abi::kPieceValueBytes});
   add_workspace(plan, argument, offsetof(Params, partial_log_sums),
                 {"partial_log_sums", pieces * int64_t{sizeof(float)}});
   add_workspace(plan, argument, offsetof(Params, arrivals),
-                {"arrivals", blocks * kCounterBytes, Workspace::Start::kZero});
+                {"arrivals", ctas * kCounterBytes, Workspace::Start::kZero});
 }
 
 }  // namespace
 
-std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int most_tile_m) {
-  own.insert(own.end(), {{"tile_m", "packed query rows in a block", 1, most_tile_m},
-                         {"splits", "blocks that share out a sequence's keys", 1, 1024},
+std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m) {
+  own.insert(own.end(), {{"tile_m", "packed query rows in a CTA", 1, max_tile_m},
+                         {"splits", "CTAs among which a sequence's keys are split", 1, 1024},
                          {"cluster", "splits that merge through distributed shared memory", 1, 16}});
   return own;
 }

@@ -18,12 +18,12 @@ constexpr int kDecodeRows = 64;
 constexpr int kPortableCluster = 8;
 
 /// `own`, then the axes that set the rows and the splits.
-std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int most_tile_m = kDecodeRows);
+std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m = kDecodeRows);
 
 /// Above every other kernel's up to kDecodeRows, and below it from there.
 int decode_suitability(const Problem& problem, const DeviceSpec& device);
 
-/// The query rows that can share a block: those of one KV head in the longest sequence, or under top-k of one query.
+/// The query rows that can share a CTA: those of one KV head in the longest sequence, or under top-k of one query.
 inline int64_t packed_rows(const Problem& problem) { return (problem.has_lists() ? 1 : problem.sq) * problem.group(); }
 
 /// The rows and keys that there are to share out. It refers to its problem.
@@ -32,13 +32,13 @@ class DecodeWork {
   explicit DecodeWork(const Problem& problem);
 
   const Problem& problem() const { return problem_; }
-  /// The most keys that one sequence's blocks cover; under top-k, the most slots.
+  /// The most keys that one sequence's CTAs cover; under top-k, the most slots.
   int64_t longest_span() const { return longest_span_; }
   /// Of one KV head, in a sequence of so many queries.
   int64_t row_tiles(int tile_m, int64_t queries) const;
-  /// The blocks of a grid with no splits.
+  /// The CTAs of a grid with no splits.
   int64_t units(int tile_m) const;
-  /// Summed over those blocks.
+  /// Summed over those CTAs.
   int64_t keys_in_all(int tile_m) const;
 
  private:

@@ -18,7 +18,7 @@ constexpr int kMaxWarps = 8;  // so that each thread may have 255 registers
 constexpr int kMaxWarpKeys = 64;
 constexpr int kMaxWarpColumns = 256;  // of O
 constexpr int kPrefillRows = 128;
-constexpr int kLeastStreamingSteps = 8;
+constexpr int kMinStreamingSteps = 8;
 
 bool is_wide(const Problem& problem) { return std::max(problem.hd, problem.hdv) > kMaxWarpColumns; }
 
@@ -30,13 +30,13 @@ int column_warps_for(const Problem& problem, int tile_m) {
 
 /// Few rows: the warps share out the keys.
 void shape_for_decode(Config& config, const DecodeWork& work, const Tuning& requested, const DeviceSpec& device) {
-  // Smaller blocks spread a tiny problem over more SMs.
+  // Smaller CTAs spread a tiny problem over more SMs.
   const int64_t units = work.units(kDecodeRows);
   const bool tiny = work.longest_span() <= 256 && units <= device.sm_count / 16;
-  const int most_key_warps = std::clamp(kMaxWarps / (config.row_warps() * config.column_warps), 1, 4);
-  const int usual = std::min(tiny ? 2 : 4, most_key_warps);
+  const int max_key_warps = std::clamp(kMaxWarps / (config.row_warps() * config.column_warps), 1, 4);
+  const int usual = std::min(tiny ? 2 : 4, max_key_warps);
   const int steps = tuned(requested, "tile_n", 0) / Config::kMmaSide;
-  config.key_warps = tuned(requested, "key_warps", steps > 0 ? std::gcd(steps, most_key_warps) : usual);
+  config.key_warps = tuned(requested, "key_warps", steps > 0 ? std::gcd(steps, max_key_warps) : usual);
   // Twice the keys keep as many bytes in flight in fp8, and halve the barriers of a warp that has every key.
   const bool doubled = !tiny && (config.operands.has_scales() || (config.column_warps > 1 && config.key_warps == 1));
   config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * config.key_warps * (doubled ? 2 : 1));
@@ -75,7 +75,7 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
       !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
   if (one_warp_has_rows && !requested.contains("splits") && !requested.contains("cluster")) {
     split = split_for_short_streams(work, work.units(tile_m), split, device);
-    if (left_open && wants_two_blocks_per_sm(work, work.units(tile_m), split.splits, device)) {
+    if (left_open && wants_two_ctas_per_sm(work, work.units(tile_m), split.splits, device)) {
       config.tile_n = Config::kMmaSide * config.key_warps;
       split = choose_split(work, tile_m, config.tile_n, {{"splits", 2 * split.splits}}, device);
     }
@@ -89,8 +89,7 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   if (!fits()) config.cluster = tuned(requested, "cluster", 1);
   config.stages =
       tuned(requested, "stages", stages_for(config, ceil_div(work.longest_span(), config.tile_n) > splits, device));
-  const bool streams =
-      one_warp_has_rows && work.longest_span() >= int64_t{kLeastStreamingSteps} * splits * config.tile_n;
+  const bool streams = one_warp_has_rows && work.longest_span() >= int64_t{kMinStreamingSteps} * splits * config.tile_n;
   if (streams && left_open && fits()) pace_loads(config, work.units(tile_m) * splits, device);
   config.direct = splits == 1 && config.key_warps == 1;  // again, as pacing may have left one warp
   if (fits()) return {config, splits};
@@ -140,12 +139,12 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
 
 Support everything() { return {.most_hd = 576, .most_hdv = 512}; }
 
-std::vector<TuningAxis> axes(int most_tile_m) {
+std::vector<TuningAxis> axes(int max_tile_m) {
   return decode_axes({{"tile_n", "keys in a stage", 16, 256, Config::kMmaSide},
                       {"stages", "buffers for K and V", 2, 16},
                       {"key_warps", "warps that share out a stage's keys", 1, kMaxWarps},
                       {"column_warps", "warps that share out the columns of a row", 1, 4}},
-                     most_tile_m);
+                     max_tile_m);
 }
 
 }  // namespace

@@ -81,10 +81,10 @@ std::optional<Unsupported> check_tma_limits(const Problem& problem) {
                        first);
   if (problem.v_layout == VLayout::kTransposed && problem.is_ragged())
     return unsupported("TMA cannot end a transposed V at the keys of each sequence of a ragged batch");
-  const int64_t most_keys = abi::WrappedHeads::kBias / problem.kv_heads - TensorMapShape::kLargestBox;
-  if (operands_of(problem).clips() && stored_keys(problem) > most_keys)
+  const int64_t max_keys = abi::WrappedHeads::kBias / problem.kv_heads - TensorMapShape::kLargestBox;
+  if (operands_of(problem).clips() && stored_keys(problem) > max_keys)
     return unsupported("with {} KV heads, TMA reaches at most {} keys of a ragged batch or a paged cache",
-                       problem.kv_heads, most_keys);
+                       problem.kv_heads, max_keys);
   return std::nullopt;
 }
 
@@ -102,8 +102,8 @@ int key_box_rows(const Problem& problem, int keys) {
 }
 
 bool has_small_boxes(const Problem& problem) {
-  constexpr int kLeastRows = 4;
-  return key_box_rows(problem, kLeastRows) < kLeastRows;
+  constexpr int kMinRows = 4;
+  return key_box_rows(problem, kMinRows) < kMinRows;
 }
 
 TensorMapRef query_map(const Problem& problem, int heads, int positions) {

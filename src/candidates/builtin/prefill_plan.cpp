@@ -14,19 +14,19 @@ namespace {
 
 using Params = abi::PrefillParams;
 
-/// Large sections even out the finish. But short tiles are bound by reading Q and writing O, and in a large section all
-/// the SMs come to them together.
-int64_t section_mib_for(const Problem& problem) {
-  constexpr int64_t kLeastMib = 2, kMostMib = 16, kKeysPerMib = 32, kMibForWindows = 12;
+/// Large L2 groups even out the finish. But short tiles are bound by reading Q and writing O, and in a large L2 group
+/// all the SMs come to them together.
+int64_t l2_group_mib_for(const Problem& problem) {
+  constexpr int64_t kMinMib = 2, kMaxMib = 16, kKeysPerMib = 32, kMibForWindows = 12;
   if (problem.mask == Mask::kNone) return 0;
   if (problem.window_slides()) return kMibForWindows;
-  return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kLeastMib, kMostMib);
+  return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kMinMib, kMaxMib);
 }
 
-abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int section_mib) {
+abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int l2_group_mib) {
   const int64_t kv_head_bytes = bytes_in_use(problem, layout, problem.sk);
   const int64_t kv_heads =
-      std::clamp<int64_t>((int64_t{section_mib} << 20) / kv_head_bytes, 1, problem.batch * problem.kv_heads);
+      std::clamp<int64_t>((int64_t{l2_group_mib} << 20) / kv_head_bytes, 1, problem.batch * problem.kv_heads);
   return abi::TileOrder::of(static_cast<int>(problem.batch), static_cast<int>(problem.heads / layout.pack),
                             static_cast<int>(ceil_div(problem.sq, layout.tile_positions())),
                             static_cast<int>(kv_heads * problem.group() / layout.pack));
@@ -39,13 +39,13 @@ TensorMapRef values_map(const Problem& problem, const abi::PrefillLayout& layout
 }
 
 Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
-                     const abi::TileCuts& cuts) {
+                     const abi::TileSplits& splits) {
   Argument argument = Argument::of(Params{.outputs = outputs_of(layout_of(problem)),
                                           .shape = shape_of(problem, first_mapped_key(problem)),
                                           .order = order,
-                                          .cuts = cuts,
+                                          .splits = splits,
                                           .pages = pages_of(problem)});
-  argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.slab_positions())},
+  argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.subtile_positions())},
                       {offsetof(Params, k), key_map(problem, layout.box_rows)},
                       {offsetof(Params, v), values_map(problem, layout)}};
   patch_tables<Params>(argument, problem);
@@ -77,46 +77,46 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
     return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
   layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
-  const int section_mib = tuned(requested, "section_mib", section_mib_for(problem));
-  const abi::TileOrder order = tile_order(problem, layout, section_mib);
+  const int l2_group_mib = tuned(requested, "section_mib", l2_group_mib_for(problem));
+  const abi::TileOrder order = tile_order(problem, layout, l2_group_mib);
   std::vector<abi::TileOrder::Place> places;
-  if (problem.is_ragged()) places = ragged_tiles(problem, layout, int64_t{section_mib} << 20);
+  if (problem.is_ragged()) places = ragged_tiles(problem, layout, int64_t{l2_group_mib} << 20);
   const int workers = prefill_workers(layout, requested, device);
-  const abi::TileCuts cuts =
-      abi::TileCuts::of(problem.is_ragged() ? static_cast<int>(places.size()) : order.tiles, workers, kernel.splits);
+  const abi::TileSplits splits =
+      abi::TileSplits::of(problem.is_ragged() ? static_cast<int>(places.size()) : order.tiles, workers, kernel.splits);
 
   Tuning compiled = kernel.tuning, reported = kernel.tuning;
-  compiled.insert({{"slab_rows", layout.slab_rows},
-                   {"slabs", layout.slabs},
+  compiled.insert({{"slab_rows", layout.subtile_rows},
+                   {"slabs", layout.subtiles},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
                    {"cluster", layout.cluster},
                    {"pack", layout.pack},
-                   {"cuts", layout.cuts},
+                   {"cuts", layout.has_splits},
                    {"packed_v", layout.packed_v},
                    {"box_rows", layout.box_rows}});
-  reported.insert({{"tile_m", layout.slabs * layout.slab_rows},
+  reported.insert({{"tile_m", layout.subtiles * layout.subtile_rows},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
                    {"pack", layout.pack},
-                   {"section_mib", section_mib},
+                   {"section_mib", l2_group_mib},
                    {"sms", workers * layout.cluster}});
-  Argument argument = argument_of(problem, layout, order, cuts);
+  Argument argument = argument_of(problem, layout, order, splits);
   Plan plan{.tuning = std::move(reported)};
   add_workspace(plan, argument, offsetof(Params, tile_counter),
                 {"tile_counter", kCounterBytes, Workspace::Start::kZero});
   if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
   if (!places.empty()) add_workspace(plan, argument, offsetof(Params, places), table_of("tile_places", places));
-  if (const int64_t results = int64_t{cuts.items - cuts.whole_tiles} * kernel.cluster_warps; results > 0) {
+  if (const int64_t results = int64_t{splits.items - splits.whole_tiles} * kernel.cluster_warps; results > 0) {
     add_workspace(plan, argument, offsetof(Params, partials), {"partials", results * kernel.partial_bytes});
     add_workspace(plan, argument, offsetof(Params, arrivals),
                   {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
   }
-  const int blocks = std::clamp(cuts.items, 1, workers) * layout.cluster;
+  const int ctas = std::clamp(splits.items, 1, workers) * layout.cluster;
   plan.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},
-                    .shape = line_shape(blocks, kernel.threads, layout.cluster, kernel.shared_bytes),
+                    .shape = line_shape(ctas, kernel.threads, layout.cluster, kernel.shared_bytes),
                     .arguments = {std::move(argument)}}};
-  // A part with no keys gets the block past the last.
+  // A split with no keys gets the KV tile past the last.
   if (layout.packed_v) pack_values_first(plan, problem, 2 * layout.tile_n);
   return plan;
 }

@@ -16,8 +16,8 @@ struct PrefillKernel {
   std::string entry;
   int threads;
   int shared_bytes;
-  int splits = 1;         ///< the parts that each tile of the last wave is cut into
-  int cluster_warps = 0;  ///< that hand in a result for each part
+  int splits = 1;         ///< of each tile of the last wave
+  int cluster_warps = 0;  ///< that hand in a result for each split
   int partial_bytes = 0;  ///< of one such result
   Tuning tuning;          ///< the family's own axes; each becomes a define
 };

@@ -13,7 +13,7 @@ using Place = abi::TileOrder::Place;
 
 struct RankedTile {
   Place place;
-  int64_t section;
+  int64_t l2_group;
   int64_t keys;
 };
 
@@ -35,29 +35,30 @@ int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, i
   return keys * problem.key_and_value_bytes();
 }
 
-std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout, int64_t section_bytes) {
-  const int planes_per_kv_head = static_cast<int>(problem.group()) / layout.pack;
+std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout, int64_t l2_group_bytes) {
+  const int packed_heads_per_kv_head = static_cast<int>(problem.group()) / layout.pack;
   const int64_t positions = layout.tile_positions();
 
-  // Sections are filled from the end, so that the one that is cut short runs first.
+  // L2 groups are filled from the end, so that the smallest one runs first.
   std::vector<RankedTile> tiles;
-  int64_t section = 0, bytes = 0;
+  int64_t l2_group = 0, bytes = 0;
   for (const int batch : shortest_first(problem)) {
     const Sequence sequence = problem.sequence(batch);
     const int64_t head_bytes = bytes_in_use(problem, layout, sequence.seen_keys().size());
     for (int kv_head = 0; kv_head < problem.kv_heads; ++kv_head) {
       bytes += head_bytes;
-      if (bytes > section_bytes) {
-        ++section;
+      if (bytes > l2_group_bytes) {
+        ++l2_group;
         bytes = head_bytes;
       }
       for (int tile = 0; tile < ceil_div(sequence.sq, positions); ++tile)
-        for (int plane = kv_head * planes_per_kv_head; plane < (kv_head + 1) * planes_per_kv_head; ++plane)
-          tiles.push_back({{batch, plane, tile}, section, keys_of_tile(sequence, tile * positions, positions)});
+        for (int packed_head = kv_head * packed_heads_per_kv_head;
+             packed_head < (kv_head + 1) * packed_heads_per_kv_head; ++packed_head)
+          tiles.push_back({{batch, packed_head, tile}, l2_group, keys_of_tile(sequence, tile * positions, positions)});
     }
   }
   std::ranges::stable_sort(tiles, std::greater{},
-                           [](const RankedTile& tile) { return std::pair(tile.section, tile.keys); });
+                           [](const RankedTile& tile) { return std::pair(tile.l2_group, tile.keys); });
 
   std::vector<Place> places(tiles.size());
   std::ranges::transform(tiles, places.begin(), &RankedTile::place);

@@ -13,9 +13,9 @@ namespace fmha {
 int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, int64_t keys);
 
 /// The tiles of a ragged batch that have a query, in the order in which a persistent kernel is to take them. As in
-/// abi::TileOrder, KV heads are grouped into sections whose K and V stay in the L2, and a section's longest tiles go
+/// abi::TileOrder, KV heads are grouped into L2 groups whose K and V stay in the L2, and an L2 group's longest tiles go
 /// first. The shortest sequences come last, and even out the finish.
 std::vector<abi::TileOrder::Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout,
-                                                int64_t section_bytes);
+                                                int64_t l2_group_bytes);
 
 }  // namespace fmha

@@ -27,7 +27,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
     return unsupported("sm100-decode widens an fp8 cache only if V is stored by rows");
   if (auto why = check_tma_limits(problem)) return *why;
   const int tile_m = decode_tile_m(problem, requested);
-  if (layout.merge(tile_m, 1).part_offset(1, 0) > layout.k_barriers_offset())
+  if (layout.merge(tile_m, 1).partial_offset(1, 0) > layout.k_barriers_offset())
     return unsupported("the results of {} rows do not fit in the place of Q, K and V: raise stages", tile_m);
   const DecodeWork work(problem);
   auto [splits, cluster] = choose_split(work, tile_m, abi::kUmmaKeys, requested, device);

@@ -21,7 +21,7 @@ Argument argument_of(const Problem& problem) {
                                           .outputs = outputs_of(layout),
                                           .shape = shape_of(problem),
                                           .pages = pages_of(problem),
-                                          .lists = lists_of(problem),
+                                          .topk = topk_of(problem),
                                           .kv_heads = static_cast<int>(problem.kv_heads)});
   const auto patch_source = [&](size_t offset_bytes, const char* buffer, const TensorLayout& rows, int64_t columns) {
     argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::RowSource, address), buffer));
@@ -38,7 +38,7 @@ Argument argument_of(const Problem& problem) {
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   if (stored_keys(problem) * problem.kv_heads > INT32_MAX)
     return unsupported("TMA gathers from at most {} rows of K, over all its heads", INT32_MAX);
-  Config config{.operands = operands_of(problem), .stages = Config::kMostStages};
+  Config config{.operands = operands_of(problem), .stages = Config::kMaxStages};
   while (config.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.stages;
   config.stages = tuned(requested, "stages", config.stages);
   return plan_latent(problem, requested, device,
@@ -61,7 +61,7 @@ Family sm100_latent() {
           .archs = {100, 103},
           .ran_on_hardware = false,
           .support = {.most_hd = 576, .most_hdv = 512, .lacks = {Feature::kTransposedV}},
-          .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMostStages}}),
+          .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMaxStages}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
 }

@@ -16,7 +16,7 @@ Tuning tuning_of(const abi::PipelineLayout& layout) {
 }
 
 std::vector<TuningAxis> pipeline_axes(std::vector<TuningAxis> own) {
-  own.insert(own.end(), {{"tile_n", "keys in a step", abi::kUmmaKeys, abi::kUmmaKeys},
+  own.insert(own.end(), {{"tile_n", "keys in a KV tile", abi::kUmmaKeys, abi::kUmmaKeys},
                          {"stages", "buffers for K, and for V", 1, 8},
                          {"p_in_shared", "P goes through swizzled shared memory (1) or tensor memory (0)", 0, 1}});
   return own;

@@ -10,17 +10,17 @@
 namespace fmha {
 namespace {
 
-constexpr int kMostStages = 4;
+constexpr int kMaxStages = 4;
 constexpr int kFasterEx2Arch = 103;
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const bool two_slabs = std::max(problem.hd, problem.hdv) <= 128;
+  const bool two_subtiles = std::max(problem.hd, problem.hdv) <= 128;
   abi::Sm100PrefillConfig config{
       .layout = {.operands = operands_of(problem),
-                 .slab_rows = abi::kUmmaRows,
-                 .slabs = tuned(requested, "tile_m", (two_slabs ? 2 : 1) * abi::kUmmaRows) / abi::kUmmaRows,
+                 .subtile_rows = abi::kUmmaRows,
+                 .subtiles = tuned(requested, "tile_m", (two_subtiles ? 2 : 1) * abi::kUmmaRows) / abi::kUmmaRows,
                  .tile_n = abi::kUmmaKeys,
-                 .stages = kMostStages,
+                 .stages = kMaxStages,
                  .cluster = 1,
                  .pack = tuned(requested, "pack", std::gcd(problem.group(), int64_t{16}))},
       .poly_eighths = tuned(requested, "poly_eighths", device.arch == kFasterEx2Arch ? 0 : 2)};
@@ -46,8 +46,8 @@ Family sm100_prefill() {
           .archs = {100, 103},
           .ran_on_hardware = false,
           .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
-          .axes = prefill_axes({{"tile_m", "query rows in a block", abi::kUmmaRows, 2 * abi::kUmmaRows, abi::kUmmaRows},
-                                {"tile_n", "keys in a step", abi::kUmmaKeys, abi::kUmmaKeys},
+          .axes = prefill_axes({{"tile_m", "query rows in a CTA", abi::kUmmaRows, 2 * abi::kUmmaRows, abi::kUmmaRows},
+                                {"tile_n", "keys in a KV tile", abi::kUmmaKeys, abi::kUmmaKeys},
                                 {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8}}),
           .plan = plan,
           .suitability = prefill_suitability};

@@ -13,7 +13,7 @@ namespace {
 using Config = abi::LatentConfig;
 using Params = abi::LatentParams;
 
-/// Two blocks share their keys if they have the same ones, and the second is seldom empty.
+/// Two CTAs share their keys if they have the same ones, and the second is seldom empty.
 int cluster_for(const Problem& problem) {
   const int64_t tiles = ceil_div(problem.sq * problem.group(), Config::kSide);
   return !problem.has_lists() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
@@ -26,7 +26,7 @@ Argument argument_of(const Problem& problem) {
                                           .outputs = outputs_of(layout),
                                           .shape = shape_of(problem),
                                           .pages = pages_of(problem),
-                                          .lists = lists_of(problem),
+                                          .topk = topk_of(problem),
                                           .heads = static_cast<int>(problem.heads)});
   argument.patches = {{offsetof(Params, k_map), stored_keys_map(problem, Config::kWarpRows)},
                       address_patch(offsetof(Params, q.address), "q"),
@@ -73,7 +73,7 @@ Family sm90_latent() {
                       .needs = {Feature::kSharedKv},
                       .lacks = {Feature::kFp8, Feature::kTransposedV}},
           .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
-                               {"cluster", "blocks that share keys by multicast", 1, 2},
+                               {"cluster", "CTAs that share keys by multicast", 1, 2},
                                {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
           .plan = plan,
           .suitability = suitability};

@@ -9,7 +9,7 @@ namespace {
 
 using Config = abi::Sm90PrefillConfig;
 
-constexpr int kMinStages = 2;  // a consumer holds one block's V while it waits for the next
+constexpr int kMinStages = 2;  // a consumer holds one KV tile's V while it waits for the next
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   const auto [config, splits] = choose_sm90_prefill(problem, requested, device);
@@ -23,7 +23,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   if (registers_needed(config) > config.consumer_registers())
     return unsupported(
         "this tuning needs {} registers a thread and tile_m {} leaves {}: lower tile_n, tile_m or q_steps",
-        registers_needed(config), layout.slabs * layout.slab_rows, config.consumer_registers());
+        registers_needed(config), layout.subtiles * layout.subtile_rows, config.consumer_registers());
 
   OrUnsupported<Plan> result = plan_prefill(problem, requested, device, layout,
                                             {.path = "sm90/prefill.cu",
@@ -56,16 +56,16 @@ Family sm90_prefill() {
           .ran_on_hardware = true,
           .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
           .axes = prefill_axes(
-              {{"tile_m", "query rows in a block, 64 to a warpgroup", 64, 256, Config::kSlabRows},
-               {"tile_n", "keys in a step", 32, 256, abi::Operands::kStepDepth},
-               {"splits", "parts that each tile of the last wave is cut into, along its keys", 1, kMostPrefillSplits},
-               {"cluster", "blocks that share K and V by multicast", 1, 2},
+              {{"tile_m", "query rows in a CTA, 64 to a warpgroup", 64, 256, Config::kSubtileRows},
+               {"tile_n", "keys in a KV tile", 32, 256, abi::Operands::kStepDepth},
+               {"splits", "splits of the keys of each tile in the last wave", 1, kMaxPrefillSplits},
+               {"cluster", "CTAs that share K and V by multicast", 1, 2},
                {"q_steps", "steps of 32 bytes of Q that stay in registers", 0, 16},
                {"late_steps", "steps of 16 keys (fp8: 32) of P V that run under the softmax", 0, 15},
                {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
                {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8},
                {"turns", "1 has the consumers issue their MMAs in rotation", 0, 1},
-               {"run_blocks", "in fp8, steps after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
+               {"run_blocks", "in fp8, KV tiles after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
           .plan = plan,
           .suitability = prefill_suitability};
 }

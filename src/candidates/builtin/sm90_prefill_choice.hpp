@@ -12,7 +12,7 @@ int registers_needed(const abi::Sm90PrefillConfig& config);
 /// What tile_n must be a multiple of.
 int tile_n_multiple(const abi::Operands& operands);
 
-constexpr int kMostPrefillSplits = 32;
+constexpr int kMaxPrefillSplits = 32;
 
 struct Sm90PrefillChoice {
   abi::Sm90PrefillConfig config;

@@ -12,29 +12,29 @@ namespace {
 using abi::WorkItem;
 using Tiles = std::vector<WorkItem>;
 
-int blocks_in(const WorkItem& item) { return item.block_end - item.block_begin; }
+int kv_tiles_in(const WorkItem& item) { return item.kv_end - item.kv_begin; }
 
 WorkItem whole_tile(const Problem& problem, const WorkRules& rules, int batch, int64_t first_row, int64_t rows) {
   const Sequence sequence = problem.sequence(batch);
   KeyRange keys{sequence.first_visible_key(first_row / problem.group()),
                 sequence.visible_keys((first_row + rows - 1) / problem.group())};
   if (problem.has_lists() && !problem.window) keys = {};
-  const int64_t list_blocks = ceil_div(problem.topk, rules.block_keys);
-  // Rows that see no key still get a block, which the mask hides.
-  const int64_t range_blocks = std::max<int64_t>(ceil_div(keys.size(), rules.block_keys), list_blocks == 0 ? 1 : 0);
-  return {.block_end = static_cast<int>(range_blocks + list_blocks),
-          .range_blocks = static_cast<int>(range_blocks),
-          .part = -1,
+  const int64_t topk_tiles = ceil_div(problem.topk, rules.tile_keys);
+  // Rows that see no key still get a KV tile, which the mask hides.
+  const int64_t range_tiles = std::max<int64_t>(ceil_div(keys.size(), rules.tile_keys), topk_tiles == 0 ? 1 : 0);
+  return {.kv_end = static_cast<int>(range_tiles + topk_tiles),
+          .range_tiles = static_cast<int>(range_tiles),
+          .split = -1,
           .batch = batch,
           .first_row = static_cast<int>(first_row),
           .rows = static_cast<int>(rows),
           .first_key = static_cast<int>(keys.begin),
           .key_end = static_cast<int>(keys.end),
           .diagonal = static_cast<int>(sequence.diagonal),
-          .parts = 1};
+          .splits = 1};
 }
 
-/// Of one KV head, the last rows first: under a causal mask those take longest. With lists, no tile has two positions.
+/// Of one KV head, the last rows first: under a causal mask those take longest. Under top-k, no tile has two positions.
 Tiles tiles_of_sequence(const Problem& problem, const WorkRules& rules, int batch) {
   const int64_t rows = problem.sequence(batch).sq * problem.group();
   const int64_t run = problem.has_lists() ? problem.group() : rows;
@@ -51,7 +51,7 @@ Tiles tiles_in_order(const Problem& problem, const WorkRules& rules) {
   std::vector<Tiles> sequences;
   for (int batch = 0; batch < problem.batch; ++batch)
     if (Tiles tiles = tiles_of_sequence(problem, rules, batch); !tiles.empty()) sequences.push_back(std::move(tiles));
-  std::ranges::stable_sort(sequences, std::greater{}, [](const Tiles& tiles) { return blocks_in(tiles.front()); });
+  std::ranges::stable_sort(sequences, std::greater{}, [](const Tiles& tiles) { return kv_tiles_in(tiles.front()); });
 
   Tiles all;
   for (const Tiles& tiles : sequences)
@@ -60,7 +60,7 @@ Tiles tiles_in_order(const Problem& problem, const WorkRules& rules) {
   return all;
 }
 
-/// Gives each tile to the worker with least to do, and cuts it where that worker would pass a limit.
+/// Gives each tile to the worker with the least to do, and splits it where that worker would pass a limit.
 class Deal {
  public:
   Deal(const Tiles& tiles, const WorkRules& rules, double limit) : rules_(&rules), limit_(limit) {
@@ -70,18 +70,18 @@ class Deal {
 
   /// `floor` is what reading the keys takes, however they are dealt.
   double time(double floor) const {
-    return std::max(longest_, floor) + (parts_ > 0 ? rules_->merge_cost + parts_ * rules_->merge_part_cost : 0);
+    return std::max(longest_, floor) + (splits_ > 0 ? rules_->merge_cost + splits_ * rules_->merge_split_cost : 0);
   }
 
   WorkSchedule schedule() const {
-    WorkSchedule result{.workers = std::clamp(static_cast<int>(dealt_.size()), 1, rules_->workers), .parts = parts_};
+    WorkSchedule result{.workers = std::clamp(static_cast<int>(dealt_.size()), 1, rules_->workers), .splits = splits_};
     result.table.resize(result.workers);
     std::vector<size_t> turns(result.workers);
     for (const auto& [worker, item] : dealt_) {
       const size_t turn = turns[worker]++;
       result.table.resize(std::max(result.table.size(), (turn + 2) * result.workers));
       result.table[turn * result.workers + worker] = item;
-      if (item.part >= 0 && item.block_begin == 0) result.cut_tiles.push_back(item);
+      if (item.split >= 0 && item.kv_begin == 0) result.split_tiles.push_back(item);
     }
     return result;
   }
@@ -89,27 +89,27 @@ class Deal {
  private:
   using Load = std::pair<double, int>;
 
-  int blocks_to_take(const WorkItem& rest, double load, int parts_so_far) const {
-    if (rules_->splits > 0) return static_cast<int>(ceil_div(blocks_in(rest), rules_->splits - parts_so_far));
+  int kv_tiles_to_take(const WorkItem& rest, double load, int splits_so_far) const {
+    if (rules_->splits > 0) return static_cast<int>(ceil_div(kv_tiles_in(rest), rules_->splits - splits_so_far));
     const double room = limit_ - load - rules_->item_cost;
-    if (blocks_in(rest) <= room || room - rules_->part_cost < 1) return blocks_in(rest);
-    return static_cast<int>(room - rules_->part_cost);
+    if (kv_tiles_in(rest) <= room || room - rules_->split_cost < 1) return kv_tiles_in(rest);
+    return static_cast<int>(room - rules_->split_cost);
   }
 
   void deal(WorkItem rest) {
     const size_t first = dealt_.size();
-    for (int parts = 0; blocks_in(rest) > 0; ++parts) {
+    for (int splits = 0; kv_tiles_in(rest) > 0; ++splits) {
       auto [load, worker] = loads_.top();
       loads_.pop();
       WorkItem item = rest;
-      item.block_end = rest.block_begin += blocks_to_take(rest, load, parts);
-      if (parts > 0 || blocks_in(rest) > 0) item.part = parts_++;
-      load += blocks_in(item) + rules_->item_cost + (item.part >= 0 ? rules_->part_cost : 0);
+      item.kv_end = rest.kv_begin += kv_tiles_to_take(rest, load, splits);
+      if (splits > 0 || kv_tiles_in(rest) > 0) item.split = splits_++;
+      load += kv_tiles_in(item) + rules_->item_cost + (item.split >= 0 ? rules_->split_cost : 0);
       longest_ = std::max(longest_, load);
       loads_.emplace(load, worker);
       dealt_.emplace_back(worker, item);
     }
-    for (size_t i = first; i < dealt_.size(); ++i) dealt_[i].second.parts = static_cast<int>(dealt_.size() - first);
+    for (size_t i = first; i < dealt_.size(); ++i) dealt_[i].second.splits = static_cast<int>(dealt_.size() - first);
   }
 
   const WorkRules* rules_;
@@ -117,18 +117,18 @@ class Deal {
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads_;
   std::vector<std::pair<int, WorkItem>> dealt_;  ///< by worker
   double longest_ = 0;
-  int parts_ = 0;
+  int splits_ = 0;
 };
 
 }  // namespace
 
 WorkSchedule schedule_work(const Problem& problem, const WorkRules& rules) {
   const Tiles tiles = tiles_in_order(problem, rules);
-  double blocks = 0;
-  for (const WorkItem& tile : tiles) blocks += blocks_in(tile);
-  const double even = (blocks + rules.item_cost * static_cast<double>(tiles.size())) / rules.workers;
+  double kv_tiles = 0;
+  for (const WorkItem& tile : tiles) kv_tiles += kv_tiles_in(tile);
+  const double even = (kv_tiles + rules.item_cost * static_cast<double>(tiles.size())) / rules.workers;
   const bool keys_are_read_once = std::ssize(tiles) <= problem.batch * problem.kv_heads;
-  const double floor = std::max(even, keys_are_read_once ? blocks / rules.saturating_workers : 0);
+  const double floor = std::max(even, keys_are_read_once ? kv_tiles / rules.saturating_workers : 0);
 
   constexpr double kSlackGrowth = 1.3;
   Deal best(tiles, rules, HUGE_VAL);

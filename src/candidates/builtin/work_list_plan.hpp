@@ -5,14 +5,14 @@
 
 #include "candidates/builtin/family.hpp"
 
-// The planning that the latent kernels share: a launch that runs a work list, and the merge of its parts.
+// The planning that the latent kernels share: a launch that runs a work list, and the merge of its splits.
 
 namespace fmha {
 
 struct LatentKernel {
   const char* path;
   const char* entry;
-  int side;  ///< a block takes so many rows through as many keys at a time
+  int side;  ///< a CTA takes so many rows through as many keys at a time
   int cluster;
   int threads;
   int shared_bytes;

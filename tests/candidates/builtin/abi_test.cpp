@@ -24,35 +24,35 @@ TEST(Divisor, IsExactOverTheWholeRange) {
 TEST(TileOrder, VisitsEachTileOnceAndEndsOnTheShortest) {
   std::mt19937 random(2);
   for (int trial = 0; trial < 300; ++trial) {
-    const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
-    const int batch = up_to(4), planes = up_to(7), tiles = up_to(6);
-    const TileOrder order = TileOrder::of(batch, planes, tiles, up_to(30));
+    const auto up_to = [&](int max) { return 1 + static_cast<int>(random() % max); };
+    const int batch = up_to(4), batch_heads = up_to(7), tiles = up_to(6);
+    const TileOrder order = TileOrder::of(batch, batch_heads, tiles, up_to(30));
     std::set<std::tuple<int, int, int>> seen;
     for (int index = 0; index < order.tiles; ++index) {
       const TileOrder::Place place = order.place_of(index);
-      ASSERT_TRUE(place.batch < batch && place.plane < planes && place.tile >= 0 && place.tile < tiles);
-      seen.emplace(place.batch, place.plane, place.tile);
+      ASSERT_TRUE(place.batch < batch && place.packed_head < batch_heads && place.tile >= 0 && place.tile < tiles);
+      seen.emplace(place.batch, place.packed_head, place.tile);
     }
-    ASSERT_EQ(seen.size(), batch * planes * tiles);
-    ASSERT_EQ(order.place_of(order.tiles - order.later_planes.value).tile, 0);
+    ASSERT_EQ(seen.size(), batch * batch_heads * tiles);
+    ASSERT_EQ(order.place_of(order.tiles - order.later_group_heads.value).tile, 0);
   }
 }
 
-TEST(TileCuts, PartsCoverEachBlockOnceAndNoneIsEmpty) {
-  for (int blocks = 1; blocks < 20; ++blocks)
-    for (int parts = 2; parts < 9; ++parts) {
-      const TileCuts cuts = TileCuts::of(/*tiles=*/7, /*workers=*/5, parts);
-      ASSERT_EQ(cuts.items, 5 + 2 * parts);
-      ASSERT_EQ(cuts.part_of(4), -1);
+TEST(TileSplits, SplitsCoverEachKvTileOnceAndNoneIsEmpty) {
+  for (int kv_tiles = 1; kv_tiles < 20; ++kv_tiles)
+    for (int count = 2; count < 9; ++count) {
+      const TileSplits splits = TileSplits::of(/*tiles=*/7, /*workers=*/5, count);
+      ASSERT_EQ(splits.items, 5 + 2 * count);
+      ASSERT_EQ(splits.split_of(4), -1);
       std::multiset<int> covered;
-      for (int item = 5 + parts; item < cuts.items; ++item) {
-        ASSERT_EQ(cuts.tile_of(item), 6);
-        Tile tile{.block_end = blocks, .part = cuts.part_of(item)};
-        cuts.narrow(tile);
-        ASSERT_GT(tile.blocks(), 0);
-        for (int block = tile.block_begin; block < tile.block_end; ++block) covered.insert(block);
+      for (int item = 5 + count; item < splits.items; ++item) {
+        ASSERT_EQ(splits.tile_of(item), 6);
+        Tile tile{.kv_end = kv_tiles, .split = splits.split_of(item)};
+        splits.narrow(tile);
+        ASSERT_GT(tile.kv_tiles(), 0);
+        for (int kv_tile = tile.kv_begin; kv_tile < tile.kv_end; ++kv_tile) covered.insert(kv_tile);
       }
-      for (int block = 0; block < blocks; ++block) ASSERT_EQ(covered.count(block), 1);
+      for (int kv_tile = 0; kv_tile < kv_tiles; ++kv_tile) ASSERT_EQ(covered.count(kv_tile), 1);
     }
 }
 

@@ -57,14 +57,14 @@ TEST(Families, DecodeKeepsAboutSevenMebibytesInFlightWhateverTheBatch) {
   for (int64_t batch = 9; batch <= 66; ++batch) {
     const Problem problem{.batch = batch, .heads = 32, .kv_heads = 8, .sk = 4096, .hd = 128, .hdv = 128};
     const Tuning tuning = make_plan(*find_family("sm90-decode"), problem, {}, kH100)->tuning;
-    const int64_t blocks = batch * problem.kv_heads * tuning.at("splits");
-    const int64_t bytes = blocks * (tuning.at("stages") - 1) * tuning.at("tile_n") * 2 * (problem.hd + problem.hdv);
+    const int64_t ctas = batch * problem.kv_heads * tuning.at("splits");
+    const int64_t bytes = ctas * (tuning.at("stages") - 1) * tuning.at("tile_n") * 2 * (problem.hd + problem.hdv);
     EXPECT_GT(bytes, 5 << 20) << batch;
     EXPECT_LT(bytes, 10 << 20) << batch;
   }
 }
 
-TEST(Families, ShortKeysInPagesGetTwoBlocksOnEachSm) {
+TEST(Families, ShortKeysInPagesGetTwoCtasOnEachSm) {
   const auto splits_of = [](int64_t hd, int64_t page_size) {
     const Problem problem{
         .batch = 16, .heads = 32, .kv_heads = 8, .sk = 8192, .hd = hd, .hdv = hd, .page_size = page_size};
@@ -118,7 +118,7 @@ TEST(Families, RefusalsNameTheCause) {
 
 TEST(Families, PlanEveryProblemAndTheReportedTuningGivesTheSamePlan) {
   std::mt19937 random(1);
-  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  const auto up_to = [&](int64_t max) { return 1 + static_cast<int64_t>(random() % max); };
   for (int trial = 0; trial < 3000; ++trial) {
     const int64_t kv_heads = up_to(9);
     const Problem problem{.batch = up_to(1 << trial % 8),
@@ -163,7 +163,7 @@ std::vector<KernelSource> variants_on(const DeviceSpec& device, bool every_type_
   return {sources.begin(), sources.end()};
 }
 
-/// What `auto` takes for MLA, for head dim 512 with lists, and for fp8.
+/// What `auto` takes for MLA, for head dim 512 with top-k, and for fp8.
 std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
   std::set<KernelSource> sources;
   for (const Problem& problem :

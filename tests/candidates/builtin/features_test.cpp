@@ -19,7 +19,7 @@ struct Combination {
   friend void PrintTo(const Combination& test, std::ostream* out) { *out << test.name; }
 };
 
-/// With an entry that has no queries, one that has no keys, and ends in and beside the edges of pages and blocks.
+/// With an entry that has no queries, one that has no keys, and ends in and beside the edges of pages and KV tiles.
 Problem ragged(Problem problem, int64_t most_queries) {
   set_lengths(problem, {most_queries, 0, 2, 1}, {263, 40, 0, 128});
   return problem;
@@ -28,7 +28,7 @@ Problem ragged(Problem problem, int64_t most_queries) {
 constexpr Mask kCausal = Mask::kCausal;
 constexpr DType kFp8 = DType::kFp8;
 
-// Few SMs make each persistent block take several tiles.
+// Few SMs make each persistent CTA take several tiles.
 const std::vector<Combination> kCombinations{
     {"RaggedPagesBehindAWindow",
      ragged({.heads = 2, .mask = kCausal, .window = 37, .sinks = true, .page_size = 16}, 70),
@@ -107,7 +107,7 @@ TEST(Support, EveryFeatureThatAKernelClaimsIsInACombination) {
 }
 
 Problem random_problem(std::mt19937& random) {
-  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  const auto up_to = [&](int64_t max) { return 1 + static_cast<int64_t>(random() % max); };
   const auto one_in = [&](int count) { return up_to(count) == 1; };
   Problem problem{.batch = up_to(3), .kv_heads = up_to(2), .sq = up_to(1 << up_to(8)), .sk = up_to(1 << up_to(14))};
   problem.heads = problem.kv_heads * up_to(1 << up_to(7));

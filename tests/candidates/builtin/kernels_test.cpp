@@ -38,7 +38,7 @@ void expect_passes(const KernelCase& test, const RunOptions& options, Device& de
 constexpr DType kFp16 = DType::kFp16;
 constexpr VLayout kTransposed = VLayout::kTransposed;
 
-// Few SMs make each block take several tiles. Lengths lie on, beside and far from the edges of tiles.
+// Few SMs make each CTA take several tiles. Lengths lie on, beside and far from the edges of tiles.
 const std::vector<std::pair<int64_t, int64_t>> kPrefillLengths{{1, 1}, {257, 129}, {130, 391}};
 const std::vector<std::pair<int64_t, int64_t>> kDecodeLengths{{1, 1}, {3, 2}, {2, 577}};
 
@@ -58,7 +58,7 @@ const std::vector<KernelCase> kCases{
      {{"tile_m", 128}, {"splits", 1}, {"sms", 1}},
      {.hd = 256, .hdv = 256, .v_layout = kTransposed},
      kPrefillLengths},
-    {"PrefillClusterWithCuts",
+    {"PrefillClusterWithSplits",
      "sm90-prefill",
      {{"tile_m", 192}, {"cluster", 2}, {"splits", 3}, {"sms", 4}, {"poly_eighths", 3}},
      {.heads = 3, .hd = 72, .hdv = 40},
@@ -104,12 +104,12 @@ const std::vector<KernelCase> kCases{
      {{"p_in_shared", 1}},
      {.hd = 256, .hdv = 256, .dtype = kFp16, .v_layout = kTransposed},
      kPrefillLengths},
-    {"BlackwellPrefillTwoSlabs",
+    {"BlackwellPrefillTwoSubtiles",
      "sm100-prefill",
      {{"sms", 2}},
      {.heads = 4, .kv_heads = 2, .hd = 72, .hdv = 40},
      kPrefillLengths},
-    {"BlackwellPrefillOneSlab",
+    {"BlackwellPrefillOneSubtile",
      "sm100-prefill",
      {{"sms", 1}},
      {.hd = 256, .hdv = 256, .dtype = kFp16, .v_layout = kTransposed},
@@ -128,9 +128,9 @@ TEST_P(Kernels, RunCleanOnTheSimulator) {
 }
 
 TEST_P(Kernels, PassOnTheCard) {
-  const GpuList list = list_gpus();
-  if (list.gpus.empty() || list.gpus[0].arch != GetParam().arch())
-    GTEST_SKIP() << "needs an sm_" << GetParam().arch() << " GPU; " << list.why_none;
+  const GpuList indices = list_gpus();
+  if (indices.gpus.empty() || indices.gpus[0].arch != GetParam().arch())
+    GTEST_SKIP() << "needs an sm_" << GetParam().arch() << " GPU; " << indices.why_none;
   expect_passes(GetParam(), {}, *open_gpu(0));
 }
 

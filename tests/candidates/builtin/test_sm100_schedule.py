@@ -19,9 +19,9 @@ def test_rescales_are_skipped_and_some_exponentials_are_polynomials(bench):
 def test_one_tiles_mmas_run_during_the_others_softmax(bench):
     bench.results(*PREFILL, "--inputs", "gauss", "--trace", "trace.json")
     events = [event for event in json.loads(Path("trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
-    block = [event for event in events if event["pid"] == events[0]["pid"]]
-    mmas = [(event["ts"], event["ts"] + event["dur"]) for event in block if event["cat"] == "mma"]
-    waits = sorted((e["ts"], e["ts"] + e["dur"]) for e in block if e["cat"] == "wait" and e["args"]["warp"] == 0)
+    cta = [event for event in events if event["pid"] == events[0]["pid"]]
+    mmas = [(event["ts"], event["ts"] + event["dur"]) for event in cta if event["cat"] == "mma"]
+    waits = sorted((e["ts"], e["ts"] + e["dur"]) for e in cta if e["cat"] == "wait" and e["args"]["warp"] == 0)
 
     # Warp 0's longest runs between waits are its exponentials. Its own tile has no MMA in flight then.
     runs = sorted(((before[1], after[0]) for before, after in itertools.pairwise(waits)), key=lambda r: r[0] - r[1])

@@ -13,35 +13,35 @@ namespace {
 using abi::WorkItem;
 
 constexpr WorkRules kRules{.tile_rows = 64,
-                           .block_keys = 64,
+                           .tile_keys = 64,
                            .workers = 132,
                            .item_cost = 1,
-                           .part_cost = 1,
+                           .split_cost = 1,
                            .merge_cost = 2.5,
-                           .merge_part_cost = 0.03,
+                           .merge_split_cost = 0.03,
                            .saturating_workers = 132};
 
 /// What each worker reaches before its first empty item.
 std::vector<std::vector<WorkItem>> items_by_worker(const WorkSchedule& schedule) {
   std::vector<std::vector<WorkItem>> items(schedule.workers);
   for (int worker = 0; worker < schedule.workers; ++worker)
-    for (size_t index = worker; schedule.table.at(index).block_end > 0; index += schedule.workers)
+    for (size_t index = worker; schedule.table.at(index).kv_end > 0; index += schedule.workers)
       items[worker].push_back(schedule.table[index]);
   return items;
 }
 
-int most_blocks(const WorkSchedule& schedule) {
-  int most = 0;
+int max_kv_tiles(const WorkSchedule& schedule) {
+  int max = 0;
   for (const std::vector<WorkItem>& items : items_by_worker(schedule)) {
-    int blocks = 0;
-    for (const WorkItem& item : items) blocks += item.block_end - item.block_begin;
-    most = std::max(most, blocks);
+    int kv_tiles = 0;
+    for (const WorkItem& item : items) kv_tiles += item.kv_end - item.kv_begin;
+    max = std::max(max, kv_tiles);
   }
-  return most;
+  return max;
 }
 
 Problem random_work(std::mt19937& random) {
-  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  const auto up_to = [&](int64_t max) { return 1 + static_cast<int64_t>(random() % max); };
   Problem problem{.batch = up_to(4), .kv_heads = up_to(2), .sq = up_to(9), .sk = up_to(1 << up_to(13))};
   problem.heads = problem.kv_heads * up_to(130);
   problem.mask = Mask(up_to(3) - 1);
@@ -51,17 +51,17 @@ Problem random_work(std::mt19937& random) {
   return problem;
 }
 
-/// The parts of one tile, in the order of their keys, cover each block of each of its rows once.
-void expect_whole(const Problem& problem, const std::vector<WorkItem>& parts) {
-  const WorkItem& first = parts.front();
-  int block = 0;
-  for (int index = 0; const WorkItem& item : parts) {
-    EXPECT_EQ(item.block_begin, std::exchange(block, item.block_end));
-    EXPECT_EQ(item.part, parts.size() == 1 ? -1 : first.part + index++);
-    EXPECT_EQ(item.parts, std::ssize(parts));
+/// The splits of one tile, in the order of their keys, cover each KV tile of each of its rows once.
+void expect_whole(const Problem& problem, const std::vector<WorkItem>& splits) {
+  const WorkItem& first = splits.front();
+  int kv_tile = 0;
+  for (int index = 0; const WorkItem& item : splits) {
+    EXPECT_EQ(item.kv_begin, std::exchange(kv_tile, item.kv_end));
+    EXPECT_EQ(item.split, splits.size() == 1 ? -1 : first.split + index++);
+    EXPECT_EQ(item.splits, std::ssize(splits));
   }
-  EXPECT_GE((block - first.range_blocks) * kRules.block_keys, problem.topk);
-  EXPECT_GE(first.range_blocks * kRules.block_keys, first.key_end - first.first_key);
+  EXPECT_GE((kv_tile - first.range_tiles) * kRules.tile_keys, problem.topk);
+  EXPECT_GE(first.range_tiles * kRules.tile_keys, first.key_end - first.first_key);
 
   const int64_t low = first.first_row / problem.group(), high = (first.first_row + first.rows - 1) / problem.group();
   EXPECT_TRUE(low == high || !problem.has_lists());
@@ -84,27 +84,27 @@ TEST(WorkList, CoversEveryRowAndKeyOnce) {
     for (const std::vector<WorkItem>& items : items_by_worker(schedule))
       for (const WorkItem& item : items) tiles[{item.batch, item.kv_head, item.first_row}].push_back(item);
     std::map<std::array<int, 2>, int64_t> rows;
-    std::set<int> first_parts;
-    for (auto& [place, parts] : tiles) {
-      std::ranges::sort(parts, {}, &WorkItem::block_begin);
-      expect_whole(problem, parts);
+    std::set<int> first_splits;
+    for (auto& [place, splits] : tiles) {
+      std::ranges::sort(splits, {}, &WorkItem::kv_begin);
+      expect_whole(problem, splits);
       int64_t& covered = rows[{place[0], place[1]}];
-      EXPECT_EQ(parts[0].first_row, std::exchange(covered, covered + parts[0].rows));
-      if (parts.size() > 1) first_parts.insert(parts[0].part);
+      EXPECT_EQ(splits[0].first_row, std::exchange(covered, covered + splits[0].rows));
+      if (splits.size() > 1) first_splits.insert(splits[0].split);
     }
     for (int batch = 0; batch < problem.batch; ++batch)
       for (int head = 0; head < problem.kv_heads; ++head)
         EXPECT_EQ((rows[{batch, head}]), problem.sequence(batch).sq * problem.group());
-    for (const WorkItem& tile : schedule.cut_tiles) EXPECT_EQ(first_parts.erase(tile.part), 1);
-    EXPECT_TRUE(first_parts.empty());
+    for (const WorkItem& tile : schedule.split_tiles) EXPECT_EQ(first_splits.erase(tile.split), 1);
+    EXPECT_TRUE(first_splits.empty());
   }
 }
 
-TEST(WorkList, CutsOnlyWhereThatEvensOutTheWorkers) {
-  EXPECT_EQ(schedule_work({.batch = 128, .heads = 64, .sk = 4096}, kRules).parts, 0);
-  // 140 tiles of 256 blocks: an even share is 272, and whole tiles would give some worker 512.
-  EXPECT_LT(most_blocks(schedule_work({.batch = 140, .heads = 64, .sk = 16384}, kRules)), 290);
-  EXPECT_LT(most_blocks(schedule_work({.heads = 64, .sk = 131072}, kRules)), 20);
+TEST(WorkList, SplitsOnlyWhereThatEvensOutTheWorkers) {
+  EXPECT_EQ(schedule_work({.batch = 128, .heads = 64, .sk = 4096}, kRules).splits, 0);
+  // 140 tiles of 256 KV tiles: an even share is 272, and whole tiles would give some worker 512.
+  EXPECT_LT(max_kv_tiles(schedule_work({.batch = 140, .heads = 64, .sk = 16384}, kRules)), 290);
+  EXPECT_LT(max_kv_tiles(schedule_work({.heads = 64, .sk = 131072}, kRules)), 20);
 }
 
 TEST(WorkList, HasAWorkerEvenWithNoQueries) {
@@ -112,7 +112,7 @@ TEST(WorkList, HasAWorkerEvenWithNoQueries) {
   set_lengths(problem, {0, 0}, {5, 9});
   const WorkSchedule schedule = schedule_work(problem, kRules);
   ASSERT_EQ(schedule.workers, 1);
-  EXPECT_EQ(schedule.table.at(0).block_end, 0);
+  EXPECT_EQ(schedule.table.at(0).kv_end, 0);
 }
 
 }  // namespace

@@ -7,29 +7,29 @@ namespace fmha {
 
 constexpr int kNoKey = -1;
 
-/// The keys that one query sees under top-k, in slots: first those of its list, then those of its window.
-class KeyList {
+/// The keys that one query sees under top-k, in slots: first those of its indices, then those of its window.
+class TopkKeys {
  public:
-  KeyList() = default;
-  FMHA_DEVICE KeyList(const KeyLists& lists, const AttentionShape& shape, int batch, int position)
-      : address_(lists.indices.row_address(batch, 0, position)),
-        listed_(lists.length),
+  TopkKeys() = default;
+  FMHA_DEVICE TopkKeys(const TopkIndices& topk, const AttentionShape& shape, int batch, int position)
+      : address_(topk.indices.row_address(batch, 0, position)),
+        length_(topk.length),
         keys_(shape.keys),
         window_begin_(first_key_of(shape, position)),
-        slots_(listed_ + (kOperands.window ? greatest(shape.key_end(position) - window_begin_, 0) : 0)) {}
+        slots_(length_ + (kOperands.window ? max(shape.key_end(position) - window_begin_, 0) : 0)) {}
 
   FMHA_DEVICE int slots() const { return slots_; }
 
   /// For a slot that exists. An index outside the sequence names no key, as -1 does.
   FMHA_DEVICE int key_in(int slot) const {
-    const u32 listed = load_constant_word(address_ + u32(least(slot, listed_ - 1)) * sizeof(i32));
-    if (kOperands.window && slot >= listed_) return window_begin_ + slot - listed_;
-    return listed < u32(keys_) ? int(listed) : kNoKey;
+    const u32 index = load_constant_word(address_ + u32(min(slot, length_ - 1)) * sizeof(i32));
+    if (kOperands.window && slot >= length_) return window_begin_ + slot - length_;
+    return index < u32(keys_) ? int(index) : kNoKey;
   }
 
  private:
   u64 address_;
-  int listed_;
+  int length_;
   int keys_;
   int window_begin_;
   int slots_;

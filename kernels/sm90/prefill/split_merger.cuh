@@ -5,18 +5,18 @@
 
 namespace fmha::prefill {
 
-/// Merges one warp's rows over the parts of a cut tile, through global memory. The warp that finishes last does it,
+/// Merges one warp's rows over the splits of a tile, through global memory. The warp that finishes last does it,
 /// so none waits for another.
-class PartMerger {
+class SplitMerger {
  public:
-  FMHA_DEVICE PartMerger(const Params& params, int part, int consumer, int warp)
-      : params_(params), part_(part), warp_((block_rank() * kLayout.slabs + consumer) * kWarpgroupWarps + warp) {}
+  FMHA_DEVICE SplitMerger(const Params& params, int split, int consumer, int warp)
+      : params_(params), split_(split), warp_((cta_rank() * kLayout.subtiles + consumer) * kWarpgroupWarps + warp) {}
 
-  FMHA_DEVICE void merge(const Slab& slab, const Output& output, const Totals& totals) const {
+  FMHA_DEVICE void merge(const QSubtile& subtile, const Output& output, const Totals& totals) const {
     hand_in(output, totals);
     if (!arrive()) return;
 #pragma unroll 1
-    for (int column = 0; column < kOperands.hdv; column += kChunkColumns) merge_columns(slab, column);
+    for (int column = 0; column < kOperands.hdv; column += kChunkColumns) merge_columns(subtile, column);
   }
 
  private:
@@ -24,8 +24,8 @@ class PartMerger {
   static constexpr int kChunkColumns = Panels::kColumns;
   using Chunk = Registers<float, kChunkColumns / 2>;
 
-  FMHA_DEVICE u64 address(int part, int vector) const {
-    return params_.partials + i64{part * kConfig.cluster_warps() + warp_} * kConfig.partial_bytes() +
+  FMHA_DEVICE u64 address(int split, int vector) const {
+    return params_.partials + i64{split * kConfig.cluster_warps() + warp_} * kConfig.partial_bytes() +
            lane_index() * sizeof(Floats4) + vector * kWarpThreads * sizeof(Floats4);
   }
 
@@ -35,14 +35,14 @@ class PartMerger {
       Floats4 values;
 #pragma unroll
       for (int i = 0; i < 4; ++i) values[i] = output[4 * vector + i] * totals[QuadLayout::row_of(i)].inverse_sum;
-      store_global(address(part_, vector), values);
+      store_global(address(split_, vector), values);
     }
-    store_global(address(part_, kLogSums), Floats4{totals[0].log2_sum, totals[1].log2_sum});
+    store_global(address(split_, kLogSums), Floats4{totals[0].log2_sum, totals[1].log2_sum});
   }
 
   FMHA_DEVICE bool arrive() const {
-    const u32 last = params_.cuts.parts.value - 1;
-    const int counter = params_.cuts.parts.quotient(part_) * kConfig.cluster_warps() + warp_;
+    const u32 last = params_.splits.per_tile.value - 1;
+    const int counter = params_.splits.per_tile.quotient(split_) * kConfig.cluster_warps() + warp_;
     __syncwarp();
     const bool is_last =
         lane_index() == 0 && draw_ticket_ordered(params_.arrivals + counter * sizeof(u32), last) == last;
@@ -50,28 +50,30 @@ class PartMerger {
     return any_lane(is_last);
   }
 
-  FMHA_DEVICE void merge_columns(const Slab& slab, int column) const {
+  FMHA_DEVICE void merge_columns(const QSubtile& subtile, int column) const {
     PerRow<QuadLayout> reference{kNoKeyYet, kNoKeyYet}, sum{};
     Chunk chunk{};
-    const int first = part_ - params_.cuts.parts.remainder(part_);
+    const int first = split_ - params_.splits.per_tile.remainder(split_);
 #pragma unroll 1
-    for (int part = first; part < first + params_.cuts.parts.value; ++part) add(part, column, chunk, reference, sum);
+    for (int split = first; split < first + params_.splits.per_tile.value; ++split)
+      add(split, column, chunk, reference, sum);
 
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const u32 in_slab = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
-      const RowTotal total = with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, slab.head_of(in_slab));
-      const bool wanted = slab.position_of(in_slab) < shape_of(params_, slab.batch).queries;
-      store_row<kOperands.output()>(slab.row_address(params_.outputs.o, in_slab) + column * kElementBytes,
+      const u32 in_subtile = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
+      const RowTotal total =
+          with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, subtile.head_of(in_subtile));
+      const bool wanted = subtile.position_of(in_subtile) < shape_of(params_, subtile.batch).queries;
+      store_row<kOperands.output()>(subtile.row_address(params_.outputs.o, in_subtile) + column * kElementBytes,
                                     wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
       if (wanted && column == 0 && QuadLayout::quad_lane() == 0)
-        store_global(slab.row_address(params_.outputs.lse, in_slab), total.log2_sum * kLn2);
+        store_global(subtile.row_address(params_.outputs.lse, in_subtile), total.log2_sum * kLn2);
     }
   }
 
-  FMHA_DEVICE void add(int part, int column, Chunk& chunk, PerRow<QuadLayout>& reference,
+  FMHA_DEVICE void add(int split, int column, Chunk& chunk, PerRow<QuadLayout>& reference,
                        PerRow<QuadLayout>& sum) const {
-    const Floats4 log_sums = load_global_floats(address(part, kLogSums));
+    const Floats4 log_sums = load_global_floats(address(split, kLogSums));
     PerRow<QuadLayout> correction, weight;
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
@@ -83,7 +85,7 @@ class PartMerger {
     }
 #pragma unroll
     for (int vector = 0; vector < kChunkColumns / 8; ++vector) {
-      const Floats4 values = load_global_floats(address(part, column / 8 + vector));
+      const Floats4 values = load_global_floats(address(split, column / 8 + vector));
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int row = QuadLayout::row_of(i);
@@ -93,7 +95,7 @@ class PartMerger {
   }
 
   const Params& params_;
-  int part_;
+  int split_;
   int warp_;  ///< among the cluster's consumers
 };
 
