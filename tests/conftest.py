@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from support.program import Program
+from support.program import ROOT, Program
 
 
 def pytest_runtest_setup(item):
@@ -10,8 +10,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
+def bench(request, tmp_path, monkeypatch):
     """fmha-bench, run in an empty folder, on a machine that seems to have no GPU."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if not request.node.get_closest_marker("long"):
+        # So that a test goes the same way whether or not the long tier's packages are installed.
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/without_torch"), prepend=os.pathsep)
     return Program()
