@@ -12,8 +12,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 GOOGLETEST_SKIP = re.compile(r": Skipped\n(.*?)\s*^\[  SKIPPED \]", re.MULTILINE | re.DOTALL)
-# As `pytest -rs --no-fold-skipped` prints it.
-PYTEST_SKIP = re.compile(r"^SKIPPED (\S.*?)(?: - Skipped: (.*))?$", re.MULTILINE)
+# As `pytest -rs --no-fold-skipped` prints it, with a path that is relative to a folder of the build.
+PYTEST_SKIP = re.compile(r"^SKIPPED (?:\.\./)*(\S.*?)(?: - Skipped: (.*))?$", re.MULTILINE)
 
 
 def skips(junit: Path) -> Iterator[tuple[str, str]]:
