@@ -15,7 +15,7 @@ Driver start_driver() {
   return loaded;
 }
 
-bool spoils_context(CUresult result) {
+bool is_sticky(CUresult result) {
   switch (result) {
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_LAUNCH_TIMEOUT:
@@ -49,7 +49,7 @@ const Driver& driver() {
 
 void check_cuda(CUresult result, std::string_view action) {
   if (result == CUDA_SUCCESS) return;
-  if (spoils_context(result)) throw GpuFault("{}", driver().describe(result));
+  if (is_sticky(result)) throw GpuFault("{}", driver().describe(result));
   throw EnvironmentError("could not {}: {}", action, driver().describe(result));
 }
 

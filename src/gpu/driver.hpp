@@ -67,7 +67,7 @@ struct Driver {
 /// Loads and starts the driver on first use. Throws EnvironmentError if there is none, or no card.
 const Driver& driver();
 
-/// Unless `result` is success, throws GpuFault if it spoils the context, and EnvironmentError otherwise.
+/// Unless `result` is success, throws GpuFault if it is a sticky error, and EnvironmentError otherwise.
 void check_cuda(CUresult result, std::string_view action);
 
 }  // namespace fmha

@@ -213,7 +213,7 @@ class DriverGpu final : public Gpu {
     return modules_[image] = module;
   }
 
-  /// Shared memory past 48 KiB and clusters past 8 blocks must be asked for.
+  /// Shared memory past 48 KiB and clusters past 8 CTAs must be asked for.
   void lift_limits(CUfunction function) const {
     int static_bytes = 0;
     check_cuda(api_.cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function), "read a kernel");

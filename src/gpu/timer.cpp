@@ -25,11 +25,11 @@ constexpr size_t kSamplesPerCardReading = 4;
 struct Pace {
   double burst_us;
   double rest_per_burst;
-  size_t least_samples;
+  size_t min_samples;
 };
 
-constexpr Pace kMeasuring{.burst_us = 2'000, .rest_per_burst = 10, .least_samples = 7};
-constexpr Pace kScreening{.burst_us = 500, .rest_per_burst = 2, .least_samples = 3};
+constexpr Pace kMeasuring{.burst_us = 2'000, .rest_per_burst = 10, .min_samples = 7};
+constexpr Pace kScreening{.burst_us = 500, .rest_per_burst = 2, .min_samples = 3};
 constexpr double kMaxRestUs = 50'000;
 
 // Under sustained load the power limit sets the clock for whichever kernel runs, and takes a while to settle.
@@ -111,7 +111,7 @@ class Series {
   }
 
   bool precise(double precision) const {
-    return timing_.samples_us.size() >= pace_.least_samples && estimate_median(timing_.samples_us).within(precision);
+    return timing_.samples_us.size() >= pace_.min_samples && estimate_median(timing_.samples_us).within(precision);
   }
 
   Timing result(double precision) const {
@@ -166,7 +166,7 @@ std::vector<Timing> time_at(const Pace& pace, Gpu& gpu, std::span<const TimedCal
   const double budget_us = 1e6 * options.max_seconds * static_cast<double>(calls.size());
   const auto precise = [&](const Series& series) { return series.precise(options.precision); };
   for (size_t round = 0;
-       round < pace.least_samples || (!std::ranges::all_of(all, precise) && microseconds_since(start) < budget_us);
+       round < pace.min_samples || (!std::ranges::all_of(all, precise) && microseconds_since(start) < budget_us);
        ++round) {
     for (size_t turn = 0; turn < all.size(); ++turn) {
       const size_t i = (turn + round) % all.size();  // no candidate is always first

@@ -57,7 +57,7 @@ struct InstructionDescriptor {
   bool b_is_mn_major() const;
 
   std::vector<DescriptorField> fields() const;
-  /// Why an instruction of `cta_group` blocks, with or without `.ws`, cannot use it.
+  /// Why an instruction of `cta_group` CTAs, with or without `.ws`, cannot use it.
   std::optional<std::string> fault(int cta_group = 1, bool weight_stationary = false) const;
 };
 

@@ -9,14 +9,14 @@
 namespace fmha::sim {
 namespace {
 
-constexpr size_t kMostFindings = 32;
+constexpr size_t kMaxFindings = 32;
 
 Site site_of(Actor actor, const Grid& grid, uint64_t cluster_index) {
   const Instruction& instruction = grid.program.instructions[actor.pc];
   const std::string& path = grid.program.ptx_path;
   const ptx::SourceLine in_ptx{path.empty() ? grid.program.entry + ".ptx" : path, instruction.ptx_line};
   const ptx::SourceLine source = grid.program.sources.kernel_line(instruction.location).value_or(in_ptx);
-  return {source.file, source.line,          grid.block_at(cluster_index, actor.block_rank),
+  return {source.file, source.line,          grid.cta_at(cluster_index, actor.cta_rank),
           actor.warp,  instruction.mnemonic, instruction.ptx_line};
 }
 
@@ -47,7 +47,7 @@ void condense(std::vector<Finding>& findings) {
   std::set<std::tuple<std::string, std::string, int, std::string, int>> seen;
   std::erase_if(findings, [&](const Finding& finding) {
     const Site other = finding.other.value_or(Site{});
-    return seen.size() == kMostFindings ||
+    return seen.size() == kMaxFindings ||
            !seen.emplace(finding.kind, finding.site.file, finding.site.line, other.file, other.line).second;
   });
 }

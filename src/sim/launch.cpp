@@ -14,10 +14,10 @@
 namespace fmha::sim {
 namespace {
 
-constexpr Dim3 kLargestGrid{0x7fff'ffff, 65535, 65535};
-constexpr Dim3 kLargestBlock{1024, 1024, 64};
-constexpr uint64_t kMostThreads = 1024;
-constexpr uint32_t kLargestCluster = 16;
+constexpr Dim3 kMaxGrid{0x7fff'ffff, 65535, 65535};
+constexpr Dim3 kMaxBlock{1024, 1024, 64};
+constexpr uint64_t kMaxThreads = 1024;
+constexpr uint32_t kMaxCluster = 16;
 /// Fixed runs keep a launch that steals work the same on any number of cores.
 constexpr uint64_t kClustersThatMayCancelEachOther = 3;
 /// A worker builds each cluster in the same memory, whose pages it touches only as needed.
@@ -67,9 +67,13 @@ class GridRun {
   /// Returns the next cluster that it did not cancel.
   uint64_t run_cluster(uint64_t index, uint64_t limit, std::span<std::byte> memory) {
     std::pmr::monotonic_buffer_resource arena(memory.data(), memory.size());
-    Cluster cluster(grid_, index, limit, &arena);
+    TallyObserver counters;
+    SpanObserver trace;
+    std::vector<Observer*> observers{&counters};
+    if (!grid_.options.trace_path.empty()) observers.push_back(&trace);
+    Cluster cluster(grid_, index, limit, std::move(observers), &arena);
     std::vector<Hazard> fatal = cluster.run([&] { return index >= end_.load(std::memory_order_relaxed); });
-    finish(index, {std::move(fatal), cluster.log.hazards(), cluster.tally, std::move(cluster.spans),
+    finish(index, {std::move(fatal), cluster.log.hazards(), counters.tally, std::move(trace.spans),
                    std::move(cluster.printed)});
     for (uint64_t cancelled = index + 1; cancelled < cluster.next_to_launch(); ++cancelled) finish(cancelled, {});
     return cluster.next_to_launch();
@@ -127,11 +131,11 @@ LaunchShape checked_shape(const Program& program, LaunchShape shape, const Devic
     throw InputError("'{}' requires blocks of {}, not {}", program.entry, text_of(dim3_of(program.required_block)),
                      text_of(shape.block));
 
-  require_within("grid", shape.grid, kLargestGrid, ~uint64_t{0});
-  require_within("block", shape.block, kLargestBlock,
-                 program.max_threads > 0 ? std::min(program.max_threads, kMostThreads) : kMostThreads);
-  require_within("cluster", shape.cluster, {kLargestCluster, kLargestCluster, kLargestCluster},
-                 device.architecture().has_clusters ? kLargestCluster : 1);
+  require_within("grid", shape.grid, kMaxGrid, ~uint64_t{0});
+  require_within("block", shape.block, kMaxBlock,
+                 program.max_threads > 0 ? std::min(program.max_threads, kMaxThreads) : kMaxThreads);
+  require_within("cluster", shape.cluster, {kMaxCluster, kMaxCluster, kMaxCluster},
+                 device.architecture().has_clusters ? kMaxCluster : 1);
   for (size_t axis = 0; axis < shape.grid.size(); ++axis)
     if (shape.grid[axis] % shape.cluster[axis] != 0)
       throw InputError("a grid of {} is not made of whole clusters of {}", text_of(shape.grid), text_of(shape.cluster));

@@ -6,8 +6,8 @@
 
 #include "device/device.hpp"
 #include "sim/machine/grid.hpp"
-#include "sim/machine/tally.hpp"
-#include "sim/trace.hpp"
+#include "sim/observers/tally.hpp"
+#include "sim/observers/trace.hpp"
 
 namespace fmha::sim {
 

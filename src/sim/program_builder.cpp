@@ -14,9 +14,9 @@ namespace {
 
 using Kind = ptx::Operand::Kind;
 
-constexpr size_t kMostStatements = 1 << 20;
+constexpr size_t kMaxStatements = 1 << 20;
 constexpr size_t kDeepestCall = 64;
-constexpr uint64_t kMostGlobalBytes = uint64_t{1} << 30;
+constexpr uint64_t kMaxGlobalBytes = uint64_t{1} << 30;
 
 class Builder {
  public:
@@ -53,7 +53,7 @@ class Builder {
 
   /// Every statement becomes one instruction, and a call is followed by those of its callee.
   void add_statement(const ptx::Statement& statement, Frame& frame) {
-    if (next_pc() > kMostStatements) throw InputError("the kernel has over {} instructions", kMostStatements);
+    if (next_pc() > kMaxStatements) throw InputError("the kernel has over {} instructions", kMaxStatements);
     Instruction instruction{
         .mnemonic = statement.mnemonic(), .ptx_line = statement.ptx_line, .location = statement.location};
     std::optional<Frame> callee;
@@ -145,7 +145,7 @@ uint64_t product(const std::vector<uint64_t>& values) {
 
 void read_launch_directives(const ptx::Function& kernel, Program& program) {
   constexpr uint64_t kRegistersInSm = 65536;
-  constexpr uint64_t kMostRegisters = 255;
+  constexpr uint64_t kMaxRegisters = 255;
   program.required_block = directive(kernel, "reqntid");
   program.required_cluster = directive(kernel, "reqnctapercluster");
   const std::vector<uint64_t> bounds =
@@ -158,7 +158,7 @@ void read_launch_directives(const ptx::Function& kernel, Program& program) {
   const uint64_t allowed = kRegistersInSm / std::max<uint64_t>(resident_threads, 1) / 8 * 8;
   const std::vector<uint64_t> limit = directive(kernel, "maxnreg");
   program.registers_at_launch =
-      static_cast<int>(round_up(std::min(limit.empty() ? allowed : limit[0], kMostRegisters), 8));
+      static_cast<int>(round_up(std::min(limit.empty() ? allowed : limit[0], kMaxRegisters), 8));
 }
 
 uint64_t initial_value(const ptx::Operand& operand, const ptx::Variable& variable, const GlobalAddresses& globals) {
@@ -184,9 +184,9 @@ GlobalAddresses place_globals(const ptx::Module& module, GlobalMemory& memory) {
   uint64_t total_bytes = 0;
   for (const auto& [key, variable] : module.variables) {
     if (variable.space != Space::kGlobal && variable.space != Space::kConst) continue;
-    if (variable.range > 0 || (total_bytes += variable.bytes()) > kMostGlobalBytes)
+    if (variable.range > 0 || (total_bytes += variable.bytes()) > kMaxGlobalBytes)
       throw InputError("the variable '{}' does not fit the simulator's {} for a module", variable.name,
-                       format_bytes(kMostGlobalBytes));
+                       format_bytes(kMaxGlobalBytes));
     globals[variable.name] = memory.allocate(variable.bytes(), variable.name);
   }
   for (const auto& [name, address] : globals) {

@@ -9,9 +9,9 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "sim/machine/tensor_map.hpp"
+#include "sim/observers/roofline.hpp"
 #include "sim/program_builder.hpp"
 #include "sim/ptx/parser.hpp"
-#include "sim/roofline.hpp"
 #include "sim/simulated_device.hpp"
 
 namespace fmha {

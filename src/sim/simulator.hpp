@@ -18,13 +18,13 @@ struct SimOptions {
   uint64_t schedule_seed = 0;
   /// Where `finish` writes a Perfetto trace of the launches since the last one; empty for none.
   std::string trace_path;
-  /// A block or cluster that takes this many steps is a `hang`. An instruction is one, and large copies and MMAs more.
+  /// A CTA or cluster that takes this many steps is a `hang`. An instruction is one, and large copies and MMAs more.
   int64_t step_limit = 100'000'000;
   /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
   bool check_hazards = true;
   /// Whether every wait and fence that the PTX ISA asks for must be there, also those that compilers leave out.
   bool strict = false;
-  /// Takes what kernels `printf`, block by block.
+  /// Takes what kernels `printf`, CTA by CTA.
   std::function<void(std::string_view)> print = print_to_standard_error;
 };
 

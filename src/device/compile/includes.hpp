@@ -6,7 +6,7 @@
 
 namespace fmha {
 
-/// What a source includes, directly or not, but for the toolkit's headers. Conditions are taken to hold.
+/// What a source includes, directly or not, except the toolkit's headers. Conditions are taken to hold.
 struct Includes {
   SourceFiles built_in;       ///< the compiler is shown no others, so that a cache key covers all that it saw
   SourceFiles on_disk;        ///< by absolute path

@@ -14,11 +14,11 @@ const Grid& grid(const Warp& warp) { return warp.cluster.grid; }
 
 Dim3 tid(const Warp& warp, int lane) { return point_at(warp.index * kWarpSize + lane, grid(warp).shape.block); }
 Dim3 ntid(const Warp& warp, int) { return grid(warp).shape.block; }
-Dim3 ctaid(const Warp& warp, int) { return warp.block.id; }
+Dim3 ctaid(const Warp& warp, int) { return warp.cta.id; }
 Dim3 nctaid(const Warp& warp, int) { return grid(warp).shape.grid; }
 Dim3 clusterid(const Warp& warp, int) { return point_at(warp.cluster.index, grid(warp).clusters()); }
 Dim3 nclusterid(const Warp& warp, int) { return grid(warp).clusters(); }
-Dim3 cluster_ctaid(const Warp& warp, int) { return point_at(warp.block.rank, grid(warp).shape.cluster); }
+Dim3 cluster_ctaid(const Warp& warp, int) { return point_at(warp.cta.rank, grid(warp).shape.cluster); }
 Dim3 cluster_nctaid(const Warp& warp, int) { return grid(warp).shape.cluster; }
 
 template <Dim3 (*kVector)(const Warp&, int)>
@@ -50,9 +50,9 @@ constexpr auto kScalars = std::to_array<std::pair<std::string_view, Base>>({
     {"%nsmid", [](const Warp& warp, int) -> uint64_t { return grid(warp).device.sm_count; }},
     {"%smid",
      [](const Warp& warp, int) -> uint64_t {
-       return (warp.cluster.index * cluster_size(warp, 0) + warp.block.rank) % grid(warp).device.sm_count;
+       return (warp.cluster.index * cluster_size(warp, 0) + warp.cta.rank) % grid(warp).device.sm_count;
      }},
-    {"%cluster_ctarank", [](const Warp& warp, int) -> uint64_t { return warp.block.rank; }},
+    {"%cluster_ctarank", [](const Warp& warp, int) -> uint64_t { return warp.cta.rank; }},
     {"%cluster_nctarank", cluster_size},
     {"%is_explicit_cluster", [](const Warp& warp, int) -> uint64_t { return cluster_size(warp, 0) > 1 ? 1 : 0; }},
     {"%lanemask_eq", [](const Warp&, int lane) -> uint64_t { return lane_bit(lane); }},

@@ -11,15 +11,15 @@ namespace {
 
 using namespace address_map;
 
-constexpr uint32_t kMostSlots = 1 << 18;
-constexpr uint64_t kMostStaticSharedBytes = 1 << 20;
-constexpr uint64_t kMostLocalBytes = 512 << 10;
-constexpr uint64_t kMostParameterBytes = 32764;
+constexpr uint32_t kMaxSlots = 1 << 18;
+constexpr uint64_t kMaxStaticSharedBytes = 1 << 20;
+constexpr uint64_t kMaxLocalBytes = 512 << 10;
+constexpr uint64_t kMaxParameterBytes = 32764;
 
-uint64_t own_shared_base(const Warp& warp, int /*lane*/) { return shared_address(warp.block.rank, 0); }
+uint64_t own_shared_base(const Warp& warp, int /*lane*/) { return shared_address(warp.cta.rank, 0); }
 
 uint64_t dynamic_shared_base(const Warp& warp, int /*lane*/) {
-  return shared_address(warp.block.rank, warp.cluster.grid.program.dynamic_shared_offset);
+  return shared_address(warp.cta.rank, warp.cluster.grid.program.dynamic_shared_offset);
 }
 
 /// The offset of `variable` in a memory that is full up to `end`.
@@ -33,7 +33,7 @@ uint32_t offset_after(uint64_t end, const ptx::Variable& variable, uint64_t limi
 }  // namespace
 
 Reg Storage::new_register(bool wide) {
-  if (program_.slots > kMostSlots) throw InputError("the kernel uses over {} virtual registers", kMostSlots);
+  if (program_.slots > kMaxSlots) throw InputError("the kernel uses over {} virtual registers", kMaxSlots);
   const Reg reg{program_.slots, wide};
   program_.slots += wide ? 2 : 1;
   return reg;
@@ -61,7 +61,7 @@ Reg Storage::address_of_shared(const ptx::Variable& variable, uint64_t offset, b
   }
   const auto [entry, is_new] = shared_offsets_.try_emplace(&variable);
   if (is_new) {
-    entry->second = offset_after(kReservedSharedBytes + program_.static_shared_bytes, variable, kMostStaticSharedBytes);
+    entry->second = offset_after(kReservedSharedBytes + program_.static_shared_bytes, variable, kMaxStaticSharedBytes);
     const auto bytes = static_cast<uint32_t>(variable.bytes());
     program_.shared_symbols.push_back({ptx::source_name(variable.name), entry->second, bytes});
     program_.static_shared_bytes = entry->second + bytes - kReservedSharedBytes;
@@ -70,14 +70,14 @@ Reg Storage::address_of_shared(const ptx::Variable& variable, uint64_t offset, b
 }
 
 uint64_t Storage::place_local(const ptx::Variable& variable) {
-  const uint32_t offset = offset_after(program_.local_bytes, variable, kMostLocalBytes);
+  const uint32_t offset = offset_after(program_.local_bytes, variable, kMaxLocalBytes);
   program_.local_bytes = offset + static_cast<uint32_t>(variable.bytes());
   return offset;
 }
 
 uint64_t Storage::place_parameter(const ptx::Variable& variable) {
   const Symbol last = program_.parameters.empty() ? Symbol{} : program_.parameters.back();
-  const uint32_t offset = offset_after(last.offset + last.bytes, variable, kMostParameterBytes);
+  const uint32_t offset = offset_after(last.offset + last.bytes, variable, kMaxParameterBytes);
   program_.parameters.push_back({variable.name, offset, static_cast<uint32_t>(variable.bytes())});
   return kParamBase + offset;
 }

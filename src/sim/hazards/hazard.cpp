@@ -21,12 +21,12 @@ std::string_view name_of(HazardKind kind) {
 }
 
 bool HazardLog::wants(HazardKind kind, Actor actor, std::optional<Actor> other) const {
-  constexpr int kMostOfAKind = 64;
+  constexpr int kMaxOfAKind = 64;
   int count = 0;
   for (const Hazard& known : hazards_) {
     if (known.kind != kind) continue;
     const bool same_other = known.other.value_or(known.actor).pc == other.value_or(actor).pc;
-    if ((known.actor.pc == actor.pc && same_other) || ++count == kMostOfAKind) return false;
+    if ((known.actor.pc == actor.pc && same_other) || ++count == kMaxOfAKind) return false;
   }
   return true;
 }

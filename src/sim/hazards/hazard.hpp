@@ -32,7 +32,7 @@ std::string_view name_of(HazardKind kind);
 /// An instruction, and the warp that executed it.
 struct Actor {
   uint32_t pc = 0;
-  uint16_t block_rank = 0;
+  uint16_t cta_rank = 0;
   uint16_t warp = 0;
 };
 

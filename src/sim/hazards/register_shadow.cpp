@@ -104,7 +104,7 @@ bool RegisterShadow::written_since_fence(std::span<const Reg> registers) const {
 }
 
 void RegisterShadow::report_in_flight(const Slot& slot, Actor actor, bool is_write) {
-  log_.report(HazardKind::kRace, actor, Actor{slot.mma_pc, actor.block_rank, actor.warp}, [&] {
+  log_.report(HazardKind::kRace, actor, Actor{slot.mma_pc, actor.cta_rank, actor.warp}, [&] {
     return fmt::format("this {} {} of a wgmma that no wgmma.wait_group has waited for yet",
                        is_write ? "writes" : "reads",
                        slot.written_by > retired_ ? "an accumulator register" : "a register of the A operand");

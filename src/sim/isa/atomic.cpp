@@ -71,8 +71,8 @@ uint64_t update_place(const Atomic& op, Warp& warp, int lane, size_t element) {
   Undefined undefined = warp.shadow.stored(op.operands[element], lane, bytes);
 
   if (place.space == Space::kGlobal) {
-    warp.tally.global_read_bytes += bytes;
-    warp.tally.global_write_bytes += bytes;
+    warp.emit(MemoryRead{Memory::kGlobal, bytes});
+    warp.emit(MemoryWrite{Memory::kGlobal, bytes});
     check_output(warp.cluster, warp.actor(), undefined, address);
     return update_atomically(place.writable(), op.type, op.update, operand, swap_in);
   }

@@ -1,4 +1,4 @@
-// Barriers of the warp, the block and the cluster, and fences.
+// Barriers of the warp, the CTA and the cluster, and fences.
 #include <atomic>
 
 #include "sim/isa/instruction_set.hpp"
@@ -7,7 +7,7 @@
 namespace fmha::sim {
 namespace {
 
-struct BlockBarrier {
+struct CtaBarrier {
   enum class Reduction : uint8_t { kCount, kAnd, kOr, kNone };
 
   bool waits = true;
@@ -18,13 +18,13 @@ struct BlockBarrier {
   Predicate vote;
 };
 
-void execute(const BlockBarrier& op, Warp& warp) {
+void execute(const CtaBarrier& op, Warp& warp) {
   NamedBarrier::Arrival arrival{.id = static_cast<uint32_t>(warp.uniform(op.id)), .waits = op.waits};
   if (arrival.id >= NamedBarrier::kCount)
     throw KernelFault(HazardKind::kBarrierMisuse, "there is no barrier {}: a block has {}", arrival.id,
                       NamedBarrier::kCount);
   if (op.threads) arrival.threads = static_cast<uint32_t>(warp.uniform(*op.threads));
-  if (op.reduction != BlockBarrier::Reduction::kNone) {
+  if (op.reduction != CtaBarrier::Reduction::kNone) {
     arrival.votes = warp.registers.lanes_where(op.vote) & warp.paths.live();
     arrival.on_release = [&op, &warp](int yes, int all) {
       const int value = std::array<int, 3>{yes, yes == all, yes != 0}[static_cast<size_t>(op.reduction)];
@@ -32,24 +32,24 @@ void execute(const BlockBarrier& op, Warp& warp) {
     };
   }
   warp.cluster.note_progress();
-  NamedBarrier& barrier = warp.block.barriers[arrival.id];
+  NamedBarrier& barrier = warp.cta.barriers[arrival.id];
   barrier.arrive(warp, std::move(arrival));
 }
 
-void decode_block_barrier(Decoder& decoder) {
+void decode_cta_barrier(Decoder& decoder) {
   decoder.ignore({"cta", "aligned"});
   const size_t action = decoder.require_one_of({"sync", "arrive", "red"});
   const bool reduces = action == 2;
-  BlockBarrier op{.waits = action != 1};
+  CtaBarrier op{.waits = action != 1};
   if (reduces) {
-    op.reduction = static_cast<BlockBarrier::Reduction>(decoder.require_one_of({"popc", "and", "or"}));
+    op.reduction = static_cast<CtaBarrier::Reduction>(decoder.require_one_of({"popc", "and", "or"}));
     decoder.require_one_of({"u32", "pred"});
     op.result = decoder.destination(kB32);
   }
   op.id = decoder.source(kB32);
   if (!op.waits || decoder.operands_left() > (reduces ? 1 : 0)) op.threads = decoder.source(kB32);
   if (reduces) op.vote = decoder.predicate();
-  decoder.instruction.collective = Collective{.meeting = reduces ? Meeting::kSameInstruction : Meeting::kBlockBarrier};
+  decoder.instruction.collective = Collective{.meeting = reduces ? Meeting::kSameInstruction : Meeting::kCtaBarrier};
   decoder.emit_op(op);
 }
 
@@ -88,8 +88,8 @@ void decode_proxy_fence(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"bar", decode_block_barrier},
-    {"barrier", decode_block_barrier},
+    {"bar", decode_cta_barrier},
+    {"barrier", decode_cta_barrier},
     {"bar.warp.sync", decode_warp_barrier},
     {"barrier.cluster.arrive", decode_cluster_arrive, &ArchSpec::has_clusters},
     {"barrier.cluster.wait", decode_cluster_wait, &ArchSpec::has_clusters},

@@ -22,22 +22,22 @@ int64_t global_bytes(const std::vector<BulkChunk>& chunks) {
   return bytes;
 }
 
-void load_chunks(Block& block, const std::vector<BulkChunk>& chunks, uint16_t fill, const Access& access) {
+void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, const Access& access) {
   for (const BulkChunk& chunk : chunks) {
     std::array<uint16_t, kChunkBytes / 2> data;
     if (chunk.bytes == kChunkBytes) {
-      std::memcpy(data.data(), global_part(block.cluster, chunk), kChunkBytes);
+      std::memcpy(data.data(), global_part(cta.cluster, chunk), kChunkBytes);
     } else {
       data.fill(fill);
-      if (chunk.bytes > 0) std::memcpy(data.data(), global_part(block.cluster, chunk), chunk.bytes);
+      if (chunk.bytes > 0) std::memcpy(data.data(), global_part(cta.cluster, chunk), chunk.bytes);
     }
-    block.shared.store(chunk.shared_offset, data.data(), kChunkBytes, access);
+    cta.shared.store(chunk.shared_offset, data.data(), kChunkBytes, access);
   }
 }
 
-void store_chunk(Block& block, const BulkChunk& chunk, const std::optional<BulkReduction>& reduction) {
-  std::byte* to = global_part(block.cluster, chunk);
-  const std::byte* from = block.shared.at(chunk.shared_offset);
+void store_chunk(Cta& cta, const BulkChunk& chunk, const std::optional<BulkReduction>& reduction) {
+  std::byte* to = global_part(cta.cluster, chunk);
+  const std::byte* from = cta.shared.at(chunk.shared_offset);
   const size_t bytes = chunk.bytes;
   if (!reduction) {
     std::memcpy(to, from, bytes);
@@ -74,16 +74,16 @@ std::vector<BulkChunk> linear_chunks(Warp& warp, uint32_t shared_offset, uint64_
   return chunks;
 }
 
-void copy_between_blocks(Warp& warp, const SharedPlace& to, const SharedPlace& from, const BarrierPlace& signal,
-                         uint32_t bytes) {
-  require_same_block(to, signal);
-  warp.tally.shared_read_bytes += bytes;
-  warp.tally.shared_write_bytes += bytes;
+void copy_between_ctas(Warp& warp, const SharedPlace& to, const SharedPlace& from, const BarrierPlace& signal,
+                       uint32_t bytes) {
+  require_same_cta(to, signal);
+  warp.emit(MemoryRead{Memory::kShared, bytes});
+  warp.emit(MemoryWrite{Memory::kShared, bytes});
   start_counted_copy(warp, signal, bytes, Route::kAsyncProxy, [=](const Access& access) {
     for (uint32_t i = 0; i < bytes; i += kChunkBytes) {
       std::array<std::byte, kChunkBytes> data;
-      const Undefined undefined = from.block->shared.load(from.offset + i, data.data(), kChunkBytes, access);
-      to.block->shared.store(to.offset + i, data.data(), kChunkBytes, access, undefined);
+      const Undefined undefined = from.cta->shared.load(from.offset + i, data.data(), kChunkBytes, access);
+      to.cta->shared.store(to.offset + i, data.data(), kChunkBytes, access, undefined);
     }
   });
 }
@@ -103,7 +103,7 @@ void execute(const BulkCopy& op, Warp& warp) {
       start_bulk_load(warp, lane, to, op.signal, linear_chunks(warp, to.offset, op.from.of(warp, lane), bytes), 0);
     } else {
       const BarrierPlace signal = locate_mbarrier(warp, op.signal.barrier.space, op.signal.barrier.of(warp, lane));
-      copy_between_blocks(warp, shared(op.to), shared(op.from), signal, bytes);
+      copy_between_ctas(warp, shared(op.to), shared(op.from), signal, bytes);
     }
   }
 }
@@ -143,29 +143,27 @@ BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
   return signal;
 }
 
-/// A multicast writes to the same offset, and signals the barrier at the same offset, in each block of its mask.
-/// With `.cta_group::2` the barrier is in that block of each pair whose parity the barrier's address has.
+/// A multicast writes to the same offset, and signals the barrier at the same offset, in each CTA of its mask.
+/// With `.cta_group::2` the barrier is in that CTA of each pair whose parity the barrier's address has.
 void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
                      std::vector<BulkChunk> chunks, uint16_t fill) {
   const uint64_t barrier_address = signal.barrier.of(warp, lane);
   const SharedPlace barrier =
       locate_shared(warp, signal.barrier.space, barrier_address, Mbarrier::kBytes, Mbarrier::kBytes);
-  const bool is_in_peer = signal.may_signal_peer && barrier.block->rank == (to.block->rank ^ 1);
-  if (!signal.multicast && !is_in_peer) require_same_block(to, {barrier});
-  const uint32_t ranks =
-      signal.multicast ? warp.registers.words(*signal.multicast)[lane] & 0xffff : 1U << to.block->rank;
+  const bool is_in_peer = signal.may_signal_peer && barrier.cta->rank == (to.cta->rank ^ 1);
+  if (!signal.multicast && !is_in_peer) require_same_cta(to, {barrier});
+  const uint32_t ranks = signal.multicast ? warp.registers.words(*signal.multicast)[lane] & 0xffff : 1U << to.cta->rank;
 
   const auto bytes = static_cast<uint32_t>(chunks.size() * kChunkBytes);
-  warp.tally.global_read_bytes += global_bytes(chunks);
+  warp.emit(MemoryRead{Memory::kGlobal, global_bytes(chunks)});
   const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
   for (const int rank : EachLane(ranks)) {
-    Block& block = block_of_rank(warp.cluster, rank);
-    Block& signalled =
-        signal.may_signal_peer ? block_of_rank(warp.cluster, (rank & ~1) | (barrier.block->rank & 1)) : block;
-    warp.tally.shared_write_bytes += bytes;
+    Cta& cta = cta_of_rank(warp.cluster, rank);
+    Cta& signalled = signal.may_signal_peer ? cta_of_rank(warp.cluster, (rank & ~1) | (barrier.cta->rank & 1)) : cta;
+    warp.emit(MemoryWrite{Memory::kShared, bytes});
     start_counted_copy(warp, {{&signalled, barrier.offset}, &signalled.mbarrier_at(barrier.offset, warp.access())},
                        bytes, Route::kAsyncProxy,
-                       [&block, list, fill](const Access& access) { load_chunks(block, *list, fill, access); });
+                       [&cta, list, fill](const Access& access) { load_chunks(cta, *list, fill, access); });
   }
 }
 
@@ -174,19 +172,19 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
   std::erase_if(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; });
   const Access access{&warp.clock, warp.bulk_stores.next_epoch(), warp.actor(), Route::kAsyncProxy};
   for (BulkChunk& chunk : chunks) {
-    const Undefined undefined = warp.block.shared.shadow.read(chunk.shared_offset, chunk.bytes, access);
+    const Undefined undefined = warp.cta.shared.shadow.read(chunk.shared_offset, chunk.bytes, access);
     check_output(warp.cluster, warp.actor(), undefined, chunk.global_address);
     chunk.bytes = kChunkBytes;  // an H100 stores all of a chunk, even where the tensor's row ends inside it
     global_part(warp.cluster, chunk);
   }
   const int64_t bytes = global_bytes(chunks);
-  warp.tally.shared_read_bytes += bytes;
-  warp.tally.global_write_bytes += bytes;
+  warp.emit(MemoryRead{Memory::kShared, bytes});
+  warp.emit(MemoryWrite{Memory::kGlobal, bytes});
 
   const uint64_t done_time = warp.clock.time + copy_ticks(bytes);
-  warp.cluster.trace({Span::Kind::kCopy, warp.actor(), warp.clock.time, done_time});
-  warp.bulk_stores.push(warp.actor(), done_time, [&block = warp.block, chunks = std::move(chunks), reduction] {
-    for (const BulkChunk& chunk : chunks) store_chunk(block, chunk, reduction);
+  warp.emit(CopyStarted{{warp.clock.time, done_time}});
+  warp.bulk_stores.push(warp.actor(), done_time, [&cta = warp.cta, chunks = std::move(chunks), reduction] {
+    for (const BulkChunk& chunk : chunks) store_chunk(cta, chunk, reduction);
   });
 }
 

@@ -54,7 +54,7 @@ void decode_exit(Decoder& decoder) {
   decoder.instruction.falls_through = false;
   decoder.emit([](Warp& warp) {
     warp.paths.exit(warp.active());
-    if (warp.exited()) warp.block.on_exit(warp);
+    if (warp.exited()) warp.cta.on_exit(warp);
     warp.cluster.note_progress();
     return Step::kStay;
   });
@@ -72,7 +72,7 @@ void decode_trap(Decoder& decoder) {
   decoder.emit([](Warp&) { throw KernelFault(HazardKind::kTrap, "the kernel executed a trap"); });
 }
 
-/// A warp takes registers from the block's pool, and waits until others have given up enough.
+/// A warp takes registers from the CTA's pool, and waits until others have given up enough.
 void decode_setmaxnreg(Decoder& decoder) {
   constexpr uint64_t kFewest = 24;
   constexpr uint64_t kMost = 256;
@@ -83,10 +83,10 @@ void decode_setmaxnreg(Decoder& decoder) {
     throw Refusal("its count must be a multiple of 8 from {} to {}", kFewest, kMost);
   decoder.instruction.collective = Collective{};
   decoder.emit([wanted = static_cast<int>(count)](Warp& warp) {
-    uint32_t& spare = warp.block.spare_registers;
+    uint32_t& spare = warp.cta.spare_registers;
     const int more = wanted - warp.register_budget;
     if (more > static_cast<int>(spare)) {
-      warp.sleep({warp.block.register_transfers, [=, &spare] {
+      warp.sleep({warp.cta.register_transfers, [=, &spare] {
                     return Stall{fmt::format("for {} more registers a thread, but the block has {} left for it: the "
                                              "setmaxnreg counts add up to more than it was launched with",
                                              more, spare),
@@ -95,7 +95,7 @@ void decode_setmaxnreg(Decoder& decoder) {
       return Step::kStay;
     }
     spare -= more;
-    ++warp.block.register_transfers;
+    ++warp.cta.register_transfers;
     warp.register_budget = wanted;
     return Step::kNext;
   });
@@ -103,8 +103,8 @@ void decode_setmaxnreg(Decoder& decoder) {
 
 void decode_pmevent(Decoder& decoder) {
   const uint64_t event = decoder.immediate();
-  if (event >= Tally{}.pmevents.size()) throw Refusal("there is no event {}", event);
-  decoder.emit([event](Warp& warp) { ++warp.tally.pmevents[event]; });
+  if (event >= PmEvent::kCount) throw Refusal("there is no event {}", event);
+  decoder.emit([event](Warp& warp) { warp.emit(PmEvent{event}); });
 }
 
 void decode_hint(Decoder& decoder) { decoder.emit_nothing(); }

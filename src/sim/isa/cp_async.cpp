@@ -40,13 +40,13 @@ void execute(const AsyncCopy& op, Warp& warp) {
       throw KernelFault(HazardKind::kOutOfBounds, "a source size of {} in a copy of {} bytes", read, op.bytes);
     const SharedPlace to = locate_shared(warp, op.to.space, op.to.of(warp, lane), op.bytes, op.bytes);
     const std::byte* from = read > 0 ? locate_global(warp.cluster, op.from.of(warp, lane), read, op.bytes) : nullptr;
-    to.block->shared.shadow.write(to.offset, op.bytes, access, {}, !to.block->shared.repeats_copy(to.offset, from));
-    pieces.push_back({to.block->shared.at(to.offset), from, read});
-    warp.tally.global_read_bytes += read;
-    warp.tally.shared_write_bytes += op.bytes;
+    to.cta->shared.shadow.write(to.offset, op.bytes, access, {}, !to.cta->shared.repeats_copy(to.offset, from));
+    pieces.push_back({to.cta->shared.at(to.offset), from, read});
+    warp.emit(MemoryRead{Memory::kGlobal, read});
+    warp.emit(MemoryWrite{Memory::kShared, op.bytes});
   }
   const uint64_t done_time = warp.clock.time + copy_ticks(op.bytes * pieces.size());
-  warp.cluster.trace({Span::Kind::kCopy, warp.actor(), warp.clock.time, done_time});
+  warp.emit(CopyStarted{{warp.clock.time, done_time}});
   warp.async_copies.push(warp.actor(), done_time, [bytes = op.bytes, pieces = std::move(pieces)] {
     for (const Piece& piece : pieces)
       std::fill(std::copy_n(piece.from, piece.bytes_read, piece.to), piece.to + bytes, std::byte{0});

@@ -145,7 +145,7 @@ void decode_ex2(Decoder& decoder) {
   emit_float(decoder, type, 1,
              [](auto a, auto, auto) -> decltype(a) { return approximate_exp2(static_cast<float>(a)); });
   decoder.wrap([count = type.count](const Operation& inner, Warp& warp) {
-    warp.tally.ex2 += int64_t{count} * std::popcount(warp.active());
+    warp.emit(Ex2Computed{count * std::popcount(warp.active())});
     return inner.execute(warp);
   });
 }

@@ -5,7 +5,7 @@
 namespace fmha::sim {
 namespace {
 
-/// The opaque answer: the first block of the cancelled cluster, and then whether there was one.
+/// The opaque answer: the first CTA of the cancelled cluster, and then whether there was one.
 using Response = std::array<uint32_t, 4>;
 constexpr uint32_t kCancelledWord = 3;
 
@@ -23,13 +23,13 @@ void decode_try_cancel(Decoder& decoder) {
           locate_shared(warp, space, response_address.of(warp, lane), sizeof(Response), sizeof(Response)).offset;
       const uint32_t barrier = locate_mbarrier(warp, space, barrier_address.of(warp, lane)).place.offset;
       const std::optional<uint64_t> cancelled = warp.cluster.cancel_another();
-      const Dim3 first = warp.cluster.grid.block_at(cancelled.value_or(0), 0);
+      const Dim3 first = warp.cluster.grid.cta_at(cancelled.value_or(0), 0);
       const Response response{first[0], first[1], first[2], cancelled ? 1U : 0U};
-      for (Block& block : warp.cluster.blocks) {
-        if (!to_all && &block != &warp.block) continue;
+      for (Cta& cta : warp.cluster.ctas) {
+        if (!to_all && &cta != &warp.cta) continue;
         start_counted_copy(
-            warp, {{&block, barrier}, &block.mbarrier_at(barrier, warp.access())}, sizeof response, Route::kAsyncProxy,
-            [=, &block](const Access& access) { block.shared.store(to, &response, sizeof response, access); });
+            warp, {{&cta, barrier}, &cta.mbarrier_at(barrier, warp.access())}, sizeof response, Route::kAsyncProxy,
+            [=, &cta](const Access& access) { cta.shared.store(to, &response, sizeof response, access); });
       }
     }
   });

@@ -90,13 +90,13 @@ void execute(const AsyncStore& op, Warp& warp) {
       Piece& piece = pieces.emplace_back();
       piece.place = locate_shared(warp, op.address.space, op.address.of(warp, lane), op.bytes(), op.bytes());
       piece.undefined = gather(op, warp, lane, piece.data);
-      require_same_block(piece.place, signal);
+      require_same_cta(piece.place, signal);
     }
     const auto bytes = static_cast<uint32_t>(op.bytes() * pieces.size());
-    warp.tally.shared_write_bytes += bytes;
+    warp.emit(MemoryWrite{Memory::kShared, bytes});
     start_counted_copy(warp, signal, bytes, Route::kAsyncCopy, [&op, pieces = std::move(pieces)](const Access& access) {
       for (const Piece& piece : pieces)
-        piece.place.block->shared.store(piece.place.offset, piece.data.data(), op.bytes(), access, piece.undefined);
+        piece.place.cta->shared.store(piece.place.offset, piece.data.data(), op.bytes(), access, piece.undefined);
     });
   });
 }

@@ -74,7 +74,7 @@ void execute(const LoadMatrix& op, Warp& warp) {
   for (size_t i = 0; i < op.matrices.size(); ++i) {
     for (int row = 0; row < kSide; ++row) {
       const Undefined undefined =
-          warp.block.shared.load(op.row_offset(warp, i, row), &loaded[i].elements[row * kSide], kRowBytes, access);
+          warp.cta.shared.load(op.row_offset(warp, i, row), &loaded[i].elements[row * kSide], kRowBytes, access);
       for (const int byte : EachLane(undefined.bytes)) loaded[i].undefined |= uint64_t{1} << (row * kSide + byte / 2);
       if (undefined.bytes != 0) loaded[i].origin_pc = undefined.origin_pc;
     }
@@ -83,7 +83,7 @@ void execute(const LoadMatrix& op, Warp& warp) {
     if (op.transposes) loaded[i] = loaded[i].transposed();
     write_matrix(warp, op.matrices[i], loaded[i]);
     warp.shadow.mark(op.matrices[i], loaded[i].taint(), loaded[i].origin_pc);
-    warp.tally.shared_read_bytes += sizeof(Matrix::elements);
+    warp.emit(MemoryRead{Memory::kShared, sizeof(Matrix::elements)});
   }
 }
 
@@ -93,9 +93,9 @@ void execute(const StoreMatrix& op, Warp& warp) {
     Matrix matrix = read_matrix(warp, op.matrices[i]);
     if (op.transposes) matrix = matrix.transposed();
     for (int row = 0; row < kSide; ++row)
-      warp.block.shared.store(op.row_offset(warp, i, row), &matrix.elements[row * kSide], kRowBytes, warp.access(),
-                              matrix.undefined_in(row));
-    warp.tally.shared_write_bytes += sizeof(Matrix::elements);
+      warp.cta.shared.store(op.row_offset(warp, i, row), &matrix.elements[row * kSide], kRowBytes, warp.access(),
+                            matrix.undefined_in(row));
+    warp.emit(MemoryWrite{Memory::kShared, sizeof(Matrix::elements)});
   }
 }
 

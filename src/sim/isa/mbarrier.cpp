@@ -25,7 +25,7 @@ void decode_init(Decoder& decoder) {
     for (const int lane : EachLane(warp.active())) {
       const SharedPlace place =
           locate_shared(warp, address.space, address.of(warp, lane), Mbarrier::kBytes, Mbarrier::kBytes);
-      place.block->init_mbarrier(place.offset, warp.registers.words(count)[lane], warp.access());
+      place.cta->init_mbarrier(place.offset, warp.registers.words(count)[lane], warp.access());
     }
   });
 }
@@ -34,7 +34,7 @@ void decode_inval(Decoder& decoder) {
   decoder.emit([address = decoder.address(take_modifiers(decoder))](Warp& warp) {
     for_each_address(warp, address, [&](uint64_t at, LaneMask) {
       const SharedPlace place = locate_shared(warp, address.space, at, Mbarrier::kBytes, Mbarrier::kBytes);
-      place.block->invalidate_mbarrier(place.offset);
+      place.cta->invalidate_mbarrier(place.offset);
     });
   });
 }
@@ -51,7 +51,7 @@ struct Arrive {
 void execute(const Arrive& op, Warp& warp) {
   for_each_address(warp, op.address, [&](uint64_t address, LaneMask lanes) {
     const auto [place, barrier] = locate_mbarrier(warp, op.address.space, address);
-    place.block->note_visit(warp.access());
+    place.cta->note_visit(warp.access());
     const uint32_t phase = barrier->phase();
     const uint32_t count = sum_over(warp, op.count, lanes);
     if (op.expected_bytes) barrier->expect_bytes(sum_over(warp, *op.expected_bytes, lanes));
@@ -105,7 +105,7 @@ Step execute(const TestWait& op, Warp& warp) {
   const Mbarrier* awaited = nullptr;
   for_each_address(warp, op.address, [&](uint64_t address, LaneMask lanes) {
     const auto [place, barrier] = locate_mbarrier(warp, op.address.space, address);
-    if (place.block != &warp.block)
+    if (place.cta != &warp.cta)
       throw KernelFault(HazardKind::kBarrierMisuse, "a block cannot wait on another block's mbarrier");
     const LaneMask odd = warp.registers.lanes_where({op.phase.low()});
     const LaneMask passing = lanes & (barrier->phase() % 2 == 0 ? odd : ~odd);

@@ -18,11 +18,11 @@ void take_cache_hints(Decoder& decoder) {
 
 Undefined load_from(Warp& warp, const Place& place, void* to, uint32_t bytes, Route route) {
   if (place.space == Space::kShared) {
-    warp.tally.shared_read_bytes += bytes;
-    if (place.shared.block != &warp.block) place.shared.block->note_visit(warp.access());
-    return place.shared.block->shared.load(place.shared.offset, to, bytes, warp.access(route));
+    warp.emit(MemoryRead{Memory::kShared, bytes});
+    if (place.shared.cta != &warp.cta) place.shared.cta->note_visit(warp.access());
+    return place.shared.cta->shared.load(place.shared.offset, to, bytes, warp.access(route));
   }
-  if (place.space == Space::kGlobal) warp.tally.global_read_bytes += bytes;
+  if (place.space == Space::kGlobal) warp.emit(MemoryRead{Memory::kGlobal, bytes});
   std::memcpy(to, place.data, bytes);
   return {};
 }
@@ -30,12 +30,12 @@ Undefined load_from(Warp& warp, const Place& place, void* to, uint32_t bytes, Ro
 void store_to(Warp& warp, const Place& place, uint64_t address, const void* from, uint32_t bytes, Route route,
               Undefined data) {
   if (place.space == Space::kShared) {
-    warp.tally.shared_write_bytes += bytes;
-    if (place.shared.block != &warp.block) place.shared.block->note_visit(warp.access());
-    return place.shared.block->shared.store(place.shared.offset, from, bytes, warp.access(route), data);
+    warp.emit(MemoryWrite{Memory::kShared, bytes});
+    if (place.shared.cta != &warp.cta) place.shared.cta->note_visit(warp.access());
+    return place.shared.cta->shared.store(place.shared.offset, from, bytes, warp.access(route), data);
   }
   if (place.space == Space::kGlobal) {
-    warp.tally.global_write_bytes += bytes;
+    warp.emit(MemoryWrite{Memory::kGlobal, bytes});
     check_output(warp.cluster, warp.actor(), data, address);
   }
   std::memcpy(place.writable(), from, bytes);
@@ -43,13 +43,13 @@ void store_to(Warp& warp, const Place& place, uint64_t address, const void* from
 
 BarrierPlace locate_mbarrier(Warp& warp, Space space, uint64_t address) {
   const SharedPlace place = locate_shared(warp, space, address, Mbarrier::kBytes, Mbarrier::kBytes);
-  return {place, &place.block->mbarrier_at(place.offset, warp.access())};
+  return {place, &place.cta->mbarrier_at(place.offset, warp.access())};
 }
 
-void require_same_block(const SharedPlace& destination, const BarrierPlace& signal) {
-  if (destination.block != signal.place.block)
+void require_same_cta(const SharedPlace& destination, const BarrierPlace& signal) {
+  if (destination.cta != signal.place.cta)
     throw KernelFault(HazardKind::kBarrierMisuse, "this writes to cluster rank {}, but its mbarrier is in rank {}",
-                      destination.block->rank, signal.place.block->rank);
+                      destination.cta->rank, signal.place.cta->rank);
 }
 
 void start_counted_copy(Warp& warp, const BarrierPlace& signal, uint32_t bytes, Route route,
@@ -57,11 +57,11 @@ void start_counted_copy(Warp& warp, const BarrierPlace& signal, uint32_t bytes, 
   VectorClock after = warp.clock;
   after.time += copy_ticks(bytes);
   warp.tick();
-  warp.cluster.trace({Span::Kind::kCopy, warp.actor(), warp.clock.time, after.time});
+  warp.emit(CopyStarted{{warp.clock.time, after.time}});
   warp.cluster.defer(warp.actor(), [=, after = std::move(after), actor = warp.actor(), copy = std::move(copy)] {
     const Access access{&after, signal.barrier->copy_epoch(), actor, route};
     copy(access);
-    signal.place.block->note_visit(access);
+    signal.place.cta->note_visit(access);
     signal.barrier->complete_bytes(bytes, after, actor);
   });
 }

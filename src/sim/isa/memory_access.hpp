@@ -25,8 +25,8 @@ struct BarrierPlace {
   Mbarrier* barrier = nullptr;
 };
 BarrierPlace locate_mbarrier(Warp& warp, Space space, uint64_t address);
-/// Throws KernelFault unless a copy's barrier is in the block that it writes to.
-void require_same_block(const SharedPlace& destination, const BarrierPlace& signal);
+/// Throws KernelFault unless a copy's barrier is in the CTA that it writes to.
+void require_same_cta(const SharedPlace& destination, const BarrierPlace& signal);
 
 /// Calls `body(address, lanes)` once for each address that active lanes name.
 template <class Body>

@@ -28,8 +28,8 @@ void execute(const Mma& op, Warp& warp) {
   multiply_accumulate(warp, a, b, {op.c, op.is_half}, {op.d, op.is_half});
 
   const int64_t flops = int64_t{2} * Accumulator::kRows * kColumns * op.depth;
-  warp.tally.count_mma(flops, op.type_a.bits);
-  warp.cluster.trace({Span::Kind::kMma, warp.actor(), warp.clock.time, warp.clock.time + 1});
+  warp.emit(MmaComputed{flops, op.type_a.bits});
+  warp.emit(MmaStarted{{warp.clock.time, warp.clock.time + 1}});
 }
 
 void decode_mma(Decoder& decoder) {

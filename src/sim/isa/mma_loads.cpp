@@ -14,19 +14,19 @@ constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
 constexpr uint32_t kAtomRows = 8;
 
 /// The address of every chunk, and the race checks. Chunks are listed along the rows, then along the depth.
-void check_chunks(Block& block, const SharedMatrix& matrix, uint32_t element_bytes, int first_row, const Access& access,
+void check_chunks(Cta& cta, const SharedMatrix& matrix, uint32_t element_bytes, int first_row, const Access& access,
                   MmaOperand& operand, uint32_t* addresses) {
   const int run = static_cast<int>(kChunkBytes / element_bytes);
   for (int k = 0; k < operand.depth; k += matrix.mn_major ? 1 : run) {
     for (int row = 0; row < operand.rows; row += matrix.mn_major ? run : 1) {
       const uint32_t address = *addresses++ = matrix.chunk_address(first_row + row, k, element_bytes);
-      if (!block.shared.contains(address, kChunkBytes))
+      if (!cta.shared.contains(address, kChunkBytes))
         throw KernelFault(HazardKind::kBadDescriptor,
                           "a matrix descriptor (start {:#x}, leading offset {}, stride {}, {}-major) puts row {} at "
                           "{:#x}, outside the block's shared memory",
                           matrix.start, matrix.leading_bytes, matrix.stride_bytes, matrix.mn_major ? "MN" : "K",
                           first_row + row, address);
-      const Undefined undefined = block.shared.shadow.read(address, kChunkBytes, access);
+      const Undefined undefined = cta.shared.shadow.read(address, kChunkBytes, access);
       if (undefined.bytes == 0) continue;
       operand.origin_pc = undefined.origin_pc;
       for (const int byte : EachLane(undefined.bytes))
@@ -84,10 +84,10 @@ uint32_t SharedMatrix::chunk_address(uint32_t row, uint32_t k, uint32_t element_
                   width);
 }
 
-void load_shared_matrix(Block& block, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
+void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
                         MmaOperand& operand) {
-  std::array<uint32_t, MmaOperand::kMostRows * kDepthBytes / kChunkBytes> addresses;
-  check_chunks(block, matrix, type.bytes(), first_row, access, operand, addresses.data());
+  std::array<uint32_t, MmaOperand::kMaxRows * kDepthBytes / kChunkBytes> addresses;
+  check_chunks(cta, matrix, type.bytes(), first_row, access, operand, addresses.data());
 
   const int rows = operand.rows;
   const int depth = operand.depth;
@@ -95,7 +95,7 @@ void load_shared_matrix(Block& block, const SharedMatrix& matrix, const Type& ty
     run_vectorised([&] {
       constexpr int kRun = kChunkBytes / sizeof(Element);
       const uint32_t* address = addresses.data();
-      const auto next_run = [&] { return widened<Element, kRun>(block.shared.at(*address++), widen); };
+      const auto next_run = [&] { return widened<Element, kRun>(cta.shared.at(*address++), widen); };
       if (matrix.mn_major) {
         for (int i = 0; i < rows * depth; i += kRun)
           std::memcpy(&operand.values[i], next_run().data(), kRun * sizeof(float));

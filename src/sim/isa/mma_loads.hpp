@@ -5,7 +5,7 @@
 
 #include "sim/decode/decoder.hpp"
 #include "sim/descriptors.hpp"
-#include "sim/machine/block.hpp"
+#include "sim/machine/cta.hpp"
 #include "sim/numerics/mma_operand.hpp"
 
 /// Where the A and B of a tensor-core instruction come from.
@@ -32,8 +32,8 @@ struct SharedMatrix {
   uint32_t chunk_address(uint32_t row, uint32_t k, uint32_t element_bytes) const;
 };
 
-/// Reads `operand.rows` rows from `first_row` on. Throws KernelFault if they leave the block's shared memory.
-void load_shared_matrix(Block& block, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
+/// Reads `operand.rows` rows from `first_row` on. Throws KernelFault if they leave the CTA's shared memory.
+void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
                         MmaOperand& operand);
 
 }  // namespace fmha::sim

@@ -115,8 +115,7 @@ void decode_isspacep(Decoder& decoder) {
     const auto is_inside = [&](uint64_t address) {
       const uint64_t region = region_of(address);
       switch (space) {
-        case Space::kShared:
-          return region == kSharedRegion && rank_of(static_cast<uint32_t>(address)) == warp.block.rank;
+        case Space::kShared: return region == kSharedRegion && rank_of(static_cast<uint32_t>(address)) == warp.cta.rank;
         case Space::kSharedCluster: return region == kSharedRegion;
         case Space::kLocal: return region == kLocalRegion;
         case Space::kParam: return region == kParamRegion;

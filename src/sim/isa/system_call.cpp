@@ -10,7 +10,7 @@ namespace fmha::sim {
 namespace {
 
 constexpr size_t kLongestText = 4096;
-constexpr size_t kMostPrintedBytes = 1 << 20;
+constexpr size_t kMaxPrintedBytes = 1 << 20;
 
 /// One thread's view of memory.
 struct Thread {
@@ -102,7 +102,7 @@ void call_printf(const Call& call, Warp& warp) {
     const Thread thread{warp, lane};
     Printer printer(thread, thread.read<uint64_t>(call.arguments[1]));
     const std::string text = printer.print(thread.text_at(thread.read<uint64_t>(call.arguments[0])));
-    if (warp.cluster.printed.size() < kMostPrintedBytes) warp.cluster.printed += text;
+    if (warp.cluster.printed.size() < kMaxPrintedBytes) warp.cluster.printed += text;
     const int32_t taken = printer.taken();
     for (const uint64_t result : call.results)
       std::memcpy(locate(warp, Space::kGeneric, result, lane, sizeof taken, sizeof taken).writable(), &taken,

@@ -7,7 +7,7 @@
 namespace fmha::sim {
 namespace {
 
-/// `body(Warp&, TensorMemory&)` runs once for a whole warp. In a pair, each block does its own half.
+/// `body(Warp&, TensorMemory&)` runs once for a whole warp. In a pair, each CTA does its own half.
 template <class Body>
 void emit_for_warp(Decoder& decoder, Body body) {
   decoder.ignore({"sync", "aligned", "b32"});
@@ -16,8 +16,8 @@ void emit_for_warp(Decoder& decoder, Body body) {
     if (warp.active() != kAllLanes)
       throw KernelFault(HazardKind::kTmemMisuse, "a whole warp must execute this, but only lanes {:#010x} do",
                         warp.active());
-    blocks_of_group(warp, cta_group);
-    return body(warp, warp.block.tensor_memory);
+    ctas_of_group(warp, cta_group);
+    return body(warp, warp.cta.tensor_memory);
   });
 }
 
@@ -36,7 +36,7 @@ void decode_alloc(Decoder& decoder) {
       return Step::kStay;
     }
     const SharedPlace place = locate_shared(warp, slot.space, slot.of(warp, 0), sizeof *address, sizeof *address);
-    place.block->shared.store(place.offset, &*address, sizeof *address, warp.access());
+    place.cta->shared.store(place.offset, &*address, sizeof *address, warp.access());
     return Step::kNext;
   });
 }
@@ -66,21 +66,21 @@ struct Commit {
 };
 
 void execute(const Commit& op, Warp& warp) {
-  blocks_of_group(warp, op.cta_group);
+  ctas_of_group(warp, op.cta_group);
   for (const int lane : EachLane(warp.active())) {
     // Triton gives a shared address where a generic one is due; the low word is the same.
     const SharedPlace own =
         locate_shared(warp, Space::kSharedCluster, op.barrier.of(warp, lane), Mbarrier::kBytes, Mbarrier::kBytes);
     std::vector<BarrierPlace> signals;
     for (const int rank :
-         EachLane(op.multicast ? warp.registers.words(*op.multicast)[lane] & 0xffff : 1U << own.block->rank)) {
-      Block& block = block_of_rank(warp.cluster, rank);
-      signals.push_back({{&block, own.offset}, &block.mbarrier_at(own.offset, warp.access())});
+         EachLane(op.multicast ? warp.registers.words(*op.multicast)[lane] & 0xffff : 1U << own.cta->rank)) {
+      Cta& cta = cta_of_rank(warp.cluster, rank);
+      signals.push_back({{&cta, own.offset}, &cta.mbarrier_at(own.offset, warp.access())});
     }
     warp.tcgen05().commit(
         [signals = std::move(signals), actor = warp.actor()](const VectorClock& done, Epoch last_mma) {
           for (const BarrierPlace& signal : signals) {
-            signal.place.block->note_visit({&done, last_mma, actor});
+            signal.place.cta->note_visit({&done, last_mma, actor});
             signal.barrier->arrive(1, done, actor);
           }
         });
@@ -130,14 +130,14 @@ int take_cta_group(Decoder& decoder) {
   return 1 + static_cast<int>(decoder.require_one_of({"cta_group::1", "cta_group::2"}));
 }
 
-std::vector<Block*> blocks_of_group(Warp& warp, int cta_group) {
-  warp.block.tensor_memory.require_cta_group(cta_group);
-  if (cta_group == 1) return {&warp.block};
-  std::deque<Block>& blocks = warp.cluster.blocks;
-  if (blocks.size() % 2 != 0)
+std::vector<Cta*> ctas_of_group(Warp& warp, int cta_group) {
+  warp.cta.tensor_memory.require_cta_group(cta_group);
+  if (cta_group == 1) return {&warp.cta};
+  std::deque<Cta>& ctas = warp.cluster.ctas;
+  if (ctas.size() % 2 != 0)
     throw KernelFault(HazardKind::kTmemMisuse, "cta_group::2 needs pairs of blocks, but the cluster has {}",
-                      blocks.size());
-  return {&blocks[warp.block.rank & ~1], &blocks[warp.block.rank | 1]};
+                      ctas.size());
+  return {&ctas[warp.cta.rank & ~1], &ctas[warp.cta.rank | 1]};
 }
 
 Address take_tmem_address(Decoder& decoder) { return decoder.address(Space::kRegister); }

@@ -11,8 +11,8 @@ namespace fmha::sim {
 /// `.cta_group::1` or `::2`
 int take_cta_group(Decoder& decoder);
 
-/// The blocks that an instruction of this group size works on: the warp's own, or its pair, the even rank first.
-std::vector<Block*> blocks_of_group(Warp& warp, int cta_group);
+/// The CTAs that an instruction of this group size works on: the warp's own, or its pair, the even rank first.
+std::vector<Cta*> ctas_of_group(Warp& warp, int cta_group);
 
 /// `[taddr]`, which is in no state space.
 Address take_tmem_address(Decoder& decoder);

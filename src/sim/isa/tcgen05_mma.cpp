@@ -1,4 +1,4 @@
-// `tcgen05.mma`, dense and without block scales.
+// `tcgen05.mma`, dense and without CTA scales.
 #include <cmath>
 
 #include "sim/isa/instruction_set.hpp"
@@ -23,16 +23,16 @@ struct TmemMma {
   Reg a_descriptor;
   Reg b_descriptor;
   Reg instruction_descriptor;
-  std::vector<Reg> kept_lanes;  ///< a word for each quarter of each block, or none
+  std::vector<Reg> kept_lanes;  ///< a word for each quarter of each CTA, or none
   Predicate adds_d;
   float scale = 1;
 };
 
-/// Where one block's share of D lies (PTX ISA, "Data Path Layout Organization").
+/// Where one CTA's share of D lies (PTX ISA, "Data Path Layout Organization").
 struct Layout {
   int rows;
   int n;
-  bool is_half_populated;  ///< M = 64 on one block: each warp's quarter holds 16 rows
+  bool is_half_populated;  ///< M = 64 on one CTA: each warp's quarter holds 16 rows
 
   /// Fewer than 128 rows otherwise repeat down the lanes, each time with the next part of N.
   int parts() const { return is_half_populated ? 1 : kLanes / rows; }
@@ -49,7 +49,7 @@ class Issue {
       : op_(op),
         warp_(warp),
         lane_(lane),
-        blocks_(blocks_of_group(warp, op.cta_group)),
+        ctas_(ctas_of_group(warp, op.cta_group)),
         shape_(checked_descriptor()),
         type_a_(shape_.type_a().value_or(kB16)),
         depth_(kDepthBytes / static_cast<int>(type_a_.bytes())),
@@ -59,18 +59,18 @@ class Issue {
         after_for_d_(warp.tcgen05().view({Tcgen05Order::kCopies, Tcgen05Order::kMmas})),
         epoch_(warp.tcgen05().issue(Tcgen05Order::kMmas)) {}
 
-  /// In a pair, each block supplies its own rows of A and half of B, and gets all columns of its rows.
+  /// In a pair, each CTA supplies its own rows of A and half of B, and gets all columns of its rows.
   void run() {
     const int b_rows = layout_.n / op_.cta_group;
     std::array b{MmaOperand(b_rows, depth_), MmaOperand(b_rows, depth_)};
-    for (size_t i = 0; i < blocks_.size(); ++i) {
-      load_shared(*blocks_[i], op_.b_descriptor, shape_.b_is_mn_major(), shape_.type_b().value_or(kB16), b[i]);
+    for (size_t i = 0; i < ctas_.size(); ++i) {
+      load_shared(*ctas_[i], op_.b_descriptor, shape_.b_is_mn_major(), shape_.type_b().value_or(kB16), b[i]);
       if (shape_.negates()) b[i].negate();
     }
-    for (size_t i = 0; i < blocks_.size(); ++i) run_on_block(i, b);
+    for (size_t i = 0; i < ctas_.size(); ++i) run_on_cta(i, b);
 
     const int64_t flops = int64_t{2} * shape_.m() * shape_.n() * depth_;
-    warp_.tally.count_mma(flops, type_a_.bits);
+    warp_.emit(MmaComputed{flops, type_a_.bits});
     warp_.tcgen05().check_pipelined(
         {static_cast<uint32_t>(op_.d.of(warp_, lane_)), static_cast<uint32_t>(layout_.columns()), shape_.m()}, epoch_);
     warp_.tcgen05().occupy(mma_ticks(flops / op_.cta_group) / 2);
@@ -95,13 +95,13 @@ class Issue {
     return address;
   }
 
-  void load_shared(Block& block, Reg descriptor, bool mn_major, const Type& type, MmaOperand& operand) const {
+  void load_shared(Cta& cta, Reg descriptor, bool mn_major, const Type& type, MmaOperand& operand) const {
     const Access access{&warp_.clock, epoch_, warp_.actor(), Route::kAsyncProxy};
     const SharedMatrix matrix =
         SharedMatrix::of({warp_.registers.get(descriptor, lane_), DescriptorFormat::kTcgen05}, mn_major);
-    load_shared_matrix(block, matrix, type, 0, access, operand);
-    block.note_visit(access);
-    warp_.tally.shared_read_bytes += int64_t{operand.rows} * kDepthBytes;
+    load_shared_matrix(cta, matrix, type, 0, access, operand);
+    cta.note_visit(access);
+    warp_.emit(MemoryRead{Memory::kShared, int64_t{operand.rows} * kDepthBytes});
   }
 
   void load_tmem_a(TensorMemory& memory, uint32_t lane, MmaOperand& a) const {
@@ -113,17 +113,17 @@ class Issue {
     load_band(memory, {lane, address.column}, type_a_, warp_.actor().pc, a);
   }
 
-  Accumulation accumulation(size_t block, uint32_t lane) const {
+  Accumulation accumulation(size_t cta, uint32_t lane) const {
     const uint32_t kept =
-        op_.kept_lanes.empty() ? 0 : warp_.registers.words(op_.kept_lanes[(block * kLanes + lane) / kWarpSize])[lane_];
+        op_.kept_lanes.empty() ? 0 : warp_.registers.words(op_.kept_lanes[(cta * kLanes + lane) / kWarpSize])[lane_];
     return {has_lane(warp_.registers.lanes_where(op_.adds_d), lane_), op_.scale, shape_.has_half_result(),
             kept >> lane % kWarpSize & 0xffff, warp_.actor().pc};
   }
 
-  void run_on_block(size_t index, const std::array<MmaOperand, 2>& b) const {
-    TensorMemory& memory = blocks_[index]->tensor_memory;
+  void run_on_cta(size_t index, const std::array<MmaOperand, 2>& b) const {
+    TensorMemory& memory = ctas_[index]->tensor_memory;
     MmaOperand a(layout_.rows, depth_);
-    if (!op_.a_address) load_shared(*blocks_[index], op_.a_descriptor, shape_.a_is_mn_major(), type_a_, a);
+    if (!op_.a_address) load_shared(*ctas_[index], op_.a_descriptor, shape_.a_is_mn_major(), type_a_, a);
 
     for (int step = 0; step < kLanes; step += layout_.lane_step()) {
       const uint32_t lane = d_.lane + step;
@@ -142,7 +142,7 @@ class Issue {
   const TmemMma& op_;
   Warp& warp_;
   int lane_;
-  std::vector<Block*> blocks_;
+  std::vector<Cta*> ctas_;
   InstructionDescriptor shape_;
   Type type_a_;
   int depth_;

@@ -63,16 +63,16 @@ TmemAddress begin_transfer(const TmemTransfer& op, Warp& warp, Tcgen05Order::Str
   const Access access{&after, warp.tcgen05().issue(stream), warp.actor(), Route::kAsyncCopy};
   const auto check = stream == Tcgen05Order::kLoads ? &TensorMemory::read : &TensorMemory::write;
   for (uint32_t lane = corner.lane; lane < corner.lane + op.lanes(); lane += kBandLanes) {
-    (warp.block.tensor_memory.*check)({lane, corner.column}, op.columns(), access);
+    (warp.cta.tensor_memory.*check)({lane, corner.column}, op.columns(), access);
     if (op.second_half_column != 0)
-      (warp.block.tensor_memory.*check)({lane, corner.column + op.second_half_column}, op.columns(), access);
+      (warp.cta.tensor_memory.*check)({lane, corner.column + op.second_half_column}, op.columns(), access);
   }
   return corner;
 }
 
 void execute(const TmemLoad& op, Warp& warp) {
   const TmemAddress corner = begin_transfer(op, warp, Tcgen05Order::kLoads);
-  TensorMemory& memory = warp.block.tensor_memory;
+  TensorMemory& memory = warp.cta.tensor_memory;
   const uint32_t quarter = corner.lane / kWarpSize;
   for (uint32_t j = 0; j < op.values.size(); ++j) {
     Lanes<uint32_t>& words = warp.registers.words(op.values[j]);
@@ -94,12 +94,12 @@ void execute(const TmemLoad& op, Warp& warp) {
       if (taint.any() != 0) warp.shadow.mark(op.values[j], taint, low.origin_pc(quarter, warp.actor().pc));
     }
   }
-  warp.tally.tmem_read_bytes += std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>));
+  warp.emit(MemoryRead{Memory::kTmem, std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>))});
 }
 
 void execute(const TmemStore& op, Warp& warp) {
   const TmemAddress corner = begin_transfer(op, warp, Tcgen05Order::kStores);
-  TensorMemory& memory = warp.block.tensor_memory;
+  TensorMemory& memory = warp.cta.tensor_memory;
   const uint32_t quarter = corner.lane / kWarpSize;
   for (uint32_t j = 0; j < op.values.size(); ++j) {
     const Lanes<uint32_t>& words = warp.registers.words(op.values[j]);
@@ -125,18 +125,18 @@ void execute(const TmemStore& op, Warp& warp) {
       if (op.packs) put(1, words[t] >> 16, {spread(taint.high), kAllLanes});
     }
   }
-  warp.tally.tmem_write_bytes += std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>));
+  warp.emit(MemoryWrite{Memory::kTmem, std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>))});
 }
 
 /// The shape, and how many registers move.
 std::pair<Shape, size_t> take_shape(Decoder& decoder) {
-  constexpr size_t kMostRegisters = 128;
+  constexpr size_t kMaxRegisters = 128;
   decoder.ignore({"sync", "aligned", "b32"});
   decoder.instruction.collective = Collective{};
   const auto shape = static_cast<Shape>(decoder.require_one_of({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"}));
   const size_t each = shape == Shape::k16x256b ? 4 : shape == Shape::k16x128b ? 2 : 1;
   const size_t count = each << decoder.require_one_of({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"});
-  if (count > kMostRegisters) throw Refusal("it moves at most {} registers", kMostRegisters);
+  if (count > kMaxRegisters) throw Refusal("it moves at most {} registers", kMaxRegisters);
   return {shape, count};
 }
 
@@ -173,17 +173,16 @@ struct TmemCopy {
   }
 };
 
-void copy_rows(const TmemCopy& op, Block& block, const SharedMatrix& matrix, uint32_t first_column,
-               const Access& access) {
+void copy_rows(const TmemCopy& op, Cta& cta, const SharedMatrix& matrix, uint32_t first_column, const Access& access) {
   constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
   for (uint32_t lane = 0; lane < TensorMemory::kLanes; ++lane) {
     for (uint32_t byte = 0; byte < op.row_bytes; byte += kChunkBytes) {
       std::array<uint32_t, kChunkBytes / 4> words;
       const uint32_t address = matrix.chunk_address(op.row_of(lane), byte, 1);
-      block.shared.require(address, kChunkBytes, kChunkBytes);
-      const Undefined undefined = block.shared.load(address, words.data(), kChunkBytes, access);
+      cta.shared.require(address, kChunkBytes, kChunkBytes);
+      const Undefined undefined = cta.shared.load(address, words.data(), kChunkBytes, access);
       for (uint32_t i = 0; i < words.size(); ++i) {
-        TensorMemory::Column& column = block.tensor_memory.column(first_column + byte / 4 + i);
+        TensorMemory::Column& column = cta.tensor_memory.column(first_column + byte / 4 + i);
         column.cells[lane] = words[i];
         const auto lanes_if = [&](uint32_t half) {
           return (undefined.bytes >> (4 * i + 2 * half) & 3) != 0 ? kAllLanes : 0;
@@ -205,12 +204,12 @@ void execute(const TmemCopy& op, Warp& warp) {
         SharedMatrix::of({warp.registers.get(op.descriptor, lane), DescriptorFormat::kTcgen05}, false);
     const VectorClock after = warp.tcgen05().view({Tcgen05Order::kMmas, Tcgen05Order::kCopies});
     const Epoch epoch = warp.tcgen05().issue(Tcgen05Order::kCopies);
-    for (Block* block : blocks_of_group(warp, op.cta_group)) {
+    for (Cta* cta : ctas_of_group(warp, op.cta_group)) {
       for (uint32_t band = 0; band < TensorMemory::kLanes; band += kBandLanes)
-        block->tensor_memory.write({band, corner.column}, op.row_bytes / 4,
-                                   {&after, epoch, warp.actor(), Route::kAsyncCopy});
-      copy_rows(op, *block, matrix, corner.column, {&warp.clock, epoch, warp.actor(), Route::kAsyncProxy});
-      warp.tally.shared_read_bytes += int64_t{op.rows} * op.row_bytes;
+        cta->tensor_memory.write({band, corner.column}, op.row_bytes / 4,
+                                 {&after, epoch, warp.actor(), Route::kAsyncCopy});
+      copy_rows(op, *cta, matrix, corner.column, {&warp.clock, epoch, warp.actor(), Route::kAsyncProxy});
+      warp.emit(MemoryRead{Memory::kShared, int64_t{op.rows} * op.row_bytes});
     }
     warp.tcgen05().occupy(op.row_bytes);
   }

@@ -90,7 +90,7 @@ std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corne
       const int64_t inside =
           address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, kChunkBytes) : 0;
       const uint32_t offset = swizzled_by(map, shared.offset + row * row_pitch(map) + column);
-      shared.block->shared.require(offset, kChunkBytes, kChunkBytes);
+      shared.cta->shared.require(offset, kChunkBytes, kChunkBytes);
       chunks.push_back({offset, static_cast<uint32_t>(inside), address.value_or(0) + position});
     }
   }
@@ -133,7 +133,7 @@ void execute(const TensorCopy& op, Warp& warp) {
 
     if (op.signal) {
       std::vector<BulkChunk> chunks = chunks_of(op, map, corner, shared);
-      if (chunks.front().bytes == 0) require_base(map, warp.block.cluster.grid.memory);
+      if (chunks.front().bytes == 0) require_base(map, warp.cta.cluster.grid.memory);
       start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan != 0 ? kNanFill : 0);
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");

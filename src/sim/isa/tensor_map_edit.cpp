@@ -67,7 +67,7 @@ void decode_publish(Decoder& decoder) {
     const SharedPlace draft = locate_shared(warp, from.space, from.of(warp, lane), kMapBytes, kMapBytes);
     std::byte* published = locate_global(warp.cluster, to.of(warp, lane), kMapBytes, kMapBytes);
     for (uint32_t i = 0; i < kMapBytes; i += ShadowMemory::kChunkBytes)
-      draft.block->shared.load(draft.offset + i, published + i, ShadowMemory::kChunkBytes, warp.access());
+      draft.cta->shared.load(draft.offset + i, published + i, ShadowMemory::kChunkBytes, warp.access());
   });
 }
 

@@ -28,11 +28,11 @@ struct Wgmma {
 Warpgroup& warpgroup_of(Warp& warp) {
   warp.require_all_lanes();
   const size_t index = warp.index / Warpgroup::kWarps;
-  if (index >= warp.block.warpgroups.size())
+  if (index >= warp.cta.warpgroups.size())
     throw KernelFault(HazardKind::kBarrierMisuse,
                       "wgmma needs a warpgroup of four warps, but the block ends after warp {}",
-                      warp.block.warps.size() - 1);
-  return warp.block.warpgroups[index];
+                      warp.cta.warps.size() - 1);
+  return warp.cta.warpgroups[index];
 }
 
 SharedMatrix matrix_of(const Warp& warp, Reg descriptor, bool mn_major) {
@@ -63,7 +63,7 @@ const MmaOperand& load_b(const Wgmma& op, Warp& warp, Warpgroup& group, Access a
   b.writes_seen.clear();
   b.values.reset(op.columns, op.depth);
   access.writes_seen = &b.writes_seen;
-  load_shared_matrix(warp.block, matrix, op.type_b, 0, access, b.values);
+  load_shared_matrix(warp.cta, matrix, op.type_b, 0, access, b.values);
   return b.values;
 }
 
@@ -75,7 +75,7 @@ void execute(const Wgmma& op, Warp& warp) {
 
   MmaOperand a(Accumulator::kRows, op.depth);
   if (op.a_registers.empty())
-    load_shared_matrix(warp.block, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, warp_in_group * a.rows,
+    load_shared_matrix(warp.cta, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, warp_in_group * a.rows,
                        access, a);
   else
     load_fragments(warp, op.a_registers, op.type_a, a);
@@ -87,9 +87,9 @@ void execute(const Wgmma& op, Warp& warp) {
   check_fenced(op, warp, group);
   warp.shadow.lend(op.d, op.a_registers, access.epoch.count, warp.actor());
 
-  warp.tally.count_mma(flops, op.type_a.bits);
-  warp.tally.shared_read_bytes +=
-      int64_t{kDepthBytes} * ((op.a_registers.empty() ? a.rows : 0) + (warp_in_group == 0 ? b.rows : 0));
+  warp.emit(MmaComputed{flops, op.type_a.bits});
+  warp.emit(MemoryRead{Memory::kShared, int64_t{kDepthBytes} * ((op.a_registers.empty() ? a.rows : 0) +
+                                                                (warp_in_group == 0 ? b.rows : 0))});
 }
 
 /// The N of "m64nNkK", whose K must be `depth`.
@@ -97,9 +97,9 @@ int take_columns(Decoder& decoder, int depth) {
   const std::string_view shape = decoder.take_prefixed("m64n").value_or("");
   int columns = 0;
   std::from_chars(shape.data(), shape.data() + shape.size(), columns);
-  if (shape != fmt::format("{}k{}", columns, depth) || columns <= 0 || columns > MmaOperand::kMostRows ||
+  if (shape != fmt::format("{}k{}", columns, depth) || columns <= 0 || columns > MmaOperand::kMaxRows ||
       columns % 8 != 0)
-    throw Refusal("its shape must be m64nNk{}, with N a multiple of 8 up to {}", depth, MmaOperand::kMostRows);
+    throw Refusal("its shape must be m64nNk{}, with N a multiple of 8 up to {}", depth, MmaOperand::kMaxRows);
   return columns;
 }
 

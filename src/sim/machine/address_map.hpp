@@ -19,13 +19,13 @@ inline constexpr uint64_t kSharedBase = base_of(kSharedRegion);
 inline constexpr uint64_t kLocalBase = base_of(kLocalRegion);
 inline constexpr uint64_t kParamBase = base_of(kParamRegion);
 
-/// A shared address is the block's rank in its cluster above an offset, as on a GPU: kernels compute with both.
+/// A shared address is the CTA's rank in its cluster above an offset, as on a GPU: kernels compute with both.
 inline constexpr int kRankShift = 24;
 constexpr uint32_t shared_address(uint32_t rank, uint32_t offset) { return rank << kRankShift | offset; }
 constexpr uint32_t rank_of(uint32_t shared) { return shared >> kRankShift; }
 constexpr uint32_t offset_of(uint32_t shared) { return shared & ((1U << kRankShift) - 1); }
 
-/// The system keeps the start of a block's shared memory.
+/// The system keeps the start of a CTA's shared memory.
 inline constexpr uint32_t kReservedSharedBytes = 1024;
 
 }  // namespace fmha::sim::address_map

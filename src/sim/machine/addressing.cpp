@@ -28,7 +28,7 @@ Place locate_local(Warp& warp, uint64_t offset, int lane, uint32_t bytes, uint32
 void report_undefined(Cluster& cluster, Actor actor, uint32_t origin_pc, const std::function<std::string()>& use) {
   if (!cluster.grid.options.check_hazards) return;
   const bool from_memory = origin_pc != kNoPc;
-  const auto origin = from_memory ? std::optional(Actor{origin_pc, actor.block_rank, actor.warp}) : std::nullopt;
+  const auto origin = from_memory ? std::optional(Actor{origin_pc, actor.cta_rank, actor.warp}) : std::nullopt;
   cluster.log.report(
       HazardKind::kUninitialized, origin.value_or(actor), from_memory ? std::optional(actor) : std::nullopt, [&] {
         return from_memory ? fmt::format("this reads memory that nothing has written, and the data reaches {}", use())
@@ -43,11 +43,11 @@ std::byte* Place::writable() const {
   return const_cast<std::byte*>(data);
 }
 
-Block& block_of_rank(Cluster& cluster, uint32_t rank) {
-  if (rank >= cluster.blocks.size())
+Cta& cta_of_rank(Cluster& cluster, uint32_t rank) {
+  if (rank >= cluster.ctas.size())
     throw KernelFault(HazardKind::kOutOfBounds, "the address names cluster rank {}, but the cluster has {} block(s)",
-                      rank, cluster.blocks.size());
-  return cluster.blocks[rank];
+                      rank, cluster.ctas.size());
+  return cluster.ctas[rank];
 }
 
 SharedPlace locate_shared(Warp& warp, Space space, uint64_t address, uint32_t bytes, uint32_t alignment) {
@@ -56,14 +56,14 @@ SharedPlace locate_shared(Warp& warp, Space space, uint64_t address, uint32_t by
                       warp.cluster.grid.memory.name_of(address));
   const uint32_t rank = rank_of(static_cast<uint32_t>(address));
   const uint32_t offset = offset_of(static_cast<uint32_t>(address));
-  Block* block = &warp.block;
-  if (rank != block->rank && space != Space::kShared)
-    block = &block_of_rank(warp.cluster, rank);
-  else if (rank != block->rank && rank != 0)
+  Cta* cta = &warp.cta;
+  if (rank != cta->rank && space != Space::kShared)
+    cta = &cta_of_rank(warp.cluster, rank);
+  else if (rank != cta->rank && rank != 0)
     throw KernelFault(HazardKind::kOutOfBounds,
                       "{:#x} is not in the block's own shared memory; another block's needs .shared::cluster", address);
-  block->shared.require(offset, bytes, alignment);
-  return {block, offset};
+  cta->shared.require(offset, bytes, alignment);
+  return {cta, offset};
 }
 
 std::byte* locate_global(Cluster& cluster, uint64_t address, uint64_t bytes, uint32_t alignment) {
@@ -82,7 +82,7 @@ Place locate(Warp& warp, Space space, uint64_t address, int lane, uint32_t bytes
   const uint64_t region = space == Space::kGeneric || space == Space::kParam ? region_of(address) : kFirstBufferRegion;
   if (space == Space::kShared || space == Space::kSharedCluster || region == kSharedRegion) {
     const SharedPlace shared = locate_shared(warp, space, address, bytes, alignment);
-    return {Space::kShared, shared.block->shared.at(shared.offset), shared};
+    return {Space::kShared, shared.cta->shared.at(shared.offset), shared};
   }
   if (region == kLocalRegion) return locate_local(warp, address - kLocalBase, lane, bytes, alignment);
   if (region == kParamRegion)

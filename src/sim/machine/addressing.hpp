@@ -8,9 +8,9 @@
 
 namespace fmha::sim {
 
-/// A checked range of some block's shared memory.
+/// A checked range of some CTA's shared memory.
 struct SharedPlace {
-  Block* block = nullptr;
+  Cta* cta = nullptr;
   uint32_t offset = 0;
 };
 
@@ -29,8 +29,8 @@ Place locate(Warp& warp, Space space, uint64_t address, int lane, uint32_t bytes
 SharedPlace locate_shared(Warp& warp, Space space, uint64_t address, uint32_t bytes, uint32_t alignment);
 std::byte* locate_global(Cluster& cluster, uint64_t address, uint64_t bytes, uint32_t alignment);
 
-/// The block with this rank. Throws KernelFault if the cluster is smaller.
-Block& block_of_rank(Cluster& cluster, uint32_t rank);
+/// The CTA with this rank. Throws KernelFault if the cluster is smaller.
+Cta& cta_of_rank(Cluster& cluster, uint32_t rank);
 
 /// Reports an address that was computed from undefined data.
 void check_defined(Warp& warp, const Address& address);

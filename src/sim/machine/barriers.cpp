@@ -9,8 +9,8 @@
 namespace fmha::sim {
 
 void NamedBarrier::arrive(Warp& warp, Arrival arrival) {
-  const Block& block = warp.block;
-  const auto block_threads = static_cast<uint32_t>(block.warps.size() * kWarpSize);
+  const Cta& cta = warp.cta;
+  const auto block_threads = static_cast<uint32_t>(cta.warps.size() * kWarpSize);
   const uint32_t threads = arrival.threads.value_or(block_threads);
   if (threads == 0 || threads % kWarpSize != 0)
     throw KernelFault(HazardKind::kBarrierMisuse, "barrier {} is given {} threads, which is not a multiple of {}",
@@ -27,18 +27,18 @@ void NamedBarrier::arrive(Warp& warp, Arrival arrival) {
   warp.tick();
   if (arrival.waits) {
     waiters_.push_back({&warp, std::move(arrival.on_release)});
-    warp.sleep_whole({generation_, [this, &block, id = arrival.id] { return stall(block, id); }});
+    warp.sleep_whole({generation_, [this, &cta, id = arrival.id] { return stall(cta, id); }});
   }
-  release_if_complete(block);
+  release_if_complete(cta);
 }
 
-uint32_t NamedBarrier::expected_threads(const Block& block) const {
-  return threads_.value_or(block.live_warps() * kWarpSize);
+uint32_t NamedBarrier::expected_threads(const Cta& cta) const {
+  return threads_.value_or(cta.live_warps() * kWarpSize);
 }
 
-void NamedBarrier::release_if_complete(const Block& block) {
-  if (arrivals_.empty() || arrivals_.size() * kWarpSize < expected_threads(block)) return;
-  if (!threads_) clock_.join(block.exit_clock());
+void NamedBarrier::release_if_complete(const Cta& cta) {
+  if (arrivals_.empty() || arrivals_.size() * kWarpSize < expected_threads(cta)) return;
+  if (!threads_) clock_.join(cta.exit_clock());
   for (const Waiter& waiter : waiters_) {
     waiter.warp->wait_for(clock_);
     if (waiter.on_release) waiter.on_release(yes_votes_, all_votes_);
@@ -50,14 +50,14 @@ void NamedBarrier::release_if_complete(const Block& block) {
   clock_ = {};
 }
 
-Stall NamedBarrier::stall(const Block& block, uint32_t id) const {
+Stall NamedBarrier::stall(const Cta& cta, uint32_t id) const {
   std::string absent;
-  for (const Warp& warp : block.warps)
+  for (const Warp& warp : cta.warps)
     if (std::ranges::find(arrivals_, warp.index, &Actor::warp) == arrivals_.end())
       absent += fmt::format("{}{}{}", absent.empty() ? "; not there: warp " : ", ", warp.index,
                             warp.exited() ? " (exited)" : "");
   return {fmt::format("on barrier {} for phase {}, which has seen {} of {} threads{}", id, generation_,
-                      arrivals_.size() * kWarpSize, expected_threads(block), absent),
+                      arrivals_.size() * kWarpSize, expected_threads(cta), absent),
           threads_ ? Stall::Blame::kNobodyArrived : Stall::Blame::kBystander};
 }
 

@@ -10,10 +10,10 @@
 
 namespace fmha::sim {
 
-class Block;
+class Cta;
 class Warp;
 
-/// One of a block's sixteen barriers. It counts whole warps.
+/// One of a CTA's sixteen barriers. It counts whole warps.
 class NamedBarrier {
  public:
   static constexpr uint32_t kCount = 16;
@@ -28,8 +28,8 @@ class NamedBarrier {
   };
 
   void arrive(Warp& warp, Arrival arrival);
-  /// A warp has exited, so a barrier of the whole block may be complete.
-  void release_if_complete(const Block& block);
+  /// A warp has exited, so a barrier of the whole CTA may be complete.
+  void release_if_complete(const Cta& cta);
 
  private:
   struct Waiter {
@@ -37,8 +37,8 @@ class NamedBarrier {
     std::function<void(int, int)> on_release;
   };
 
-  uint32_t expected_threads(const Block& block) const;
-  Stall stall(const Block& block, uint32_t id) const;
+  uint32_t expected_threads(const Cta& cta) const;
+  Stall stall(const Cta& cta, uint32_t id) const;
 
   uint32_t generation_ = 0;
   std::optional<uint32_t> threads_;

@@ -12,20 +12,21 @@ namespace {
 constexpr int64_t kLongestTurnLog2 = 11;
 constexpr int64_t kHeaviestWeightLog2 = 6;
 /// Polls that fail this often in a row, with nothing else left to run, are a deadlock.
-constexpr int kMostTimeOuts = 1000;
-constexpr size_t kMostSpans = 1 << 20;
+constexpr int kMaxTimeOuts = 1000;
 
 }  // namespace
 
-Cluster::Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit, std::pmr::memory_resource* arena)
+Cluster::Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit,
+                 std::vector<Observer*> its_observers, std::pmr::memory_resource* arena)
     : grid(launch),
       index(cluster_index),
+      observers(std::move(its_observers)),
       schedule(grid.options.schedule_seed, index),
       barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)),
       next_to_launch_(index + 1),
       cancel_limit_(cancel_limit) {
   for (uint64_t rank = 0; rank < volume(grid.shape.cluster); ++rank)
-    for (Warp& warp : blocks.emplace_back(*this, static_cast<uint16_t>(rank), arena).warps)
+    for (Warp& warp : ctas.emplace_back(*this, static_cast<uint16_t>(rank), arena).warps)
       runners_.push_back({&warp, schedule.magnitude(kHeaviestWeightLog2)});
 }
 
@@ -33,10 +34,6 @@ Agent Cluster::new_agent() {
   if (agents_ > std::numeric_limits<Agent>::max())
     throw KernelFault(HazardKind::kUnsupportedInstruction, "the simulator cannot follow this many mbarriers");
   return static_cast<Agent>(agents_++);
-}
-
-void Cluster::trace(const Span& span) {
-  if (!grid.options.trace_path.empty() && spans.size() < kMostSpans) spans.push_back(span);
 }
 
 std::vector<Hazard> Cluster::run(const std::function<bool()>& cancelled) {
@@ -51,8 +48,8 @@ std::vector<Hazard> Cluster::run(const std::function<bool()>& cancelled) {
 
 std::vector<Hazard> Cluster::run_until_stuck(const std::function<bool()>& cancelled) {
   while (!cancelled()) {
-    if (tally.steps() > grid.options.step_limit) return {describe_hang(*this)};
-    while (schedule.has_event_by(tally.instructions)) run_event();
+    if (step_counter.steps() > grid.options.step_limit) return {describe_hang(*this)};
+    while (schedule.has_event_by(step_counter.instructions())) run_event();
 
     running_ = pick_warp();
     if (running_ != nullptr) {
@@ -94,7 +91,7 @@ bool Cluster::wake_stuck_warps() {
   if (woken) return true;
 
   if (time_outs_ == 0) stalls_ = describe_deadlock(*this);
-  if (++time_outs_ > kMostTimeOuts) return false;
+  if (++time_outs_ > kMaxTimeOuts) return false;
   for (const Runner& runner : runners_) {
     for (Path& path : runner.warp->paths.all()) {
       if (path.wait.is_over() || !path.wait.may_time_out) continue;

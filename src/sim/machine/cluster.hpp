@@ -9,17 +9,18 @@
 #include <string>
 #include <vector>
 
-#include "sim/machine/block.hpp"
+#include "sim/machine/cta.hpp"
 #include "sim/machine/schedule.hpp"
-#include "sim/machine/span.hpp"
+#include "sim/machine/step_counter.hpp"
 
 namespace fmha::sim {
 
-/// Blocks that run together, on one host thread. A launch without clusters has one block in each.
+/// CTAs that run together, on one host thread. A launch without clusters has one CTA in each.
 class Cluster {
  public:
   /// It may cancel those after it, up to `cancel_limit`.
-  Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit, std::pmr::memory_resource* arena);
+  Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit, std::vector<Observer*> its_observers,
+          std::pmr::memory_resource* arena);
 
   /// Runs until every warp has exited or `cancelled` says so. Returns what stopped it early: a fault, a hang, or the
   /// waits of a deadlock. Hazards that it ran on from are in `log`.
@@ -33,8 +34,9 @@ class Cluster {
 
   Agent new_agent();
   /// Runs `work` at a time that the schedule picks.
-  void defer(Actor actor, std::function<void()> work) { schedule.defer(tally.instructions, {actor, std::move(work)}); }
-  void trace(const Span& span);
+  void defer(Actor actor, std::function<void()> work) {
+    schedule.defer(step_counter.instructions(), {actor, std::move(work)});
+  }
   /// What strong accesses to `address` pass on to each other. Addresses may share one, which only hides races.
   VectorClock& flag_clock(uint64_t address) {
     return flag_clocks_[address_map::offset_of(static_cast<uint32_t>(address)) / 4 % flag_clocks_.size()];
@@ -44,12 +46,12 @@ class Cluster {
 
   const Grid& grid;
   const uint64_t index;
+  const std::vector<Observer*> observers;
   Schedule schedule;
   HazardLog log;
-  Tally tally;
+  StepCounter step_counter;
   ClusterBarrier barrier;
-  std::deque<Block> blocks;
-  std::vector<Span> spans;
+  std::deque<Cta> ctas;
   std::string printed;
 
  private:

@@ -20,7 +20,7 @@ constexpr Dim3 point_at(uint64_t index, const Dim3& size) {
           static_cast<uint32_t>(index / size[0] / size[1])};
 }
 
-/// What all blocks of one launch share.
+/// What all CTAs of one launch share.
 struct Grid {
   const Program& program;
   const SimOptions& options;
@@ -32,11 +32,11 @@ struct Grid {
   Dim3 clusters() const {
     return {shape.grid[0] / shape.cluster[0], shape.grid[1] / shape.cluster[1], shape.grid[2] / shape.cluster[2]};
   }
-  Dim3 block_at(uint64_t cluster_index, uint32_t rank) const {
-    Dim3 block = point_at(rank, shape.cluster);
+  Dim3 cta_at(uint64_t cluster_index, uint32_t rank) const {
+    Dim3 cta = point_at(rank, shape.cluster);
     const Dim3 cluster = point_at(cluster_index, clusters());
-    for (size_t axis = 0; axis < block.size(); ++axis) block[axis] += cluster[axis] * shape.cluster[axis];
-    return block;
+    for (size_t axis = 0; axis < cta.size(); ++axis) cta[axis] += cluster[axis] * shape.cluster[axis];
+    return cta;
   }
 };
 

@@ -25,7 +25,7 @@ class Operation {
 };
 
 /// Instructions of one family meet even if diverged threads reach different copies of them.
-enum class Meeting : uint8_t { kSameInstruction, kWarpBarrier, kBlockBarrier, kClusterArrive, kClusterWait };
+enum class Meeting : uint8_t { kSameInstruction, kWarpBarrier, kCtaBarrier, kClusterArrive, kClusterWait };
 
 /// The threads that an instruction waits for.
 struct Collective {

@@ -13,7 +13,7 @@
 
 namespace fmha::sim {
 
-/// One block's shared memory. `load` and `store` take at most one aligned chunk of 16 bytes, already in range.
+/// One CTA's shared memory. `load` and `store` take at most one aligned chunk of 16 bytes, already in range.
 class SharedMemory {
  public:
   SharedMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena);
@@ -37,7 +37,7 @@ class SharedMemory {
   }
 
   /// Notes the source of a `cp.async`, and says whether the last one to that place had the same. Compilers let several
-  /// threads copy the same bytes where a tile is smaller than the block.
+  /// threads copy the same bytes where a tile is smaller than the CTA.
   bool repeats_copy(uint32_t offset, const std::byte* source);
 
   /// Unchecked.

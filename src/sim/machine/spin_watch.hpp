@@ -21,11 +21,11 @@ class SpinWatch {
     digest_ = {};
   }
 
-  bool spins() const { return repeats_ >= kLeastRepeats; }
+  bool spins() const { return repeats_ >= kMinRepeats; }
   void reset() { repeats_ = 0; }
 
  private:
-  static constexpr int kLeastRepeats = 8;
+  static constexpr int kMinRepeats = 8;
   static constexpr int64_t kLongestLoop = 32;
 
   Digest64 digest_;  ///< a collision only costs the warp its turn

@@ -8,7 +8,7 @@
 namespace fmha::sim {
 namespace {
 
-/// Warps of one block that wait at one instruction for the same thing.
+/// Warps of one CTA that wait at one instruction for the same thing.
 struct Waiters {
   Stall stall;
   Actor first;
@@ -24,7 +24,7 @@ struct Waiters {
 
 void add_waiter(std::vector<Waiters>& all, Stall stall, Actor actor) {
   auto same = std::ranges::find_if(all, [&](const Waiters& known) {
-    return known.first.pc == actor.pc && known.first.block_rank == actor.block_rank && known.stall.what == stall.what;
+    return known.first.pc == actor.pc && known.first.cta_rank == actor.cta_rank && known.stall.what == stall.what;
   });
   if (same == all.end()) same = all.insert(all.end(), {std::move(stall), actor});
   if (same->warps.empty() || same->warps.back() != actor.warp) same->warps.push_back(actor.warp);
@@ -32,18 +32,18 @@ void add_waiter(std::vector<Waiters>& all, Stall stall, Actor actor) {
 
 std::vector<Waiters> waiters_of(const Cluster& cluster) {
   std::vector<Waiters> all;
-  for (const Block& block : cluster.blocks) {
-    for (const Warp& warp : block.warps) {
+  for (const Cta& cta : cluster.ctas) {
+    for (const Warp& warp : cta.warps) {
       for (const Path& path : warp.paths.all()) {
         if (!path.wait.is_over()) {
-          add_waiter(all, path.wait.explain(), {path.wait.pc, block.rank, warp.index});
+          add_waiter(all, path.wait.explain(), {path.wait.pc, cta.rank, warp.index});
         } else if (path.parked == Path::Parked::kAtCollective) {
           // Threads at a barrier are where they should be: the others left them.
           const bool at_barrier =
               cluster.grid.program.instructions[path.pc].collective->meeting != Meeting::kSameInstruction;
           const Stall stall{fmt::format("with lanes {:#010x} for the other threads of the warp", path.lanes),
                             at_barrier ? Stall::Blame::kBystander : Stall::Blame::kPartlyArrived};
-          add_waiter(all, stall, {path.pc, block.rank, warp.index});
+          add_waiter(all, stall, {path.pc, cta.rank, warp.index});
         }
       }
     }
@@ -62,9 +62,9 @@ std::vector<Hazard> describe_deadlock(const Cluster& cluster) {
 }
 
 Hazard describe_hang(const Cluster& cluster) {
-  const Warp* busiest = &cluster.blocks.front().warps.front();
-  for (const Block& block : cluster.blocks)
-    for (const Warp& warp : block.warps)
+  const Warp* busiest = &cluster.ctas.front().warps.front();
+  for (const Cta& cta : cluster.ctas)
+    for (const Warp& warp : cta.warps)
       if (!warp.exited() && (busiest->exited() || warp.steps > busiest->steps)) busiest = &warp;
 
   std::string message =

@@ -49,7 +49,7 @@ void Tcgen05Order::check_pipelined(const Accumulator& accumulator, Epoch epoch) 
 void Tcgen05Order::occupy(uint64_t ticks) {
   const uint64_t start = std::max(done_time_, warp_.clock.time);
   done_time_ = start + ticks;
-  warp_.cluster.trace({Span::Kind::kMma, warp_.actor(), start, done_time_});
+  warp_.emit(MmaStarted{{start, done_time_}});
 }
 
 void Tcgen05Order::wait(Stream stream) { waited_.include(issued_[stream]); }

@@ -12,18 +12,18 @@ namespace {
 using Element = TensorMapShape::Element;
 
 constexpr uint64_t kAlignment = 16;
-constexpr uint64_t kLargestSize = uint64_t{1} << 32;
+constexpr uint64_t kMaxSize = uint64_t{1} << 32;
 constexpr uint64_t kStrideLimit = uint64_t{1} << 40;
 constexpr uint32_t kLargestBox = TensorMapShape::kLargestBox;
-constexpr uint32_t kLargestElementStride = 8;
+constexpr uint32_t kMaxElementStride = 8;
 
 std::optional<std::string> broken_rule_of_dimension(const TensorMap& map, size_t i) {
-  if (map.sizes[i] == 0 || map.sizes[i] > kLargestSize)
+  if (map.sizes[i] == 0 || map.sizes[i] > kMaxSize)
     return fmt::format("dimension {} has size {}; it must be 1 to 2^32", i, map.sizes[i]);
   if (map.box[i] == 0 || map.box[i] > kLargestBox)
     return fmt::format("the box is {} along dimension {}; it must be 1 to {}", map.box[i], i, kLargestBox);
-  if (map.element_strides[i] == 0 || map.element_strides[i] > kLargestElementStride)
-    return fmt::format("the element stride of dimension {} must be 1 to {}", i, kLargestElementStride);
+  if (map.element_strides[i] == 0 || map.element_strides[i] > kMaxElementStride)
+    return fmt::format("the element stride of dimension {} must be 1 to {}", i, kMaxElementStride);
   if (i > 0 && (map.strides_bytes[i - 1] % kAlignment != 0 || map.strides_bytes[i - 1] >= kStrideLimit))
     return fmt::format("dimension {} has a stride of {} bytes; it must be a multiple of {} below 2^40", i,
                        map.strides_bytes[i - 1], kAlignment);
@@ -83,9 +83,8 @@ TensorMapBytes TensorMap::encode(const TensorMapShape& shape, uint64_t base) {
   std::ranges::copy(shape.strides_bytes, map.strides_bytes.begin());
   std::ranges::copy(shape.box, map.box.begin());
   map.element_strides.fill(1);
-  std::ranges::transform(shape.element_strides, map.element_strides.begin(), [](uint32_t stride) {
-    return static_cast<uint8_t>(std::min(stride, kLargestElementStride + 1));
-  });
+  std::ranges::transform(shape.element_strides, map.element_strides.begin(),
+                         [](uint32_t stride) { return static_cast<uint8_t>(std::min(stride, kMaxElementStride + 1)); });
   if (const auto rule = map.broken_rule()) throw InputError("bad tensor map: {}", *rule);
 
   TensorMapBytes encoded{};

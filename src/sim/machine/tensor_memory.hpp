@@ -20,7 +20,7 @@ struct TmemAddress {
   static constexpr TmemAddress of(uint32_t bits) { return {bits >> 16, bits & 0xffff}; }
 };
 
-/// One block's tensor memory: 128 lanes by 512 columns of 32-bit cells.
+/// One CTA's tensor memory: 128 lanes by 512 columns of 32-bit cells.
 class TensorMemory {
  public:
   static constexpr uint32_t kLanes = 128;
@@ -49,7 +49,7 @@ class TensorMemory {
   void relinquish() { may_allocate_ = false; }
   /// All instructions of a kernel must name the same `.cta_group`.
   void require_cta_group(int size);
-  /// At the block's exit.
+  /// At the CTA's exit.
   void report_leaks();
 
   /// Checks an access to some columns of the band that starts at `corner`, which `column` then makes.

@@ -18,11 +18,10 @@ LaneMask lanes_of_warp(const Grid& grid, int index) {
 
 }  // namespace
 
-Warp::Warp(Block& owner, uint16_t index_in_block, std::pmr::memory_resource* arena)
+Warp::Warp(Cta& owner, uint16_t index_in_cta, std::pmr::memory_resource* arena)
     : cluster(owner.cluster),
-      block(owner),
-      tally(cluster.tally),
-      index(index_in_block),
+      cta(owner),
+      index(index_in_cta),
       paths(lanes_of_warp(cluster.grid, index)),
       registers(cluster.grid.program.slots, arena),
       shadow(cluster.grid.program.slots, cluster.log, arena),
@@ -31,6 +30,8 @@ Warp::Warp(Block& owner, uint16_t index_in_block, std::pmr::memory_resource* are
       bulk_stores(cluster.new_agent()),
       register_budget(cluster.grid.program.registers_at_launch),
       program_(cluster.grid.program),
+      step_counter_(cluster.step_counter),
+      observers_(cluster.observers),
       checks_hazards_(cluster.grid.options.check_hazards),
       epoch_{cluster.new_agent(), 0},
       actor_{0, owner.rank, index} {
@@ -82,7 +83,7 @@ inline void Warp::step() {
   } else {
     ++paths.current().pc;
   }
-  ++tally.instructions;
+  emit(InstructionRetired{});
   ++clock.time;
 }
 
@@ -129,7 +130,7 @@ void Warp::tick() {
 void Warp::wait_for(const VectorClock& other) {
   const uint64_t start = clock.time;
   clock.join(other);
-  cluster.trace({Span::Kind::kWait, actor_, start, clock.time + 1});
+  emit(WaitEnded{{start, clock.time + 1}});
 }
 
 void Warp::sleep(Wait wait) {

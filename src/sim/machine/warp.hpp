@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory_resource>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "sim/hazards/register_shadow.hpp"
@@ -13,19 +14,19 @@
 #include "sim/machine/program.hpp"
 #include "sim/machine/register_file.hpp"
 #include "sim/machine/spin_watch.hpp"
-#include "sim/machine/tally.hpp"
+#include "sim/machine/step_counter.hpp"
 #include "sim/machine/tcgen05_order.hpp"
 
 namespace fmha::sim {
 
-class Block;
+class Cta;
 class Cluster;
 
 /// The state of 32 threads, which handlers work on. To happens-before a warp is one agent, so its lanes never race
 /// with each other.
 class Warp {
  public:
-  Warp(Block& owner, uint16_t index_in_block, std::pmr::memory_resource* arena);
+  Warp(Cta& owner, uint16_t index_in_cta, std::pmr::memory_resource* arena);
 
   /// Executes up to `budget` instructions; fewer if the warp sleeps, spins or exits.
   void run(int64_t budget);
@@ -53,18 +54,24 @@ class Warp {
   Access access(Route route = Route::kPlain) const { return {&clock, epoch_, actor_, route}; }
   /// After handing `clock` to someone: what the warp does next is not part of that.
   void tick();
-  /// Orders the warp after `other`, and shows that as a wait in the trace.
+  /// Orders the warp after `other`, and emits that as a wait.
   void wait_for(const VectorClock& other);
   /// The current path, or every path, sleeps.
   void sleep(Wait wait);
   void sleep_whole(const Wait& wait);
 
+  /// Tells the observers what the instruction in hand does.
+  template <class Event>
+  void emit(Event event) {
+    step_counter_.count(event);
+    for (Observer* observer : observers_) observer->on(*this, event);
+  }
+
   /// Made on first use, as its agents lengthen every clock.
   Tcgen05Order& tcgen05() { return tcgen05_ ? *tcgen05_ : tcgen05_.emplace(*this); }
 
   Cluster& cluster;
-  Block& block;
-  Tally& tally;
+  Cta& cta;
   const uint16_t index;
 
   Paths paths;
@@ -88,6 +95,8 @@ class Warp {
   void pass_waiting_lanes(Meeting meeting, LaneMask members);
 
   const Program& program_;
+  StepCounter& step_counter_;
+  const std::span<Observer* const> observers_;
   const bool checks_hazards_;
   std::optional<Tcgen05Order> tcgen05_;
   Epoch epoch_;

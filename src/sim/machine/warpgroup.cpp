@@ -8,7 +8,7 @@ namespace fmha::sim {
 namespace {
 
 /// Older groups are forgotten, so that a loop that never waits ends at the step limit and not out of memory.
-constexpr size_t kMostGroups = 4096;
+constexpr size_t kMaxGroups = 4096;
 
 }  // namespace
 
@@ -16,15 +16,15 @@ Epoch Warpgroup::issue(Warp& warp, uint64_t ticks) {
   Member& member = members_[warp.index % kWarps];
   const uint64_t start = std::max(member.done_time, warp.clock.time);
   member.done_time = start + ticks;
-  warp.cluster.trace({Span::Kind::kMma, warp.actor(), start, member.done_time});
+  warp.emit(MmaStarted{{start, member.done_time}});
   return {agent_, ++member.issued};
 }
 
 void Warpgroup::commit(Warp& warp) {
   Member& member = members_[warp.index % kWarps];
   member.groups.push_back(member.issued);
-  if (member.groups.size() > kMostGroups) member.groups.pop_front();
-  if (group_clocks_.size() > kMostGroups) group_clocks_.erase(group_clocks_.begin());
+  if (member.groups.size() > kMaxGroups) member.groups.pop_front();
+  if (group_clocks_.size() > kMaxGroups) group_clocks_.erase(group_clocks_.begin());
   if (member.committed == member.issued) return;
 
   member.committed = member.issued;

@@ -12,7 +12,7 @@ inline constexpr int kDepthBytes = 32;
 
 /// The A or B of one tensor-core instruction, widened to floats. A row is an index along M for A, and along N for B.
 struct MmaOperand {
-  static constexpr int kMostRows = 256;
+  static constexpr int kMaxRows = 256;
 
   MmaOperand(int row_count, int depth_count) : rows(row_count), depth(depth_count) {}
 
@@ -28,9 +28,9 @@ struct MmaOperand {
 
   int rows;
   int depth;
-  std::bitset<kMostRows> undefined_rows;
+  std::bitset<kMaxRows> undefined_rows;
   uint32_t origin_pc = 0;
-  alignas(32) std::array<float, kMostRows * kDepthBytes> values;  ///< left unset, as it is large
+  alignas(32) std::array<float, kMaxRows * kDepthBytes> values;  ///< left unset, as it is large
 };
 
 }  // namespace fmha::sim

@@ -14,8 +14,8 @@ namespace {
 
 using enum Token::Kind;
 
-constexpr uint64_t kLargestCount = std::numeric_limits<int32_t>::max();
-constexpr uint64_t kLargestAlignment = 1 << 16;
+constexpr uint64_t kMaxCount = std::numeric_limits<int32_t>::max();
+constexpr uint64_t kMaxAlignment = 1 << 16;
 constexpr int kDeepestScope = 256;
 
 void flatten_into(std::vector<Operand>& values, Operand operand) {
@@ -75,7 +75,7 @@ class Parser {
   }
 
   void file() {
-    const uint64_t index = parse_count(lexer_, kLargestCount);
+    const uint64_t index = parse_count(lexer_, kMaxCount);
     std::string name(lexer_.expect(kString, "a file name"));
     if (lexer_.at(kString)) name.append("/").append(lexer_.next().text);
     module_.sources.name_file(index, unescaped(name));
@@ -92,7 +92,7 @@ class Parser {
     while (lexer_.at(kDotWord)) {
       const std::string_view word = lexer_.peek().text.substr(1);
       if (lexer_.accept(".align")) {
-        const uint64_t alignment = std::bit_ceil(parse_count(lexer_, kLargestAlignment));
+        const uint64_t alignment = std::bit_ceil(parse_count(lexer_, kMaxAlignment));
         if (!describes_pointee) variable.alignment = static_cast<uint32_t>(alignment);
         continue;
       }
@@ -115,12 +115,12 @@ class Parser {
   Variable declarator(Variable variable) {
     variable.name = lexer_.expect(kWord, "a name");
     if (lexer_.accept("<")) {
-      variable.range = parse_count(lexer_, kLargestCount);
+      variable.range = parse_count(lexer_, kMaxCount);
       lexer_.expect(">");
     }
     while (lexer_.accept("[")) {
       variable.elements *=
-          lexer_.at("]") ? 0 : parse_count(lexer_, kLargestCount / std::max<uint64_t>(variable.elements, 1));
+          lexer_.at("]") ? 0 : parse_count(lexer_, kMaxCount / std::max<uint64_t>(variable.elements, 1));
       lexer_.expect("]");
     }
     if (lexer_.accept("=")) {
@@ -168,7 +168,7 @@ class Parser {
     if (lexer_.accept(".pragma")) return skip_past(";");
     std::vector<uint64_t>& values = function.directives[std::string(lexer_.next().text.substr(1))];
     if (!lexer_.at(kNumber)) return;
-    do values.push_back(parse_count(lexer_, kLargestCount));
+    do values.push_back(parse_count(lexer_, kMaxCount));
     while (lexer_.accept(","));
   }
 
@@ -191,9 +191,9 @@ class Parser {
   }
 
   SourceMap::Position position() {
-    return {.file = parse_count(lexer_, kLargestCount),
-            .line = static_cast<int>(parse_count(lexer_, kLargestCount)),
-            .column = parse_count(lexer_, kLargestCount)};
+    return {.file = parse_count(lexer_, kMaxCount),
+            .line = static_cast<int>(parse_count(lexer_, kMaxCount)),
+            .column = parse_count(lexer_, kMaxCount)};
   }
 
   void location() {

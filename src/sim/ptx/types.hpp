@@ -36,7 +36,7 @@ inline constexpr Type kF64{"f64", Type::Kind::kFloat, 64};
 /// `name` has no leading dot.
 std::optional<Type> type_named(std::string_view name);
 
-/// A state space. `kShared` is the block's own memory, and `kSharedCluster` that of any block of the cluster.
+/// A state space. `kShared` is the CTA's own memory, and `kSharedCluster` that of any CTA of the cluster.
 enum class Space : uint8_t { kGeneric, kRegister, kGlobal, kConst, kShared, kSharedCluster, kLocal, kParam };
 
 std::optional<Space> space_named(std::string_view name);

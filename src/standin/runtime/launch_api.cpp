@@ -118,7 +118,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ke
   });
 }
 
-// Registers are not allocated here, so the simulator claims one block on each SM, which every kernel can have.
+// Registers are not allocated here, so the simulator claims one CTA on each SM, which every kernel can have.
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*, int, size_t, unsigned) {
   *blocks = 1;
   return cudaSuccess;

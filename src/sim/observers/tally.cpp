@@ -1,4 +1,4 @@
-#include "sim/machine/tally.hpp"
+#include "sim/observers/tally.hpp"
 
 #include <string>
 #include <utility>
@@ -33,6 +33,27 @@ Counters Tally::counters() const {
   for (size_t i = 0; i < pmevents.size(); ++i)
     if (pmevents[i] != 0) all["pmevent_" + std::to_string(i)] = pmevents[i];
   return all;
+}
+
+void TallyObserver::on(const Warp&, MemoryRead read) {
+  switch (read.memory) {
+    case Memory::kGlobal: tally.global_read_bytes += read.bytes; break;
+    case Memory::kShared: tally.shared_read_bytes += read.bytes; break;
+    case Memory::kTmem: tally.tmem_read_bytes += read.bytes; break;
+  }
+}
+
+void TallyObserver::on(const Warp&, MemoryWrite write) {
+  switch (write.memory) {
+    case Memory::kGlobal: tally.global_write_bytes += write.bytes; break;
+    case Memory::kShared: tally.shared_write_bytes += write.bytes; break;
+    case Memory::kTmem: tally.tmem_write_bytes += write.bytes; break;
+  }
+}
+
+void TallyObserver::on(const Warp&, MmaComputed mma) {
+  tally.mma_flops += mma.flops;
+  if (mma.operand_bits == 8) tally.mma_flops_8bit += mma.flops;
 }
 
 }  // namespace fmha::sim

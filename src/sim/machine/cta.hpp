@@ -17,17 +17,17 @@
 
 namespace fmha::sim {
 
-/// A thread block: its warps and what they share.
-class Block {
+/// A CTA: its warps and what they share.
+class Cta {
  public:
-  Block(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena);
+  Cta(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena);
 
   Mbarrier& init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by);
   /// Throws KernelFault if no live mbarrier is there.
   Mbarrier& mbarrier_at(uint32_t offset, const Access& by);
   void invalidate_mbarrier(uint32_t offset);
 
-  /// Another block's access to this one's shared memory, which must come before this one exits.
+  /// Another CTA's access to this one's shared memory, which must come before this one exits.
   void note_visit(const Access& access);
   void on_exit(Warp& warp);
   uint32_t live_warps() const { return live_warps_; }

@@ -1,4 +1,4 @@
-#include "sim/roofline.hpp"
+#include "sim/observers/roofline.hpp"
 
 #include <algorithm>
 

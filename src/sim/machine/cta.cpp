@@ -1,4 +1,4 @@
-#include "sim/machine/block.hpp"
+#include "sim/machine/cta.hpp"
 
 #include <cstring>
 
@@ -13,10 +13,10 @@ constexpr uint64_t kMbarrierMark = 0x7fc1'6d62'7fc1'6172;
 
 }  // namespace
 
-Block::Block(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena)
+Cta::Cta(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena)
     : cluster(owner),
       rank(rank_in_cluster),
-      id(owner.grid.block_at(owner.index, rank)),
+      id(owner.grid.cta_at(owner.index, rank)),
       shared(owner.grid, owner.log, arena),
       tensor_memory(owner.grid, owner.log, arena),
       live_warps_(static_cast<uint32_t>(ceil_div(volume(owner.grid.shape.block), kWarpSize))) {
@@ -24,26 +24,26 @@ Block::Block(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource
   for (uint32_t i = 0; i < live_warps_ / Warpgroup::kWarps; ++i) warpgroups.emplace_back(cluster.new_agent());
 }
 
-Mbarrier& Block::init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by) {
+Mbarrier& Cta::init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by) {
   shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
   shared.store(offset, &kMbarrierMark, Mbarrier::kBytes, by);
   auto found = mbarriers_.find(offset);
   if (found == mbarriers_.end()) {
     std::string name = shared.name_of(offset);
-    if (cluster.blocks.size() > 1) name += fmt::format(" of cluster rank {}", rank);
+    if (cluster.ctas.size() > 1) name += fmt::format(" of cluster rank {}", rank);
     found = mbarriers_.try_emplace(offset, name, cluster.new_agent(), cluster.log).first;
   }
   found->second.init(arrivals, by);
   return found->second;
 }
 
-Mbarrier& Block::mbarrier_at(uint32_t offset, const Access& by) {
+Mbarrier& Cta::mbarrier_at(uint32_t offset, const Access& by) {
   shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
   const auto found = mbarriers_.find(offset);
   if (found == mbarriers_.end())
     throw KernelFault(HazardKind::kBarrierMisuse,
                       "{} is used as an mbarrier before any mbarrier.init: initialise it, then synchronise the {}",
-                      shared.name_of(offset), by.actor.block_rank == rank ? "block" : "cluster");
+                      shared.name_of(offset), by.actor.cta_rank == rank ? "block" : "cluster");
   if (std::memcmp(shared.at(offset), &kMbarrierMark, Mbarrier::kBytes) != 0)
     throw KernelFault(HazardKind::kBarrierMisuse, "mbarrier {} has been invalidated, or overwritten by a store",
                       shared.name_of(offset));
@@ -51,18 +51,18 @@ Mbarrier& Block::mbarrier_at(uint32_t offset, const Access& by) {
   return found->second;
 }
 
-void Block::invalidate_mbarrier(uint32_t offset) {
+void Cta::invalidate_mbarrier(uint32_t offset) {
   shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
   std::memset(shared.at(offset), static_cast<int>(kPoison), Mbarrier::kBytes);
 }
 
-void Block::note_visit(const Access& access) {
-  if (access.actor.block_rank == rank || !cluster.grid.options.check_hazards) return;
+void Cta::note_visit(const Access& access) {
+  if (access.actor.cta_rank == rank || !cluster.grid.options.check_hazards) return;
   if (live_warps_ == 0) report_late_visit(access.actor);
   visits_[access.epoch.agent] = {access.epoch, access.actor};
 }
 
-void Block::report_late_visit(Actor visitor) {
+void Cta::report_late_visit(Actor visitor) {
   cluster.log.report(HazardKind::kRace, visitor, last_exit_, [&] {
     return fmt::format(
         "this reaches the shared memory of cluster rank {}, which may have exited by then. "
@@ -71,7 +71,7 @@ void Block::report_late_visit(Actor visitor) {
   });
 }
 
-void Block::on_exit(Warp& warp) {
+void Cta::on_exit(Warp& warp) {
   // CUTLASS's Blackwell epilogue leaves its last stores to the hardware.
   if (const auto store = warp.bulk_stores.unfinished(); store && cluster.grid.options.strict)
     cluster.log.report(HazardKind::kRace, *store, warp.actor(), [] {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "device/arch.hpp"
-#include "sim/machine/tally.hpp"
+#include "sim/observers/tally.hpp"
 
 namespace fmha::sim {
 

@@ -1,28 +1,30 @@
-#include "sim/trace.hpp"
+#include "sim/observers/trace.hpp"
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <tuple>
 
 #include "core/text.hpp"
+#include "sim/machine/warp.hpp"
 
 namespace fmha::sim {
 namespace {
 
 /// Perfetto slows down on larger files.
-constexpr size_t kMostBytes = 128 << 20;
+constexpr size_t kMaxBytes = 128 << 20;
+constexpr size_t kMaxSpans = 1 << 20;  ///< of one cluster
 constexpr std::array kCategories{"wait", "copy", "mma"};
 constexpr int kTracksInWarp = 1000;
 
-std::string json_string(std::string_view text) {
-  return '"' + replace_all(replace_all(printable(text), "\\", "\\\\"), "\"", "\\\"") + '"';
-}
+using Json = nlohmann::ordered_json;
+
+std::string line_of(const Json& event) { return event.dump() + ",\n"; }
 
 std::string name_event(std::string_view what, int64_t process, int thread, std::string_view name) {
-  return fmt::format(R"({{"ph":"M","name":"{}","pid":{},"tid":{},"args":{{"name":{}}}}},)"
-                     "\n",
-                     what, process, thread, json_string(name));
+  return line_of(
+      {{"ph", "M"}, {"name", what}, {"pid", process}, {"tid", thread}, {"args", {{"name", printable(name)}}}});
 }
 
 /// Slices of one track must not overlap, so spans that do get further tracks. Returns the first that is free.
@@ -35,23 +37,27 @@ int claim_track(std::vector<uint64_t>& busy_until, const Span& span) {
 
 }  // namespace
 
-bool Trace::is_full() const { return events_.size() > kMostBytes; }
+void SpanObserver::add(const Warp& warp, Span::Kind kind, Interval interval) {
+  if (spans.size() < kMaxSpans) spans.push_back({interval, kind, warp.actor()});
+}
+
+bool Trace::is_full() const { return events_.size() > kMaxBytes; }
 
 void Trace::add(const Grid& grid, uint64_t cluster_index, std::span<const Span> spans) {
   if (is_full()) return;
   const int64_t first_process = processes_ + 1;
   for (uint32_t rank = 0; rank < volume(grid.shape.cluster); ++rank) {
-    const Dim3 block = grid.block_at(cluster_index, rank);
+    const Dim3 cta = grid.cta_at(cluster_index, rank);
     events_ += name_event("process_name", ++processes_, 0,
-                          fmt::format("{} block ({}, {}, {})", grid.program.entry, block[0], block[1], block[2]));
+                          fmt::format("{} block ({}, {}, {})", grid.program.entry, cta[0], cta[1], cta[2]));
   }
 
   std::map<std::tuple<int, int, Span::Kind>, std::vector<uint64_t>> tracks;
   std::set<std::pair<int64_t, int>> named;
   for (const Span& span : spans) {
     const auto kind = static_cast<int>(span.kind);
-    const int64_t process = first_process + span.actor.block_rank;
-    const int track = claim_track(tracks[{span.actor.block_rank, span.actor.warp, span.kind}], span);
+    const int64_t process = first_process + span.actor.cta_rank;
+    const int track = claim_track(tracks[{span.actor.cta_rank, span.actor.warp, span.kind}], span);
     const int thread =
         1 + span.actor.warp * kTracksInWarp + kind * static_cast<int>(kTracksInWarp / kCategories.size()) + track;
     if (named.emplace(process, thread).second)
@@ -60,14 +66,19 @@ void Trace::add(const Grid& grid, uint64_t cluster_index, std::span<const Span> 
 
     const Instruction& instruction = grid.program.instructions[span.actor.pc];
     const ptx::SourceLine source = grid.program.sources.kernel_line(instruction.location).value_or(ptx::SourceLine{});
-    events_ += fmt::format(
-        R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{},"dur":{},"args":{{"warp":{},"file":{},"line":{}}}}},)"
-        "\n",
-        kCategories[kind], json_string(instruction.mnemonic), process, thread, span.start, span.end - span.start,
-        span.actor.warp, json_string(source.file), source.line);
+    events_ +=
+        line_of({{"ph", "X"},
+                 {"cat", kCategories[kind]},
+                 {"name", printable(instruction.mnemonic)},
+                 {"pid", process},
+                 {"tid", thread},
+                 {"ts", span.start},
+                 {"dur", span.end - span.start},
+                 {"args", {{"warp", span.actor.warp}, {"file", printable(source.file)}, {"line", source.line}}}});
   }
 }
 
+// Events are kept as text, since a tree of a million of them would take gigabytes.
 std::string Trace::json() const {
   return fmt::format(R"({{"otherData":{{"time":"logical ticks","truncated":{}}},"traceEvents":[)"
                      "\n{}\n]}}\n",

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+
+/// What the machine tells its observers. A warp emits each event while it executes an instruction, so an observer
+/// finds the instruction, its source line, the registers and the CTA's memories through that warp.
+namespace fmha::sim {
+
+class Warp;
+
+enum class Memory : uint8_t { kGlobal, kShared, kTmem };
+
+/// In logical time: a tick for each instruction, and nominal lengths for asynchronous work.
+struct Interval {
+  uint64_t start;
+  uint64_t end;
+};
+constexpr uint64_t copy_ticks(uint64_t bytes) { return 100 + bytes / 128; }
+constexpr uint64_t mma_ticks(uint64_t flops) { return flops / 4096; }
+
+/// After the instruction's other events. A wait that sleeps retires once.
+struct InstructionRetired {};
+
+/// By one lane, or by a whole matrix or copy. An asynchronous copy emits these when it is issued.
+struct MemoryRead {
+  Memory memory;
+  int64_t bytes;
+};
+struct MemoryWrite {
+  Memory memory;
+  int64_t bytes;
+};
+
+struct MmaComputed {
+  int64_t flops;
+  int operand_bits;
+};
+struct Ex2Computed {
+  int values;
+};
+/// The instruction `pmevent`.
+struct PmEvent {
+  static constexpr uint64_t kCount = 16;
+  uint64_t number;
+};
+
+struct CopyStarted : Interval {};
+struct MmaStarted : Interval {};
+struct WaitEnded : Interval {};
+
+/// Sees the events of one cluster in the order of their execution, on one host thread at a time. It cannot change
+/// the run.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void on(const Warp&, InstructionRetired) {}
+  virtual void on(const Warp&, MemoryRead) {}
+  virtual void on(const Warp&, MemoryWrite) {}
+  virtual void on(const Warp&, MmaComputed) {}
+  virtual void on(const Warp&, Ex2Computed) {}
+  virtual void on(const Warp&, PmEvent) {}
+  virtual void on(const Warp&, CopyStarted) {}
+  virtual void on(const Warp&, MmaStarted) {}
+  virtual void on(const Warp&, WaitEnded) {}
+};
+
+}  // namespace fmha::sim
