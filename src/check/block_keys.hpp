@@ -16,7 +16,7 @@ class BlockKeys {
   BlockKeys(const Problem& problem, const Inputs& inputs, std::span<const RowId> rows)
       : range_{keys_of(std::ranges::min(rows, {}, &RowId::token), problem).begin,
                keys_of(std::ranges::max(rows, {}, &RowId::token), problem).end} {
-    std::ranges::remove_copy(inputs.list_of(rows[0]), std::back_inserter(listed_), kNoKey);
+    std::ranges::remove_copy(inputs.indices_of(rows[0]), std::back_inserter(listed_), kNoKey);
   }
 
   int64_t size() const { return range_.size() + std::ssize(listed_); }

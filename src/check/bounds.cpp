@@ -58,7 +58,7 @@ WeightError::WeightError(const Problem& problem, Bounds bounds)
       underflow_step_(roundoff_ * precision_of(problem.dtype).smallest_normal),
       dot_error_(dot_error(problem, bounds)),
       cap_(problem.softcap.value_or(0)),
-      least_drift_(kExpError + kTanhError * cap_) {}
+      min_drift_(kExpError + kTanhError * cap_) {}
 
 /// Hopper's fp8 MMA adds 32 products to its sum by cutting each, the old sum and the new one to 13 bits below the
 /// largest of them, which is at most `norms`. A cut has its term's sign, so on random data they add as a random walk.

@@ -38,7 +38,7 @@ class WeightError {
   /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
   [[gnu::always_inline]] double operator()(double weight, double logit, double norms, double keys) const {
     const double size = std::abs(logit);
-    const double drift = least_drift_ + kTanhRelativeError * (size < cap_ ? size : cap_) + dot_error_ * norms +
+    const double drift = min_drift_ + kTanhRelativeError * (size < cap_ ? size : cap_) + dot_error_ * norms +
                          kFp32Step * (keys / kTermsPerRounding + kSpareRoundings);
     const double rounding = roundoff_ * weight;
     const double underflow = weight < underflow_step_ ? weight : underflow_step_;
@@ -62,7 +62,7 @@ class WeightError {
   double underflow_step_;
   double dot_error_;  ///< of a logit, over `norms`
   double cap_;        ///< 0 without a softcap
-  double least_drift_;
+  double min_drift_;
 };
 
 /// One row's sums over its keys, with e a key's weight and w the error of that. The arrays have a sum for each column.

@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kElementsPerChunk = 1 << 19;
-constexpr int64_t kFewestGainRows = 32;
+constexpr int64_t kMinGainRows = 32;
 
 struct Products {
   double got_expected = 0;
@@ -148,10 +148,10 @@ class Comparer {
  private:
   /// Over very few keys of an fp8 cache, O is a scale times one of eight mantissas, which always rounds the same way.
   bool rounds_at_random(const RowId& row) const {
-    constexpr int64_t kFewestKeys = 8;
-    const std::span<const int32_t> list = inputs_.list_of(row);
+    constexpr int64_t kMinKeys = 8;
+    const std::span<const int32_t> list = inputs_.indices_of(row);
     return !problem_.fp8_cache ||
-           keys_of(row, problem_).size() + std::ssize(list) - std::ranges::count(list, kNoKey) >= kFewestKeys;
+           keys_of(row, problem_).size() + std::ssize(list) - std::ranges::count(list, kNoKey) >= kMinKeys;
   }
 
   void tally_o(int64_t index, const std::vector<float>& got, Tally& tally) const {
@@ -198,7 +198,7 @@ double cosine_of(const Products& products) {
 std::optional<double> gain_ratio_of(const Tally& tally, int64_t independent_rows, DType dtype) {
   constexpr double kGainDeviations = 6;
   const int64_t rows = std::min(tally.gain_rows, independent_rows);
-  if (rows < kFewestGainRows) return std::nullopt;
+  if (rows < kMinGainRows) return std::nullopt;
   const double mean = tally.gain_sum / static_cast<double>(tally.gain_rows);
   const double variance = std::max(0.0, tally.gain_squares / static_cast<double>(tally.gain_rows) - mean * mean);
   const double allowed =

@@ -9,7 +9,7 @@
 #include "check/bounds.hpp"
 #include "check/classic.hpp"
 #include "check/for_each_row.hpp"
-#include "check/lists.hpp"
+#include "check/indices.hpp"
 #include "core/error.hpp"
 #include "core/math.hpp"
 #include "core/number_format.hpp"
@@ -40,7 +40,7 @@ constexpr double kQuietDeviation = 0.25;  // of the noise around needles and tee
 constexpr double kRampQuery = 4;          // times the keys' -2 to 2: the logits move by 16
 constexpr double kOffset = 11;
 constexpr int64_t kCliffKeys = 16;  // so that the high keys share a tile of any size
-constexpr int64_t kFewestKeysForPeak = 384;
+constexpr int64_t kMinKeysForPeak = 384;
 constexpr int64_t kTileEdgeKeys = 64;
 constexpr int64_t kToothStep = 37;  // moves the tooth about from block to block
 constexpr int64_t kPatternRowsPerChunk = 1 << 14;
@@ -66,7 +66,7 @@ void set_column(Tensor& tensor, int64_t column, double value) {
 /// The keys that a sequence's queries may see, whatever their lists.
 KeyRange keys_in_reach(const Problem& problem, int64_t batch) {
   const KeyRange seen = problem.sequence(batch).seen_keys();
-  return {problem.has_lists() ? 0 : seen.begin, seen.end};
+  return {problem.has_topk() ? 0 : seen.begin, seen.end};
 }
 
 void place_ramp(const Problem& problem, Tensor& k) {
@@ -84,11 +84,11 @@ void place_cliffs(const Problem& problem, Tensor& k) {
     const KeyRange seen = keys_in_reach(problem, batch);
     // A list thins the keys out.
     const int64_t run_keys =
-        kCliffKeys * (problem.has_lists() ? ceil_div(problem.sequence(batch).sk + 1, 2 * problem.topk) : 1);
+        kCliffKeys * (problem.has_topk() ? ceil_div(problem.sequence(batch).sk + 1, 2 * problem.topk) : 1);
     const int64_t first_run = seen.begin / run_keys;
     const int64_t last_run = (seen.end - 1) / run_keys;
     // Where there is a middle tile, a peak in it is a climb from either end, even for a single query.
-    const int64_t peak_run = seen.size() >= kFewestKeysForPeak ? (first_run + last_run) / 2 : -1;
+    const int64_t peak_run = seen.size() >= kMinKeysForPeak ? (first_run + last_run) / 2 : -1;
     const int64_t run = key / run_keys;
     row.set(0, run == peak_run ? 2 * height : run == last_run ? height : run == first_run ? -height : 0);
   });
@@ -121,9 +121,9 @@ int64_t comb_axis(const Problem& problem) { return problem.shared_kv ? problem.h
 void place_comb(const Problem& problem, Inputs& inputs) {
   const double peak = peak_of(problem);
   const int64_t columns = problem.shared_kv ? std::clamp<int64_t>(problem.hd - 1, 1, problem.hdv) : problem.hdv;
-  const auto is_tooth = [&](int64_t key) { return key == tooth_of_block(problem, key / kCombBlockKeys); };
+  const auto is_tooth = [&](int64_t key) { return key == tooth_of_tile(problem, key / kCombTileKeys); };
   for_each_row(problem.shared_kv ? inputs.k : inputs.v, [&](int64_t, int64_t key, TensorRow row) {
-    const int64_t block = key / kCombBlockKeys;
+    const int64_t block = key / kCombTileKeys;
     std::ranges::fill(row.bytes().first(problem.hdv * element_bytes(problem.kv_dtype())), std::byte{0});
     if (is_tooth(key)) row.set(block % columns, block / columns % 2 == 0 ? 1 : -1);
   });
@@ -140,9 +140,9 @@ void fill_with(Tensor& tensor, double value) {
 
 }  // namespace
 
-int64_t tooth_of_block(const Problem& problem, int64_t block) {
-  const int64_t first = block * kCombBlockKeys;
-  return first + block * kToothStep % std::min(kCombBlockKeys, problem.sk - first);
+int64_t tooth_of_tile(const Problem& problem, int64_t block) {
+  const int64_t first = block * kCombTileKeys;
+  return first + block * kToothStep % std::min(kCombTileKeys, problem.sk - first);
 }
 
 Scales pattern_scales(const Problem& problem) {
@@ -231,7 +231,7 @@ void fill_sinks(Pattern pattern, const Problem& problem, const Random& random, T
 void fill_pattern(Pattern pattern, const Problem& problem, const Random& random, Inputs& inputs) {
   if (inputs.sinks) fill_sinks(pattern, problem, random, *inputs.sinks);
   inputs.scales = pattern_scales(problem);
-  fill_lists(pattern, problem, random, inputs);
+  fill_indices(pattern, problem, random, inputs);
   if (pattern == Pattern::kClassic) {
     fill_classic(problem, inputs);
     share_values(problem, inputs);
@@ -240,7 +240,8 @@ void fill_pattern(Pattern pattern, const Problem& problem, const Random& random,
   std::vector<Seeker> seekers;
   for (int64_t batch = 0; batch < problem.batch && pattern == Pattern::kNeedles; ++batch) {
     for (int64_t token = 0; token < problem.sequence(batch).sq; ++token)
-      seekers.push_back({batch, keys_of({batch, token}, problem), token % problem.hd, inputs.list_of({batch, token})});
+      seekers.push_back(
+          {batch, keys_of({batch, token}, problem), token % problem.hd, inputs.indices_of({batch, token})});
   }
   fill_queries(pattern, problem, random, inputs.q);
   fill_keys(pattern, problem, random, seekers, inputs);

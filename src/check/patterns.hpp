@@ -15,9 +15,9 @@ namespace fmha {
 enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic, kFlat };
 
 /// The keys in a block of the comb. Block b shows in column b % hdv.
-inline constexpr int64_t kCombBlockKeys = 64;
+inline constexpr int64_t kCombTileKeys = 64;
 /// The one key of a block that the comb's queries look at.
-int64_t tooth_of_block(const Problem& problem, int64_t block);
+int64_t tooth_of_tile(const Problem& problem, int64_t block);
 
 std::string_view name_of(Pattern pattern);
 /// One line: what the data is, and what it finds.

@@ -16,9 +16,9 @@ namespace fmha {
 namespace {
 
 constexpr int64_t kChunkKeys = 64;
-constexpr int64_t kMostBlockRows = 64;
-constexpr int64_t kFewestBlockRows = 8;
-constexpr int64_t kMostLogits = int64_t{1} << 20;  // that a thread holds at once
+constexpr int64_t kMaxBlockRows = 64;
+constexpr int64_t kMinBlockRows = 8;
+constexpr int64_t kMaxLogits = int64_t{1} << 20;  // that a thread holds at once
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 /// What a block knows of each of its rows.
@@ -256,22 +256,22 @@ class RowBlock {
 };
 
 int64_t rows_per_block(const Problem& problem) {
-  const int64_t fitting = kMostLogits / longest_row(problem) / kFewestBlockRows * kFewestBlockRows;
-  const int64_t rows = std::clamp(fitting, kFewestBlockRows, kMostBlockRows);
-  return problem.has_lists() ? std::min(rows, problem.group()) : rows;
+  const int64_t fitting = kMaxLogits / longest_row(problem) / kMinBlockRows * kMinBlockRows;
+  const int64_t rows = std::clamp(fitting, kMinBlockRows, kMaxBlockRows);
+  return problem.has_topk() ? std::min(rows, problem.group()) : rows;
 }
 
 std::vector<std::span<const RowId>> split_into_blocks(const Problem& problem, std::span<const RowId> rows) {
-  const auto most_rows = static_cast<size_t>(rows_per_block(problem));
+  const auto max_rows = static_cast<size_t>(rows_per_block(problem));
   std::vector<std::span<const RowId>> blocks;
   while (!rows.empty()) {
     const auto shares_keys = [&](const RowId& row) {
       return row.batch == rows[0].batch && row.head / problem.group() == rows[0].head / problem.group() &&
-             (problem.has_lists() ? row.token == rows[0].token
-                                  : keys_of(row, problem).begin <= keys_of(rows[0], problem).end + kChunkKeys);
+             (problem.has_topk() ? row.token == rows[0].token
+                                 : keys_of(row, problem).begin <= keys_of(rows[0], problem).end + kChunkKeys);
     };
     size_t count = 1;
-    while (count < std::min(most_rows, rows.size()) && shares_keys(rows[count])) ++count;
+    while (count < std::min(max_rows, rows.size()) && shares_keys(rows[count])) ++count;
     blocks.push_back(rows.first(count));
     rows = rows.subspan(count);
   }

@@ -12,7 +12,7 @@ namespace fmha {
 namespace {
 
 /// Enough for every token of 4096 with lists of 2048 keys of 576 columns.
-constexpr double kMostBudgets = 40;
+constexpr double kMaxBudgets = 40;
 constexpr int64_t kQueriesPerChunk = 64;
 
 Problem with_group(Problem problem, int64_t group) {
@@ -43,7 +43,7 @@ std::vector<int64_t> deal_variants(const Problem& problem, int64_t variants, Ran
 RepeatedHeads::RepeatedHeads(const Problem& problem, double budget, const Random& random)
     : problem_(problem),
       distinct_(with_affordable_group(problem, budget)),
-      share_(std::min(1.0, kMostBudgets * budget / full_reference_cost(distinct_))),
+      share_(std::min(1.0, kMaxBudgets * budget / full_reference_cost(distinct_))),
       token_draws_(random.fork('t')),
       variant_of_head_(deal_variants(problem, distinct_.group(), random.fork('h'))) {}
 

@@ -10,9 +10,9 @@
 namespace fmha {
 namespace {
 
-constexpr int64_t kDistinctRows = 32;      // enough for the gain test
-constexpr int64_t kMostHeadVariants = 16;  // under a mask, each costs an answer for every token
-constexpr int64_t kSeekers = 64;           // more needles on one axis would dilute each other
+constexpr int64_t kDistinctRows = 32;     // enough for the gain test
+constexpr int64_t kMaxHeadVariants = 16;  // under a mask, each costs an answer for every token
+constexpr int64_t kSeekers = 64;          // more needles on one axis would dilute each other
 constexpr int64_t kDistinctSinks = 4;
 constexpr std::byte kSignBit{0x80};  // in an element's last byte
 constexpr int64_t kRepeatedRowsPerChunk = 1 << 13;
@@ -76,14 +76,14 @@ RepeatedRows::RepeatedRows(Pattern pattern, const Problem& problem, const Random
     : problem_(problem),
       base_(make_base(problem)),
       row_of_token_(problem.sq),
-      variant_of_head_(deal_variants(problem, kMostHeadVariants, random.fork('h'))),
+      variant_of_head_(deal_variants(problem, kMaxHeadVariants, random.fork('h'))),
       sink_of_head_(problem.heads),
       signs_(random.fork('a')) {
   Random draws = random.fork('r');
   for (uint8_t& row : row_of_token_) row = draws.below(kDistinctRows);
   for (int64_t head = 0; head < problem.heads && problem.sinks; ++head)
     sink_of_head_[head] =
-        draws.fork(head / problem.group() * kMostHeadVariants + variant_of_head_[head]).below(kDistinctSinks);
+        draws.fork(head / problem.group() * kMaxHeadVariants + variant_of_head_[head]).below(kDistinctSinks);
   fill_queries(pattern, problem, random, base_.q);
   fill_keys(pattern, single_sequence(problem), random, choose_seekers(random.fork('s')), base_);
   if (base_.sinks) fill_sinks(pattern, problem, random, *base_.sinks);
@@ -128,7 +128,7 @@ void RepeatedRows::fill(Inputs& inputs) const {
     inputs.sinks->row(0).set(head, *base_.sink_of(sink_of_head_[head]));
 }
 
-std::vector<std::vector<KeyRange>> RepeatedRows::list_questions() const {
+std::vector<std::vector<KeyRange>> RepeatedRows::topk_questions() const {
   std::vector<std::vector<KeyRange>> questions(kDistinctRows * kDistinctSinks);
   for (int64_t batch = 0; batch < problem_.distinct_sequences(); ++batch) {
     const Sequence sequence = problem_.sequence(batch);
@@ -147,7 +147,7 @@ std::vector<std::vector<KeyRange>> RepeatedRows::list_questions() const {
 }
 
 Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
-  const std::vector<std::vector<KeyRange>> questions = list_questions();
+  const std::vector<std::vector<KeyRange>> questions = topk_questions();
   std::vector<int64_t> first_answer = {0};
   for (const auto& ranges : questions) first_answer.push_back(first_answer.back() + std::ssize(ranges));
   Expectation expectation(problem_, ComparisonMethod::kRepeatedRows, first_answer.back());
@@ -177,7 +177,7 @@ Expectation RepeatedRows::expect(const ReferenceOptions& options) const {
 
 double RepeatedRows::answer_bytes(const Problem& problem) {
   const int64_t kinds_per_token =
-      std::min(problem.group(), kMostHeadVariants) * (problem.sinks ? std::min(problem.kv_heads, kDistinctSinks) : 1);
+      std::min(problem.group(), kMaxHeadVariants) * (problem.sinks ? std::min(problem.kv_heads, kDistinctSinks) : 1);
   const int64_t tokens = problem.is_ragged() ? real_row_count(problem) / problem.heads : problem.sq;
   const int64_t distinct =
       problem.mask == Mask::kNone ? std::min(tokens, kDistinctRows * problem.distinct_sequences()) : tokens;

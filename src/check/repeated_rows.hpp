@@ -28,7 +28,7 @@ class RepeatedRows {
   /// Its distinct row and its sink, as one number. Rows of one kind that see the same keys share an answer.
   int64_t kind_of(int64_t token, int64_t head) const;
   /// For each kind, the ranges of keys that its rows see, sorted.
-  std::vector<std::vector<KeyRange>> list_questions() const;
+  std::vector<std::vector<KeyRange>> topk_questions() const;
   std::vector<Seeker> choose_seekers(Random random) const;
   std::vector<std::byte> key_signs(DType dtype) const;
   std::vector<std::byte> value_signs(DType dtype) const;

@@ -7,14 +7,13 @@
 #include <span>
 #include <vector>
 
+#include "core/enum_names.hpp"
 #include "core/tensor.hpp"
-#include "problem/key_lists.hpp"
+#include "problem/operation.hpp"
 #include "problem/problem.hpp"
+#include "problem/topk.hpp"
 
 namespace fmha {
-
-/// Repeated, this byte is a NaN in every format, and not the NaN that arithmetic makes.
-inline constexpr std::byte kPoison{0xff};
 
 /// One query of one head, and so one row of O.
 struct RowId {
@@ -44,7 +43,7 @@ inline bool is_padding(const RowId& row, const Problem& problem) {
 
 /// Those that it sees besides any in its list.
 inline KeyRange keys_of(const RowId& row, const Problem& problem) {
-  return unlisted_keys(problem, problem.sequence(row.batch), row.token);
+  return unindexed_keys(problem, problem.sequence(row.batch), row.token);
 }
 
 /// What the stored values of Q, K and V are to be multiplied by, in the order of the device's buffer.
@@ -56,20 +55,26 @@ struct Scales {
   double of_logits() const { return double{q} * k; }
 };
 
+/// One of the forward pass's floating-point tensors, with undefined contents.
+inline Tensor dense_tensor(std::string_view name, const Problem& problem) {
+  const TensorKind& kind = forward_pass().tensor(name);
+  return {enum_named<DType>(kind.format(problem).name).value(), kind.dense_shape(problem)};
+}
+
 /// Q, K and V as [batch, tokens, heads, columns], whatever layout the device uses.
 struct Inputs {
   explicit Inputs(const Problem& problem)
-      : q(problem.dtype, {problem.batch, problem.sq, problem.heads, problem.hd}),
-        k(problem.kv_dtype(), {problem.batch, problem.sk, problem.kv_heads, problem.hd}),
-        v(problem.kv_dtype(), {problem.batch, problem.sk, problem.kv_heads, problem.hdv}),
+      : q(dense_tensor("q", problem)),
+        k(dense_tensor("k", problem)),
+        v(dense_tensor("v", problem)),
         indices(problem.batch * problem.sq * problem.topk, kNoKey),
         topk_(problem.topk) {
-    if (problem.sinks) sinks.emplace(DType::kFp32, std::vector{problem.heads});
+    if (problem.sinks) sinks = dense_tensor("sinks", problem);
   }
 
   /// Empty if the problem has no lists.
-  std::span<const int32_t> list_of(const RowId& row) const { return {indices.data() + list_start(row), topk_}; }
-  std::span<int32_t> list_of(const RowId& row) { return {indices.data() + list_start(row), topk_}; }
+  std::span<const int32_t> indices_of(const RowId& row) const { return {indices.data() + indices_start(row), topk_}; }
+  std::span<int32_t> indices_of(const RowId& row) { return {indices.data() + indices_start(row), topk_}; }
 
   std::optional<double> sink_of(int64_t head) const {
     return sinks ? std::optional<double>(sinks->at(0, head)) : std::nullopt;
@@ -83,7 +88,7 @@ struct Inputs {
   std::vector<int32_t> indices;  ///< [batch, sq, topk]
 
  private:
-  size_t list_start(const RowId& row) const { return (row.batch * q.shape()[1] + row.token) * topk_; }
+  size_t indices_start(const RowId& row) const { return (row.batch * q.shape()[1] + row.token) * topk_; }
 
   size_t topk_;
 };
@@ -91,14 +96,13 @@ struct Inputs {
 /// Whether the row has nothing to attend to, so that its LSE is infinite.
 inline bool is_empty(const RowId& row, const Problem& problem, const Inputs& inputs) {
   return !problem.sinks && keys_of(row, problem).size() == 0 &&
-         std::ranges::all_of(inputs.list_of(row), [](int32_t key) { return key == kNoKey; });
+         std::ranges::all_of(inputs.indices_of(row), [](int32_t key) { return key == kNoKey; });
 }
 
 struct Outputs {
   explicit Outputs(const Problem& problem) : Outputs(problem, problem.o_dtype()) {}
   Outputs(const Problem& problem, DType o_dtype)
-      : o(o_dtype, {problem.batch, problem.sq, problem.heads, problem.hdv}),
-        lse(std::in_place, DType::kFp32, std::vector{problem.batch, problem.heads, problem.sq}) {}
+      : o(o_dtype, forward_pass().tensor("o").dense_shape(problem)), lse(dense_tensor("lse", problem)) {}
 
   float lse_of(const RowId& row) const { return lse->at(row.batch * o.shape()[2] + row.head, row.token); }
   void set_lse(const RowId& row, double value) { lse->row(row.batch * o.shape()[2] + row.head).set(row.token, value); }

@@ -4,27 +4,27 @@
 #include <utility>
 
 #include "check/diagnosis/diagnose.hpp"
-#include "check/lists.hpp"
+#include "check/indices.hpp"
 
 namespace fmha {
 namespace {
 
 /// Under a tiny scale all weights are nearly 1 and round the same way, so even a right kernel has a gain.
 bool weights_round_at_random(const Problem& problem) {
-  constexpr double kLeastLogitDeviation = 0.1;
-  return std::abs(problem.softmax_scale()) * std::sqrt(problem.hd) >= kLeastLogitDeviation;
+  constexpr double kMinLogitDeviation = 0.1;
+  return std::abs(problem.softmax_scale()) * std::sqrt(problem.hd) >= kMinLogitDeviation;
 }
 
 /// With P in fp8, right answers on N(0,1) data have cosines down to 0.94.
-std::optional<double> least_cosine(const Problem& problem, const TrialSettings& settings) {
+std::optional<double> min_cosine(const Problem& problem, const TrialSettings& settings) {
   return problem.dtype == DType::kFp8 ? std::nullopt : std::optional(settings.min_cosine);
 }
 
 }  // namespace
 
 double answer_bytes(const Problem& problem) {
-  return problem.has_lists() ? RepeatedHeads(problem, kPatternBudget, Random(0)).answer_bytes()
-                             : RepeatedRows::answer_bytes(problem);
+  return problem.has_topk() ? RepeatedHeads(problem, kPatternBudget, Random(0)).answer_bytes()
+                            : RepeatedRows::answer_bytes(problem);
 }
 
 Trial::Trial(const Problem& problem, const Inputs& inputs, Criteria criteria, Bounds bounds, double budget,
@@ -40,7 +40,7 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
   const bool classic = pattern == Pattern::kClassic;
   const bool gauss = pattern == Pattern::kGauss;
   Criteria criteria{.inputs = std::string(name_of(pattern)), .gain_test = gauss && weights_round_at_random(problem)};
-  if (gauss || classic) criteria.min_cosine = least_cosine(problem, settings);
+  if (gauss || classic) criteria.min_cosine = min_cosine(problem, settings);
   const bool random_data = !classic && pattern != Pattern::kFlat;
   Trial trial(problem, inputs, std::move(criteria), random_data ? Bounds::kTight : Bounds::kHard, kPatternBudget,
               settings.seed);
@@ -49,7 +49,7 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
   const Random random = Random(settings.seed).fork(static_cast<uint64_t>(pattern));
   if (classic || full_reference_cost(problem) <= kPatternBudget) {
     fill_pattern(pattern, problem, random, inputs);
-  } else if (problem.has_lists()) {
+  } else if (problem.has_topk()) {
     fill_pattern(pattern, problem, random, inputs);
     trial.repeated_heads_.emplace(problem, kPatternBudget, random).repeat(inputs);
   } else {
@@ -61,9 +61,9 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
 Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs) {
   const Random random = Random(settings.seed).fork('t');
   fill_pattern(Pattern::kGauss, problem, random, inputs);
-  fill_full_lists(problem, random, inputs);
+  fill_full_indices(problem, random, inputs);
   Criteria criteria{
-      .inputs = "timed", .min_cosine = least_cosine(problem, settings), .gain_test = weights_round_at_random(problem)};
+      .inputs = "timed", .min_cosine = min_cosine(problem, settings), .gain_test = weights_round_at_random(problem)};
   return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
 }
 

@@ -42,7 +42,8 @@ class Trial {
   void require_cosine(double least) { criteria_.min_cosine = least; }
 
   const std::string& name() const { return criteria_.inputs; }
-  /// Whether keys that no query sees should be NaN, for a kernel that bears it. N(0,1) and given data stay as they are.
+  /// Whether keys that no query sees should be NaN, for a kernel that tolerates it. N(0,1) and given data stay as they
+  /// are.
   bool poisons_unseen_keys() const;
 
   /// Computed once for each kind of kernel, when first asked for.

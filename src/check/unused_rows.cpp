@@ -14,14 +14,14 @@ std::vector<bool> keys_in_use(const Problem& problem, const Inputs& inputs) {
     const auto own = used.begin() + batch * problem.sk;
     std::fill(own + keys_of({batch, 0}, problem).begin, own + keys_of({batch, sequence.sq - 1}, problem).end, true);
     for (int64_t token = 0; token < sequence.sq; ++token)
-      for (const int32_t key : inputs.list_of({batch, token}))
+      for (const int32_t key : inputs.indices_of({batch, token}))
         if (key != kNoKey) own[key] = true;
   }
   return used;
 }
 
 bool has_unused_rows(const Problem& problem) {
-  return problem.is_ragged() || problem.has_lists() || problem.sequence(0).seen_keys().size() < problem.sk;
+  return problem.is_ragged() || problem.has_topk() || problem.sequence(0).seen_keys().size() < problem.sk;
 }
 
 void poison_unused_rows(const Problem& problem, Inputs& inputs) {

@@ -3,10 +3,10 @@
 #include "check/tensor_file.hpp"
 #include "check/trial.hpp"
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "config/expand.hpp"
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -26,14 +26,17 @@ std::string layout_hint(const Problem& problem, const Verdict& verdict) {
 /// The flags that decide the verdict, as they were given or recorded.
 Method method_of_check(const Settings& settings) {
   Method method;
-  for (const char* name : {"mask", "scale", "window", "softcap", "q-lens", "kv-lens", "min-cosine", "seed", "declare"})
+  std::vector<std::string> names = metadata_flags();
+  names.insert(names.end(), {"min-cosine", "seed", "declare"});
+  for (const std::string& name : names)
     if (const Setting* setting = settings.find(name)) method[name] = join(setting->words(), ",");
   return method;
 }
 
 std::string command_to_check(const std::string& path, const Method& method) {
   std::string command = "fmha-bench check " + shell_quote(path);
-  for (const auto& [name, value] : method) command += fmt::format(" --{} {}", name, shell_quote(value));
+  for (const auto& [name, value] : method)
+    command += fmt::format(" --{}{}{}", name, find_key(name)->value_name.empty() ? "=" : " ", shell_quote(value));
   return command;
 }
 
@@ -95,19 +98,17 @@ Command check_command() {
   const Flags own{{"min-cosine", "X", "Also require this cosine with the reference [none]", "Check"},
                   {"sample", "", "In a large file, compare some rows and require the rest to be finite", "Check"},
                   {"declare", "LIST", "prescaled-q: the kernel rounds Q scale log2(e) to the input type", "Check"}};
-  return {
-      .name = "check",
-      .summary = "Judge and diagnose an output that was computed elsewhere",
-      .operands = "FILE.safetensors",
-      .fewest_operands = 1,
-      .most_operands = 1,
-      .flags = key_flags({"mask", "causal", "scale", "window", "softcap", "shared-kv", "q-lens", "kv-lens", "seed"}) +
-               own + Destinations::flags(),
-      .examples =
-          "  fmha-bench check out.safetensors --mask causal\n\n"
-          "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"
-          "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).",
-      .run = check};
+  return {.name = "check",
+          .summary = "Judge and diagnose an output that was computed elsewhere",
+          .operands = "FILE.safetensors",
+          .min_operands = 1,
+          .max_operands = 1,
+          .flags = key_flags(metadata_flags()) + key_flags({"causal", "seed"}) + own + Destinations::flags(),
+          .examples =
+              "  fmha-bench check out.safetensors --mask causal\n\n"
+              "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"
+              "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).",
+          .run = check};
 }
 
 }  // namespace fmha

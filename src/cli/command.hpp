@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/setting.hpp"
+#include "core/setting.hpp"
 
 namespace fmha {
 
@@ -50,8 +50,8 @@ struct Command {
   std::string name;  ///< empty for the main job
   std::string summary;
   std::string operands;  ///< as the usage line shows them
-  size_t fewest_operands = 0;
-  size_t most_operands = 0;
+  size_t min_operands = 0;
+  size_t max_operands = 0;
   Flags flags;
   std::string examples;
   Exit (*run)(const Arguments&) = nullptr;

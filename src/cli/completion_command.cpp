@@ -3,10 +3,10 @@
 #include "candidates/builtin/family.hpp"
 #include "check/patterns.hpp"
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "config/config_file.hpp"
+#include "core/console.hpp"
 #include "core/text.hpp"
-#include "run/machine.hpp"
+#include "sweep/machine.hpp"
 
 namespace fmha {
 namespace {
@@ -83,7 +83,7 @@ Command completion_command() {
   return {.name = "completion",
           .summary = "Print the shell's completion script",
           .operands = "bash",
-          .most_operands = 1,
+          .max_operands = 1,
           .examples = "  source <(fmha-bench completion bash)",
           .run = print_completion};
 }

@@ -1,7 +1,7 @@
 #include <charconv>
 
 #include "cli/command.hpp"
-#include "cli/console.hpp"
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "sim/descriptors.hpp"
@@ -61,8 +61,8 @@ Command descriptor_command() {
   return {.name = "decode-descriptor",
           .summary = "Print the fields of a matrix or instruction descriptor; exit 1 if it cannot be used",
           .operands = "VALUE",
-          .fewest_operands = 1,
-          .most_operands = 1,
+          .min_operands = 1,
+          .max_operands = 1,
           .flags = {{"as", "FORMAT", "tcgen05, wgmma, instruction [by the value's width]", "Descriptor"},
                     {"kind", "KIND", "The instruction's kind: f16, tf32, f8f6f4 [f16]", "Descriptor"},
                     {"cta-group", "N", "The instruction's cta_group: 1, 2 [1]", "Descriptor"}},

@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "standin/exec/handover.hpp"
 #include "standin/exec/program.hpp"
+#include "sweep/commands.hpp"
 
 namespace fmha {
 namespace {
@@ -63,8 +64,8 @@ Command exec_command() {
   return {.name = "exec",
           .summary = "Run an ordinary CUDA program on the simulator",
           .operands = "-- PROGRAM [ARGUMENT...]",
-          .fewest_operands = 1,
-          .most_operands = std::numeric_limits<size_t>::max(),
+          .min_operands = 1,
+          .max_operands = std::numeric_limits<size_t>::max(),
           .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + Destinations::flags(),
           .examples =
               "  nvcc -arch=compute_100a -code=compute_100a -lineinfo -cudart shared test.cu -o test\n"

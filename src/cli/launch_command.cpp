@@ -1,14 +1,15 @@
 #include <filesystem>
 
+#include "candidates/manifest/manifest.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
-#include "cli/sweep.hpp"
 #include "config/json_node.hpp"
-#include "config/manifest.hpp"
 #include "core/safetensors.hpp"
 #include "device/compile/compiler.hpp"
 #include "run/launch.hpp"
+#include "sweep/commands.hpp"
+#include "sweep/running.hpp"
 
 namespace fmha {
 namespace {
@@ -21,19 +22,18 @@ std::vector<std::string> tensor_names(const std::string& load_path) {
   return names;
 }
 
-Method method_of_launch(const RunOptions& options, bool is_simulated) {
-  Method method = method_of(options, is_simulated);
+Method method_of_launch(const RunOptions& options, const Capabilities& device) {
+  Method method = method_of(options, device);
   std::erase_if(method, [](const auto& flag) { return flag.first != "load" && !flag.first.starts_with("schedule"); });
   return method;
 }
 
-Result blank_for(const std::string& manifest, const Plan& plan, const Report& report) {
-  Result blank{.id = std::filesystem::path(manifest).stem(),
-               .kernel = plan.launches.front().kernel.entry,
-               .device = report.environment.devices.front().id};
-  blank.request.kernel = blank.kernel;
-  blank.repro = command_line({"launch", manifest, "--device", blank.device}, report.method);
-  return blank;
+Case case_for(const std::string& manifest, const Plan& plan, const Session& session, const Method& method) {
+  const std::string& kernel = plan.launches.front().kernel.entry;
+  return {.id = std::filesystem::path(manifest).stem(),
+          .kernel = kernel,
+          .request = {.kernel = kernel},
+          .repro = command_line({"launch", manifest, "--device", session.device().id}, method)};
 }
 
 Exit launch(const Arguments& arguments) {
@@ -50,18 +50,18 @@ Exit launch(const Arguments& arguments) {
 
   Session session(where,
                   [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), launches, options); });
-  announce(session, where);
-  Report report{.environment = session.environment(),
-                .method = method_of_launch(options, session.device().simulated),
-                .coverage = {.total = 1, .planned = 1}};
-  if (session.device().simulated) add_simulator_flags(arguments, report.method);
+  session.announce();
+  const Capabilities device = session.device().capabilities();
+  Report report = session.new_report(method_of_launch(options, device));
+  report.coverage = {.total = 1, .planned = 1};
   for (const Launch& one : launches.plan.launches) {
-    if (one.kernel.path.ends_with(".cubin") && session.device().simulated)
+    if (one.kernel.path.ends_with(".cubin") && !device.runs_cubins)
       throw InputError("{}: the simulator runs PTX, not a cubin: give the .ptx or .cu file", one.kernel.path);
     if (one.kernel.path.ends_with(".cu")) report.environment.nvrtc_version = nvrtc_version();
   }
 
-  const bool finished = run_sweep(session, {{blank_for(manifest, launches.plan, report)}}, options, report, "");
+  const bool finished =
+      run_groups(session, {{case_for(manifest, launches.plan, session, report.method)}}, options, report);
   destinations.publish(report);
   return finished ? exit_for(report) : Exit::kInterrupted;
 }
@@ -74,8 +74,8 @@ Command launch_command() {
   return {.name = "launch",
           .summary = "Run any kernel from a manifest, on a GPU or on the simulator",
           .operands = "MANIFEST.json",
-          .fewest_operands = 1,
-          .most_operands = 1,
+          .min_operands = 1,
+          .max_operands = 1,
           .flags = files + key_flags({"schedules", "schedule-seed", "device", "timeout"}) + session_flags() +
                    Destinations::flags(),
           .examples =

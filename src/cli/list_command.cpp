@@ -3,17 +3,17 @@
 #include <algorithm>
 
 #include "candidates/builtin/family.hpp"
+#include "candidates/python/candidate.hpp"
 #include "check/patterns.hpp"
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "config/config_file.hpp"
 #include "config/model.hpp"
+#include "core/console.hpp"
 #include "core/text.hpp"
-#include "plugins/python_plugin.hpp"
 #include "probes/probe.hpp"
 #include "report/terminal.hpp"
-#include "run/machine.hpp"
-#include "run/supervisor.hpp"
+#include "sweep/machine.hpp"
+#include "worker/pool.hpp"
 
 namespace fmha {
 namespace {
@@ -36,13 +36,14 @@ void list_kernels() {
 }
 
 void list_devices() {
-  const Survey survey = Supervisor({.survey = [] { return survey_machine(true); }}).survey();
+  const Survey survey = WorkerPool({.survey = [] { return survey_machine(true); }}).survey();
   std::vector<DeviceSpec> devices = survey.environment.devices;
   std::ranges::copy(simulators(), std::back_inserter(devices));
   Grid grid{.columns = {{"device"}, {"name"}, {"arch"}, {"SMs", true}, {"memory", true}}};
   for (const DeviceSpec& device : devices)
-    grid.add_row({device.id, device.name, fmt::format("sm_{}", device.arch), std::to_string(device.sm_count),
-                  device.simulated ? "" : format_bytes(static_cast<double>(device.memory_bytes))});
+    grid.add_row(
+        {device.id, device.name, fmt::format("sm_{}", device.arch), std::to_string(device.sm_count),
+         device.capabilities().uses_host_memory ? "" : format_bytes(static_cast<double>(device.memory_bytes))});
   print(render(grid));
   if (survey.environment.devices.empty()) return print(fmt::format("\nNo GPU: {}\n", survey.why_no_gpu));
   print(fmt::format(
@@ -123,7 +124,7 @@ Command list_command() {
   return {.name = "list",
           .summary = "List the " + join(listing_names(), ", "),
           .operands = join(listing_names(), "|"),
-          .most_operands = 1,
+          .max_operands = 1,
           .examples = "  fmha-bench list kernels",
           .run = list};
 }

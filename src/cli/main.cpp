@@ -2,8 +2,8 @@
 #include <new>
 
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "cli/parser.hpp"
+#include "core/console.hpp"
 #include "core/error.hpp"
 
 namespace fmha {

@@ -5,13 +5,15 @@
 #include <filesystem>
 #include <limits>
 
+#include "candidates/declarations.hpp"
 #include "check/patterns.hpp"
-#include "cli/console.hpp"
 #include "cli/outputs.hpp"
 #include "config/expand.hpp"
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "run/declarations.hpp"
+#include "problem/axes.hpp"
+#include "sweep/sources.hpp"
 
 namespace fmha {
 namespace {
@@ -34,11 +36,11 @@ std::string heading_of(Key::Group group) {
 /// "3" and "3%" give 0.03. A share such as 0.03 would silently mean a hundredth of what was meant, so it needs its
 /// sign.
 double share_of(const Setting& setting) {
-  constexpr double kLeastPlainPercent = 0.1;
+  constexpr double kMinPlainPercent = 0.1;
   const std::string_view text = trim(setting.only());
   const bool has_sign = text.ends_with('%');
   const double percent = Setting{setting.origin, {std::string(text.substr(0, text.size() - has_sign))}}.number(0, 1000);
-  if (!has_sign && percent > 0 && percent <= kLeastPlainPercent)
+  if (!has_sign && percent > 0 && percent <= kMinPlainPercent)
     setting.fail(fmt::format("this is in percent: write {:g}% or {}%, whichever you mean", 100 * percent, text));
   return percent / 100;
 }
@@ -74,10 +76,10 @@ std::vector<std::string> files_read(const Settings& settings, const Arguments& a
 
 }  // namespace
 
-Flags key_flags(std::initializer_list<std::string_view> names) {
+Flags key_flags(const std::vector<std::string>& names) {
   Flags flags;
   for (const Key& key : keys())
-    if (names.size() == 0 || std::ranges::find(names, key.name) != names.end())
+    if (names.empty() || std::ranges::find(names, key.name) != names.end())
       flags.push_back({key.name, key.value_name, key.help, heading_of(key.group), key.aliases});
   return flags;
 }
@@ -102,9 +104,16 @@ Config config_of(const Arguments& arguments) {
   throw InputError("'{}' is not a command, a built-in config or a file; {}", word, suggest(word, names));
 }
 
+std::vector<std::string> metadata_flags() {
+  std::vector<std::string> names;
+  for (const Axis& axis : axes())
+    if (axis.in_file == Axis::InFile::kMetadata) names.push_back(axis.flag());
+  return names;
+}
+
 Settings settings_in(const SafetensorsFile& file) {
   Settings settings;
-  for (const char* name : {"mask", "scale", "window", "softcap", "shared-kv", "q-lens", "kv-lens"})
+  for (const std::string& name : metadata_flags())
     if (const auto found = file.metadata().find(name); found != file.metadata().end())
       settings.add(*find_key(name), {fmt::format("{}: the metadata's {}", file.path(), name), {found->second}});
   return settings;
@@ -136,47 +145,9 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
   return options;
 }
 
-Method method_of(const RunOptions& options, bool is_simulated) {
-  Method method{{"inputs", options.inputs.empty() ? "default" : join(options.inputs, ",")},
-                {"seed", std::to_string(options.seed)},
-                {"min-cosine", fmt::format("{}", options.min_cosine)}};
-  if (const std::string words = words_of(options.declares); !words.empty()) method["declare"] = words;
-  if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
-  if (is_simulated) {
-    method["schedules"] = std::to_string(options.schedules);
-    method["schedule-seed"] = std::to_string(options.schedule_seed);
-  } else if (options.timing) {
-    method["cache"] = name_of(options.timing->cache);
-    method["duty"] = name_of(options.timing->duty);
-  } else {
-    method["no-timing"] = "true";
-  }
-  return method;
-}
-
-void add_simulator_flags(const Arguments& arguments, Method& method) {
-  for (const char* flag : {"hazards", "step-limit"})
-    if (const Setting* setting = arguments.find(flag)) method[flag] = setting->only();
-}
-
-std::string command_line(std::vector<std::string> words, const Method& method) {
-  Method defaults = method_of({}, true);
-  defaults.merge(method_of({.timing = TimingOptions{}}, false));
-  for (const auto& [name, value] : method) {
-    if (defaults.contains(name) && defaults.at(name) == value) continue;
-    words.push_back("--" + name);
-    if (const Key* key = find_key(name); key == nullptr || !key->value_name.empty()) words.push_back(value);
-  }
-  std::ranges::transform(words, words.begin(), shell_quote);
-  return "fmha-bench " + join(words, " ");
-}
-
-std::string repro_command(const Result& result, const Method& method) {
-  std::vector<std::string> words = flags_for(result.problem.value());
-  words.insert(words.end(), {"--kernel", result.request.kernel == kAutoKernel ? result.kernel : result.request.kernel});
-  std::ranges::copy(flags_for(result.request.tuning), std::back_inserter(words));
-  words.insert(words.end(), {"--device", result.device});
-  return command_line(std::move(words), method);
+SourceFiles kernel_sources(const Arguments& arguments) {
+  const Setting* folder = arguments.find("kernel-dir");
+  return folder != nullptr ? edited_sources(folder->only()) : embedded_sources();
 }
 
 Flags session_flags() {
@@ -196,6 +167,8 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   if (arguments.is_on("profile")) options.timeout_s = kMaxSeconds;  // a profiler replays a launch many times
   if (const Setting* timeout = settings.find("timeout")) options.timeout_s = timeout->number(1e-3, kMaxSeconds);
   if (const Setting* jobs = settings.find("jobs")) options.jobs = jobs->integer(1, kMaxJobs);
+  for (const char* flag : {"hazards", "step-limit"})
+    if (const Setting* setting = arguments.find(flag)) options.simulator_flags[flag] = setting->only();
   const Setting* hazards = arguments.find("hazards");
   options.simulator.strict =
       hazards == nullptr ? runs_builtin_kernels : hazards->parse_choice(hazards->only(), {"strict", "lenient"}) == 0;
@@ -208,13 +181,6 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
     options.simulator.trace_path = trace->only();
   }
   return options;
-}
-
-void announce(const Session& session, const SessionOptions& options) {
-  if (!session.device().simulated && !options.simulator.trace_path.empty())
-    throw InputError("--trace needs the simulator: add --device {}", simulators().back().id);
-  if (session.device().simulated && options.device.kind == DeviceChoice::Kind::kAuto)
-    note(fmt::format("no GPU, so this runs on the simulator {}: {}", session.device().id, session.why_no_gpu()));
 }
 
 Flags gate_flags() {

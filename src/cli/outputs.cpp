@@ -6,7 +6,7 @@
 #include <exception>
 #include <filesystem>
 
-#include "cli/console.hpp"
+#include "core/console.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "device/compile/compiler.hpp"

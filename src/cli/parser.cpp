@@ -7,7 +7,7 @@
 #include <cctype>
 #include <span>
 
-#include "cli/console.hpp"
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "results/report.hpp"
@@ -70,15 +70,15 @@ bool looks_like_flag(std::string_view word) {
 }
 
 void require_operands(const Command& command, const std::vector<std::string>& operands) {
-  if (operands.size() < command.fewest_operands)
+  if (operands.size() < command.min_operands)
     throw InputError("usage: {} {} [flags]", program_of(command), command.operands);
   if (command.name.empty() && operands.size() > 1)
     if (const std::optional<std::string> nearest = nearest_name(operands.front(), command_names()))
       throw InputError("unexpected argument '{}'; did you mean the command '{}'? It comes before any flag",
                        operands.front(), *nearest);
-  if (operands.size() > command.most_operands)
+  if (operands.size() > command.max_operands)
     throw InputError("unexpected argument '{}'; usage: {} {} [flags]. A list has commas and no spaces, such as 64,128",
-                     operands[command.most_operands], program_of(command), command.operands);
+                     operands[command.max_operands], program_of(command), command.operands);
 }
 
 Arguments collect(const Command& command, const CLI::App& app) {

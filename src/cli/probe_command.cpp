@@ -1,14 +1,15 @@
 #include <algorithm>
 
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
-#include "cli/sweep.hpp"
+#include "core/console.hpp"
 #include "core/text.hpp"
 #include "probes/probe.hpp"
-#include "run/lineup.hpp"
 #include "run/probe.hpp"
+#include "sweep/cases.hpp"
+#include "sweep/running.hpp"
+#include "sweep/sources.hpp"
 
 namespace fmha {
 namespace {
@@ -52,12 +53,10 @@ Exit probe(const Arguments& arguments) {
   const SourceFiles sources = kernel_sources(arguments);
 
   Session session(where, [&](std::shared_ptr<Device> on) { return probe_runner(std::move(on), options, sources); });
-  announce(session, where);
-  Report report{.environment = session.environment(),
-                .coverage = {.total = std::ssize(chosen), .planned = std::ssize(chosen)}};
+  session.announce();
+  Report report = session.new_report();
   report.environment.nvrtc_version = nvrtc_version();
   if (const Setting* folder = arguments.find("kernel-dir")) report.method["kernel-dir"] = folder->only();
-  if (session.device().simulated) add_simulator_flags(arguments, report.method);
 
   std::vector<std::string> names;
   std::vector<KernelSource> kernels;
@@ -66,8 +65,7 @@ Exit probe(const Arguments& arguments) {
     for (const ProbeKernel& kernel : each->kernels) kernels.push_back(plan_probe(kernel).launches.front().kernel);
   }
   precompile(kernels, session.device().arch, sources);
-  const bool finished =
-      run_sweep(session, named_batches("probe", names, session.device().id, report.method), options, report, "");
+  const bool finished = run_named(session, "probe", names, report);
   destinations.publish(report);
   print(details(report), destinations.table_stream());
   return finished ? exit_for(report) : Exit::kInterrupted;
@@ -80,7 +78,7 @@ Command probe_command() {
   return {.name = "probe",
           .summary = "Run the stages of the Blackwell pipeline alone, and name the first that breaks",
           .operands = "[NAME...]",
-          .most_operands = probes().size(),
+          .max_operands = probes().size(),
           .flags = key_flags({"device", "timeout", "schedule-seed"}) + edited + session_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench probe                       # all that 'list probes' shows\n"

@@ -1,7 +1,7 @@
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
+#include "core/console.hpp"
 #include "results/merge.hpp"
 #include "results/store.hpp"
 
@@ -35,8 +35,8 @@ Command compare_command() {
   return {.name = "compare",
           .summary = "Compare a report with its baseline; exit 4 if a case is slower",
           .operands = "BASE.json NEW.json",
-          .fewest_operands = 2,
-          .most_operands = 2,
+          .min_operands = 2,
+          .max_operands = 2,
           .flags = gate_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench compare main.json branch.json --markdown summary.md\n"
@@ -48,8 +48,8 @@ Command report_command() {
   return {.name = "report",
           .summary = "Merge reports, and write them in other formats",
           .operands = "REPORT.json...",
-          .fewest_operands = 1,
-          .most_operands = SIZE_MAX,
+          .min_operands = 1,
+          .max_operands = SIZE_MAX,
           .flags = Destinations::flags(),
           .examples =
               "  fmha-bench report run.json --html run.html\n"

@@ -2,14 +2,14 @@
 #include <filesystem>
 
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "cli/fault_reach.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
-#include "cli/sweep.hpp"
 #include "conformance/suite.hpp"
+#include "core/console.hpp"
 #include "core/text.hpp"
 #include "run/selftest.hpp"
+#include "sweep/running.hpp"
 
 namespace fmha {
 namespace {
@@ -47,12 +47,11 @@ Exit selftest(const Arguments& arguments) {
   const std::string fault_reach = has_sweep ? '\n' + report_fault_reach(arguments) : "";
 
   Session session(where, [&](std::shared_ptr<Device> device) { return selftest_runner(std::move(device), folder); });
-  announce(session, where);
-  Report report{.environment = session.environment(),
-                .coverage = {.total = std::ssize(names), .planned = std::ssize(names)}};
+  session.announce();
+  Report report = session.new_report();
   report.environment.nvrtc_version = nvrtc_version();
 
-  const bool finished = run_sweep(session, named_batches("selftest", names, session.device().id, {}), {}, report, "");
+  const bool finished = run_named(session, "selftest", names, report);
   destinations.publish(report);
   print(fault_reach, destinations.table_stream());
   return finished ? exit_for(report) : Exit::kInterrupted;
@@ -65,7 +64,7 @@ Command selftest_command() {
   return {.name = "selftest",
           .summary = "Compare the simulator with a card, and list the faults that a sweep would let pass",
           .operands = "[SUITE... | CONFIG]",
-          .most_operands = conformance::suites().size(),
+          .max_operands = conformance::suites().size(),
           .flags = sweep_flags() + key_flags({"device", "timeout"}) + record + Destinations::flags(),
           .examples =
               "  fmha-bench selftest                      # this card against the simulator\n"

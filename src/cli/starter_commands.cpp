@@ -2,17 +2,19 @@
 #include <filesystem>
 
 #include "candidates/builtin/family.hpp"
+#include "candidates/manifest/export.hpp"
+#include "candidates/starters/starters.hpp"
 #include "cli/command.hpp"
-#include "cli/console.hpp"
 #include "cli/options.hpp"
 #include "config/expand.hpp"
+#include "config/flags.hpp"
 #include "config/kernel_file.hpp"
 #include "config/model.hpp"
+#include "core/console.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "plugins/export.hpp"
-#include "plugins/starters.hpp"
-#include "run/lineup.hpp"
+#include "sweep/cases.hpp"
+#include "sweep/commands.hpp"
 
 namespace fmha {
 namespace {
@@ -55,14 +57,15 @@ Exit run_new(const Arguments& arguments) {
   return Exit::kPassed;
 }
 
-Product one_case(Settings settings) {
+Product one_case(const Settings& settings, const Registry& registry) {
   Settings defaults;
   if (settings.find("kv-lens") == nullptr && settings.find("q-lens") == nullptr)
     defaults.add(*find_key("sk"), {"--sk", {std::string(kExportedKeys)}});
   const std::vector<Product> products = expand(apply_models(defaults.overridden_by(settings)));
   const Product& first = products.front();
-  for (const auto& [name, setting] : settings.tuning()) require_tuning_axis(name, setting, products, {});
-  if (products.size() * first.problems.size() * first.tunings.size() * kernels_named(first.kernels).size() > 1)
+  registry.require_tuning_axes({settings}, products);
+  if (products.size() * first.problems.size() * first.tunings.size() * registry.names_matching(first.kernels).size() >
+      1)
     throw InputError("export writes one kernel for one case: give each flag one value");
   return first;
 }
@@ -76,14 +79,13 @@ DeviceSpec device_for(const std::string& kernel, const Settings& settings, const
 
 Exit run_export(const Arguments& arguments) {
   const Settings settings = settings_of(arguments);
-  const Product product = one_case(settings);
-  const std::string kernel = kernels_named(product.kernels).front();
+  const Registry registry;
+  const Product product = one_case(settings, registry);
+  const std::string kernel = registry.names_matching(product.kernels).front();
   if (kernel == kPeerKernel) product.kernels.fail("only a built-in kernel has a source to export");
   const DeviceSpec device = device_for(kernel, settings, arguments);
-  const Result planned = line_up({product}, device, "", {}, builtin_tables()).front().front();
-  if (planned.status == Status::kUnsupported)
-    throw InputError("{} cannot run this: {}", planned.kernel, planned.reason);
-
+  const Case planned = plan_cases({product}, registry, {device}, builtin_tables()).front().front();
+  if (planned.refusal) throw InputError("{} cannot run this: {}", planned.kernel, planned.refusal->reason);
   const Problem& problem = product.problems.front();
   const OrUnsupported<Plan> plan =
       make_plan(*find_family(planned.kernel), problem, planned.request.for_planner(), device);
@@ -107,8 +109,8 @@ Command new_command() {
   return {.name = "new",
           .summary = "Write a small kernel of your own to start from",
           .operands = "DIR",
-          .fewest_operands = 1,
-          .most_operands = 1,
+          .min_operands = 1,
+          .max_operands = 1,
           .flags = {{"template", "NAME", fmt::format("{} [{}]", join(starter_names(), ", "), starters().front().name),
                      "Output"},
                     force_flag()},
@@ -121,8 +123,8 @@ Command export_command() {
   return {.name = "export",
           .summary = "Write a built-in kernel's source, PTX and manifest for one case",
           .operands = "DIR",
-          .fewest_operands = 1,
-          .most_operands = 1,
+          .min_operands = 1,
+          .max_operands = 1,
           .flags = case_flags() + Flags{force_flag()},
           .examples = "  fmha-bench export copy --kernel sm100-6warp --hd 128 --sk 512",
           .run = run_export};

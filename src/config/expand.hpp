@@ -21,8 +21,4 @@ struct Product {
 /// an impossible problem, or more than kMaxResults in all.
 std::vector<Product> expand(const std::vector<Settings>& sources, const std::optional<Problem>& loaded = std::nullopt);
 
-/// The flags that give this one problem, less those at their default.
-std::vector<std::string> flags_for(const Problem& problem);
-std::vector<std::string> flags_for(const Tuning& tuning);
-
 }  // namespace fmha

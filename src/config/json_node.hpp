@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/setting.hpp"
+#include "core/setting.hpp"
 
 namespace fmha {
 

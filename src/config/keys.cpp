@@ -1,42 +1,37 @@
 #include "config/keys.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "config/setting.hpp"
+#include "core/setting.hpp"
+#include "problem/axes.hpp"
 
 namespace fmha {
+namespace {
 
-const std::vector<Key>& keys() {
+Key key_for_axis(const Axis& axis) {
+  const bool shows_fallback = !axis.is_switch() && !axis.help.ends_with(']');
+  return {.name = axis.flag(),
+          .group = Key::Group::kProblem,
+          .value_name = axis.is_switch()  ? ""
+                        : axis.type.parse ? "LIST"
+                                          : "N,N,...",
+          .help = shows_fallback ? fmt::format("{} [{}]", axis.help, axis.fallback) : axis.help,
+          .aliases = axis.aliases};
+}
+
+/// The problem's shorthands come first, straight after its axes.
+std::vector<Key> other_keys() {
   using enum Key::Group;
   // clang-format off
-  static const std::vector<Key> kKeys{
+  return {
+      {"seqlen", kProblem, "LIST", "Queries and keys alike"},
+      {"kv-tiles", kProblem, "LIST", "Keys, in tiles of 128"},
+      {"causal", kProblem, "", "The same as --mask causal"},
       {"model", kProblem, "LIST", "Presets ('list models'), or the path of a Hugging Face config.json"},
       {"tp", kProblem, "LIST", "With --model: one GPU's share of the heads, among so many [1]"},
       {"phase", kProblem, "LIST", "With --model: prefill, decode [both]"},
-      {"hd", kProblem, "LIST", "Head dim of Q and K [64]", {"head-dim", "headdim"}},
-      {"hdv", kProblem, "LIST", "Head dim of V [hd]", {"head-dim-v", "headdim-v"}},
-      {"sk", kProblem, "LIST", "Keys [128,256,384,512]", {"s-k", "seqlen-k"}},
-      {"kv-tiles", kProblem, "LIST", "Keys, in tiles of 128"},
-      {"sq", kProblem, "LIST", "Queries; 'sk' follows --sk [1]", {"s-q", "seqlen-q"}},
-      {"seqlen", kProblem, "LIST", "Queries and keys alike"},
-      {"batch", kProblem, "LIST", "Sequences [1]", {"batch-size"}},
-      {"heads", kProblem, "LIST", "Query heads [1]", {"nheads", "num-heads"}},
-      {"kv-heads", kProblem, "LIST", "Key and value heads [heads]", {"nheads-kv", "num-kv-heads"}},
-      {"dtype", kProblem, "LIST", "bf16, fp16, fp8 (e4m3 in, bf16 out) [bf16]"},
-      {"kv-dtype", kProblem, "LIST", "fp8 for such a KV cache under 16-bit queries [dtype]", {"kv-cache-dtype"}},
-      {"mask", kProblem, "LIST", "none, causal (aligned bottom right), causal-top-left [none]"},
-      {"causal", kProblem, "", "The same as --mask causal"},
-      {"scale", kProblem, "LIST", "Softmax scale [1/sqrt(hd)]"},
-      {"window", kProblem, "LIST", "With a causal mask: the last so many keys, the query's own included [off]"},
-      {"softcap", kProblem, "LIST", "Logits become CAP tanh(logit / CAP) [off]"},
-      {"sinks", kProblem, "", "One more logit for each head joins the softmax's sum"},
-      {"v-layout", kProblem, "LIST", "row, transposed [row]"},
-      {"page-size", kProblem, "LIST", "Keys in a page of a paged KV cache [off]"},
-      {"shared-kv", kProblem, "", "V is the first hdv columns of K"},
-      {"topk", kProblem, "LIST", "Each query sees a list of so many keys, and its window if there is one [off]", {"top-k"}},
-      {"q-lens", kProblem, "N,N,...", "One ragged batch: the queries of each sequence [sq each]"},
-      {"kv-lens", kProblem, "N,N,...", "And their keys [--q-lens]"},
-
       {"kernel", kCandidate, "LIST", "Names, globs, auto, all, cudnn, or your own: FILE.json, FILE.so, FILE.py:NAME [auto]", {"kernels"}},
       {"tile-m", kCandidate, "LIST", "Query rows in a tile [tuned]"},
       {"tile-n", kCandidate, "LIST", "Keys in a tile [tuned]"},
@@ -63,6 +58,17 @@ const std::vector<Key>& keys() {
       {"timeout", kExecution, "SECONDS", "A launch that takes longer is a hang [GPU 30, with Python 300, simulator 3600]"},
   };
   // clang-format on
+}
+
+}  // namespace
+
+const std::vector<Key>& keys() {
+  static const std::vector<Key> kKeys = [] {
+    std::vector<Key> all;
+    for (const Axis* axis : axes_starting_with({"hd", "hdv", "sk", "sq"})) all.push_back(key_for_axis(*axis));
+    std::ranges::move(other_keys(), std::back_inserter(all));
+    return all;
+  }();
   return kKeys;
 }
 

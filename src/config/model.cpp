@@ -64,9 +64,9 @@ bool divide_among(int64_t gpus, int64_t heads, int64_t kv_heads) {
 }
 
 std::vector<int64_t> possible_gpu_counts(int64_t heads, int64_t kv_heads) {
-  constexpr int64_t kMostListed = 128;
+  constexpr int64_t kMaxListed = 128;
   std::vector<int64_t> counts;
-  for (int64_t gpus = 1; gpus <= kMostListed; ++gpus)
+  for (int64_t gpus = 1; gpus <= kMaxListed; ++gpus)
     if (divide_among(gpus, heads, kv_heads)) counts.push_back(gpus);
   return counts;
 }

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "config/keys.hpp"
-#include "config/setting.hpp"
+#include "core/setting.hpp"
 
 namespace fmha {
 

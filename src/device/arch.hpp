@@ -49,6 +49,4 @@ std::vector<ArchSpec> simulated_archs();
 /// Throws InputError for an architecture that has no simulator.
 CardSpec simulated_card(int number);
 
-constexpr int kFirstArchWithClusters = 90;
-
 }  // namespace fmha

@@ -1,1 +1,1 @@
-fmha_library(problem USES core)
+fmha_library(problem BATCHED USES core)

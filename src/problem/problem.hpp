@@ -50,7 +50,7 @@ struct Sequence {
   int64_t visible_pairs() const;
 };
 
-/// What to compute. It knows no kernel.
+/// What to compute. It knows no kernel. Each member has a row in axes.cpp.
 struct Problem {
   int64_t batch = 1;
   int64_t heads = 1;
@@ -72,8 +72,8 @@ struct Problem {
   int64_t page_size = 0;   ///< the keys in a page of K and V, or 0 if they are contiguous
   bool fp8_cache = false;  ///< K and V are fp8 under queries of a 16-bit `dtype`
   bool shared_kv = false;  ///< V is the first `hdv` columns of K
-  /// Each query has a list of this many keys, for all its heads, in which -1 names none. It sees those, whatever the
-  /// mask, and the keys of its window if there is one. A key that comes twice counts twice.
+  /// Each query has this many indices of keys, for all its heads, among which -1 names none. It sees those keys,
+  /// whatever the mask, and those of its window if there is one. A key that comes twice counts twice.
   int64_t topk = 0;
 
   bool operator==(const Problem&) const = default;
@@ -83,7 +83,7 @@ struct Problem {
   int64_t group() const { return heads / kv_heads; }
   bool is_ragged() const { return !kv_lens.empty(); }
   bool is_paged() const { return page_size > 0; }
-  bool has_lists() const { return topk > 0; }
+  bool has_topk() const { return topk > 0; }
   bool window_slides() const { return window && *window < sk; }
   DType kv_dtype() const { return fp8_cache ? DType::kFp8 : dtype; }
   /// A row of K and one of V, even where they share their memory.
@@ -111,15 +111,5 @@ void set_lengths(Problem& problem, std::vector<int64_t> q_lens, std::vector<int6
 
 /// A stable name, safe in a file name: "b1-h32-kv8-sq1-sk512-hd128-bf16", then whatever is not the default.
 std::string id_of(const Problem& problem);
-
-/// The least that any kernel must do.
-struct Work {
-  int64_t flops = 0;  ///< 2 (hd + hdv) for each visible (query, key) pair
-  int64_t bytes = 0;  ///< each needed input and each output, once
-
-  bool operator==(const Work&) const = default;
-};
-
-Work work_of(const Problem& problem);
 
 }  // namespace fmha

@@ -50,11 +50,17 @@ class Row {
   std::vector<std::string> cells_;
 };
 
+/// Scripts count columns, so only so many axes come after the id. Any others come last of all.
+constexpr size_t kLeadingAxes = 20;
+
+void add_axes(Row& row, std::span<const Axis* const> axes, const Result& result) {
+  for (const Axis* axis : axes) row.text(axis->name, cell_of(*axis, result));
+}
+
 Row row_of(const Result& result, const std::optional<double>& speedup, const std::set<std::string>& counters) {
   Row row;
   row.text("id", result.id);
-  for (const ProblemField& field : problem_fields())
-    row.text(field.name, result.problem ? field.text(*result.problem) : "");
+  add_axes(row, std::span(axis_columns()).first(kLeadingAxes), result);
   row.text("kernel", result.kernel);
   row.text("tuning", describe(result.tuning));
   row.text("device", result.device);
@@ -97,6 +103,7 @@ std::string write_csv(const Report& report, const std::optional<Gate>& gate) {
   const auto whole_row = [&](const Result& result, const std::optional<double>& speedup) {
     Row row = row_of(result, speedup, counters);
     if (gate) add_change(row, changes[result.id]);
+    add_axes(row, std::span(axis_columns()).subspan(kLeadingAxes), result);
     return row;
   };
   const Result blank;

@@ -13,7 +13,7 @@ namespace fmha {
 namespace {
 
 struct Shade {
-  double most_ratio;
+  double max_ratio;
   char symbol;
   std::string_view colour;
   std::string_view meaning;
@@ -30,7 +30,7 @@ constexpr auto kShades = std::to_array<Shade>({
 
 const Shade& shade_of(double ratio) {
   return *std::find_if(kShades.begin(), kShades.end() - 1,
-                       [&](const Shade& shade) { return ratio <= shade.most_ratio; });
+                       [&](const Shade& shade) { return ratio <= shade.max_ratio; });
 }
 
 bool any_cell(const ErrorMap& map, const auto& matches) {

@@ -26,15 +26,16 @@ bool has_only_blank_cells(const Column& column) { return std::ranges::all_of(col
 
 void add_problem_columns(Grid& grid, const std::vector<Result>& results) {
   std::vector<std::string> common;
-  for (const ProblemField& field : problem_fields()) {
-    const auto cell = [&](const Result& result) { return result.problem ? field.text(*result.problem) : ""; };
-    Column column = column_of(results, std::string(field.name), field.is_numeric, cell);
+  for (const Axis* axis : axis_columns()) {
+    Column column = column_of(results, axis->name, axis->is_numeric(),
+                              [&](const Result& result) { return cell_of(*axis, result); });
+    const bool can_be_implied = !axis->is_always_named || axis->follows_by_default();
     const bool is_implied = std::ranges::all_of(results, [&](const Result& result) {
-      return !result.problem || (field.is_implied != nullptr && field.is_implied(*result.problem));
+      return !result.problem || (can_be_implied && axis->is_default(*result.problem));
     });
     if (is_implied) continue;
     if (std::ranges::count(column.cells, column.cells.front()) == std::ssize(results))
-      common.push_back(fmt::format("{} {}", field.name, column.cells.front()));
+      common.push_back(fmt::format("{} {}", axis->name, column.cells.front()));
     else
       grid.columns.push_back(std::move(column));
   }

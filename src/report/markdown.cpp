@@ -37,7 +37,7 @@ std::string markdown_table(const Grid& grid) {
   return (grid.caption.empty() ? "" : escape(grid.caption) + "\n\n") + join(lines, "\n") + "\n\n";
 }
 
-std::string list_of(const std::vector<std::string>& items) {
+std::string indices_of(const std::vector<std::string>& items) {
   std::string out;
   for (size_t i = 0; i < std::min(items.size(), kMaxNotes); ++i) out += fmt::format("- {}\n", escape(items[i]));
   if (items.size() > kMaxNotes) out += fmt::format("- ... and {} more\n", items.size() - kMaxNotes);
@@ -64,13 +64,13 @@ std::string write_markdown(const Report& report, const std::optional<Gate>& gate
   std::string out = fmt::format("## fmha-bench: {}\n\n{}\n\n", headline_of(report, gate), escape(heading_of(report)));
   if (gate)
     out += fmt::format("### Against the baseline: {}\n\n{}{}", totals_of(*gate), markdown_table(grid_of(*gate)),
-                       list_of(gate->warnings));
+                       indices_of(gate->warnings));
   out += failures_of(report.results);
   out += "### Results\n\n" + markdown_table(grid_of(report.results));
 
   std::vector<std::string> means;
   for (const MeanSpeedup& speedup : summarize(report.results).speedups) means.push_back(describe(speedup));
-  return out + list_of(means) + list_of(remarks_on(report.results));
+  return out + indices_of(means) + indices_of(remarks_on(report.results));
 }
 
 }  // namespace fmha

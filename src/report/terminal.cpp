@@ -32,9 +32,10 @@ std::vector<std::string> lay_out(const Column& column, bool is_last, const Termi
   for (const std::string& cell : column.cells) texts.push_back(printable(cell));
   const size_t width = std::ranges::max(texts, {}, &std::string::size).size();
   for (size_t row = 0; row < texts.size(); ++row) {
-    const std::string padding(is_last && !column.is_numeric ? 0 : width - texts[row].size(), ' ');
     const Ink ink = row == 0 ? Ink::kBold : column.title == "status" ? ink_of_status(texts[row]) : Ink::kPlain;
-    texts[row] = column.is_numeric ? padding + paint(texts[row], ink, style) : paint(texts[row], ink, style) + padding;
+    texts[row] = paint(column.is_numeric ? fmt::format("{:>{}}", texts[row], width)
+                                         : fmt::format("{:<{}}", texts[row], is_last ? 0 : width),
+                       ink, style);
   }
   return texts;
 }

@@ -14,52 +14,6 @@
 namespace fmha {
 namespace {
 
-template <auto Field>
-std::string size_text(const Problem& problem) {
-  return std::to_string(problem.*Field);
-}
-
-/// For a size that is 0 when its feature is off.
-template <auto Field>
-std::string size_or_blank(const Problem& problem) {
-  return problem.*Field > 0 ? size_text<Field>(problem) : "";
-}
-
-template <auto Field>
-std::string name_text(const Problem& problem) {
-  return std::string(name_of(problem.*Field));
-}
-
-template <auto Field>
-bool is_default(const Problem& problem) {
-  return problem.*Field == Problem{}.*Field;
-}
-
-template <auto Field, auto Leader>
-bool follows(const Problem& problem) {
-  return problem.*Field == problem.*Leader;
-}
-
-template <auto Field>
-std::string optional_text(const Problem& problem) {
-  return problem.*Field ? fmt::format("{}", *(problem.*Field)) : "";
-}
-
-template <auto Field>
-std::string lengths_text(const Problem& problem) {
-  constexpr size_t kMostListed = 6;
-  const std::vector<int64_t>& lengths = problem.*Field;
-  if (lengths.size() <= kMostListed) return comma_list(lengths);
-  return fmt::format("{} to {}", std::ranges::min(lengths), std::ranges::max(lengths));
-}
-
-template <auto Field>
-std::string switch_text(const Problem& problem) {
-  return problem.*Field ? "yes" : "no";
-}
-
-std::string kv_dtype_text(const Problem& problem) { return std::string(name_of(problem.kv_dtype())); }
-
 void add_lines(std::vector<std::string>& lines, std::string_view text) {
   for (std::string& line : split(trim(text), '\n')) lines.push_back(std::move(line));
 }
@@ -93,30 +47,22 @@ void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) 
 
 }  // namespace
 
-const std::vector<ProblemField>& problem_fields() {
-  static const std::vector<ProblemField> kFields{
-      {"batch", true, size_text<&Problem::batch>},
-      {"heads", true, size_text<&Problem::heads>},
-      {"kv_heads", true, size_text<&Problem::kv_heads>, follows<&Problem::kv_heads, &Problem::heads>},
-      {"sq", true, size_text<&Problem::sq>},
-      {"sk", true, size_text<&Problem::sk>},
-      {"hd", true, size_text<&Problem::hd>},
-      {"hdv", true, size_text<&Problem::hdv>, follows<&Problem::hdv, &Problem::hd>},
-      {"dtype", false, name_text<&Problem::dtype>},
-      {"mask", false, name_text<&Problem::mask>, is_default<&Problem::mask>},
-      {"v_layout", false, name_text<&Problem::v_layout>, is_default<&Problem::v_layout>},
-      {"scale", true, optional_text<&Problem::scale>, is_default<&Problem::scale>},
-      {"window", true, optional_text<&Problem::window>, is_default<&Problem::window>},
-      {"softcap", true, optional_text<&Problem::softcap>, is_default<&Problem::softcap>},
-      {"sinks", false, switch_text<&Problem::sinks>, is_default<&Problem::sinks>},
-      {"page_size", true, size_or_blank<&Problem::page_size>, is_default<&Problem::page_size>},
-      {"kv_dtype", false, kv_dtype_text, is_default<&Problem::fp8_cache>},
-      {"shared_kv", false, switch_text<&Problem::shared_kv>, is_default<&Problem::shared_kv>},
-      {"topk", true, size_or_blank<&Problem::topk>, is_default<&Problem::topk>},
-      {"q_lens", false, lengths_text<&Problem::q_lens>, is_default<&Problem::q_lens>},
-      {"kv_lens", false, lengths_text<&Problem::kv_lens>, is_default<&Problem::kv_lens>},
-  };
-  return kFields;
+const std::vector<const Axis*>& axis_columns() {
+  static const std::vector<const Axis*> kColumns = axes_starting_with(
+      {"batch", "heads",  "kv_heads", "sq",    "sk",        "hd",       "hdv",       "dtype", "mask",   "v_layout",
+       "scale", "window", "softcap",  "sinks", "page_size", "kv_dtype", "shared_kv", "topk",  "q_lens", "kv_lens"});
+  return kColumns;
+}
+
+std::string cell_of(const Axis& axis, const Result& result) {
+  constexpr size_t kMaxListed = 6;
+  if (!result.problem) return "";
+  const AxisValue value = axis.type.get(*result.problem);
+  if (const bool* is_on = std::get_if<bool>(&value)) return *is_on ? "yes" : "no";
+  if (const auto* lengths = std::get_if<std::vector<int64_t>>(&value);
+      lengths != nullptr && lengths->size() > kMaxListed)
+    return fmt::format("{} to {}", std::ranges::min(*lengths), std::ranges::max(*lengths));
+  return text_of(value);
 }
 
 std::string significant(double value, int digits) {
@@ -159,7 +105,7 @@ std::string totals_of(const Gate& gate) {
 }
 
 std::string describe(const MeanSpeedup& speedup) {
-  return fmt::format("{}: {:.3f}x the speed of {} (geometric mean of {}, lowest {:.3f}x)", speedup.entrant,
+  return fmt::format("{}: {:.3f}x the speed of {} (geometric mean of {}, lowest {:.3f}x)", speedup.variant,
                      speedup.geometric_mean, kPeerKernel, speedup.problems, speedup.lowest);
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "problem/axes.hpp"
 #include "results/compare.hpp"
 #include "results/report.hpp"
 
@@ -12,14 +13,11 @@
 
 namespace fmha {
 
-struct ProblemField {
-  std::string_view name;
-  bool is_numeric;
-  std::string (*text)(const Problem&);
-  bool (*is_implied)(const Problem&) = nullptr;  ///< the value goes without saying
-};
+/// The problem's axes, in the order of a table's columns.
+const std::vector<const Axis*>& axis_columns();
 
-const std::vector<ProblemField>& problem_fields();
+/// Empty for a result that has no problem.
+std::string cell_of(const Axis& axis, const Result& result);
 
 /// To this many digits, or more for a large number, with no exponent in the usual range.
 std::string significant(double value, int digits = 3);

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "results/significance.hpp"
 
 namespace fmha {
 namespace {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "problem/axes.hpp"
+#include "results/case.hpp"
 #include "results/compare.hpp"
 #include "results/report.hpp"
 
@@ -12,28 +14,20 @@ namespace fmha {
 inline constexpr bool kRequired = true;
 
 void fields(Problem& problem, auto& field) {
-  field("batch", problem.batch);
-  field("heads", problem.heads);
-  field("kv_heads", problem.kv_heads);
-  field("sq", problem.sq, kRequired);
-  field("sk", problem.sk, kRequired);
-  field("hd", problem.hd, kRequired);
-  field("hdv", problem.hdv);
-  field("dtype", problem.dtype);
-  field("mask", problem.mask);
-  field("v_layout", problem.v_layout);
-  field("scale", problem.scale);
-  field("window", problem.window);
-  field("softcap", problem.softcap);
-  field("sinks", problem.sinks);
-  field("q_lens", problem.q_lens);
-  field("kv_lens", problem.kv_lens);
-  field("page_size", problem.page_size);
-  field("shared_kv", problem.shared_kv);
-  field("topk", problem.topk);
-  DType kv_dtype = problem.kv_dtype();
-  field("kv_dtype", kv_dtype);
-  if (kv_dtype != problem.kv_dtype()) problem.fp8_cache = kv_dtype == DType::kFp8;
+  for (const Axis& axis : axes()) {
+    AxisValue value = axis.type.get(problem);
+    const bool is_required = axis.name == "sq" || axis.name == "sk" || axis.name == "hd";
+    std::visit([&](auto& held) { field(axis.name.c_str(), held, is_required); }, value);
+    if (value != axis.type.get(problem)) axis.type.set(problem, value);
+  }
+}
+
+/// Only what a worker needs of it.
+void fields(Case& one, auto& field) {
+  field("id", one.id);
+  field("problem", one.problem);
+  field("kernel", one.kernel);
+  field("request", one.request);
 }
 
 void fields(Request& request, auto& field) {
@@ -198,7 +192,7 @@ void fields(Coverage& coverage, auto& field) {
 }
 
 void fields(MeanSpeedup& speedup, auto& field) {
-  field("entrant", speedup.entrant);
+  field("entrant", speedup.variant);
   field("geometric_mean", speedup.geometric_mean);
   field("lowest", speedup.lowest);
   field("problems", speedup.problems);

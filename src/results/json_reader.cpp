@@ -147,6 +147,8 @@ Report report_from_json(std::string_view text, std::string_view source) {
   return parse<Report>(plain_json(text, source), source, decode_report);
 }
 
+Case case_from_json(std::string_view line) { return parse<Case>(line, "a case"); }
+
 Result result_from_json(std::string_view line) { return parse<Result>(line, "a result"); }
 Survey survey_from_json(std::string_view line) { return parse<Survey>(line, "a survey"); }
 

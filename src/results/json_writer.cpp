@@ -5,6 +5,7 @@
 #include "core/enum_names.hpp"
 #include "results/fields.hpp"
 #include "results/json.hpp"
+#include "results/json_layout.hpp"
 #include "results/json_traits.hpp"
 
 namespace fmha {
@@ -51,23 +52,6 @@ Json encode(const T& value) {
   }
 }
 
-std::string compact(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
-/// Indents, but keeps a list of samples on one line.
-void print(std::string& out, const Json& json, size_t depth) {
-  if (!json.is_structured() || json.empty() || (json.is_array() && !json.front().is_structured())) {
-    out += compact(json);
-    return;
-  }
-  out += json.is_object() ? '{' : '[';
-  for (auto item = json.begin(); item != json.end(); ++item) {
-    out.append(item == json.begin() ? "\n" : ",\n").append(2 * (depth + 1), ' ');
-    if (json.is_object()) out.append(json_string(item.key())).append(": ");
-    print(out, *item, depth + 1);
-  }
-  out.append("\n").append(2 * depth, ' ') += json.is_object() ? '}' : ']';
-}
-
 Json encode_summary(const Report& report) {
   const Summary summary = summarize(report.results);
   Json json{{"results", report.results.size()}, {"complete", report.is_complete()}};
@@ -98,17 +82,15 @@ Json encode_report(const Report& report, const std::optional<Gate>& gate) {
 }  // namespace
 
 std::string report_to_json(const Report& report, const std::optional<Gate>& gate) {
-  std::string text;
-  print(text, encode_report(report, gate), 0);
-  return text += '\n';
+  return indented_json(encode_report(report, gate));
 }
 
-std::string to_json_line(const Result& result) { return compact(encode(result)); }
-std::string to_json_line(const Survey& survey) { return compact(encode(survey)); }
+std::string to_json_line(const Case& one) { return compact_json(encode(one)); }
+
+std::string to_json_line(const Result& result) { return compact_json(encode(result)); }
+std::string to_json_line(const Survey& survey) { return compact_json(encode(survey)); }
 std::string to_json_line(const Report& report, const std::optional<Gate>& gate) {
-  return compact(encode_report(report, gate));
+  return compact_json(encode_report(report, gate));
 }
-
-std::string json_string(std::string_view text) { return compact(std::string(text)); }
 
 }  // namespace fmha

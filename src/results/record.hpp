@@ -11,6 +11,7 @@
 #include "core/timing.hpp"
 #include "core/verdict.hpp"
 #include "device/plan.hpp"
+#include "problem/operation.hpp"
 #include "problem/problem.hpp"
 
 namespace fmha {
@@ -47,7 +48,7 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
-/// One candidate on one problem. The sweep fills in `request` and `repro`.
+/// How one case went.
 struct Result {
   std::string id;
   std::optional<Problem> problem;  ///< absent for a kernel that is not attention

@@ -12,10 +12,10 @@ namespace {
 
 bool has_time(const Result& result) { return result.timing && result.timing->median_us > 0; }
 
-MeanSpeedup mean_of(const std::string& entrant, const std::vector<double>& speedups) {
+MeanSpeedup mean_of(const std::string& variant, const std::vector<double>& speedups) {
   double log_sum = 0;
   for (const double speedup : speedups) log_sum += std::log(speedup);
-  return {.entrant = entrant,
+  return {.variant = variant,
           .geometric_mean = std::exp(log_sum / static_cast<double>(speedups.size())),
           .lowest = std::ranges::min(speedups),
           .problems = std::ssize(speedups)};
@@ -41,7 +41,7 @@ std::string describe(const Tuning& tuning) {
   return join(parts, " ");
 }
 
-std::string entrant_name(const Result& result) { return name_with(result.kernel, result.request.tuning); }
+std::string variant_name(const Result& result) { return name_with(result.kernel, result.request.tuning); }
 
 std::optional<double> tflops_of(const Result& result) {
   if (!result.work || !has_time(result)) return std::nullopt;
@@ -77,17 +77,17 @@ int64_t Summary::failures() const {
 
 Summary summarize(const std::vector<Result>& results) {
   Summary summary;
-  std::map<std::string, std::vector<double>> by_entrant;
+  std::map<std::string, std::vector<double>> by_variant;
   const std::vector<std::optional<double>> speedups = speedups_over(kPeerKernel, results);
   for (size_t i = 0; i < results.size(); ++i) {
     const Result& result = results[i];
     ++summary.counts[result.status];
     if (!speedups[i]) continue;
-    by_entrant[entrant_name(result)].push_back(*speedups[i]);
+    by_variant[variant_name(result)].push_back(*speedups[i]);
     if (result.request.kernel == kAutoKernel)
-      by_entrant[name_with(result.request.kernel, result.request.tuning)].push_back(*speedups[i]);
+      by_variant[name_with(result.request.kernel, result.request.tuning)].push_back(*speedups[i]);
   }
-  for (const auto& [entrant, values] : by_entrant) summary.speedups.push_back(mean_of(entrant, values));
+  for (const auto& [variant, values] : by_variant) summary.speedups.push_back(mean_of(variant, values));
   std::ranges::stable_sort(summary.speedups, std::greater(), &MeanSpeedup::geometric_mean);
   return summary;
 }

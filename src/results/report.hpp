@@ -73,7 +73,7 @@ std::string result_id(const Problem& problem, std::string_view kernel, const Tun
 std::string describe(const Tuning& tuning);
 
 /// The kernel and the tuning that was asked of it.
-std::string entrant_name(const Result& result);
+std::string variant_name(const Result& result);
 
 /// These are absent for a result with no time.
 std::optional<double> tflops_of(const Result& result);
@@ -83,7 +83,7 @@ std::optional<double> gbps_of(const Result& result);
 std::vector<std::optional<double>> speedups_over(std::string_view peer, const std::vector<Result>& results);
 
 struct MeanSpeedup {
-  std::string entrant;
+  std::string variant;
   double geometric_mean = 0;
   double lowest = 0;
   int64_t problems = 0;
@@ -91,7 +91,7 @@ struct MeanSpeedup {
 
 struct Summary {
   std::map<Status, int64_t> counts;
-  std::vector<MeanSpeedup> speedups;  ///< over the peer, best first: for each entrant, and for "auto" as a whole
+  std::vector<MeanSpeedup> speedups;  ///< over the peer, best first: for each variant, and for "auto" as a whole
 
   int64_t count(Status status) const { return counts.contains(status) ? counts.at(status) : 0; }
   int64_t failures() const;

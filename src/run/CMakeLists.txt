@@ -1,2 +1,2 @@
-fmha_library(run BATCHED USES check device config conformance gpu builtin cudnn probes results sim tuning)
+fmha_library(run BATCHED USES builtin check conformance gpu manifest probes sim worker)
 target_link_libraries(fmha_run PRIVATE fmha_cuda_headers)

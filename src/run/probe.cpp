@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "candidates/builtin/candidate.hpp"
 #include "candidates/builtin/family.hpp"
+#include "candidates/prepared.hpp"
 #include "core/tensor.hpp"
+#include "device/buffer_set.hpp"
 #include "probes/judge.hpp"
 #include "results/outcome.hpp"
-#include "run/job/candidate.hpp"
-#include "run/job/device_buffer.hpp"
-#include "run/lineup.hpp"
+#include "run/attention/group.hpp"
 
 namespace fmha {
 namespace {
@@ -18,40 +19,32 @@ constexpr const char* kWholeStage = "sm100-6warp";
 /// A probe's matrices on a device.
 class Matrices {
  public:
-  explicit Matrices(Device& device) : device_(device) {}
+  explicit Matrices(Device& device) : buffers_(device) {}
 
   void add_input(const std::string& name, const Values& values, DType dtype) {
     Tensor tensor(dtype, {values.rows(), values.columns()});
     for (int row = 0; row < values.rows(); ++row)
       for (int column = 0; column < values.columns(); ++column) tensor.row(row).set(column, values(row, column));
-    add(name, std::ssize(tensor.bytes())).upload(tensor.bytes());
+    buffers_.add(name, std::ssize(tensor.bytes())).upload(tensor.bytes());
   }
 
   /// Filled with NaN.
   void add_output(const std::string& name, const Values& shape) {
-    add(name, std::ssize(std::as_bytes(std::span(shape.elements())))).fill(std::byte{0xff});
+    buffers_.add(name, std::ssize(std::as_bytes(std::span(shape.elements())))).fill(kPoison);
   }
 
-  void read(const std::string& name, Values& values) const {
+  void read(const std::string& name, Values& values) {
     buffers_.at(name).download(std::as_writable_bytes(std::span(values.elements())));
   }
 
-  const Bindings& bindings() const { return bindings_; }
+  Bindings bindings() const { return buffers_.bindings(); }
 
  private:
-  DeviceBuffer& add(const std::string& name, int64_t bytes) {
-    DeviceBuffer& buffer = buffers_.try_emplace(name, device_, name, bytes).first->second;
-    bindings_[name] = buffer.address();
-    return buffer;
-  }
-
-  Device& device_;
-  std::map<std::string, DeviceBuffer> buffers_;
-  Bindings bindings_;
+  BufferSet buffers_;
 };
 
-void run_kernel(const ProbeKernel& kernel, ProbeData data, const Candidate& candidate, Device& device,
-                const JobEvents& events, Result& result) {
+void run_kernel(const ProbeKernel& kernel, ProbeData data, const PreparedKernel& prepared, Device& device,
+                const GroupEvents& events, Result& result) {
   const ProbeInputs inputs = make_inputs(kernel, data);
   ProbeOutputs outputs{.scores = inputs.probs, .output = inputs.q};
   Matrices matrices(device);
@@ -64,7 +57,7 @@ void run_kernel(const ProbeKernel& kernel, ProbeData data, const Candidate& cand
   matrices.add_output("columns", outputs.columns);
 
   events.running(0);
-  candidate.bind(matrices.bindings())();
+  prepared.bind(matrices.bindings())();
   record_outcome(device.finish(), result);
   events.running(std::nullopt);
   if (result.status == Status::kHang || result.status == Status::kFault) return;
@@ -80,14 +73,13 @@ void run_kernel(const ProbeKernel& kernel, ProbeData data, const Candidate& cand
 }
 
 /// Stops at the first kernel and data that fail.
-void run_kernels(const Probe& probe, const SourceFiles& sources, Device& device, const JobEvents& events,
+void run_kernels(const Probe& probe, const SourceFiles& sources, Device& device, const GroupEvents& events,
                  Result& result) {
-  result.status = Status::kPass;
   result.check.emplace();
   for (const ProbeKernel& kernel : probe.kernels) {
-    const Candidate candidate = candidate_for(plan_probe(kernel), device, sources);
+    const PreparedKernel prepared = prepare_plan(plan_probe(kernel), device, sources);
     for (const ProbeData data : probe.data) {
-      run_kernel(kernel, data, candidate, device, events, result);
+      run_kernel(kernel, data, prepared, device, events, result);
       if (result.status != Status::kPass) return;
     }
   }
@@ -95,18 +87,18 @@ void run_kernels(const Probe& probe, const SourceFiles& sources, Device& device,
 
 }  // namespace
 
-BatchRunner probe_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
-  const BatchRunner attention = attention_runner(device, options, sources);
-  return [device = std::move(device), attention, options, &sources](const Batch& batch, const JobEvents& events) {
-    Result result = batch.front();
+GroupRunner probe_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
+  const Candidates whole{
+      {kWholeStage, builtin_candidate(*find_family(kWholeStage), std::make_shared<SourceFiles>(sources))}};
+  const GroupRunner attention = attention_runner(device, whole, options);
+  return [device = std::move(device), attention, options, &sources](const CaseGroup& group, const GroupEvents& events) {
+    Result result = group.front().result(device->spec().id, Status::kPass);
     const Probe& probe = *std::ranges::find(probes(), result.id, &Probe::name);
     if (const auto plan = make_plan(*find_family(kWholeStage), whole_stage_problem(), {}, device->spec()); !plan) {
       result.status = Status::kUnsupported;
       result.reason = plan.why().reason + "; try --device sim:sm100";
     } else if (probe.kernels.empty()) {
-      result.problem = whole_stage_problem();
-      result.kernel = result.request.kernel = kWholeStage;
-      return attention({result}, events);
+      return attention({{.id = result.id, .problem = whole_stage_problem(), .kernel = kWholeStage}}, events);
     } else {
       device->set_schedule(options.schedule_seed);
       run_kernels(probe, sources, *device, events, result);

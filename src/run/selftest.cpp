@@ -17,7 +17,7 @@ using conformance::Observation;
 using conformance::Suite;
 
 /// Stops at the first launch that fails, and says so in `result`.
-std::vector<Observation> observe_suite(const Suite& suite, Device& device, Result& result, const JobEvents& events) {
+std::vector<Observation> observe_suite(const Suite& suite, Device& device, Result& result, const GroupEvents& events) {
   std::vector<Observation> observations;
   for (const conformance::Experiment& experiment : suite.experiments()) {
     events.running(0);
@@ -45,13 +45,12 @@ Result unsupported_because(Result result, std::string reason) {
   return result;
 }
 
-Result selftest(Result result, Device& device, const std::string& record_folder, const JobEvents& events) {
+Result selftest(Result result, Device& device, const std::string& record_folder, const GroupEvents& events) {
   const Suite& suite = *std::ranges::find(conformance::suites(), result.id, &Suite::name);
   const DeviceSpec& spec = device.spec();
   if (!suite.runs_on(spec.arch))
     return unsupported_because(result, fmt::format("sm_{} does not have these instructions", spec.arch));
 
-  result.status = Status::kPass;
   const std::vector<Observation> observations = observe_suite(suite, device, result, events);
   if (!record_folder.empty()) save(observations, spec, fmt::format("{}/{}", record_folder, suite.name));
   if (result.status != Status::kPass) return result;
@@ -75,9 +74,11 @@ Result selftest(Result result, Device& device, const std::string& record_folder,
 
 }  // namespace
 
-BatchRunner selftest_runner(std::shared_ptr<Device> device, const std::string& record_folder) {
-  return [device = std::move(device), record_folder](const Batch& batch, const JobEvents& events) {
-    return finish_alone(selftest(batch.front(), *device, record_folder, events), device->spec(), events);
+GroupRunner selftest_runner(std::shared_ptr<Device> device, const std::string& record_folder) {
+  return [device = std::move(device), record_folder](const CaseGroup& group, const GroupEvents& events) {
+    return finish_alone(
+        selftest(group.front().result(device->spec().id, Status::kPass), *device, record_folder, events),
+        device->spec(), events);
   };
 }
 

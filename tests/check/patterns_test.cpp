@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "check/lists.hpp"
+#include "check/indices.hpp"
 #include "check/unused_rows.hpp"
 #include "core/error.hpp"
 #include "support/plain_attention.hpp"
@@ -51,13 +51,13 @@ TEST(Patterns, TheOffsetHoldsAtAnyScale) {
 }
 
 TEST(Patterns, EachBlockOfTheCombShowsInItsOwnColumn) {
-  const Problem problem{.sk = 5 * kCombBlockKeys - 9};
+  const Problem problem{.sk = 5 * kCombTileKeys - 9};
   const std::vector<double> o = plain_attention(problem, inputs_of(Pattern::kComb, problem), {}).o;
   for (size_t d = 0; d < o.size(); ++d) EXPECT_NEAR(o[d], d < 5 ? 0.2 : 0, d < 5 ? 0.05 : 0);
 }
 
 TEST(Patterns, TheCombShowsEachBlockWhereVIsAPartOfK) {
-  const Problem problem{.sk = 5 * kCombBlockKeys, .hd = 72, .shared_kv = true};
+  const Problem problem{.sk = 5 * kCombTileKeys, .hd = 72, .shared_kv = true};
   const std::vector<double> o = plain_attention(problem, inputs_of(Pattern::kComb, problem), {}).o;
   for (size_t d = 0; d < o.size(); ++d) EXPECT_NEAR(o[d], d < 5 ? 0.2 : 0, d < 5 ? 0.05 : 0);
 }
@@ -68,7 +68,7 @@ TEST(Lists, NameDistinctKeysBeforeTheWindowAndHaveEveryKindOfGap) {
     Inputs inputs = inputs_of(pattern, problem);
     std::set<std::string> kinds;
     for (int64_t token = 0; token < problem.sq; ++token) {
-      const auto list = inputs.list_of({1, token});
+      const auto list = inputs.indices_of({1, token});
       std::set<int32_t> keys;
       for (const int32_t key : list)
         ASSERT_TRUE(key == kNoKey || (key >= 0 && key < problem.first_visible_key(token) && keys.insert(key).second));
@@ -86,7 +86,7 @@ TEST(Lists, TheWorkIsThatOfFullOnes) {
   for (const int64_t sq : {1, 4, 900}) {
     const Problem problem{.sq = sq, .sk = 1000, .mask = Mask::kCausal, .window = 20, .topk = 300};
     Inputs inputs(problem);
-    fill_full_lists(problem, Random(1), inputs);
+    fill_full_indices(problem, Random(1), inputs);
     const Attended counted = attended_in(problem, problem.sequence(0));
     EXPECT_EQ(counted.pairs, 20 * sq + std::ranges::count_if(inputs.indices, [](int32_t key) { return key >= 0; }));
     EXPECT_NEAR(counted.keys, std::ranges::count(keys_in_use(problem, inputs), true), sq == 4 ? 40 : 0);

@@ -4,6 +4,7 @@
 
 #include "config/config_file.hpp"
 #include "config/expand.hpp"
+#include "config/flags.hpp"
 #include "core/error.hpp"
 
 namespace fmha {

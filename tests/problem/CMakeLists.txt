@@ -1,1 +1,2 @@
-fmha_tests(problem USES problem)
+fmha_tests(problem BATCHED USES problem)
+fmha_python_tests(problem)

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "core/error.hpp"
+#include "core/statistics.hpp"
 #include "results/reports.hpp"
-#include "results/significance.hpp"
 
 namespace fmha {
 namespace {

@@ -1,4 +1,4 @@
-#include "run/job/rotation.hpp"
+#include "run/attention/rotation.hpp"
 
 #include <gtest/gtest.h>
 

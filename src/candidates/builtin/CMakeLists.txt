@@ -1,1 +1,1 @@
-fmha_library(builtin USES device problem)
+fmha_library(builtin USES candidate)

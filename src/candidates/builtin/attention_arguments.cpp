@@ -36,11 +36,11 @@ abi::Operands operands_of(const Problem& problem) {
           .ragged = problem.is_ragged(),
           .paged = problem.is_paged(),
           .shared_kv = problem.shared_kv,
-          .topk = problem.has_lists()};
+          .topk = problem.has_topk()};
 }
 
 int64_t readable_keys(const Problem& problem, const Sequence& sequence) {
-  return problem.has_lists() ? sequence.sk : sequence.seen_keys().end;
+  return problem.has_topk() ? sequence.sk : sequence.seen_keys().end;
 }
 
 abi::AttentionShape shape_of(const Problem& problem, int64_t first_key) {

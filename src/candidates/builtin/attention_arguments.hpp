@@ -49,7 +49,7 @@ void patch_tables(Argument& argument, const Problem& problem) {
   };
   patch(problem.is_paged(), offsetof(Params, pages.table), "page_table");
   if constexpr (requires { &Params::topk; })
-    patch(problem.has_lists(), offsetof(Params, topk.indices.address), "indices");
+    patch(problem.has_topk(), offsetof(Params, topk.indices.address), "indices");
   if constexpr (requires { &Params::sequences; }) patch(problem.is_ragged(), offsetof(Params, sequences), "sequences");
 }
 

@@ -15,7 +15,7 @@ using Params = abi::DecodeParams;
 
 /// From the first key that a query of the sequence sees to the last; under top-k, a query's slots.
 int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {
-  if (problem.has_lists()) return problem.topk + std::min(problem.window.value_or(0), sequence.sk);
+  if (problem.has_topk()) return problem.topk + std::min(problem.window.value_or(0), sequence.sk);
   const KeyRange seen = sequence.seen_keys();
   return std::max<int64_t>(seen.end - operands.aligned_key(static_cast<int>(seen.begin)), 1);
 }
@@ -40,7 +40,7 @@ int64_t splits_worth_merging(const DecodeWork& work, int tile_m) {
 /// A cluster merges a microsecond sooner than global memory does. But its CTAs must find room in one GPC, which
 /// leaves SMs idle or doubled up once the grid nears the size of the chip.
 int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
-  if (device.arch < kFirstArchWithClusters) return 1;
+  if (!device.architecture().has_clusters) return 1;
   if (splits <= 2) return splits;
   if (2 * units * splits > device.sm_count) return 1;
   return splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster);
@@ -111,8 +111,8 @@ DecodeWork::DecodeWork(const Problem& problem) : problem_(problem) {
 }
 
 int64_t DecodeWork::row_tiles(int tile_m, int64_t queries) const {
-  return problem_.has_lists() ? queries * ceil_div(problem_.group(), tile_m)
-                              : ceil_div(queries * problem_.group(), tile_m);
+  return problem_.has_topk() ? queries * ceil_div(problem_.group(), tile_m)
+                             : ceil_div(queries * problem_.group(), tile_m);
 }
 
 int64_t DecodeWork::units(int tile_m) const {

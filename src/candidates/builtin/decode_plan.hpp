@@ -24,7 +24,7 @@ std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m 
 int decode_suitability(const Problem& problem, const DeviceSpec& device);
 
 /// The query rows that can share a CTA: those of one KV head in the longest sequence, or under top-k of one query.
-inline int64_t packed_rows(const Problem& problem) { return (problem.has_lists() ? 1 : problem.sq) * problem.group(); }
+inline int64_t packed_rows(const Problem& problem) { return (problem.has_topk() ? 1 : problem.sq) * problem.group(); }
 
 /// The rows and keys that there are to share out. It refers to its problem.
 class DecodeWork {

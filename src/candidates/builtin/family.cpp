@@ -19,8 +19,8 @@ std::optional<Unsupported> check_tuning(const Family& family, const Tuning& requ
   for (const auto& [name, value] : requested) {
     const auto axis = std::ranges::find(family.axes, name, &TuningAxis::name);
     if (axis == family.axes.end()) return unsupported("{} has no tuning '{}'", family.name, name);
-    if (value < axis->least || value > axis->most || value % axis->multiple != 0)
-      return unsupported("{} takes {} from {} to {}{}, not {}", family.name, name, axis->least, axis->most,
+    if (value < axis->min || value > axis->max || value % axis->multiple != 0)
+      return unsupported("{} takes {} from {} to {}{}, not {}", family.name, name, axis->min, axis->max,
                          axis->multiple > 1 ? fmt::format(" in steps of {}", axis->multiple) : "", value);
   }
   return std::nullopt;

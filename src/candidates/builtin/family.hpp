@@ -15,8 +15,8 @@ namespace fmha {
 struct TuningAxis {
   std::string_view name;
   std::string_view meaning;
-  int64_t least = 0;
-  int64_t most = 0;
+  int64_t min = 0;
+  int64_t max = 0;
   int64_t multiple = 1;
 };
 

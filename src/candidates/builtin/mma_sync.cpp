@@ -112,7 +112,7 @@ OrUnsupported<Plan> plan_rows(const Problem& problem, const Tuning& requested, c
                        config.threads(), kMaxWarps * abi::kWarpThreads);
   if (config.tile_n % (config.key_warps * Config::kMmaSide) != 0 || config.warp_keys() > kMaxWarpKeys)
     return unsupported("tile_n must give each of the {} key_warps 16, 32, 48 or 64 keys", config.key_warps);
-  if (config.cluster > 1 && device.arch < kFirstArchWithClusters) return unsupported("{} has no clusters", device.id);
+  if (config.cluster > 1 && !device.architecture().has_clusters) return unsupported("{} has no clusters", device.id);
   return plan_decode(work, config.merge(),
                      {.path = "sm80/attention.cu",
                       .entry = "attention",
@@ -137,7 +137,12 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
                    tuned(requested, "tile_m", is_wide(problem) ? kDecodeRows : kPrefillRows));
 }
 
-Support everything() { return {.most_hd = 576, .most_hdv = 512}; }
+Support everything() {
+  return {.max_hd = 576,
+          .max_hdv = 512,
+          .takes = basic_features() + Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "transposed-v",
+                                               "ragged", "paged", "shared-kv", "topk"}};
+}
 
 std::vector<TuningAxis> axes(int max_tile_m) {
   return decode_axes({{"tile_n", "keys in a stage", 16, 256, Config::kMmaSide},

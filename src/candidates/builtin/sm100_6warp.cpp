@@ -37,7 +37,8 @@ Family sm100_6warp() {
           .summary = "the plainest tcgen05 kernel: six warps, one step at a time",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kFp8Cache, Feature::kRagged, Feature::kPaged, Feature::kLists}},
+          .support = {.takes = basic_features() +
+                               Features{"fp8", "window", "softcap", "sinks", "transposed-v", "shared-kv"}},
           .axes = pipeline_axes({}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};

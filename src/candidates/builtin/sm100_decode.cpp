@@ -61,7 +61,8 @@ Family sm100_decode() {
           .summary = "tcgen05 for few query rows: packed heads, keys split over the chip, one launch",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.lacks = {Feature::kLists}},
+          .support = {.takes = basic_features() + Features{"fp8", "fp8-cache", "window", "softcap", "sinks",
+                                                           "transposed-v", "ragged", "paged", "shared-kv"}},
           .axes = decode_axes(pipeline_axes({})),
           .plan = plan,
           .suitability = suitability};

@@ -60,7 +60,10 @@ Family sm100_latent() {
           .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k and fp8 caches, decode and prefill",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.most_hd = 576, .most_hdv = 512, .lacks = {Feature::kTransposedV}},
+          .support = {.max_hd = 576,
+                      .max_hdv = 512,
+                      .takes = basic_features() + Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "ragged",
+                                                           "paged", "shared-kv", "topk"}},
           .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMaxStages}}),
           .plan = plan,
           .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};

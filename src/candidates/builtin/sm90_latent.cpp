@@ -16,7 +16,7 @@ using Params = abi::LatentParams;
 /// Two CTAs share their keys if they have the same ones, and the second is seldom empty.
 int cluster_for(const Problem& problem) {
   const int64_t tiles = ceil_div(problem.sq * problem.group(), Config::kSide);
-  return !problem.has_lists() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
+  return !problem.has_topk() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
 }
 
 Argument argument_of(const Problem& problem) {
@@ -70,8 +70,9 @@ Family sm90_latent() {
           .archs = {90},
           .ran_on_hardware = true,
           .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
-                      .needs = {Feature::kSharedKv},
-                      .lacks = {Feature::kFp8, Feature::kTransposedV}},
+                      .takes = basic_features() + Features{"fp8-cache", "window", "softcap", "sinks", "ragged", "paged",
+                                                           "shared-kv", "topk"},
+                      .needs = {"shared-kv"}},
           .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
                                {"cluster", "CTAs that share keys by multicast", 1, 2},
                                {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),

@@ -54,7 +54,8 @@ Family sm90_prefill() {
           .summary = "TMA and wgmma; persistent and warp-specialised",
           .archs = {90},
           .ran_on_hardware = true,
-          .support = {.lacks = {Feature::kFp8Cache, Feature::kLists}},
+          .support = {.takes = basic_features() + Features{"fp8", "window", "softcap", "sinks", "transposed-v",
+                                                           "ragged", "paged", "shared-kv"}},
           .axes = prefill_axes(
               {{"tile_m", "query rows in a CTA, 64 to a warpgroup", 64, 256, Config::kSubtileRows},
                {"tile_n", "keys in a KV tile", 32, 256, abi::Operands::kStepDepth},

@@ -7,7 +7,7 @@
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
 #include "core/math.hpp"
-#include "problem/key_lists.hpp"
+#include "problem/topk.hpp"
 
 namespace fmha {
 namespace {

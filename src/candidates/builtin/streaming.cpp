@@ -14,7 +14,7 @@ KeySplit split_for_short_streams(const DecodeWork& work, int64_t units, KeySplit
   constexpr int64_t kMinColumns = 256;      // with fewer, or in fp8, an SM cannot keep up with a double share
   const Problem& problem = work.problem();
   const int64_t columns = problem.hd + problem.hdv;
-  if (device.arch < kFirstArchWithClusters || usual.cluster == usual.splits) return usual;
+  if (!device.architecture().has_clusters || usual.cluster == usual.splits) return usual;
   if (columns < kMinColumns || problem.has_scales() || problem.shared_kv) return usual;
   if (units * work.longest_span() * columns * abi::kElementBytes > kMaxBytes) return usual;
   const int splits = static_cast<int>(std::min<int64_t>(device.sm_count / 2 / units, kPortableCluster));
@@ -25,7 +25,7 @@ bool wants_two_ctas_per_sm(const DecodeWork& work, int64_t units, int splits, co
   constexpr int64_t kMaxKeyBytes = 256;
   constexpr int64_t kMinKeysPerCta = 2048;  // with fewer, the longer merge may cost more than it gains
   const Problem& problem = work.problem();
-  if (device.arch < kFirstArchWithClusters || !problem.is_paged() || problem.key_and_value_bytes() > kMaxKeyBytes)
+  if (!device.architecture().has_clusters || !problem.is_paged() || problem.key_and_value_bytes() > kMaxKeyBytes)
     return false;
   return units * splits <= device.sm_count && work.longest_span() >= kMinKeysPerCta * splits;
 }

@@ -18,7 +18,7 @@ WorkItem whole_tile(const Problem& problem, const WorkRules& rules, int batch, i
   const Sequence sequence = problem.sequence(batch);
   KeyRange keys{sequence.first_visible_key(first_row / problem.group()),
                 sequence.visible_keys((first_row + rows - 1) / problem.group())};
-  if (problem.has_lists() && !problem.window) keys = {};
+  if (problem.has_topk() && !problem.window) keys = {};
   const int64_t topk_tiles = ceil_div(problem.topk, rules.tile_keys);
   // Rows that see no key still get a KV tile, which the mask hides.
   const int64_t range_tiles = std::max<int64_t>(ceil_div(keys.size(), rules.tile_keys), topk_tiles == 0 ? 1 : 0);
@@ -37,7 +37,7 @@ WorkItem whole_tile(const Problem& problem, const WorkRules& rules, int batch, i
 /// Of one KV head, the last rows first: under a causal mask those take longest. Under top-k, no tile has two positions.
 Tiles tiles_of_sequence(const Problem& problem, const WorkRules& rules, int batch) {
   const int64_t rows = problem.sequence(batch).sq * problem.group();
-  const int64_t run = problem.has_lists() ? problem.group() : rows;
+  const int64_t run = problem.has_topk() ? problem.group() : rows;
   Tiles tiles;
   for (int64_t begin = 0; begin < rows; begin += run)
     for (int64_t row = 0; row < run; row += rules.tile_rows)

@@ -6,7 +6,7 @@ find_path(FMHA_CUDNN_FRONTEND_DIR cudnn_frontend/graph_interface.h HINTS ${FMHA_
 if(FMHA_WITH_CUDNN AND FMHA_CUDNN_INCLUDE_DIR AND FMHA_CUDNN_FRONTEND_DIR
    AND EXISTS ${FMHA_CUDA_INCLUDE_DIR}/cuda_runtime.h)
   message(STATUS "cuDNN peer: on")
-  add_library(fmha_cudnn STATIC cudnn.cpp)
+  add_library(fmha_cudnn STATIC candidate.cpp cudnn.cpp)
   target_include_directories(fmha_cudnn SYSTEM PRIVATE ${FMHA_CUDNN_INCLUDE_DIR} ${FMHA_CUDNN_FRONTEND_DIR})
   target_compile_definitions(fmha_cudnn PRIVATE NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING CUDNN_FRONTEND_SKIP_JSON_LIB
     FMHA_CUDA_ROOT="${FMHA_CUDA_ROOT}" FMHA_DEPS_DIR="${FMHA_DEPS_DIR}")
@@ -15,6 +15,6 @@ if(FMHA_WITH_CUDNN AND FMHA_CUDNN_INCLUDE_DIR AND FMHA_CUDNN_FRONTEND_DIR
   target_link_libraries(fmha_cudnn PRIVATE fmha_cuda_headers)
 else()
   message(STATUS "cuDNN peer: off")
-  add_library(fmha_cudnn STATIC cudnn_absent.cpp)
+  add_library(fmha_cudnn STATIC candidate.cpp cudnn_absent.cpp)
 endif()
-target_link_libraries(fmha_cudnn PUBLIC fmha_gpu fmha_problem)
+target_link_libraries(fmha_cudnn PUBLIC fmha_candidate fmha_gpu)

@@ -141,11 +141,6 @@ OrUnsupported<std::string> cudnn_version() {
 
 OrUnsupported<std::unique_ptr<CudnnAttention>> make_cudnn_attention(const Problem& problem, Gpu& gpu) {
   if (const auto version = cudnn_version(); !version) return version.why();
-  if (problem.v_layout != VLayout::kRow) return unsupported("cuDNN takes V only by rows: use --v-layout row");
-  if (problem.softcap || problem.sinks || problem.is_ragged() || problem.is_paged())
-    return unsupported("the cuDNN peer is not set up for a softcap, sinks, ragged batches or pages");
-  if (problem.has_scales() || problem.shared_kv || problem.has_lists())
-    return unsupported("the cuDNN peer is not set up for fp8, shared KV or top-k lists");
   auto attention = std::make_unique<FrontendAttention>(gpu);
   if (auto status = attention->build(problem); status.is_bad())
     return unsupported("cuDNN refuses it: {}", status.get_message());

@@ -11,8 +11,8 @@
 namespace fmha {
 namespace {
 
-constexpr int64_t kMostFittedRows = 32;
-constexpr int64_t kMostModelledRows = 8;
+constexpr int64_t kMaxFittedRows = 32;
+constexpr int64_t kMaxModelledRows = 8;
 constexpr int64_t kModelledElements = int64_t{1} << 22;  // of V, over all rows: each is read some hundred times
 
 enum class Certainty : uint8_t { kUnknown, kLoose, kNamed };
@@ -45,7 +45,7 @@ KernelTraits traits_from(const std::map<std::string, int64_t>& tuning) {
 
 Explanation explain(const Evidence& evidence, const Comparison& comparison, const RowId& worst,
                     const KernelTraits& kernel) {
-  const std::vector<RowEvidence> rows = evidence.wrong_rows(worst, kMostFittedRows);
+  const std::vector<RowEvidence> rows = evidence.wrong_rows(worst, kMaxFittedRows);
   if (const RowEvidence row = evidence.row(worst); row.is_wrong())
     if (auto found = explain_non_finite(evidence, rows.empty() || rows[0].id != worst ? std::vector{row} : rows))
       return *found;
@@ -58,9 +58,9 @@ Explanation explain(const Evidence& evidence, const Comparison& comparison, cons
   if (auto found = explain_loosely(rows); found && found->cause == "zeros") return *found;
   const Problem& problem = evidence.problem;
   const int64_t affordable =
-      kModelledElements / ((problem.has_lists() ? longest_row(problem) : problem.sk) * problem.hdv);
+      kModelledElements / ((problem.has_topk() ? longest_row(problem) : problem.sk) * problem.hdv);
   const Matches matches = match_known_faults(
-      evidence, evidence.wrong_rows_of_head(rows[0].id, std::clamp<int64_t>(affordable, 1, kMostModelledRows)), kernel);
+      evidence, evidence.wrong_rows_of_head(rows[0].id, std::clamp<int64_t>(affordable, 1, kMaxModelledRows)), kernel);
   if (matches.whole) return *matches.whole;
   if (auto found = explain_misplacement(evidence, rows)) return *found;
   if (auto found = explain_one_factor(rows)) return *found;

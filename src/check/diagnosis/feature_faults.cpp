@@ -15,7 +15,7 @@ bool window_hides_keys(const RowModel& row) {
 
 Guess attend_from(const RowModel& row, int64_t first) {
   return row.attend_stored(
-      keys_in(row.inputs().list_of(row.row()), {first, row.whole_sequence().visible_keys(row.row().token)}));
+      keys_in(row.inputs().indices_of(row.row()), {first, row.whole_sequence().visible_keys(row.row().token)}));
 }
 
 /// With these in place of the inputs' scales.

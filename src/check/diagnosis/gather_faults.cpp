@@ -11,7 +11,7 @@ namespace {
 
 using Keys = std::vector<int64_t>;
 
-std::span<const int32_t> own_list(const RowModel& row) { return row.inputs().list_of(row.row()); }
+std::span<const int32_t> own_indices(const RowModel& row) { return row.inputs().indices_of(row.row()); }
 KeyRange own_range(const RowModel& row) { return keys_of(row.row(), row.whole_problem()); }
 
 }  // namespace
@@ -20,7 +20,7 @@ void wrong_page(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
   const int64_t size = row.problem().page_size;
   if (size == 0) return;
   const auto misread = [&](const std::string& words, const auto& source) {
-    Keys keys = keys_in(own_list(row), own_range(row));
+    Keys keys = keys_in(own_indices(row), own_range(row));
     std::ranges::transform(keys, keys.begin(), source);
     sink(words, row.attend_stored(keys));
   };
@@ -35,10 +35,10 @@ void wrong_page(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
 }
 
 void gap_as_key(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
-  if (!row.problem().has_lists()) return;
+  if (!row.problem().has_topk()) return;
   const auto read_as = [&](std::string_view words, int64_t key) {
-    Keys keys = keys_in(own_list(row), own_range(row));
-    keys.insert(keys.end(), std::ranges::count(own_list(row), kNoKey), key);
+    Keys keys = keys_in(own_indices(row), own_range(row));
+    keys.insert(keys.end(), std::ranges::count(own_indices(row), kNoKey), key);
     sink(fmt::format("each -1 of the list counting as {}", words), row.attend_stored(keys));
   };
   read_as("a key of zeros: it is not loaded, and not masked either", kNoKey);
@@ -46,26 +46,26 @@ void gap_as_key(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
   read_as("the last key", row.whole_sequence().sk - 1);
 }
 
-void wrong_list(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+void wrong_indices(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   const Problem& problem = row.whole_problem();
-  if (!problem.has_lists()) return;
-  const auto use_list_of = [&](std::string_view words, const RowId& other) {
+  if (!problem.has_topk()) return;
+  const auto use_indices_of = [&](std::string_view words, const RowId& other) {
     sink(fmt::format("the wrong list: that of {}", words),
-         row.attend_stored(keys_in(row.inputs().list_of(other), own_range(row))));
+         row.attend_stored(keys_in(row.inputs().indices_of(other), own_range(row))));
   };
   const RowId& own = row.row();
-  if (problem.batch > 1) use_list_of("the same query of batch entry 0", {0, own.token});
-  if (problem.batch > 1 && problem.sq > 1) use_list_of("the first query of batch entry 0", {0, 0});
+  if (problem.batch > 1) use_indices_of("the same query of batch entry 0", {0, own.token});
+  if (problem.batch > 1 && problem.sq > 1) use_indices_of("the first query of batch entry 0", {0, 0});
   if (problem.sq == 1) return;
-  use_list_of("the sequence's first query", {own.batch, 0});
-  use_list_of("the query before", {own.batch, std::max<int64_t>(own.token - 1, 0)});
-  use_list_of("the next query", {own.batch, std::min(own.token + 1, problem.sq - 1)});
+  use_indices_of("the sequence's first query", {own.batch, 0});
+  use_indices_of("the query before", {own.batch, std::max<int64_t>(own.token - 1, 0)});
+  use_indices_of("the next query", {own.batch, std::min(own.token + 1, problem.sq - 1)});
 }
 
-void list_misapplied(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+void indices_misapplied(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   const Problem& problem = row.whole_problem();
-  if (!problem.has_lists()) return;
-  const std::span<const int32_t> list = own_list(row);
+  if (!problem.has_topk()) return;
+  const std::span<const int32_t> list = own_indices(row);
   const Sequence sequence = row.whole_sequence();
   sink("no list: each row sees all that its mask allows",
        row.attend_stored(keys_in({}, {0, sequence.visible_keys(row.row().token)})));

@@ -7,11 +7,11 @@
 namespace fmha::faults {
 
 inline bool is_paged(const Problem& problem) { return problem.is_paged(); }
-inline bool has_lists(const Problem& problem) { return problem.has_lists(); }
+inline bool has_topk(const Problem& problem) { return problem.has_topk(); }
 
 void wrong_page(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
 void gap_as_key(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
-void wrong_list(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
-void list_misapplied(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
+void wrong_indices(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
+void indices_misapplied(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink);
 
 }  // namespace fmha::faults

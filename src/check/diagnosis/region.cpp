@@ -14,7 +14,7 @@
 namespace fmha {
 namespace {
 
-constexpr size_t kMostRanges = 3;
+constexpr size_t kMaxRanges = 3;
 constexpr double kNearlyAll = 0.9;  // a few elements of a broken region are right by chance
 constexpr int64_t kLongestPeriod = 256;
 constexpr int64_t kMapRows = 16;
@@ -59,7 +59,7 @@ std::optional<std::vector<Range>> repeating_ranges(const std::vector<Mark>& mark
     implied += residues[i % period] == Mark::kWrong && marks[i] != Mark::kNotCompared ? 1 : 0;
   std::vector<Range> ranges = wrong_ranges(residues);
   const bool repeats = is_nearly_all(std::ranges::count(marks, Mark::kWrong), implied) &&
-                       std::ranges::count(residues, Mark::kRight) > 0 && ranges.size() < kMostRanges;
+                       std::ranges::count(residues, Mark::kRight) > 0 && ranges.size() < kMaxRanges;
   return repeats ? std::optional(std::move(ranges)) : std::nullopt;
 }
 
@@ -124,8 +124,8 @@ Shadows cast_shadows(const Evidence& evidence) {
   return all;
 }
 
-int64_t cell_size(int64_t extent, int64_t most_cells) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(extent, most_cells))));
+int64_t cell_size(int64_t extent, int64_t max_cells) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(extent, max_cells))));
 }
 
 }  // namespace
@@ -141,7 +141,7 @@ std::string describe_axis(const std::vector<Mark>& marks, std::string_view noun,
       if (const auto repeating = repeating_ranges(marks, period))
         return fmt::format("{} of every {}", list_ranges(*repeating, noun, plural), period);
   if (is_nearly_all(wrong, compared) && ranges.size() > 1) return fmt::format("nearly all {}", plural);
-  if (ranges.size() <= kMostRanges) return list_ranges(ranges, noun, plural);
+  if (ranges.size() <= kMaxRanges) return list_ranges(ranges, noun, plural);
   return fmt::format("{} of {} {}, from {} to {}", wrong, compared, plural, ranges.front().first, ranges.back().last);
 }
 

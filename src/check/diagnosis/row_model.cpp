@@ -22,8 +22,8 @@ Problem with_lengths_of(int64_t batch, Problem problem) {
 
 /// Every row of a head gets as many places, so that a fault has the same variants for each.
 std::vector<int32_t> places_of(const Problem& problem, const Inputs& inputs, const RowId& row) {
-  if (!problem.has_lists()) return {};
-  const std::span<const int32_t> list = inputs.list_of(row);
+  if (!problem.has_topk()) return {};
+  const std::span<const int32_t> list = inputs.indices_of(row);
   std::vector<int32_t> places(list.begin(), list.end());
   const KeyRange window = keys_of(row, problem);
   for (int64_t key = window.end - std::min(problem.window.value_or(0), problem.sk); key < window.end; ++key)
@@ -33,7 +33,7 @@ std::vector<int32_t> places_of(const Problem& problem, const Inputs& inputs, con
 
 Problem problem_of_row(const Problem& whole, const RowId& row, int64_t places) {
   Problem problem = with_lengths_of(row.batch, whole);
-  if (!problem.has_lists()) return problem;
+  if (!problem.has_topk()) return problem;
   problem.sq = 1;
   problem.sk = places;
   problem.mask = Mask::kNone;

@@ -20,9 +20,9 @@ const PEAKS = {
 
 const colours = new Map([[PEER, GREY]]);
 
-function colourOf(entrant) {
-  if (!colours.has(entrant)) colours.set(entrant, COLOURS[(colours.size - 1) % COLOURS.length]);
-  return colours.get(entrant);
+function colourOf(variant) {
+  if (!colours.has(variant)) colours.set(variant, COLOURS[(colours.size - 1) % COLOURS.length]);
+  return colours.get(variant);
 }
 
 function groupBy(items, keyOf) {
@@ -40,7 +40,7 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const evenly = (items, most) => items.filter((_, i) => i % Math.ceil(items.length / most) === 0);
 const intensityOf = (result) => result.work.flops / result.work.bytes;
-const entrantOf = (result) => [result.kernel, ...Object.entries(result.request.tuning).map((axis) => axis.join("="))].join(" ");
+const variantOf = (result) => [result.kernel, ...Object.entries(result.request.tuning).map((axis) => axis.join("="))].join(" ");
 const lengthText = (length) => (length % 1024 === 0 ? `${length / 1024}k` : `${length}`);
 const axis = (text, options = {}) => ({ title: { display: true, text }, ...options });
 const guide = (label, data) => ({ label, data, showLine: true, pointRadius: 0, borderColor: GREY, backgroundColor: GREY, borderWidth: 1, borderDash: [5, 4] });
@@ -56,8 +56,8 @@ function logAxis(text) {
 
 /** One series for each kernel and tuning, or for each kernel where that would be too many to tell apart. */
 function seriesOf(results, pointOf) {
-  const byEntrant = groupBy(results, entrantOf);
-  const groups = byEntrant.size <= MAX_ENTRANTS ? byEntrant : groupBy(results, (result) => result.kernel);
+  const byVariant = groupBy(results, variantOf);
+  const groups = byVariant.size <= MAX_ENTRANTS ? byVariant : groupBy(results, (result) => result.kernel);
   return [...groups].map(([label, own]) => ({
     label,
     data: own.map((result) => ({ ...pointOf(result), id: result.id })).sort((a, b) => a.x - b.x),
@@ -73,12 +73,15 @@ function scatter(caption, datasets, scales, { legend = true, height } = {}) {
   return { caption, height, config: { type: "scatter", data: { datasets }, options: { scales, plugins } } };
 }
 
+/** A scale has a point of its own, so the id is cut where the kernel begins. */
+const problemIdOf = (result) => result.id.split(`.${result.kernel}`)[0];
+
 /** Row labels less the parts that all share, so that they stay short. */
 function shortLabels(results) {
   const partsOf = (result) => {
     const { heads, kv_heads: kvHeads, sq, sk } = result.problem;
-    const name = result.id.split(".")[0].replace(/-sq\d+-sk\d+/, `-${sq === sk ? "" : `${lengthText(sq)}\u00d7`}${lengthText(sk)}`);
-    return [...name.split("-").filter((part) => heads !== kvHeads || part !== `kv${heads}`), ...entrantOf(result).split(" ")];
+    const name = problemIdOf(result).replace(/-sq\d+-sk\d+/, `-${sq === sk ? "" : `${lengthText(sq)}\u00d7`}${lengthText(sk)}`);
+    return [...name.split("-").filter((part) => heads !== kvHeads || part !== `kv${heads}`), ...variantOf(result).split(" ")];
   };
   const parts = results.map(partsOf);
   const isShared = (part) => parts.length > 1 && parts.every((others) => others.includes(part));
@@ -89,21 +92,12 @@ function shortLabels(results) {
 const rowsHeight = (rows) => Math.max(230, 70 + 17 * rows);
 
 /** All of a problem but its length and its batch. */
-function shapeOf({ problem: p }) {
+function shapeOf(result) {
+  const p = result.problem;
   const words = [`hd ${p.hd}${p.hdv === p.hd ? "" : `/${p.hdv}`}`, `heads ${p.heads}${p.kv_heads === p.heads ? "" : `/${p.kv_heads}`}`];
-  words.push(p.sq === p.sk ? "sq = sk" : `sq ${p.sq}`, p.dtype);
-  if (p.mask !== "none") words.push(p.mask);
-  if (p.v_layout !== "row") words.push(`V ${p.v_layout}`);
-  if (p.scale !== null) words.push(`scale ${p.scale}`);
-  if (p.window) words.push(`window ${p.window}`);
-  if (p.softcap) words.push(`softcap ${p.softcap}`);
-  if (p.sinks) words.push("sinks");
-  if (p.page_size) words.push(`pages of ${p.page_size}`);
-  if (p.kv_dtype !== p.dtype) words.push(`${p.kv_dtype} cache`);
-  if (p.shared_kv) words.push("shared KV");
-  if (p.topk) words.push(`top-k ${p.topk}`);
-  if (p.kv_lens?.length) words.push("ragged");
-  return words.join(", ");
+  // After the sizes, an id has the dtype and then each axis that is not at its default.
+  const rest = problemIdOf(result).replace(/^.*?-hd\d+(-hdv\d+)?-/, "").replace(/ragged[0-9a-f]{8}/, "ragged");
+  return [...words, p.sq === p.sk ? "sq = sk" : `sq ${p.sq}`, rest].join(", ");
 }
 
 function lengthFigure([caption, results]) {

@@ -4,17 +4,22 @@
 #include <random>
 
 #include "candidates/builtin/family.hpp"
-#include "run/job.hpp"
 #include "sim/simulator.hpp"
+#include "support/run_family.hpp"
 
 namespace fmha {
 namespace {
+
+struct TunedKernel {
+  std::string kernel;
+  Tuning tuning;
+};
 
 /// A few small problems that each combine many features, so that few kernels have to be compiled.
 struct Combination {
   std::string name;
   Problem problem;
-  std::vector<Entrant> entrants;
+  std::vector<TunedKernel> kernels;
 
   friend void PrintTo(const Combination& test, std::ostream* out) { *out << test.name; }
 };
@@ -81,28 +86,27 @@ const std::vector<Combination> kCombinations{
     {"SharedKv", {.sq = 3, .sk = 150, .hd = 128, .shared_kv = true}, {{"sm100-6warp", {{"p_in_shared", 1}}}}},
 };
 
-class Features : public testing::TestWithParam<Combination> {};
+class Combinations : public testing::TestWithParam<Combination> {};
 
-TEST_P(Features, RunCleanOnTheSimulator) {
-  for (const Entrant& entrant : GetParam().entrants) {
-    SCOPED_TRACE(entrant.kernel);
-    Result result;
-    run_job({GetParam().problem, {entrant}}, {.inputs = {"gauss", "rising"}, .schedules = 2},
-            *make_simulator({.arch = find_family(entrant.kernel)->archs.front()}),
-            {.running = [](auto) {}, .finished = [&](size_t, Result finished) { result = std::move(finished); }});
+TEST_P(Combinations, RunCleanOnTheSimulator) {
+  for (const TunedKernel& tuned : GetParam().kernels) {
+    SCOPED_TRACE(tuned.kernel);
+    const Result result =
+        run_family(tuned.kernel, tuned.tuning, GetParam().problem, {.inputs = {"gauss", "rising"}, .schedules = 2},
+                   *make_simulator({.arch = find_family(tuned.kernel)->archs.front()}));
     ASSERT_EQ(result.status, Status::kPass) << result.reason;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Features, testing::ValuesIn(kCombinations), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Combinations, testing::ValuesIn(kCombinations), testing::PrintToStringParamName());
 
 TEST(Support, EveryFeatureThatAKernelClaimsIsInACombination) {
   for (const Family& family : families()) {
-    std::vector<Feature> covered = family.support.lacks;
+    Features untried = family.support.takes - basic_features();
     for (const Combination& combination : kCombinations)
-      if (std::ranges::count(combination.entrants, family.name, &Entrant::kernel) > 0)
-        std::ranges::copy(features_of(combination.problem), std::back_inserter(covered));
-    EXPECT_THAT(covered, testing::IsSupersetOf(all_features())) << family.name;
+      if (std::ranges::count(combination.kernels, family.name, &TunedKernel::kernel) > 0)
+        untried = untried - Features::of(combination.problem);
+    EXPECT_THAT(untried.words(), testing::IsEmpty()) << family.name;
   }
 }
 

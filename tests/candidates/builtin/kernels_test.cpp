@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "gpu/gpu.hpp"
-#include "run/job.hpp"
 #include "sim/simulator.hpp"
+#include "support/run_family.hpp"
 
 namespace fmha {
 namespace {
@@ -28,9 +28,7 @@ void expect_passes(const KernelCase& test, const RunOptions& options, Device& de
       problem.sq = sq;
       problem.sk = sk;
       problem.mask = mask;
-      Result result;
-      run_job({problem, {{test.kernel, test.tuning}}}, options, device,
-              {.running = [](auto) {}, .finished = [&](size_t, Result finished) { result = std::move(finished); }});
+      const Result result = run_family(test.kernel, test.tuning, problem, options, device);
       ASSERT_EQ(result.status, Status::kPass) << id_of(problem) << ": " << result.reason;
     }
 }

@@ -64,8 +64,8 @@ void expect_whole(const Problem& problem, const std::vector<WorkItem>& splits) {
   EXPECT_GE(first.range_tiles * kRules.tile_keys, first.key_end - first.first_key);
 
   const int64_t low = first.first_row / problem.group(), high = (first.first_row + first.rows - 1) / problem.group();
-  EXPECT_TRUE(low == high || !problem.has_lists());
-  if (problem.has_lists() && !problem.window) return;
+  EXPECT_TRUE(low == high || !problem.has_topk());
+  if (problem.has_topk() && !problem.window) return;
   EXPECT_EQ(first.first_key, problem.sequence(first.batch).first_visible_key(low));
   EXPECT_EQ(first.key_end, problem.sequence(first.batch).visible_keys(high));
 }

@@ -1,0 +1,1 @@
+fmha_library(candidate BATCHED USES device problem)

@@ -1,0 +1,1 @@
+fmha_library(plugin BATCHED USES candidate config exec expression worker)

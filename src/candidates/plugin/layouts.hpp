@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device/plan.hpp"
+#include "problem/operation.hpp"
+
+namespace fmha {
+
+/// The order in memory of a tensor's dimensions, outermost first, such as "bhsd", by the tensor's name.
+using Layouts = std::map<std::string, std::string, std::less<>>;
+
+/// The problem's tensors, with the strides that these layouts ask for. A transposed V stays so.
+std::vector<TensorSpec> tensors_in_layouts(const Problem& problem, const Layouts& layouts);
+
+/// The buffers "q_lens" and "kv_lens", which an even batch has too.
+std::vector<Workspace> length_tables(const Problem& problem);
+
+/// Copies each element of `from` to its place in `to`, whose shape is no smaller.
+void copy_elements(const TensorSpec& from, std::span<const std::byte> from_bytes, const TensorSpec& to,
+                   std::span<std::byte> to_bytes);
+
+}  // namespace fmha

@@ -1,0 +1,182 @@
+#include "candidates/python/candidate.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <bit>
+#include <limits>
+#include <utility>
+
+#include "candidates/declarations.hpp"
+#include "candidates/plugin/code_plugin.hpp"
+#include "candidates/plugin/loading.hpp"
+#include "candidates/plugin/staging.hpp"
+#include "candidates/python/interpreter.hpp"
+#include "core/text.hpp"
+#include "device/host_memory.hpp"
+#include "gpu/gpu.hpp"
+#include "problem/axes.hpp"
+
+// The two sides exchange JSON: package/fmha_bench/_host.py reads and writes the same keys.
+
+namespace fmha {
+namespace {
+
+constexpr int64_t kMaxInteger = std::numeric_limits<int64_t>::max();
+
+using Json = nlohmann::json;
+
+Json json_of(const Problem& problem) {
+  Json json{{"scale", problem.softmax_scale()}, {"fp8_cache", problem.fp8_cache}};
+  const auto convert = []<class T>(const T& held) -> Json {
+    if constexpr (std::is_enum_v<T>)
+      return name_of(held);
+    else if constexpr (requires { held.has_value(); })
+      return held ? Json(*held) : Json();
+    else
+      return held;
+  };
+  for (const Axis& axis : axes()) json.emplace(axis.name, std::visit(convert, axis.type.get(problem)));
+  return json;
+}
+
+std::string json_of(const Problem& problem, const Tuning& tuning, const Device& device) {
+  const auto* gpu = dynamic_cast<const Gpu*>(&device);
+  return Json{{"problem", json_of(problem)},
+              {"tuning", tuning},
+              {"device", device.spec().id},
+              {"stream", gpu != nullptr ? std::bit_cast<uint64_t>(gpu->stream()) : 0}}
+      .dump();
+}
+
+std::string json_of(const std::vector<TensorSpec>& tensors, const Layouts& layouts, const Bindings& buffers) {
+  Json json;
+  for (const TensorSpec& tensor : tensors) {
+    std::vector<size_t> order;  // of the dimensions, as the function sees them
+    if (const auto letters = layouts.find(tensor.name); letters != layouts.end())
+      for (const char letter : letters->second) order.push_back(tensor.letters.find(letter));
+    json[tensor.name] = {{"address", buffers.at(tensor.name)},
+                         {"dtype", tensor.format.name},
+                         {"shape", tensor.shape},
+                         {"strides", tensor.strides},
+                         {"order", order}};
+  }
+  return json.dump();
+}
+
+/// The function on one set of buffers.
+class BoundFunction {
+ public:
+  BoundFunction(const PythonObject& prepared, const Stage& stage, const Layouts& layouts, const Bindings& buffers)
+      : tensors_(stage.tensors),
+        staging_(stage, buffers),
+        bound_(prepared.call("bind", json_of(tensors_, layouts, staging_.bindings()))) {}
+
+  void run() const { bound_.call("run"); }
+  void poison() { staging_.poison(outputs()); }
+
+  Collected collect() {
+    const Staging::Returned given = outputs();
+    Collected collected = staging_.collect(given);
+    collected.has_lse &= given.contains("lse");
+    return collected;
+  }
+
+ private:
+  /// Where the last call left them.
+  Staging::Returned outputs() const {
+    const JsonNode reply = parse_json(bound_.call("outputs").text(), "the function's outputs");
+    Staging::Returned given;
+    for (const TensorSpec& tensor : tensors_) {
+      const JsonNode* view = reply.find(tensor.name);
+      if (view == nullptr) continue;
+      Placed& output =
+          given[tensor.name] = {tensor, static_cast<DeviceAddress>(view->at("address").integer(0, kMaxInteger))};
+      for (size_t i = 0; i < tensor.strides.size(); ++i)
+        output.spec.strides[i] = view->at("strides").items().at(i).integer(0, kMaxInteger);
+    }
+    return given;
+  }
+
+  std::vector<TensorSpec> tensors_;
+  Staging staging_;
+  PythonObject bound_;
+};
+
+class PythonCandidate final : public CodePlugin {
+ public:
+  PythonCandidate(std::string request, std::string target, double load_timeout_s)
+      : CodePlugin(std::move(request), load_timeout_s), target_(std::move(target)) {
+    PythonInstallation::find();
+  }
+
+  bool starts_slowly() const override { return true; }
+
+ private:
+  std::optional<Unsupported> attach(Device& /*device*/) const override {
+    if (!is_stand_in_loaded()) return std::nullopt;
+    return unsupported("on the simulator it cannot run beside a library: run it alone");
+  }
+
+  OrUnsupported<Alternatives> prepare_supported(const Problem& problem, const Tuning& requested,
+                                                const Declarations& added, Device& device) const override {
+    const OrUnsupported<Fit> fitted = fit(traits(), problem, requested, device.spec());
+    if (!fitted) return fitted.why();
+    Device& place = device.spec().capabilities().uses_host_memory ? host_memory() : device;
+    const PythonObject prepared = function().call("prepare", json_of(problem, fitted->tuning, place));
+    const Declarations declares = combined(traits().declares, added);
+    const Stage stage{problem, fitted->tensors, traits().lse, &device, &place, gaps_for(declares)};
+
+    auto bind = [prepared, stage, layouts = traits().layouts](const Bindings& buffers) {
+      const auto bound = std::make_shared<BoundFunction>(prepared, stage, layouts, buffers);
+      Call call = [bound] { bound->run(); };
+      call.poison = [bound] { bound->poison(); };
+      call.collect = [bound] { return bound->collect(); };
+      return call;
+    };
+    return Alternatives{{.declares = declares,
+                         .tuning = fitted->tuning,
+                         .notes = {prepared.call("describe").text()},
+                         .workspaces = length_tables(problem),
+                         .bind = std::move(bind)}};
+  }
+
+  PythonObject function() const { return PythonObject::host().call("load", target_); }
+
+  const Traits& traits() const override {
+    if (!traits_) traits_ = Traits::read(parse_json(function().call("traits").text(), request()));
+    return *traits_;
+  }
+
+  std::string target_;  ///< "/path/file.py:function" or "module:function"
+  mutable std::optional<Traits> traits_;
+};
+
+}  // namespace
+
+std::span<const Adapter> adapters() {
+  static constexpr std::array<Adapter, 9> kAdapters{{
+      {"sdpa-cudnn", "sdpa:cudnn", "PyTorch's SDPA, with its cuDNN back end"},
+      {"sdpa-flash", "sdpa:flash", "PyTorch's SDPA, with its copy of FlashAttention-2"},
+      {"sdpa-efficient", "sdpa:efficient", "PyTorch's SDPA, with its memory-efficient back end"},
+      {"sdpa-math", "sdpa:math", "PyTorch's SDPA, unfused; it runs on the CPU too"},
+      {"flex", "flex:attention", "PyTorch's FlexAttention, compiled"},
+      {"fa2", "flash_attention:version_2", "FlashAttention-2 (flash_attn)"},
+      {"fa3", "flash_attention:version_3", "FlashAttention-3 (flash_attn_interface)"},
+      {"fa4", "flash_attention:version_4", "FlashAttention-4 (flash_attn.cute)"},
+      {"flashinfer", "flash_infer:attention", "FlashInfer's batch prefill and decode"},
+  }};
+  return kAdapters;
+}
+
+std::shared_ptr<const Candidate> python_candidate(std::string request, const std::string& path,
+                                                  const std::string& function, double load_timeout_s) {
+  return std::make_shared<PythonCandidate>(std::move(request), fmt::format("{}:{}", path, function), load_timeout_s);
+}
+
+std::shared_ptr<const Candidate> python_candidate(const Adapter& adapter, double load_timeout_s) {
+  return std::make_shared<PythonCandidate>(std::string(adapter.name),
+                                           fmt::format("fmha_bench.adapters.{}", adapter.function), load_timeout_s);
+}
+
+}  // namespace fmha

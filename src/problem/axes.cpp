@@ -1,0 +1,156 @@
+#include "problem/axes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/digest.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+/// Short whatever the batch, and the same on every machine.
+std::string digest_of_lengths(const Problem& problem) {
+  Digest32 digest;
+  for (int64_t b = 0; b < problem.batch; ++b) digest.add(fmt::format("{}x{},", problem.q_lens[b], problem.kv_lens[b]));
+  return fmt::format("{:08x}", digest.value());
+}
+
+}  // namespace
+
+std::span<const Axis> axes() {
+  using enum Axis::InFile;
+  constexpr bool kIsValue = true;
+  // clang-format off
+  static const std::vector<Axis> kAxes{
+      {.name = "batch", .type = size_type(&Problem::batch), .help = "Sequences", .aliases = {"batch-size"},
+       .fallback = "1", .id_part = "b{}", .is_always_named = true, .in_file = kTensors},
+      {.name = "heads", .type = size_type(&Problem::heads), .help = "Query heads", .aliases = {"nheads", "num-heads"},
+       .fallback = "1", .id_part = "h{}", .is_always_named = true, .in_file = kTensors},
+      {.name = "kv_heads", .type = size_type(&Problem::kv_heads), .help = "Key and value heads",
+       .aliases = {"nheads-kv", "num-kv-heads"}, .fallback = "heads", .leader = "heads", .id_part = "kv{}",
+       .is_always_named = true, .in_file = kTensors, .features = {{"gqa", "fewer KV heads"}}},
+      {.name = "sq", .type = size_type(&Problem::sq), .help = "Queries; 'sk' follows --sk", .aliases = {"s-q", "seqlen-q"},
+       .fallback = "1", .leader = "sk", .id_part = "sq{}", .is_always_named = true, .in_file = kTensors},
+      {.name = "sk", .type = size_type(&Problem::sk), .help = "Keys", .aliases = {"s-k", "seqlen-k"},
+       .fallback = "128,256,384,512", .id_part = "sk{}", .is_always_named = true, .in_file = kTensors},
+      {.name = "hd", .type = size_type(&Problem::hd), .help = "Head dim of Q and K", .aliases = {"head-dim", "headdim"},
+       .fallback = "64", .id_part = "hd{}", .is_always_named = true, .in_file = kTensors},
+      {.name = "hdv", .type = size_type(&Problem::hdv), .help = "Head dim of V", .aliases = {"head-dim-v", "headdim-v"},
+       .fallback = "hd", .leader = "hd", .id_part = "hdv{}", .in_file = kTensors,
+       .features = {{"hdv", "another head dim for V"}}},
+      {.name = "dtype", .type = dtype_type(&Problem::dtype), .help = "bf16, fp16, fp8 (e4m3 in, bf16 out)",
+       .fallback = "bf16", .id_part = "{}", .is_always_named = true, .in_file = kTensors,
+       .features = {{"bf16", "bf16", kIsValue}, {"fp16", "fp16", kIsValue}, {"fp8", "fp8", kIsValue}}},
+      {.name = "mask", .type = choice_type(&Problem::mask), .help = "none, causal (aligned bottom right), causal-top-left",
+       .fallback = "none", .id_part = "{}",
+       .features = {{"causal", "a causal mask", kIsValue}, {"causal-top-left", "a top-left causal mask", kIsValue}}},
+      {.name = "v_layout", .type = choice_type(&Problem::v_layout), .help = "row, transposed", .fallback = "row",
+       .id_part = "vt", .in_file = kNothing, .features = {{"transposed-v", "a transposed V"}}},
+      {.name = "scale", .type = scale_type(&Problem::scale), .help = "Softmax scale [1/sqrt(hd)]", .fallback = "auto",
+       .id_part = "scale{}"},
+      {.name = "window", .type = optional_size_type(&Problem::window),
+       .help = "With a causal mask: the last so many keys, the query's own included", .fallback = "off",
+       .id_part = "window{}", .features = {{"window", "a window"}}},
+      {.name = "softcap", .type = optional_number_type(&Problem::softcap, 1e-3, 1e4),
+       .help = "Logits become CAP tanh(logit / CAP)", .fallback = "off", .id_part = "softcap{}",
+       .features = {{"softcap", "a softcap"}}},
+      {.name = "sinks", .type = switch_type(&Problem::sinks), .help = "One more logit for each head joins the softmax's sum",
+       .fallback = "false", .id_part = "sinks", .in_file = kTensors, .features = {{"sinks", "sinks"}}},
+      {.name = "q_lens", .type = lengths_type(&Problem::q_lens),
+       .help = "One ragged batch: the queries of each sequence [sq each]"},
+      {.name = "kv_lens", .type = lengths_type(&Problem::kv_lens), .help = "And their keys [--q-lens]",
+       .id_part = "ragged{}", .features = {{"ragged", "a ragged batch"}}},
+      {.name = "page_size", .type = optional_size_type(&Problem::page_size), .help = "Keys in a page of a paged KV cache",
+       .fallback = "off", .id_part = "page{}", .in_file = kNothing, .features = {{"paged", "a paged cache"}}},
+      {.name = "kv_dtype", .type = kv_dtype_type(), .help = "fp8 for such a KV cache under 16-bit queries",
+       .aliases = {"kv-cache-dtype"}, .fallback = "dtype", .leader = "dtype", .id_part = "kv{}", .in_file = kTensors,
+       .features = {{"fp8-cache", "an fp8 cache"}}},
+      {.name = "shared_kv", .type = switch_type(&Problem::shared_kv), .help = "V is the first hdv columns of K",
+       .fallback = "false", .id_part = "shared", .features = {{"shared-kv", "shared KV"}}},
+      {.name = "topk", .type = optional_size_type(&Problem::topk),
+       .help = "Each query sees the keys at so many indices, and its window if there is one", .aliases = {"top-k"},
+       .fallback = "off", .id_part = "topk{}", .in_file = kTensors, .features = {{"topk", "top-k indices"}}},
+  };
+  // clang-format on
+  return kAxes;
+}
+
+std::string Axis::flag() const { return replace_all(name, "_", "-"); }
+
+bool Axis::is_switch() const { return std::holds_alternative<bool>(type.get({})); }
+
+bool Axis::is_numeric() const {
+  const AxisValue value = type.get({});
+  return std::holds_alternative<int64_t>(value) || std::holds_alternative<std::optional<int64_t>>(value) ||
+         std::holds_alternative<std::optional<double>>(value);
+}
+
+AxisValue Axis::default_in(const Problem& problem) const {
+  return follows_by_default() ? axis_named(leader).type.get(problem) : type.get({});
+}
+
+std::vector<ProblemChange> Axis::changes(const Setting& setting) const {
+  std::vector<ProblemChange> all;
+  for (const std::string& word : setting.words()) {
+    if (!leader.empty() && replace_all(plain_name(word), "-", "") == leader)
+      all.emplace_back([this](Problem& problem) { type.set(problem, axis_named(leader).type.get(problem)); });
+    else
+      std::ranges::move(type.parse(setting, word), std::back_inserter(all));
+    setting.require_within_limit(all.size());
+  }
+  return all;
+}
+
+const Axis& axis_named(std::string_view name) {
+  const auto found = std::ranges::find(axes(), name, &Axis::name);
+  if (found == axes().end()) throw std::logic_error(fmt::format("there is no axis '{}'", name));
+  return *found;
+}
+
+std::vector<const Axis*> axes_starting_with(std::initializer_list<std::string_view> names) {
+  std::vector<const Axis*> ordered;
+  for (const std::string_view name : names) ordered.push_back(&axis_named(name));
+  for (const Axis& axis : axes())
+    if (std::ranges::count(names, axis.name) == 0) ordered.push_back(&axis);
+  return ordered;
+}
+
+std::string id_of(const Problem& problem) {
+  std::vector<std::string> parts;
+  for (const Axis& axis : axes()) {
+    if (axis.id_part.empty() || (!axis.is_always_named && axis.is_default(problem))) continue;
+    parts.push_back(replace_all(axis.id_part, "{}", axis.type.parse ? axis.text(problem) : digest_of_lengths(problem)));
+  }
+  return join(parts, "-");
+}
+
+std::optional<Conflict> conflict_in(const Problem& problem) {
+  const auto blame = [](std::string_view axis, std::string reason) {
+    return Conflict{&axis_named(axis), std::move(reason)};
+  };
+  if (problem.heads % problem.kv_heads != 0)
+    return blame("kv_heads", fmt::format("heads ({}) must be a multiple of kv-heads ({}): change --heads or --kv-heads",
+                                         problem.heads, problem.kv_heads));
+  if (problem.window && problem.mask == Mask::kNone)
+    return blame("window", "a window needs a causal mask: add --mask causal, or --window off");
+  if (problem.is_paged() && problem.v_layout != VLayout::kRow)
+    return blame("page_size", "pages hold V by rows: leave out --v-layout transposed");
+  if (problem.shared_kv && problem.v_layout != VLayout::kRow)
+    return blame("shared_kv", "V is a part of K's rows: leave out --v-layout transposed");
+  if (problem.shared_kv && problem.hdv > problem.hd)
+    return blame("shared_kv",
+                 fmt::format("V is a part of K's {} columns: lower --hdv from {}", problem.hd, problem.hdv));
+  // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
+  const double head_elements =
+      static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);
+  const int64_t keys = std::max({problem.sk, problem.topk, problem.page_size});
+  if (head_elements * static_cast<double>(problem.sq * keys) > 0x1p58)
+    return Conflict{
+        nullptr, fmt::format("{} is too large for any memory: lower --batch, --heads, --sq or --sk", id_of(problem))};
+  return std::nullopt;
+}
+
+}  // namespace fmha

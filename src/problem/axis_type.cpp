@@ -1,0 +1,132 @@
+#include "problem/axis_type.hpp"
+
+#include <fmt/core.h>
+
+#include <type_traits>
+
+#include "core/enum_names.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+namespace {
+
+template <class T>
+AxisType type_of(T Problem::* member) {
+  return {.get = [member](const Problem& problem) { return AxisValue(problem.*member); },
+          .set = [member](Problem& problem, const AxisValue& value) { problem.*member = std::get<T>(value); }};
+}
+
+template <class T>
+AxisType type_of(T Problem::* member,
+                 std::type_identity_t<std::function<std::vector<T>(const Setting&, const std::string&)>> values_of) {
+  AxisType type = type_of(member);
+  type.parse = [member, values_of](const Setting& setting, const std::string& word) {
+    std::vector<ProblemChange> changes;
+    for (const T value : values_of(setting, word))
+      changes.emplace_back([member, value](Problem& problem) { problem.*member = value; });
+    return changes;
+  };
+  return type;
+}
+
+bool means_off(std::string_view word) {
+  const std::string lower = to_lower(word);
+  return lower == "off" || lower == "none" || lower == "auto" || lower == "false";
+}
+
+template <class T>
+std::vector<T> parse_sizes_or_off(const Setting& setting, const std::string& word) {
+  if (means_off(word)) return {T{}};
+  const std::vector<int64_t> sizes = setting.parse_range(word, 1);
+  return {sizes.begin(), sizes.end()};
+}
+
+template <class Enum>
+std::vector<Enum> parse_choice(const Setting& setting, const std::string& word) {
+  return {setting.parse_enum<Enum>(word)};
+}
+
+DType parse_dtype(const Setting& setting, std::string_view word) {
+  std::vector<std::string> names = enum_names<DType>();
+  std::erase(names, name_of(DType::kFp32));  // only the LSE has it
+  return *enum_named<DType>(names[setting.parse_choice(word, names)]);
+}
+
+}  // namespace
+
+std::string text_of(const AxisValue& value) {
+  const auto text = []<class T>(const T& held) -> std::string {
+    if constexpr (std::is_enum_v<T>)
+      return std::string(name_of(held));
+    else if constexpr (std::same_as<T, bool>)
+      return held ? "true" : "false";
+    else if constexpr (std::is_integral_v<T>)
+      return held != 0 ? std::to_string(held) : "";
+    else if constexpr (requires { held.has_value(); })
+      return held ? fmt::format("{}", *held) : "";
+    else
+      return comma_list(held);
+  };
+  return std::visit(text, value);
+}
+
+AxisType size_type(int64_t Problem::* member) {
+  return type_of(member, [](const Setting& setting, const std::string& word) { return setting.parse_range(word, 1); });
+}
+
+AxisType optional_size_type(std::optional<int64_t> Problem::* member) {
+  return type_of(member, parse_sizes_or_off<std::optional<int64_t>>);
+}
+
+AxisType optional_size_type(int64_t Problem::* member) { return type_of(member, parse_sizes_or_off<int64_t>); }
+
+AxisType optional_number_type(std::optional<double> Problem::* member, double min, double max) {
+  return type_of(member, [min, max](const Setting& setting, const std::string& word) {
+    const bool is_off = means_off(word) || setting.parse_number(word) == 0;
+    return std::vector{is_off ? std::nullopt : std::optional(Setting{setting.origin, {word}}.number(min, max))};
+  });
+}
+
+AxisType scale_type(std::optional<double> Problem::* member) {
+  return type_of(member, [](const Setting& setting, const std::string& word) {
+    const auto scale = to_lower(word) == "auto" ? std::nullopt : std::optional(setting.parse_number(word));
+    if (scale && *scale <= 0) setting.fail(fmt::format("must be above 0, not {}", word));
+    return std::vector{scale};
+  });
+}
+
+AxisType switch_type(bool Problem::* member) {
+  return type_of(
+      member, [](const Setting& setting, const std::string& word) { return std::vector{setting.parse_switch(word)}; });
+}
+
+AxisType choice_type(Mask Problem::* member) { return type_of(member, parse_choice<Mask>); }
+
+AxisType choice_type(VLayout Problem::* member) { return type_of(member, parse_choice<VLayout>); }
+
+AxisType dtype_type(DType Problem::* member) {
+  return type_of(
+      member, [](const Setting& setting, const std::string& word) { return std::vector{parse_dtype(setting, word)}; });
+}
+
+AxisType kv_dtype_type() {
+  const auto parse = [](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {
+    const std::optional<DType> own = means_off(word) ? std::nullopt : std::optional(parse_dtype(setting, word));
+    return {[origin = Setting{setting.origin}, own](Problem& problem) {
+      problem.fp8_cache = own.value_or(problem.dtype) != problem.dtype;
+      if (problem.fp8_cache && own != DType::kFp8)
+        origin.fail(fmt::format("K and V under {} queries have that type or fp8: write 'dtype' for the first",
+                                name_of(problem.dtype)));
+    }};
+  };
+  return {.get = [](const Problem& problem) { return problem.kv_dtype(); },
+          .set =
+              [](Problem& problem, const AxisValue& value) {
+                problem.fp8_cache = std::get<DType>(value) == DType::kFp8 && problem.dtype != DType::kFp8;
+              },
+          .parse = parse};
+}
+
+AxisType lengths_type(std::vector<int64_t> Problem::* member) { return type_of(member); }
+
+}  // namespace fmha

@@ -1,0 +1,60 @@
+#include "problem/features.hpp"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+namespace fmha {
+
+Features::Features(std::initializer_list<std::string_view> words) {
+  for (const std::string_view word : words) add(word);
+}
+
+Features Features::all() {
+  Features features;
+  for (const Axis& axis : axes())
+    for (const FeatureWord& feature : axis.features) features.words_.insert(feature.word);
+  return features;
+}
+
+Features Features::of(const Problem& problem) {
+  Features features;
+  for (const Axis& axis : axes())
+    for (const FeatureWord& feature : axis.features)
+      if (feature.is_value ? axis.text(problem) == feature.word : !axis.is_default(problem))
+        features.words_.insert(feature.word);
+  return features;
+}
+
+void Features::add(std::string_view word) {
+  static const Features kKnown = all();
+  const auto known = kKnown.words_.find(word);
+  if (known == kKnown.words_.end()) throw std::logic_error(fmt::format("there is no feature '{}'", word));
+  words_.insert(*known);
+}
+
+std::vector<std::string> Features::words() const { return texts(&FeatureWord::word); }
+
+std::vector<std::string> Features::phrases() const { return texts(&FeatureWord::phrase); }
+
+std::vector<std::string> Features::texts(std::string_view FeatureWord::* text) const {
+  std::vector<std::string> found;
+  for (const Axis& axis : axes())
+    for (const FeatureWord& feature : axis.features)
+      if (contains(feature.word)) found.emplace_back(feature.*text);
+  return found;
+}
+
+Features operator+(Features first, const Features& second) {
+  first.words_.insert(second.words_.begin(), second.words_.end());
+  return first;
+}
+
+Features operator-(Features first, const Features& second) {
+  for (const std::string_view word : second.words_) first.words_.erase(word);
+  return first;
+}
+
+Features basic_features() { return {"bf16", "fp16", "gqa", "hdv", "causal", "causal-top-left"}; }
+
+}  // namespace fmha

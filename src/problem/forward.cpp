@@ -1,0 +1,99 @@
+#include "problem/layout.hpp"
+#include "problem/operation.hpp"
+#include "problem/topk.hpp"
+
+namespace fmha {
+namespace {
+
+template <int64_t Problem::* Member>
+int64_t size_of(const Problem& problem) {
+  return problem.*Member;
+}
+
+using Dimension = TensorKind::Dimension;
+constexpr Dimension kBatch{"batch", size_of<&Problem::batch>};
+constexpr Dimension kHeads{"heads", size_of<&Problem::heads>};
+constexpr Dimension kKvHeads{"kv_heads", size_of<&Problem::kv_heads>};
+constexpr Dimension kSq{"sq", size_of<&Problem::sq>};
+constexpr Dimension kSk{"sk", size_of<&Problem::sk>};
+constexpr Dimension kHd{"hd", size_of<&Problem::hd>};
+constexpr Dimension kHdv{"hdv", size_of<&Problem::hdv>};
+constexpr Dimension kTopk{"topk", size_of<&Problem::topk>};
+constexpr Dimension kPages{"pages_per_sequence", pages_per_sequence};
+constexpr Dimension kQkv{"3", [](const Problem&) { return int64_t{3}; }};
+
+NumberFormat q_format(const Problem& problem) { return format_of(problem.dtype); }
+NumberFormat kv_format(const Problem& problem) { return format_of(problem.kv_dtype()); }
+NumberFormat o_format(const Problem& problem) { return format_of(problem.o_dtype()); }
+NumberFormat fp32_format(const Problem& /*problem*/) { return format_of(DType::kFp32); }
+NumberFormat int32_format(const Problem& /*problem*/) { return kInt32Format; }
+
+void place_keys(const Problem& problem, TensorSpec& tensor) {
+  if (!problem.is_paged()) return;
+  tensor.placement = Placement::kPaged;
+  tensor.shape[0] = pool_pages(problem);
+  tensor.shape[1] = problem.page_size;
+  tensor.lay_out(tensor.letters);
+}
+
+void place_values(const Problem& problem, TensorSpec& tensor) {
+  place_keys(problem, tensor);
+  if (problem.shared_kv) {
+    tensor.placement = Placement::kAlias;
+    tensor.alias = "k";
+    tensor.strides = forward_pass().tensor(tensor.alias).spec(problem).strides;
+  } else if (problem.v_layout == VLayout::kTransposed) {
+    tensor.placement = Placement::kTransposed;
+    tensor.lay_out("bhds");
+  }
+}
+
+/// 2 (hd + hdv) FLOPs for each pair.
+Work forward_work(const Problem& problem) {
+  const int64_t row_bytes = problem.hd * element_bytes(problem.dtype) + problem.hdv * element_bytes(problem.o_dtype()) +
+                            element_bytes(DType::kFp32);
+  const int64_t key_bytes = (problem.hd + (problem.shared_kv ? 0 : problem.hdv)) * element_bytes(problem.kv_dtype());
+  const int64_t query_bytes = problem.heads * row_bytes + problem.topk * int64_t{sizeof kNoKey};
+  const int64_t distinct = problem.distinct_sequences();
+  const int64_t copies = problem.batch / distinct;
+  Work work{.bytes = problem.sinks ? problem.heads * element_bytes(DType::kFp32) : 0};
+  for (int64_t b = 0; b < distinct; ++b) {
+    const Sequence sequence = problem.sequence(b);
+    const Attended attended = attended_in(problem, sequence);
+    work.flops += 2 * (problem.hd + problem.hdv) * copies * problem.heads * attended.pairs;
+    work.bytes += copies * (sequence.sq * query_bytes + attended.keys * problem.kv_heads * key_bytes);
+  }
+  return work;
+}
+
+}  // namespace
+
+const Operation& forward_pass() {
+  using enum Role;
+  static const Operation kForward{
+      .tensors =
+          {
+              {"q", kInput, {kBatch, kSq, kHeads, kHd}, q_format, "bshd"},
+              {"k", kInput, {kBatch, kSk, kKvHeads, kHd}, kv_format, "bshd", nullptr, place_keys},
+              {"v", kInput, {kBatch, kSk, kKvHeads, kHdv}, kv_format, "bshd", nullptr, place_values},
+              {"o", kOutput, {kBatch, kSq, kHeads, kHdv}, o_format, "bshd", nullptr, nullptr, "O"},
+              {"lse", kOutput, {kBatch, kHeads, kSq}, fp32_format, "bhs", nullptr, nullptr, "the LSE"},
+              {"q_lens", kLengths, {kBatch}, int32_format},
+              {"kv_lens", kLengths, {kBatch}, int32_format},
+              {"sinks", kInput, {kHeads}, fp32_format, "", [](const Problem& p) { return p.sinks; }},
+              // Entries past a sequence's length name a page of NaN.
+              {"page_table", kInput, {kBatch, kPages}, int32_format, "", [](const Problem& p) { return p.is_paged(); }},
+              {"scales", kInput, {kQkv}, fp32_format, "", [](const Problem& p) { return p.has_scales(); }},
+              // These count keys within their sequence, also if it is paged.
+              {"indices",
+               kInput,
+               {kBatch, kSq, kTopk},
+               int32_format,
+               "",
+               [](const Problem& p) { return p.has_topk(); }},
+          },
+      .work = forward_work};
+  return kForward;
+}
+
+}  // namespace fmha

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "problem/problem.hpp"
+#include "problem/tensor_spec.hpp"
+
+namespace fmha {
+
+/// The least that any kernel must do.
+struct Work {
+  int64_t flops = 0;  ///< for the visible (query, key) pairs alone
+  int64_t bytes = 0;  ///< each needed input and each output, once
+
+  bool operator==(const Work&) const = default;
+};
+
+/// What is computed: its tensors and its work. Its reference and its diagnosis are a Checker, in check/.
+struct Operation {
+  std::vector<TensorKind> tensors;
+  Work (*work)(const Problem&);
+
+  const TensorKind& tensor(std::string_view name) const;
+};
+
+/// O = softmax(scale Q K^T) V, and each row's log-sum-exp.
+const Operation& forward_pass();
+
+inline const Operation& operation_of(const Problem& /*problem*/) { return forward_pass(); }
+
+inline Work work_of(const Problem& problem) { return operation_of(problem).work(problem); }
+
+/// Those that this problem has, in the order of the operation's table.
+std::vector<TensorSpec> tensors_of(const Problem& problem);
+
+}  // namespace fmha

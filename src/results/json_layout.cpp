@@ -1,0 +1,34 @@
+#include "results/json_layout.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace fmha {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void indent(std::string& out, const Json& json, size_t depth) {
+  if (!json.is_structured() || json.empty() || (json.is_array() && !json.front().is_structured())) {
+    out += compact_json(json);
+    return;
+  }
+  out += json.is_object() ? '{' : '[';
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    out.append(item == json.begin() ? "\n" : ",\n").append(2 * (depth + 1), ' ');
+    if (json.is_object()) out.append(compact_json(item.key())).append(": ");
+    indent(out, *item, depth + 1);
+  }
+  out.append("\n").append(2 * depth, ' ') += json.is_object() ? '}' : ']';
+}
+
+}  // namespace
+
+std::string compact_json(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string indented_json(const Json& json) {
+  std::string text;
+  indent(text, json, 0);
+  return text += '\n';
+}
+
+}  // namespace fmha

@@ -1,0 +1,95 @@
+#include "run/attention/input_arranger.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "core/math.hpp"
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+#include "problem/layout.hpp"
+
+namespace fmha {
+namespace {
+
+constexpr int64_t kChunkBytes = 2 << 20;
+
+/// Entries past a sequence's length all name one page, which nothing is written to.
+std::vector<int32_t> shuffled_page_table(const Problem& problem, Random random) {
+  std::vector<int32_t> pages(pool_pages(problem));
+  std::iota(pages.begin(), pages.end(), 0);
+  random.shuffle(std::span(pages));
+  const int32_t spare = pages.back();
+  pages.pop_back();
+  const int64_t per_sequence = pages_per_sequence(problem);
+  for (int64_t i = 0; i < std::ssize(pages); ++i)
+    if (i % per_sequence * problem.page_size >= problem.sequence(i / per_sequence).sk) pages[i] = spare;
+  return pages;
+}
+
+/// Copies `keys` rows of `columns` elements, `row_stride` apart, into as many columns, `column_stride` apart.
+template <class Element>
+void transpose_rows(const std::byte* from, int64_t row_stride, int64_t keys, int64_t columns, std::byte* to,
+                    int64_t column_stride) {
+  for (int64_t d = 0; d < columns; ++d)
+    for (int64_t j = 0; j < keys; ++j)
+      std::memcpy(to + (d * column_stride + j) * sizeof(Element), from + (j * row_stride + d) * sizeof(Element),
+                  sizeof(Element));
+}
+
+}  // namespace
+
+InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(problem) {
+  if (problem.is_paged()) page_table_ = shuffled_page_table(problem, Random(seed).fork('p'));
+}
+
+std::span<const std::byte> InputArranger::arrange(const TensorSpec& tensor, const Checker& checker, Gaps gaps) {
+  if (tensor.name == "page_table") return std::as_bytes(std::span(page_table_));
+  const std::span<const std::byte> dense = checker.input(tensor.name);
+  if (tensor.placement == Placement::kDense) return dense;
+
+  Image& image = images_[tensor.name];
+  if (!image.gaps) image.bytes = HostBuffer(tensor.padded_bytes());
+  if (std::exchange(image.gaps, gaps) != gaps) fill_gaps(image.bytes.as(), gaps);
+  if (tensor.placement == Placement::kPaged)
+    scatter_pages(tensor, dense, image.bytes.as());
+  else
+    transpose(tensor, dense, image.bytes.as());
+  return image.bytes.as();
+}
+
+void InputArranger::transpose(const TensorSpec& tensor, std::span<const std::byte> dense,
+                              std::span<std::byte> image) const {
+  constexpr int64_t kKeysPerTile = 64;  // whole cache lines of the result
+  const int64_t keys = tensor.shape[1], heads = tensor.shape[2], columns = tensor.shape[3];
+  const int64_t bytes = tensor.element_bytes();
+  const auto transpose_tile = bytes == 1 ? transpose_rows<uint8_t> : transpose_rows<uint16_t>;
+  const int64_t tiles = ceil_div(keys, kKeysPerTile);
+  parallel_for(problem_.batch * heads * tiles, [&](int64_t i) {
+    const int64_t batch = i / tiles / heads;
+    const int64_t head = i / tiles % heads;
+    const int64_t first = i % tiles * kKeysPerTile;
+    const std::byte* from = &dense[((batch * keys + first) * heads + head) * columns * bytes];
+    std::byte* to = &image[(batch * tensor.stride_of('b') + head * tensor.stride_of('h') + first) * bytes];
+    transpose_tile(from, heads * columns, std::min(kKeysPerTile, keys - first), columns, to, tensor.stride_of('d'));
+  });
+}
+
+void InputArranger::scatter_pages(const TensorSpec& tensor, std::span<const std::byte> dense,
+                                  std::span<std::byte> pool) const {
+  const int64_t key_bytes = tensor.format.bytes_of(tensor.stride_of('s'));
+  const int64_t page_bytes = problem_.page_size * key_bytes;
+  const int64_t per_sequence = pages_per_sequence(problem_);
+  parallel_chunks(std::ssize(page_table_), ceil_div(kChunkBytes, page_bytes), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t batch = i / per_sequence;
+      const int64_t first = i % per_sequence * problem_.page_size;
+      if (const int64_t keys = std::min(problem_.page_size, problem_.sequence(batch).sk - first); keys > 0)
+        std::memcpy(&pool[page_table_[i] * page_bytes], &dense[(batch * problem_.sk + first) * key_bytes],
+                    keys * key_bytes);
+    }
+  });
+}
+
+}  // namespace fmha

@@ -1,0 +1,52 @@
+#include "sweep/commands.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "config/flags.hpp"
+#include "config/keys.hpp"
+#include "core/text.hpp"
+
+namespace fmha {
+
+Method method_of(const RunOptions& options, const Capabilities& device) {
+  Method method{{"inputs", options.inputs.empty() ? "default" : join(options.inputs, ",")},
+                {"seed", std::to_string(options.seed)},
+                {"min-cosine", fmt::format("{}", options.min_cosine)}};
+  if (const std::string words = words_of(options.declares); !words.empty()) method["declare"] = words;
+  if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
+  if (device.has_seeded_schedules) {
+    method["schedules"] = std::to_string(options.schedules);
+    method["schedule-seed"] = std::to_string(options.schedule_seed);
+  } else if (options.timing) {
+    method["cache"] = name_of(options.timing->cache);
+    method["duty"] = name_of(options.timing->duty);
+  } else {
+    method["no-timing"] = "true";
+  }
+  return method;
+}
+
+std::string command_line(std::vector<std::string> words, const Method& method) {
+  Method defaults = method_of({}, {.has_seeded_schedules = true});
+  defaults.merge(method_of({.timing = TimingOptions{}}, {.measures_time = true}));
+  for (const auto& [name, value] : method) {
+    if (defaults.contains(name) && defaults.at(name) == value) continue;
+    words.push_back("--" + name);
+    if (const Key* key = find_key(name); key == nullptr || !key->value_name.empty()) words.push_back(value);
+  }
+  std::ranges::transform(words, words.begin(), shell_quote);
+  return "fmha-bench " + join(words, " ");
+}
+
+std::string repro_command(const Case& one, const std::string& device, const Method& method) {
+  std::vector<std::string> words = flags_for(one.problem.value());
+  words.insert(words.end(), {"--kernel", one.request.kernel == kAutoKernel ? one.kernel : one.request.kernel});
+  std::ranges::copy(flags_for(one.request.tuning), std::back_inserter(words));
+  words.insert(words.end(), {"--device", device});
+  return command_line(std::move(words), method);
+}
+
+}  // namespace fmha

@@ -1,0 +1,157 @@
+#include "worker/handle.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "results/json.hpp"
+
+namespace fmha {
+namespace {
+
+using namespace std::chrono_literals;
+using enum Message::Kind;
+
+constexpr int kStartUpSeconds = 120;
+constexpr auto kGraceAfterFailure = 5s;
+constexpr auto kGraceAtEnd = 120s;  // a profiler may write its report now
+
+std::string describe(const Process::Ending& ending) {
+  if (ending.signal == 0) return fmt::format("the worker process exited with status {}", ending.exit_code);
+  if (ending.signal == SIGKILL) return "the worker process was killed, perhaps for lack of memory";
+  return fmt::format("the worker process crashed: {}", strsignal(ending.signal));
+}
+
+}  // namespace
+
+Survey WorkerHandle::survey() {
+  start_worker();
+  Message{kSurvey}.send(worker_->channel());
+  pollfd answer{.fd = descriptor(), .events = POLLIN};
+  if (poll(&answer, 1, kStartUpSeconds * 1000) == 0)
+    throw EnvironmentError("the CUDA driver did not answer in {} s: see whether nvidia-smi does", kStartUpSeconds);
+  const std::optional<std::string> line = worker_->channel().receive();
+  if (!line) throw EnvironmentError("while looking for GPUs, {}", describe(worker_->stop(kGraceAfterFailure)));
+  const Message message = Message::decode(*line);
+  if (message.kind == kThrew) throw EnvironmentError("{}", message.text);
+  return survey_from_json(message.text);
+}
+
+void WorkerHandle::assign(std::string device, double timeout_s, ResultSink sink) {
+  if (is_open_ && device != device_) close();
+  device_ = std::move(device);
+  timeout_s_ = timeout_s;
+  sink_ = std::move(sink);
+}
+
+void WorkerHandle::start(CaseGroup group) {
+  group_ = std::move(group);
+  finished_.assign(group_.size(), false);
+  running_.reset();
+  deadline_.reset();
+  if (group_.empty()) return;
+  start_worker();
+  if (is_open_) return send_group();
+  Message{.kind = kOpen, .text = device_}.send(worker_->channel());
+  set_deadline(kStartUpSeconds);
+}
+
+void WorkerHandle::read() {
+  if (!worker_->channel().fill()) {
+    const Process::Ending ending = worker_->stop(kGraceAfterFailure);
+    const bool is_kernels_doing = running_ && ending.signal != SIGKILL;
+    return blame(is_kernels_doing ? Status::kFault : Status::kError, describe(ending));
+  }
+  while (worker_) {
+    const std::optional<std::string> line = worker_->channel().take_line();
+    if (!line) break;
+    handle(Message::decode(*line));
+  }
+}
+
+void WorkerHandle::enforce_deadline() {
+  if (!deadline_ || Clock::now() < *deadline_) return;
+  if (!is_open_) throw EnvironmentError("{} did not open in {} s", device_, kStartUpSeconds);
+  worker_->stop(0ms);
+  blame(Status::kHang, fmt::format("no answer in {} s: the kernel hangs, or needs a longer --timeout", timeout_s_));
+}
+
+void WorkerHandle::close() {
+  if (worker_) worker_->stop(is_busy() ? 0s : kGraceAtEnd);
+  worker_.reset();
+  is_open_ = false;
+  group_.clear();
+}
+
+void WorkerHandle::start_worker() {
+  if (worker_) return;
+  worker_ = std::make_unique<Worker>([this](Channel& channel) { serve(channel, tasks_); });
+  is_open_ = false;
+}
+
+void WorkerHandle::drop_worker() {
+  if (worker_) worker_->stop(kGraceAfterFailure);
+  worker_.reset();
+}
+
+void WorkerHandle::send_group() {
+  for (const Case& one : group_) Message{.kind = kCase, .text = to_json_line(one)}.send(worker_->channel());
+  Message{kGo}.send(worker_->channel());
+}
+
+void WorkerHandle::handle(const Message& message) {
+  switch (message.kind) {
+    case kOpen:
+      is_open_ = true;
+      deadline_.reset();
+      return send_group();
+    case kRunning: running_ = message.index; return set_deadline(timeout_s_);
+    case kHostWork: running_.reset(); return deadline_.reset();
+    case kFinished: return finish(message.index, result_from_json(message.text));
+    case kRefused: throw InputError("{}", message.text);
+    case kThrew:
+      if (!is_open_) throw EnvironmentError("{}", message.text);
+      return blame(Status::kError, message.text);
+    case kStickyError: drop_worker(); [[fallthrough]];
+    case kDone:
+      if (std::ranges::count(finished_, true) > 0) return go_on();
+      return blame(Status::kError, "the worker gave no result");
+    default: throw Error("a worker sent a message that only its parent may send");
+  }
+}
+
+void WorkerHandle::finish(size_t index, Result result) {
+  if (finished_.at(index)) return;
+  finished_[index] = true;
+  if (running_ == index) {
+    running_.reset();
+    deadline_.reset();
+  }
+  sink_(group_[index].completed(std::move(result), device_));
+}
+
+/// Charges the case on the device, or else the first unfinished one, so that each new worker has less to do.
+void WorkerHandle::blame(Status status, const std::string& reason) {
+  drop_worker();
+  const size_t culprit = running_ && !finished_.at(*running_)
+                             ? *running_
+                             : std::find(finished_.begin(), finished_.end(), false) - finished_.begin();
+  if (culprit < group_.size()) finish(culprit, group_[culprit].result(device_, status, reason));
+  go_on();
+}
+
+void WorkerHandle::go_on() {
+  CaseGroup rest;
+  for (size_t i = 0; i < group_.size(); ++i)
+    if (!finished_[i]) rest.push_back(std::move(group_[i]));
+  start(std::move(rest));
+}
+
+void WorkerHandle::set_deadline(double seconds) {
+  deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+}  // namespace fmha

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/protocol.hpp"
+#include "worker/runner.hpp"
+#include "worker/worker.hpp"
+
+namespace fmha {
+
+using Clock = std::chrono::steady_clock;
+using ResultSink = std::function<void(Result)>;
+
+/// The parent's side of one device: it keeps a worker busy with one group at a time. When the worker hangs or dies, one
+/// case takes the blame, and the rest run again in a new worker.
+class WorkerHandle {
+ public:
+  explicit WorkerHandle(const WorkerTasks& tasks) : tasks_(tasks) {}
+
+  /// Waits for the answer. The same worker then runs the groups, so that the driver starts only once.
+  Survey survey();
+
+  void assign(std::string device, double timeout_s, ResultSink sink);
+  void start(CaseGroup group);
+  bool is_busy() const { return !group_.empty(); }
+
+  /// What to wait on while busy.
+  int descriptor() const { return worker_->channel().descriptor(); }
+  /// Takes in what the worker has said. Throws EnvironmentError if it cannot open the device, and passes on
+  /// its InputError.
+  void read();
+  /// Call only when nothing is left to read: the worker may have finished while the parent was held up.
+  void enforce_deadline();
+
+  /// Lets an idle worker leave in good order.
+  void close();
+
+ private:
+  void start_worker();
+  void drop_worker();
+  void send_group();
+  void handle(const Message& message);
+  void finish(size_t index, Result result);
+  void blame(Status status, const std::string& reason);
+  void go_on();
+  void set_deadline(double seconds);
+
+  const WorkerTasks& tasks_;
+  std::string device_;
+  double timeout_s_ = 0;
+  ResultSink sink_;
+
+  std::unique_ptr<Worker> worker_;
+  bool is_open_ = false;
+  CaseGroup group_;
+  std::vector<bool> finished_;
+  std::optional<size_t> running_;
+  std::optional<Clock::time_point> deadline_;
+};
+
+}  // namespace fmha

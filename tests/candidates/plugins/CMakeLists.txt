@@ -1,0 +1,2 @@
+fmha_tests(plugins USES manifest)
+fmha_python_tests(plugins)

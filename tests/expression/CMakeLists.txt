@@ -1,0 +1,1 @@
+fmha_tests(expression USES expression)

@@ -1,2 +1,0 @@
-fmha_tests(plugins USES plugins)
-fmha_python_tests(plugins)

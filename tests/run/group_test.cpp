@@ -1,0 +1,368 @@
+#include "run/attention/group.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <set>
+
+#include "check/tensor_file.hpp"
+#include "problem/layout.hpp"
+#include "run/fake_gpu.hpp"
+#include "support/plain_attention.hpp"
+#include "support/temp_dir.hpp"
+
+namespace fmha {
+namespace {
+
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+
+std::byte* memory_of(const Bindings& buffers, const char* name) { return FakeGpu::at(buffers.at(name)); }
+
+void gather(const Problem& problem, const Bindings& buffers, const char* name, const TensorLayout& layout, Tensor& to) {
+  for (int64_t row = 0; row < to.rows(); ++row) {
+    int64_t outer = row / problem.kv_heads / problem.sk;
+    int64_t key = row / problem.kv_heads % problem.sk;
+    if (problem.is_paged()) {
+      const auto* table = reinterpret_cast<const int32_t*>(memory_of(buffers, "page_table"));
+      outer = table[outer * pages_per_sequence(problem) + key / problem.page_size];
+      key %= problem.page_size;
+    }
+    const int64_t start =
+        outer * layout.batch_stride + key * layout.token_stride + row % problem.kv_heads * layout.head_stride;
+    const std::byte* from = memory_of(buffers, name) + 2 * start;
+    std::byte* into = to.row(row).bytes().data();
+    if (layout.column_stride == 1)
+      std::memcpy(into, from, 2 * to.columns());
+    else
+      for (int64_t d = 0; d < to.columns(); ++d) std::memcpy(into + 2 * d, from + 2 * d * layout.column_stride, 2);
+  }
+}
+
+void attend(const Problem& problem, const Bindings& buffers) {
+  Inputs inputs(problem);
+  std::memcpy(inputs.q.bytes().data(), memory_of(buffers, "q"), inputs.q.bytes().size());
+  if (problem.sinks)
+    std::memcpy(inputs.sinks->bytes().data(), memory_of(buffers, "sinks"), inputs.sinks->bytes().size());
+  gather(problem, buffers, "k", layout_of(problem).k, inputs.k);
+  gather(problem, buffers, "v", layout_of(problem).v, inputs.v);
+  const Outputs outputs = plain_attention(problem, inputs);
+  std::ranges::copy(outputs.o.bytes(), memory_of(buffers, "o"));
+  std::ranges::copy(outputs.lse->bytes(), memory_of(buffers, "lse"));
+}
+
+class ReadyCandidate final : public Candidate {
+ public:
+  ReadyCandidate(Alternatives alternatives, Features features)
+      : Candidate(""), alternatives_(std::move(alternatives)), features_(std::move(features)) {}
+
+  TuningAxes tuning_axes() const override { return {}; }
+  Features features() const override { return features_; }
+
+ private:
+  OrUnsupported<Alternatives> prepare_supported(const Problem&, const Tuning&, const Declarations&,
+                                                Device&) const override {
+    if (alternatives_.empty()) return unsupported("it has no plan");
+    return alternatives_;
+  }
+
+  Alternatives alternatives_;
+  Features features_;
+};
+
+class GroupTest : public testing::Test {
+ protected:
+  using Mischief = std::function<void(const Bindings&)>;
+
+  /// A right kernel that then does `mischief`.
+  PreparedKernel kernel(const Mischief& mischief = [](const Bindings&) {}) {
+    return {.workspaces = {{.name = "counter", .bytes = 4, .start = Workspace::Start::kZero},
+                           {.name = "scratch", .bytes = 4}},
+            .bind = [this, mischief](const Bindings& buffers) -> Call {
+              return [this, mischief, buffers] {
+                attend(problem, buffers);
+                mischief(buffers);
+              };
+            }};
+  }
+
+  static void corrupt_o(const Bindings& buffers) { memory_of(buffers, "o")[1] = std::byte{0x45}; }
+
+  /// Goes round the sets twice, and says that call i takes `call_us[i]`.
+  std::vector<Timing> time(std::span<const TimedCall> calls, int64_t sets,
+                           const std::function<void(size_t)>& starting) {
+    timing = true;
+    rounds.push_back(calls.size());
+    std::vector<Timing> timings;
+    for (size_t i = 0; i < 2 * calls.size(); ++i) {
+      starting(i % calls.size());
+      for (int64_t set = 0; set < sets; ++set) calls[i % calls.size()](set);
+    }
+    for (size_t i = 0; i < calls.size(); ++i) timings.push_back({.median_us = call_us.at(i), .input_sets = sets});
+    return timings;
+  }
+
+  bool run(const std::vector<Alternatives>& kernels) {
+    CaseGroup group;
+    Candidates candidates;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      group.push_back({.id = fmt::format("id/{}", i), .problem = problem, .kernel = std::to_string(i)});
+      candidates[group.back().kernel] = std::make_shared<ReadyCandidate>(kernels[i], features);
+    }
+    const Timer timer = [&](Gpu&, auto calls, int64_t sets, int64_t, const TimingOptions&, const auto& starting) {
+      return time(calls, sets, starting);
+    };
+    const GroupEvents events{
+        .running = [](std::optional<size_t>) {},
+        .finished = [&](size_t i, Result result) { EXPECT_TRUE(results.emplace(i, std::move(result)).second); }};
+    const bool usable = run_group(group, candidates, options, gpu, events, timer);
+    EXPECT_TRUE(gpu.allocations.empty());
+    return usable;
+  }
+
+  /// The result of a kernel that runs before a right one, which must pass.
+  Result result_of(const PreparedKernel& candidate) {
+    EXPECT_TRUE(run({{candidate}, {kernel()}}));
+    EXPECT_EQ(results.at(1).status, Status::kPass) << results.at(1).reason;
+    EXPECT_TRUE(results.at(1).timing);
+    EXPECT_EQ(results.at(0).timing.has_value(), results.at(0).status == Status::kPass);
+    return std::exchange(results, {}).at(0);
+  }
+
+  void expect_finding(const Mischief& mischief, const std::string& kind, const std::string& words) {
+    const Result result = result_of(kernel(mischief));
+    EXPECT_EQ(result.status, Status::kFail);
+    ASSERT_THAT(result.findings, ElementsAre(Field(&Finding::kind, kind)));
+    EXPECT_THAT(result.findings[0].message, HasSubstr(words));
+  }
+
+  Problem problem{.batch = 2, .heads = 4, .kv_heads = 2, .sq = 3, .sk = 37, .hd = 16, .hdv = 16};
+  RunOptions options{.timing = TimingOptions{}};
+  Features features = Features::all();
+  FakeGpu gpu;
+  std::vector<double> call_us = {3, 1, 2};
+  bool timing = false;
+  std::vector<size_t> rounds;
+  std::map<size_t, Result> results;
+};
+
+TEST_F(GroupTest, ACandidateIsNeverGivenAFeatureThatItDoesNotName) {
+  features = {"bf16"};
+  problem.softcap = 30;
+  ASSERT_TRUE(run({{kernel([](const Bindings&) { ADD_FAILURE(); })}}));
+  EXPECT_EQ(results.at(0).status, Status::kUnsupported);
+  EXPECT_THAT(results.at(0).reason, HasSubstr("supports gqa, softcap"));
+}
+
+TEST_F(GroupTest, ARightKernelPassesEveryPatternAndIsTimedOnRotatingBuffers) {
+  std::set<DeviceAddress> key_buffers;
+  const Result result = result_of(kernel([&](const Bindings& buffers) { key_buffers.insert(buffers.at("k")); }));
+  ASSERT_EQ(result.status, Status::kPass) << result.reason;
+  std::vector<std::string> names;
+  for (const Comparison& comparison : result.check->comparisons) names.push_back(comparison.inputs);
+  EXPECT_THAT(names, ElementsAre("gauss", "rising", "falling", "offset", "needles", "comb", "cliff", "timed"));
+  EXPECT_EQ(result.check->repeatable, true);
+  EXPECT_GT(result.timing->input_sets, 1);
+  EXPECT_EQ(key_buffers.size(), result.timing->input_sets);
+}
+
+TEST_F(GroupTest, TransposedVIsPaddedWithNan) {
+  problem.v_layout = VLayout::kTransposed;
+  const auto look = [&](const Bindings& buffers) { EXPECT_EQ(memory_of(buffers, "v")[2 * problem.sk], kPoison); };
+  EXPECT_EQ(result_of(kernel(look)).status, Status::kPass);
+}
+
+TEST_F(GroupTest, AKernelThatDeclaresItReadsUnseenKeysFindsNoNanInTheGapsAndItsRivalDoes) {
+  for (const bool paged : {false, true}) {
+    problem.v_layout = paged ? VLayout::kRow : VLayout::kTransposed;
+    problem.page_size = paged ? 256 : 0;
+    std::array<std::vector<bool>, 2> saw_nan;
+    const auto looking = [&](std::vector<bool>& seen) {
+      return kernel([&](const Bindings& buffers) {
+        const std::span v(reinterpret_cast<const uint16_t*>(memory_of(buffers, "v")), layout_of(problem).v.bytes() / 2);
+        seen.push_back(std::ranges::count(v, 0xffff) > 0);
+      });
+    };
+    PreparedKernel reader = looking(saw_nan[0]);
+    reader.declares.tolerates_unseen_nan = false;
+    results.clear();
+    EXPECT_TRUE(run({{reader}, {looking(saw_nan[1])}}));
+    EXPECT_TRUE(results.at(0).timing && results.at(1).timing);
+    EXPECT_THAT(saw_nan[0], testing::Each(false)) << paged;
+    EXPECT_GE(std::ranges::count(saw_nan[1], true), 7) << paged;
+  }
+}
+
+TEST_F(GroupTest, PagesAreShuffledAndAllThatIsUnusedIsNan) {
+  problem = {.heads = 2, .hd = 16, .hdv = 8, .mask = Mask::kCausal, .window = 20, .sinks = true, .page_size = 5};
+  set_lengths(problem, {2, 0, 3}, {37, 9, 0});
+  const auto look = [&](const Bindings& buffers) {
+    const std::span table(reinterpret_cast<const int32_t*>(memory_of(buffers, "page_table")), 3 * 8);
+    const auto slot_of_k = [&](int32_t page, int64_t slot) {
+      return memory_of(buffers, "k")[(page * 5 + slot) * 32 + 1];
+    };
+    EXPECT_FALSE(std::ranges::is_sorted(table.first(8)));
+    EXPECT_NE(slot_of_k(table[7], 1), kPoison);
+    EXPECT_EQ(slot_of_k(table[7], 2), kPoison);
+    EXPECT_EQ(slot_of_k(table[8 + 2], 0), kPoison);
+  };
+  const Result result = result_of(kernel(look));
+  EXPECT_EQ(result.status, Status::kPass) << result.reason;
+  EXPECT_EQ(result.check->comparisons[0].total_elements, 5 * 2 * (8 + 1));
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "o")[2 * 32] = {}; }, "stray-write",
+                 "row 2 of batch entry 0");
+}
+
+TEST_F(GroupTest, AWrongAnswerFailsAndNamesItsElement) {
+  const Result result = result_of(kernel(corrupt_o));
+  EXPECT_EQ(result.status, Status::kFail);
+  EXPECT_THAT(result.reason, HasSubstr("batch 0, head 0, row 0, column 0"));
+  EXPECT_EQ(result.check->comparisons.size(), 7);
+}
+
+TEST_F(GroupTest, AKernelThatWritesNothingCannotLiveOffTheOneBefore) {
+  ASSERT_TRUE(run({{kernel()}, {PreparedKernel{.bind = [](const Bindings&) -> Call { return [] {}; }}}}));
+  EXPECT_EQ(results.at(1).status, Status::kFail);
+  EXPECT_EQ(results.at(1).check->comparisons[0].nan_count, results.at(1).check->comparisons[0].total_elements);
+}
+
+TEST_F(GroupTest, StrayWritesAreFound) {
+  expect_finding([&](const Bindings& buffers) { memory_of(buffers, "o")[layout_of(problem).o.bytes()] = {}; },
+                 "stray-write", "past the end of 'o'");
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "scratch")[-8] = {}; }, "stray-write",
+                 "before the start of 'scratch': at byte -8");
+}
+
+TEST_F(GroupTest, AChangedInputIsFoundAndMended) {
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "k")[5] = kPoison; }, "input-modified", "'k'");
+}
+
+TEST_F(GroupTest, AChangedInputIsTracedToItsKernelWhenInputsAreLarge) {
+  problem = {.sq = 1, .sk = 80'000, .mask = Mask::kCausalTopLeft};
+  options.inputs = {"gauss"};
+  options.timing->cache = CacheMode::kWarm;
+  expect_finding([](const Bindings& buffers) { memory_of(buffers, "v")[1] = kPoison; }, "input-modified", "'v'");
+}
+
+TEST_F(GroupTest, WorkspacesStartAsDeclaredAndZeroOnesMustComeBackZero) {
+  const auto count = [](const Bindings& buffers) {
+    EXPECT_EQ(*memory_of(buffers, "scratch"), kPoison);
+    *memory_of(buffers, "scratch") = {};
+    memory_of(buffers, "counter")[2] = std::byte{1};
+  };
+  expect_finding(count, "workspace-not-restored", "byte 2 of 'counter'");
+}
+
+TEST_F(GroupTest, LaunchesMustAgreeUnlessTheKernelDeclaresOtherwise) {
+  int launches = 0;
+  const auto wobble = [&](const Bindings& buffers) { *memory_of(buffers, "lse") ^= std::byte(launches++ % 2); };
+  expect_finding(wobble, "nondeterminism", "the LSE at batch 0, head 0, row 0");
+  PreparedKernel declared = kernel(wobble);
+  declared.declares.deterministic = false;
+  EXPECT_EQ(result_of(declared).status, Status::kPass);
+}
+
+TEST_F(GroupTest, UnseenKeysAreNanOnlyForAKernelThatBearsIt) {
+  problem.mask = Mask::kCausalTopLeft;
+  PreparedKernel careless = kernel([&](const Bindings& buffers) {
+    const std::byte* last = memory_of(buffers, "v") + layout_of(problem).v.bytes() - 2;
+    if (last[0] == kPoison && last[1] == kPoison) corrupt_o(buffers);
+  });
+  EXPECT_EQ(result_of(careless).status, Status::kFail);
+  careless.declares.tolerates_unseen_nan = false;
+  EXPECT_EQ(result_of(careless).status, Status::kPass);
+}
+
+TEST_F(GroupTest, AKernelThatGoesWrongOnlyWhenTimedGetsNoSpeed) {
+  const Result result = result_of(kernel([&](const Bindings& buffers) {
+    if (timing) corrupt_o(buffers);
+  }));
+  EXPECT_EQ(result.status, Status::kFail);
+  EXPECT_THAT(result.reason, HasSubstr("on timed inputs"));
+}
+
+TEST_F(GroupTest, AnErrorCostsOnlyItsOwnCase) {
+  EXPECT_EQ(result_of(kernel([](const Bindings&) { throw InputError("bad grid"); })).reason, "bad grid");
+  timing = false;
+  const auto refuse_capture = [&](const Bindings&) {
+    if (timing) throw Error("cannot capture");
+  };
+  EXPECT_EQ(result_of(kernel(refuse_capture)).status, Status::kError);
+}
+
+TEST_F(GroupTest, AFaultEndsTheJobWithTheOthersUnfinished) {
+  const auto fault = [&](const Bindings&) { gpu.next_outcome = {Outcome::Status::kFault, "illegal address"}; };
+  EXPECT_FALSE(run({{}, {kernel()}, {kernel(fault)}}));
+  EXPECT_EQ(results.at(0).status, Status::kUnsupported);
+  EXPECT_FALSE(results.contains(1));
+  EXPECT_EQ(results.at(2).status, Status::kFault);
+}
+
+TEST_F(GroupTest, OutputsKeptElsewhereAreCollectedAndMustComeFromTheTimedCalls) {
+  for (const bool remembers_its_answer : {false, true}) {
+    timing = false;
+    PreparedKernel candidate;
+    candidate.bind = [&](const Bindings& buffers) {
+      const auto o = std::make_shared<std::vector<std::byte>>(layout_of(problem).o.bytes());
+      Bindings own = buffers;
+      own["o"] = std::bit_cast<DeviceAddress>(o->data());
+      attend(problem, own);
+      Call call = [this, own, remembers_its_answer] {
+        if (!remembers_its_answer) attend(problem, own);
+      };
+      call.poison = [o] { std::ranges::fill(*o, kPoison); };
+      call.collect = [o, buffers] {
+        std::ranges::copy(*o, memory_of(buffers, "o"));
+        return Collected{.has_lse = false};
+      };
+      return call;
+    };
+    const Result result = result_of(candidate);
+    EXPECT_EQ(result.reason.starts_with("on timed inputs"), remembers_its_answer) << result.reason;
+    EXPECT_EQ(result.status == Status::kPass, !remembers_its_answer);
+  }
+}
+
+TEST_F(GroupTest, ScreeningTimesWithoutAVerdict) {
+  options.screening = true;
+  const Result result = result_of(kernel(corrupt_o));
+  EXPECT_TRUE(result.timing);
+  EXPECT_FALSE(result.check);
+}
+
+TEST_F(GroupTest, TheFastestAlternativeIsTheOneChecked) {
+  Alternatives plans = {kernel(), kernel(corrupt_o), kernel()};
+  plans[1].counters["plan"] = 1;
+  ASSERT_TRUE(run({plans}));
+  EXPECT_EQ(results.at(0).counters.at("plan"), 1);
+  EXPECT_EQ(results.at(0).status, Status::kFail);
+}
+
+TEST_F(GroupTest, CasesAreTimedInHeatsWhenMemoryIsShort) {
+  gpu.free_memory = 4000;
+  ASSERT_TRUE(run({{kernel()}, {kernel()}, {kernel()}}));
+  EXPECT_THAT(rounds, ElementsAre(1, 1, 1));
+  for (const auto& [index, result] : results) EXPECT_TRUE(result.timing);
+}
+
+TEST_F(GroupTest, ADumpHoldsTheFirstFailingInputsAndLoadsBack) {
+  const TempDir folder;
+  options.dump_path = folder / "case.safetensors";
+  options.dump_per_result = true;
+  int launches = 0;
+  result_of(kernel([&](const Bindings& buffers) {
+    if (++launches > 3) corrupt_o(buffers);
+  }));
+  const SafetensorsFile failed(folder / "case-id-0.safetensors");
+  EXPECT_EQ(failed.metadata().at("inputs"), "falling");
+  EXPECT_EQ(problem_in(failed), problem);
+  EXPECT_EQ(SafetensorsFile(folder / "case-id-1.safetensors").metadata().at("inputs"), "gauss");
+
+  options = {.load_path = failed.path(), .timing = TimingOptions{}};
+  const Result loaded = result_of(kernel(corrupt_o));
+  EXPECT_THAT(loaded.reason, HasSubstr("on file inputs"));
+}
+
+}  // namespace
+}  // namespace fmha

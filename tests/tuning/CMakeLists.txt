@@ -1,2 +1,0 @@
-fmha_tests(tuning USES tuning sim)
-fmha_python_tests(tuning)

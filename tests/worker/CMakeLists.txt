@@ -1,0 +1,1 @@
+fmha_tests(worker USES worker)
