@@ -92,12 +92,13 @@ function shortLabels(results) {
 const rowsHeight = (rows) => Math.max(230, 70 + 17 * rows);
 
 /** All of a problem but its length and its batch. */
-function shapeOf(result) {
-  const p = result.problem;
-  const words = [`hd ${p.hd}${p.hdv === p.hd ? "" : `/${p.hdv}`}`, `heads ${p.heads}${p.kv_heads === p.heads ? "" : `/${p.kv_heads}`}`];
-  // After the sizes, an id has the dtype and then each axis that is not at its default.
-  const rest = problemIdOf(result).replace(/^.*?-hd\d+(-hdv\d+)?-/, "").replace(/ragged[0-9a-f]{8}/, "ragged");
-  return [...words, p.sq === p.sk ? "sq = sk" : `sq ${p.sq}`, rest].join(", ");
+function shapeOf({ problem }) {
+  const { batch, heads, kv_heads: kvHeads, sq, sk, hd, hdv, dtype, q_lens: queries, kv_lens: keys, ...others } = problem;
+  const words = [`hd ${hd}${hdv === hd ? "" : `/${hdv}`}`, `heads ${heads}${kvHeads === heads ? "" : `/${kvHeads}`}`];
+  words.push(sq === sk ? "sq = sk" : `sq ${sq}`, dtype);
+  for (const [axis, value] of Object.entries(others))
+    if (value && !["none", "row", dtype].includes(value)) words.push(value === true ? axis : `${axis} ${value}`);
+  return [...words, ...(keys?.length ? ["ragged"] : [])].join(", ");
 }
 
 function lengthFigure([caption, results]) {

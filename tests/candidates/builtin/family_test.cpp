@@ -103,7 +103,7 @@ TEST(Families, RefusalsNameTheCause) {
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 100}, {}), HasSubstr("multiples of 8, not 100"));
   EXPECT_THAT(refusal("sm90-decode", {.hd = 72, .fp8_cache = true}, {}), HasSubstr("multiples of 16, not 72"));
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 512}, {}), HasSubstr("up to 256/256, not 512/64"));
-  EXPECT_THAT(refusal("sm90-prefill", {.topk = 8}, {}), HasSubstr("sm90-prefill does not take top-k lists"));
+  EXPECT_THAT(refusal("sm90-prefill", {.topk = 8}, {}), HasSubstr("sm90-prefill does not take top-k indices"));
   EXPECT_THAT(refusal("sm90-prefill", {}, {}, {.id = "cuda:1", .arch = 80}), HasSubstr("cuda:1 is sm_80"));
   EXPECT_THAT(refusal("sm90-prefill", {}, {{"key_warps", 2}}), HasSubstr("no tuning 'key_warps'"));
   EXPECT_THAT(refusal("sm90-prefill", {}, {{"tile_n", 100}}), HasSubstr("in steps of 16, not 100"));

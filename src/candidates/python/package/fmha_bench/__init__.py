@@ -15,7 +15,7 @@ class Unsupported(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """What to compute. It has an attribute for each axis of the problem, which means what the flag of that name does."""
+    """What to compute. Each axis of the problem is an attribute, which means what the flag of that name does."""
 
     batch: int
     heads: int
