@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fmha-bench VERSION 0.1.0 LANGUAGES CXX
+project(fmha-bench VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Run, check and time fused attention GPU kernels")
 
 option(FMHA_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)

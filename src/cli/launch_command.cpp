@@ -62,8 +62,9 @@ Exit launch(const Arguments& arguments) {
 
   const bool finished =
       run_groups(session, {{case_for(manifest, launches.plan, session, report.method)}}, options, report);
+  if (!finished) return destinations.publish_interrupted(report);
   destinations.publish(report);
-  return finished ? exit_for(report) : Exit::kInterrupted;
+  return exit_for(report);
 }
 
 }  // namespace

@@ -19,7 +19,8 @@ Exit dispatch(std::vector<std::string> words) {
 }
 
 Exit fail(std::string_view why, Exit exit) {
-  note(fmt::format("error: {}", why));
+  constexpr size_t kMaxBytes = 4000;  // a message may quote any amount of input
+  note(fmt::format("error: {}", abbreviated(why, kMaxBytes)));
   return exit;
 }
 

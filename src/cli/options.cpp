@@ -69,7 +69,6 @@ std::vector<std::string> pattern_list(const Setting& inputs) {
 /// The files that a command reads, which no output may replace.
 std::vector<std::string> files_read(const Settings& settings, const Arguments& arguments) {
   std::vector<std::string> files = arguments.operands;
-  files.push_back(arguments.text("baseline"));
   if (const Setting* load = settings.find("load")) files.push_back(load->only());
   return files;
 }
@@ -132,6 +131,10 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
       inputs->fail("the file of --load takes the place of the patterns: keep one");
     options.load_path = load->only();
   }
+  if (const Setting* data = settings.find("time-on")) {
+    options.times_loaded_inputs = data->parse_choice(data->only(), {"gauss", "inputs"}) == 1;
+    if (options.times_loaded_inputs && options.load_path.empty()) data->fail("'inputs' needs a file: add --load FILE");
+  }
   if (const Setting* dump = arguments.find("dump")) {
     require_output_path(*dump, files_read(settings, arguments));
     options.dump_path = dump->only();
@@ -187,13 +190,15 @@ Flags gate_flags() {
   const std::string group = "Regression gate";
   return {{"threshold", "PERCENT", "The least change that counts [3; 0 for the simulator's counters]", group},
           {"drift", "PERCENT",
-           fmt::format("Standard deviation of a time between runs [{:g}]", 100 * GateOptions().drift), group},
+           fmt::format("Standard deviation of a time between runs [learnt from several baselines, or {:g}]",
+                       100 * kDefaultDrift),
+           group},
           {"relative-to", "KERNEL", "Compare each time as a ratio to this kernel's, such as cudnn", group},
           {"strict", "", "Exit 5 if a case is too noisy to tell", group}};
 }
 
 GateOptions gate_options(const Arguments& arguments) {
-  GateOptions options{.relative_to = to_lower(arguments.text("relative-to")), .strict = arguments.is_on("strict")};
+  GateOptions options{.relative_to = arguments.text("relative-to"), .strict = arguments.is_on("strict")};
   if (const Setting* threshold = arguments.find("threshold")) options.threshold = share_of(*threshold);
   if (const Setting* drift = arguments.find("drift")) options.drift = share_of(*drift);
   return options;

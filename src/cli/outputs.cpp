@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <exception>
 #include <filesystem>
+#include <set>
 
 #include "core/console.hpp"
 #include "core/file.hpp"
@@ -12,6 +13,7 @@
 #include "device/compile/compiler.hpp"
 #include "report/terminal.hpp"
 #include "results/json.hpp"
+#include "results/store.hpp"
 
 namespace fmha {
 namespace {
@@ -25,6 +27,27 @@ bool is_same_file(const std::string& first, const std::string& second) {
   if (fs::is_other(first, failure)) return false;
   const fs::path resolved = fs::weakly_canonical(fs::absolute(first, failure), failure);
   return !failure && resolved == fs::weakly_canonical(fs::absolute(second, failure), failure);
+}
+
+/// Kernels include and import files that nothing names beforehand, so no output may replace any such file.
+bool is_source_file(const std::string& path) {
+  static const std::set<std::string> kExtensions{".c",   ".cc",  ".cpp", ".cu",  ".cuh",   ".h",
+                                                 ".hpp", ".inc", ".py",  ".ptx", ".cubin", ".so"};
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && kExtensions.contains(fs::canonical(path, ignored).extension());
+}
+
+/// Whether the file is a report of an unfinished run, all of whose cases `report` has too.
+bool is_earlier_stage(const std::string& path, const Report& report) {
+  try {
+    const Report earlier = read_report(path);
+    std::set<std::string> ids;
+    for (const Result& result : report.results) ids.insert(result.id);
+    return !earlier.is_complete() &&
+           std::ranges::all_of(earlier.results, [&](const Result& result) { return ids.contains(result.id); });
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 /// From a built-in kernel, or from a user's source file.
@@ -52,6 +75,8 @@ void require_output_path(const Setting& path, const std::vector<std::string>& in
   for (const std::string& input : inputs)
     if (!input.empty() && is_same_file(name, input))
       path.fail(fmt::format("this command also uses {}, and would overwrite it: choose another name", name));
+  if (is_source_file(name))
+    path.fail(fmt::format("this would overwrite the source file {}: choose another name", name));
   try {
     require_writable(name);
   } catch (const InputError& error) {
@@ -77,6 +102,7 @@ Destinations::Destinations(const Arguments& arguments, const std::vector<std::st
       path->fail("only one format can go to standard output");
     destinations_.push_back({&format, path->only()});
     taken.push_back(path->only());
+    if (format.name == "json") taken.push_back(Journal::path_for(path->only()));
   }
 }
 
@@ -95,6 +121,20 @@ void Destinations::publish(const Report& report, const std::optional<Gate>& gate
   std::fflush(stream);
   if (is_piped()) print(report_to_json(report, gate));
   write(report, gate);
+}
+
+Exit Destinations::publish_interrupted(const Report& report) const {
+  Destinations harmless = *this;
+  if (report_file().empty() || !is_earlier_stage(report_file(), report))
+    for (Destination& destination : harmless.destinations_) {
+      if (std::error_code ignored; is_stdout(destination.path) || !fs::is_regular_file(destination.path, ignored) ||
+                                   fs::is_empty(destination.path, ignored))
+        continue;
+      note(fmt::format("{} is left as it was, since this run did not finish", destination.path));
+      destination.path = "/dev/null";
+    }
+  harmless.publish(report);
+  return Exit::kInterrupted;
 }
 
 void Destinations::publish_comparison(const Report& report, const Gate& gate) const {

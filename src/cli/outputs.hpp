@@ -23,6 +23,8 @@ class Destinations {
 
   /// The files, and the table. With no output flag and standard output redirected, the report goes there.
   void publish(const Report& report, const std::optional<Gate>& gate = std::nullopt) const;
+  /// The same for a run that was stopped. It replaces a file only where that loses no result.
+  Exit publish_interrupted(const Report& report) const;
   /// The files, and the table of the comparison alone.
   void publish_comparison(const Report& report, const Gate& gate) const;
   /// Where `publish` puts what is meant for people.
@@ -41,7 +43,7 @@ class Destinations {
   std::vector<Destination> destinations_;
 };
 
-/// Throws InputError, naming the flag, if its path cannot be written or is one of `inputs`.
+/// Throws InputError, naming the flag, if its path cannot be written is one of `inputs`, or is a source file.
 void require_output_path(const Setting& path, const std::vector<std::string>& inputs);
 
 Exit exit_for(const Report& report, const std::optional<Gate>& gate = std::nullopt);

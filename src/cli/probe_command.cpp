@@ -66,9 +66,10 @@ Exit probe(const Arguments& arguments) {
   }
   precompile(kernels, session.device().arch, sources);
   const bool finished = run_named(session, "probe", names, report);
+  if (!finished) return destinations.publish_interrupted(report);
   destinations.publish(report);
   print(details(report), destinations.table_stream());
-  return finished ? exit_for(report) : Exit::kInterrupted;
+  return exit_for(report);
 }
 
 }  // namespace

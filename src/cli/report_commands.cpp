@@ -11,9 +11,10 @@ namespace {
 Exit compare_reports(const Arguments& arguments) {
   const GateOptions options = gate_options(arguments);
   const Destinations destinations(arguments, arguments.operands);
-  const Report baseline = read_report(arguments.operands[0]);
-  const Report current = read_report(arguments.operands[1]);
-  const Gate gate = compare(baseline, current, options);
+  const std::vector<Report> baselines =
+      read_distinct_reports({arguments.operands.begin(), arguments.operands.end() - 1});
+  const Report current = read_report(arguments.operands.back());
+  const Gate gate = compare(baselines, current, options);
   destinations.publish_comparison(current, gate);
   return current.is_complete() ? exit_for(current, gate) : Exit::kFailed;
 }
@@ -34,9 +35,9 @@ Exit merge_reports(const Arguments& arguments) {
 Command compare_command() {
   return {.name = "compare",
           .summary = "Compare a report with its baseline; exit 4 if a case is slower",
-          .operands = "BASE.json NEW.json",
+          .operands = "BASE.json... NEW.json",
           .min_operands = 2,
-          .max_operands = 2,
+          .max_operands = SIZE_MAX,
           .flags = gate_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench compare main.json branch.json --markdown summary.md\n"

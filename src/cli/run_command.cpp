@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "report/terminal.hpp"
 #include "results/store.hpp"
+#include "sweep/report_lock.hpp"
 #include "sweep/resume.hpp"
 #include "sweep/sweep.hpp"
 
@@ -37,8 +38,7 @@ void note_unloaded_plugins(const SweepRequest& request) {
       note(fmt::format("{} could not be loaded to learn its tuning axes: {}", name, why));
 }
 
-SweepRequest read_request(const Arguments& arguments) {
-  const Config config = config_of(arguments);
+SweepRequest read_request(const Arguments& arguments, const Config& config) {
   const Settings flags = settings_of(arguments);
   const Settings shared = config.shared.overridden_by(flags);
   SweepRequest request{.registry = Registry(kernel_sources(arguments)),
@@ -67,24 +67,34 @@ SweepRequest read_request(const Arguments& arguments) {
   return request;
 }
 
-std::optional<Report> read_baseline(const Arguments& arguments, const SweepRequest& request) {
-  const Setting* path = arguments.find("baseline");
-  for (const Flag& flag : gate_flags())
-    if (const Setting* setting = arguments.find(flag.name); setting != nullptr && path == nullptr)
-      setting->fail("needs --baseline FILE");
-  if (path == nullptr) return std::nullopt;
-  if (request.shards > 1)
-    throw InputError("--baseline would find the other shards' cases missing: merge them with 'report', then 'compare'");
-  return read_report(path->only());
+std::vector<std::string> baseline_files(const Arguments& arguments) {
+  const Setting* paths = arguments.find("baseline");
+  return paths != nullptr ? paths->texts : std::vector<std::string>();
 }
 
-/// Those that no report may replace.
-std::vector<std::string> other_files(const Arguments& arguments, const SweepRequest& request) {
-  std::vector<std::string> files = arguments.operands;
-  files.insert(files.end(), {request.run.load_path, request.run.dump_path, request.session.simulator.trace_path,
-                             arguments.text("baseline"), arguments.text("tuning-table")});
+std::vector<Report> read_baselines(const Arguments& arguments, const SweepRequest& request) {
+  const std::vector<std::string> paths = baseline_files(arguments);
+  for (const Flag& flag : gate_flags())
+    if (const Setting* setting = arguments.find(flag.name); setting != nullptr && paths.empty())
+      setting->fail("needs --baseline FILE");
+  if (!paths.empty() && request.shards > 1)
+    throw InputError("--baseline would find the other shards' cases missing: merge them with 'report', then 'compare'");
+  return read_distinct_reports(paths);
+}
+
+/// The files that the run reads, and those that it writes beside its reports. Throws InputError if one is both.
+std::vector<std::string> other_files(const Arguments& arguments, const SweepRequest& request,
+                                     std::vector<std::string> files) {
+  files.insert(files.end(), arguments.operands.begin(), arguments.operands.end());
+  std::ranges::copy(baseline_files(arguments), std::back_inserter(files));
+  files.insert(files.end(), {request.run.load_path, arguments.text("tuning-table")});
   for (const auto& [name, candidate] : request.registry.candidates())
     if (const std::optional<KernelFile> file = KernelFile::parse(candidate->request())) files.push_back(file->path);
+  for (const char* flag : {"dump", "trace"})
+    if (const Setting* output = arguments.find(flag)) {
+      require_output_path(*output, files);
+      files.push_back(output->only());
+    }
   return files;
 }
 
@@ -98,12 +108,12 @@ void print_plan(const Sweep& sweep) {
                    sweep.report().device_name()));
 }
 
-Exit conclude(const Report& report, const std::optional<Report>& baseline, const GateOptions& options,
+Exit conclude(const Report& report, const std::vector<Report>& baselines, const GateOptions& options,
               const Destinations& destinations) {
   std::optional<Gate> gate;
   std::exception_ptr refusal;
   try {
-    if (baseline) gate = compare(*baseline, report, options);
+    if (!baselines.empty()) gate = compare(baselines, report, options);
   } catch (const InputError&) {
     refusal = std::current_exception();  // the run itself is still worth keeping
   }
@@ -114,13 +124,16 @@ Exit conclude(const Report& report, const std::optional<Report>& baseline, const
 }
 
 Exit run(const Arguments& arguments) {
-  SweepRequest request = read_request(arguments);
+  const Config config = config_of(arguments);
+  SweepRequest request = read_request(arguments, config);
   const GateOptions gate = gate_options(arguments);
-  const std::optional<Report> baseline = read_baseline(arguments, request);
-  const Destinations destinations(arguments, other_files(arguments, request));
+  const std::vector<Report> baselines = read_baselines(arguments, request);
+  const Destinations destinations(arguments,
+                                  other_files(arguments, request, config.model_files(settings_of(arguments))));
+  const ReportLock lock(arguments.is_on("dry-run") ? "" : destinations.report_file());
 
   Sweep sweep(std::move(request));
-  if (baseline) require_comparable(*baseline, sweep.report(), gate);
+  for (const Report& baseline : baselines) require_comparable(baseline, sweep.report(), gate);
   sweep.select();
   if (arguments.is_on("resume")) sweep.resume(destinations.report_file());
   if (arguments.is_on("dry-run")) {
@@ -129,11 +142,11 @@ Exit run(const Arguments& arguments) {
   }
   if (sweep.run(destinations.report_file())) {
     if (arguments.is_on("shrink")) sweep.shrink();
-    return conclude(sweep.report(), baseline, gate, destinations);
+    return conclude(sweep.report(), baselines, gate, destinations);
   }
-  destinations.publish(sweep.report());
+  const Exit exit = destinations.publish_interrupted(sweep.report());
   note(destinations.report_file().empty() ? "interrupted" : "interrupted: add --resume to go on");
-  return Exit::kInterrupted;
+  return exit;
 }
 
 }  // namespace
@@ -151,7 +164,8 @@ Command run_command() {
       {"filter", "LIST", "Run only the ids that hold one of these texts or globs", group},
       {"shard", "I/N", "Run the I-th of N parts, counting from 1; 'report' merges them", group},
       {"resume", "", "Keep what an earlier run with this --json file finished", group},
-      {"baseline", "FILE", "Compare with this report afterwards", "Regression gate"},
+      {"baseline", "FILE", "Compare with this report afterwards; repeat it for several runs of the baseline",
+       "Regression gate"},
   };
   return {.summary = "Run, check and time fused attention kernels, on a GPU or on the simulator.",
           .operands = "[CONFIG]",

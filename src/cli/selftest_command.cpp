@@ -52,9 +52,10 @@ Exit selftest(const Arguments& arguments) {
   report.environment.nvrtc_version = nvrtc_version();
 
   const bool finished = run_named(session, "selftest", names, report);
+  if (!finished) return destinations.publish_interrupted(report);
   destinations.publish(report);
   print(fault_reach, destinations.table_stream());
-  return finished ? exit_for(report) : Exit::kInterrupted;
+  return exit_for(report);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "config/json_node.hpp"
 #include "config/kernel_file.hpp"
 #include "config/model.hpp"
+#include "core/console.hpp"
 #include "core/embedded.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
@@ -39,6 +40,21 @@ std::vector<std::string> kernels_from(const fs::path& folder, const Setting& ker
   return words;
 }
 
+/// Other paths are relative to the config. A model's is looked for there too, but in the working directory first.
+std::vector<std::string> models_from(const fs::path& folder, const Setting& models) {
+  std::vector<std::string> words = models.words();
+  for (std::string& word : words) {
+    const std::optional<std::string> here = model_file(word), beside = model_file(folder / word);
+    if (is_preset(word) || !beside) continue;
+    if (!here)
+      word = *beside;
+    else if (read_file(*here, kMaxConfigBytes) != read_file(*beside, kMaxConfigBytes))
+      note(fmt::format("{}: this reads {} from the working directory, and not {} beside the config, which differs",
+                       models.origin, *here, *beside));
+  }
+  return words;
+}
+
 void add_member(Settings& settings, const JsonNode& member, const fs::path& folder) {
   const Key& key = key_of(member);
   if (member.kind == JsonNode::Kind::kNull) return;
@@ -52,6 +68,7 @@ void add_member(Settings& settings, const JsonNode& member, const fs::path& fold
     for (std::string& text : setting.texts)
       if (!enum_named<Duty>(to_lower(text))) text = folder / text;
   if (key.name == "kernel") setting.texts = kernels_from(folder, setting);
+  if (key.name == "model") setting.texts = models_from(folder, setting);
   settings.add(key, setting);
 }
 
@@ -77,9 +94,25 @@ void check_schema(const JsonNode& member) {
 
 std::vector<Settings> Config::products(const Settings& flags) const {
   std::vector<Settings> all;
-  for (const Settings& one : cases.empty() ? std::vector<Settings>(1) : cases)
+  for (const Settings& one : cases.empty() ? std::vector<Settings>(1) : cases) {
     std::ranges::move(apply_models(shared.overridden_by(one).overridden_by(flags)), std::back_inserter(all));
+    if (std::ssize(all) > kMaxResults)
+      throw InputError("the sweep has more cases than the limit of {}: name fewer models or cases", kMaxResults);
+  }
   return all;
+}
+
+std::vector<std::string> Config::model_files(const Settings& flags) const {
+  std::vector<std::string> files;
+  const auto add = [&](const Settings& settings) {
+    if (const Setting* models = settings.find("model"))
+      for (const std::string& word : models->words())
+        if (const std::optional<std::string> path = model_file(word)) files.push_back(*path);
+  };
+  add(flags);
+  add(shared);
+  std::ranges::for_each(cases, add);
+  return files;
 }
 
 Config parse_config(std::string_view bytes, const std::string& source) {

@@ -15,6 +15,8 @@ struct Config {
 
   /// The settings of each cross product, with `flags` on top. A config with no cases is one.
   std::vector<Settings> products(const Settings& flags) const;
+  /// The Hugging Face configs that those read.
+  std::vector<std::string> model_files(const Settings& flags) const;
 };
 
 /// Paths in the text are relative to the folder of `source`. Throws InputError.

@@ -62,7 +62,8 @@ std::vector<Changes<Problem>> problem_changes(const Settings& settings, const st
 
 std::vector<Changes<Tuning>> tuning_changes(const Settings& settings) {
   std::vector<Changes<Tuning>> all;
-  for (const auto& [name, setting] : settings.tuning()) {
+  for (const auto& [name, shared] : settings.tuning()) {
+    const Setting& setting = *shared;
     Changes<Tuning>& changes = all.emplace_back();
     for (const std::string& word : setting.words()) {
       if (to_lower(word) == "auto") {
@@ -96,6 +97,20 @@ std::vector<T> cross(const std::vector<Changes<T>>& axes) {
   return all;
 }
 
+// What a sweep may hold beside its number of cases. Each of these is copied for every case.
+constexpr int64_t kMaxNamedKernels = 4 * kMaxResults;
+constexpr int64_t kMaxLengths = 4'000'000;
+
+/// A small config can repeat a long list in each of many cases, and each would be parsed.
+void require_small_enough(const std::vector<Settings>& sources) {
+  constexpr size_t kMaxBytes = 32 << 20;
+  size_t bytes = 0;
+  for (const Settings& settings : sources)
+    if (bytes += settings.bytes(); bytes > kMaxBytes)
+      throw InputError("written out for each of its {} cases, the sweep is over {}: shorten the lists that they share",
+                       sources.size(), format_bytes(kMaxBytes));
+}
+
 void require_possible(const Problem& problem, const Settings& settings) {
   const std::optional<Conflict> conflict = conflict_in(problem);
   if (!conflict) return;
@@ -106,15 +121,28 @@ void require_possible(const Problem& problem, const Settings& settings) {
 }  // namespace
 
 std::vector<Product> expand(const std::vector<Settings>& sources, const std::optional<Problem>& loaded) {
+  require_small_enough(sources);
   std::vector<Product> products;
-  double cases = 0;
+  double cases = 0, named_kernels = 0, sequences = 0;
   for (const Settings& settings : sources) {
     const std::vector<Changes<Problem>> problems = problem_changes(settings, loaded);
     const std::vector<Changes<Tuning>> tunings = tuning_changes(settings);
     cases += product_size(problems) * product_size(tunings);
     if (cases > kMaxResults)
       throw InputError("the sweep has {:.0f} cases or more, past the limit of {}: shorten an axis", cases, kMaxResults);
-    products.push_back({cross(problems), setting_or(settings, "kernel", "auto"), cross(tunings)});
+    const Setting kernels = setting_or(settings, "kernel", "auto");
+    named_kernels += static_cast<double>(kernels.words().size());
+    if (named_kernels > kMaxNamedKernels)
+      kernels.fail(fmt::format("over all cases these are more than {} names: name fewer kernels", kMaxNamedKernels));
+    for (const char* flag : {"kv-lens", "q-lens"})
+      if (const Setting* lengths = settings.find(flag)) {
+        sequences += product_size(problems) * product_size(tunings) * static_cast<double>(kernels.words().size()) *
+                     static_cast<double>(lengths->integers(0).size());
+        if (sequences > kMaxLengths)
+          lengths->fail(
+              fmt::format("over all cases these are more than {} lengths: sweep fewer ragged batches", kMaxLengths));
+      }
+    products.push_back({cross(problems), kernels, cross(tunings)});
     for (const Problem& problem : products.back().problems) require_possible(problem, settings);
   }
   return products;

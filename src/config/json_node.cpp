@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/json_text.hpp"
 #include "core/text.hpp"
@@ -11,6 +12,9 @@ namespace fmha {
 namespace {
 
 using Json = nlohmann::json;
+
+/// Every value below a key holds the path to it.
+constexpr size_t kMaxKeyInPath = 120;
 
 bool is_annotation(std::string_view key) {
   return key == "$schema" || key == "$comment" || key == "description" || key == "comment" ||
@@ -23,7 +27,8 @@ JsonNode convert(const Json& json, const std::string& source, const std::string&
     node.kind = JsonNode::Kind::kObject;
     for (auto member = json.begin(); member != json.end(); ++member) {
       if (is_annotation(member.key())) continue;
-      node.children.push_back(convert(*member, source, path.empty() ? member.key() : path + "." + member.key()));
+      node.children.push_back(
+          convert(*member, source, (path.empty() ? "" : path + ".") + abbreviated(member.key(), kMaxKeyInPath)));
       node.children.back().key = member.key();
     }
   } else if (json.is_array()) {

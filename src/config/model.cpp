@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <initializer_list>
+#include <set>
 #include <utility>
 
 #include "config/json_node.hpp"
@@ -103,9 +104,10 @@ std::vector<Step> steps_of(const Model& model, const Setting& phase) {
   const Settings prefill = settings_from(origin, {{"sk", "4096"}, {"sq", "sk"}});
   const Settings decode = settings_from(origin, {{"sk", "8192"}, {"sq", "1"}, {"batch", "16"}});
   std::vector<Step> steps;
+  std::set<bool> seen;
   for (const std::string& word : phase.words()) {
     const bool is_decode = phase.parse_choice(word, {"prefill", "decode"}) == 1;
-    if (is_decode && !model.decodes) continue;
+    if (!seen.insert(is_decode).second || (is_decode && !model.decodes)) continue;
     for (const Settings& layer : model.layers)
       steps.push_back(
           {is_decode ? decode.overridden_by(layer).overridden_by(model.decode) : prefill.overridden_by(layer),
@@ -127,6 +129,17 @@ const std::vector<Model>& preset_models() {
   return kModels;
 }
 
+bool is_preset(const std::string& word) {
+  const std::string name = replace_all(to_lower(word), "_", "-");
+  return name == "all" || std::ranges::count(preset_models(), name, &Model::name) > 0;
+}
+
+std::optional<std::string> model_file(const std::string& word) {
+  std::error_code ignored;
+  const std::string path = std::filesystem::is_directory(word, ignored) ? word + "/config.json" : word;
+  return !is_preset(word) && std::filesystem::exists(path, ignored) ? std::optional(path) : std::nullopt;
+}
+
 std::vector<Settings> apply_models(const Settings& settings) {
   const Setting* names = settings.find("model");
   const auto modifier = [&](const char* key, const char* fallback) {
@@ -138,16 +151,27 @@ std::vector<Settings> apply_models(const Settings& settings) {
   const Setting phase = modifier("phase", "prefill,decode");
   if (names == nullptr) return {settings};
 
-  std::vector<Settings> all;
+  // Counted first, since the settings of each combination take room.
+  const std::vector<int64_t> gpu_counts = tp.integers();
+  std::vector<std::pair<std::string, std::vector<Step>>> models;
+  size_t combinations = 0;
   for (const std::string& word : names->words()) {
-    const size_t before = all.size();
-    for (const Model& model : models_named(word, *names))
-      for (const int64_t gpus : tp.integers())
-        for (const auto& [layer, is_decode] : steps_of(model, phase))
-          all.push_back(
-              share_of(layer, gpus, tp, model.name).overridden_by(is_decode ? for_decode(settings) : settings));
-    if (all.size() == before) phase.fail(fmt::format("this tool has only the prefill of {}", word));
+    const size_t before = combinations;
+    for (const Model& model : models_named(word, *names)) {
+      combinations += models.emplace_back(model.name, steps_of(model, phase)).second.size() * gpu_counts.size();
+      if (combinations > size_t{kMaxResults})
+        names->fail(
+            fmt::format("with their layers, phases and values of --tp, these are more than {} cases: name fewer",
+                        size_t{kMaxResults}));
+    }
+    if (combinations == before) phase.fail(fmt::format("this tool has only the prefill of {}", word));
   }
+
+  std::vector<Settings> all;
+  for (const auto& [name, steps] : models)
+    for (const int64_t gpus : gpu_counts)
+      for (const auto& [layer, is_decode] : steps)
+        all.push_back(share_of(layer, gpus, tp, name).overridden_by(is_decode ? for_decode(settings) : settings));
   return all;
 }
 

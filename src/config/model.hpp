@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,12 @@ struct Model {
 };
 
 const std::vector<Model>& preset_models();
+
+/// Whether this word of --model names a preset, or all of them.
+bool is_preset(const std::string& word);
+
+/// The file that any other word names, if it exists: the word itself, or the config.json in that folder.
+std::optional<std::string> model_file(const std::string& word);
 
 /// From the text of a Hugging Face config.json. Throws InputError.
 Model parse_hugging_face_config(std::string_view bytes, const std::string& source);

@@ -10,9 +10,9 @@ namespace {
 
 constexpr int64_t kKeysPerKvTile = 128;
 
-void insert_once(std::map<std::string, Setting, std::less<>>& map, const std::string& name, const Setting& setting) {
-  const auto [earlier, is_new] = map.emplace(name, setting);
-  if (!is_new) setting.fail(fmt::format("'{}' is also set by {}: keep one", name, earlier->second.origin));
+void insert_once(SettingMap& map, const std::string& name, const Setting& setting) {
+  const auto [earlier, is_new] = map.emplace(name, std::make_shared<Setting>(setting));
+  if (!is_new) setting.fail(fmt::format("'{}' is also set by {}: keep one", name, earlier->second->origin));
 }
 
 Setting keys_of_tiles(const Setting& tiles) {
@@ -66,7 +66,15 @@ Settings Settings::overridden_by(const Settings& other) const {
 
 const Setting* Settings::find(std::string_view name) const {
   const auto found = values_.find(name);
-  return found == values_.end() ? nullptr : &found->second;
+  return found == values_.end() ? nullptr : found->second.get();
+}
+
+size_t Settings::bytes() const {
+  size_t total = 0;
+  for (const SettingMap* map : {&values_, &tuning_})
+    for (const auto& [name, setting] : *map)
+      for (const std::string& text : setting->texts) total += text.size() + 1;
+  return total;
 }
 
 }  // namespace fmha

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,9 @@
 #include "core/setting.hpp"
 
 namespace fmha {
+
+/// Thousands of cases may share one long list, so copies of the map share their settings.
+using SettingMap = std::map<std::string, std::shared_ptr<const Setting>, std::less<>>;
 
 /// What one source says: the flags, a config's shared keys, or one of its cases. Shorthands are spelled out as they
 /// are added, so that "kv-tiles" in one source overrides "sk" in another.
@@ -23,11 +27,13 @@ class Settings {
   /// By a key's own name. Null if it is not set.
   const Setting* find(std::string_view name) const;
   /// By the tuning parameter's name: "tile_m".
-  const std::map<std::string, Setting, std::less<>>& tuning() const { return tuning_; }
+  const SettingMap& tuning() const { return tuning_; }
+  /// Of all their texts.
+  size_t bytes() const;
 
  private:
-  std::map<std::string, Setting, std::less<>> values_;
-  std::map<std::string, Setting, std::less<>> tuning_;
+  SettingMap values_;
+  SettingMap tuning_;
 };
 
 }  // namespace fmha

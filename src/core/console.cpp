@@ -46,6 +46,11 @@ void note(std::string_view message) {
   print(fmt::format("fmha-bench: {}\n", join(lines, "\n")), stderr);
 }
 
+std::string abbreviated(std::string_view text, size_t max_bytes) {
+  if (text.size() <= max_bytes) return std::string(text);
+  return fmt::format("{} ... {}", text.substr(0, max_bytes / 2), text.substr(text.size() - max_bytes / 2));
+}
+
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 
 bool wants_colour(std::FILE* stream) {

@@ -14,6 +14,9 @@ void print(std::string_view text, std::FILE* stream = stdout);
 /// A message on standard error, after the program's name.
 void note(std::string_view message);
 
+/// With its middle left out, if it is longer than this.
+std::string abbreviated(std::string_view text, size_t max_bytes);
+
 bool is_terminal(std::FILE* stream);
 /// On a terminal, unless NO_COLOR is set.
 bool wants_colour(std::FILE* stream);

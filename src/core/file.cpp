@@ -84,6 +84,8 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
     draft_path_ = draft_beside(path_);
     file_ = FileDescriptor(open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kNewFileMode));
   }
+  if (!file_ && (errno == ENOSPC || errno == EDQUOT))
+    throw WriteError("cannot write {}: {}", path, last_system_error());
   if (!file_)
     throw InputError("cannot write {}: {}", path, errno == ENOENT ? "its folder does not exist" : last_system_error());
 }
@@ -93,7 +95,7 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(std::string_view bytes) {
-  if (!file_.write_all(bytes)) throw EnvironmentError("cannot write {}: {}", path_, last_system_error());
+  if (!file_.write_all(bytes)) throw WriteError("cannot write {}: {}", path_, last_system_error());
 }
 
 void AtomicFile::commit() {
@@ -102,7 +104,7 @@ void AtomicFile::commit() {
   if (const fs::file_status old = fs::status(path_, absent); !absent)
     fs::permissions(draft_path_, old.permissions(), absent);
   if (fdatasync(file_.get()) != 0 || std::rename(draft_path_.c_str(), path_.c_str()) != 0)
-    throw EnvironmentError("cannot write {}: {}", path_, last_system_error());
+    throw WriteError("cannot write {}: {}", path_, last_system_error());
   draft_path_.clear();
 }
 

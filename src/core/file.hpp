@@ -5,6 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "core/error.hpp"
+
 namespace fmha {
 
 /// Owns a file descriptor.
@@ -29,6 +31,12 @@ class FileDescriptor {
   int number_;
 };
 
+/// A file that was asked for could not be written. It ends the run, since no kernel is to blame for it.
+class WriteError : public EnvironmentError {
+ public:
+  using EnvironmentError::EnvironmentError;
+};
+
 /// What errno says, in words.
 std::string last_system_error();
 
@@ -36,7 +44,7 @@ std::string last_system_error();
 std::string read_file(const std::string& path, int64_t max_bytes = int64_t{1} << 30);
 
 /// A file that appears whole or not at all: it is written beside its path and renamed by `commit`. A device or a pipe
-/// is written in place. Throws InputError if the path cannot be written, and EnvironmentError if the disk fills up.
+/// is written in place. Throws InputError if the path cannot be written, and WriteError if the disk fills up.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::string& path);

@@ -11,7 +11,7 @@ constexpr double kFalseAlarmRate = 0.01;
 constexpr double kZ95 = 1.96;
 /// Assumed of a median that rests on too few samples to tell.
 constexpr double kUnknownError = 0.05;
-constexpr size_t kFewestSamples = 3;
+constexpr size_t kMinSamples = 3;
 
 double upper_tail(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
 
@@ -41,15 +41,18 @@ MedianEstimate estimate_median(std::vector<double> samples) {
           .high = samples[count - 1 - trimmed]};
 }
 
-double relative_error(const Timing& timing) {
-  if (timing.samples_us.size() < kFewestSamples) return kUnknownError;
-  // The order statistics that bracket the median 95% of the time, whatever the distribution.
-  std::vector<double> sorted = timing.samples_us;
-  if (!std::ranges::all_of(sorted, [](double us) { return std::isfinite(us); })) return kUnknownError;
-  std::ranges::sort(sorted);
-  const auto count = static_cast<double>(sorted.size());
-  const auto below = static_cast<size_t>(std::max(0.0, (count - kZ95 * std::sqrt(count)) / 2 - 0.5));
-  return (sorted[sorted.size() - 1 - below] - sorted[below]) / (2 * kZ95) / timing.median_us;
+MedianError median_error(std::vector<double> samples) {
+  constexpr double kMaxOutlierRatio = 3;  // of its distance from the median, to its neighbour's
+  const auto is_time = [](double us) { return std::isfinite(us) && us > 0; };
+  if (samples.size() < kMinSamples || !std::ranges::all_of(samples, is_time)) return {kUnknownError, kUnknownError};
+  std::ranges::sort(samples);
+  const MedianEstimate estimate = estimate_median(samples);
+  const auto error = [&](double end, double second_last) {
+    const double distance = std::abs(std::log(end / estimate.median));
+    if (samples.size() < 2 * kMinSamples) return distance / kZ95;
+    return std::min(distance, kMaxOutlierRatio * std::abs(std::log(second_last / estimate.median))) / kZ95;
+  };
+  return {error(estimate.low, samples[1]), error(estimate.high, samples[samples.size() - 2])};
 }
 
 double critical_z(int64_t cases) {

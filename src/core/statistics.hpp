@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/timing.hpp"
-
 namespace fmha {
 
 struct MedianEstimate {
@@ -18,8 +16,14 @@ struct MedianEstimate {
 /// From order statistics, so it assumes nothing of the distribution. `samples` must not be empty.
 MedianEstimate estimate_median(std::vector<double> samples);
 
-/// The standard error of the median, as a share of it.
-double relative_error(const Timing& timing);
+/// The standard error of a median's logarithm, towards each side.
+struct MedianError {
+  double below;
+  double above;
+};
+
+/// From the interval of `estimate_median`. A lone outlier says nothing of the median, so it cannot widen this far.
+MedianError median_error(std::vector<double> samples);
 
 /// How many standard errors a change must reach for the chance of any false alarm among `cases` to stay under 1%.
 double critical_z(int64_t cases);

@@ -2,19 +2,20 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <stdexcept>
 
 namespace fmha {
 
 DeviceBuffer& BufferSet::add(std::string name, int64_t bytes) {
-  return buffers_.emplace_back(*device_, std::move(name), bytes);
+  DeviceBuffer& buffer = buffers_.emplace_back(*device_, std::move(name), bytes);
+  places_[buffer.name()] = buffers_.size() - 1;
+  return buffer;
 }
 
 DeviceBuffer& BufferSet::at(std::string_view name) {
-  const auto found = std::ranges::find(buffers_, name, &DeviceBuffer::name);
-  if (found == buffers_.end()) throw std::logic_error(fmt::format("there is no buffer '{}'", name));
-  return *found;
+  const auto found = places_.find(name);
+  if (found == places_.end()) throw std::logic_error(fmt::format("there is no buffer '{}'", name));
+  return buffers_[found->second];
 }
 
 Bindings BufferSet::bindings(Bindings others) const {

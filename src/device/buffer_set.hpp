@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,7 @@ class BufferSet {
  private:
   Device* device_;
   std::vector<DeviceBuffer> buffers_;
+  std::map<std::string, size_t, std::less<>> places_;
 };
 
 }  // namespace fmha

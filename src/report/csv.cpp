@@ -100,16 +100,20 @@ std::string write_csv(const Report& report, const std::optional<Gate>& gate) {
   if (gate)
     for (const CaseChange& change : gate->cases) changes[change.id] = &change;
 
-  const auto whole_row = [&](const Result& result, const std::optional<double>& speedup) {
+  const auto whole_row = [&](const Result& result, const std::optional<double>& speedup,
+                             const std::optional<Rival>& rival) {
     Row row = row_of(result, speedup, counters);
     if (gate) add_change(row, changes[result.id]);
+    row.text("fastest_other", rival ? rival->kernel : "");
+    row.number("speedup_over_fastest", rival, &Rival::speedup);
     add_axes(row, std::span(axis_columns()).subspan(kLeadingAxes), result);
     return row;
   };
   const Result blank;
-  std::string out = whole_row(blank, std::nullopt).header();
+  std::string out = whole_row(blank, std::nullopt, std::nullopt).header();
   const std::vector<std::optional<double>> speedups = speedups_over(kPeerKernel, report.results);
-  for (size_t i = 0; i < report.results.size(); ++i) out += whole_row(report.results[i], speedups[i]).line();
+  const std::vector<std::optional<Rival>> rivals = rivals_of(report.results);
+  for (size_t i = 0; i < report.results.size(); ++i) out += whole_row(report.results[i], speedups[i], rivals[i]).line();
   return out;
 }
 

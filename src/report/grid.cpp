@@ -63,6 +63,14 @@ void add_measured_columns(Grid& grid, const std::vector<Result>& results) {
       column_of(speedups_over(kPeerKernel, results), fmt::format("vs {}", kPeerKernel), kNumeric,
                 [](const std::optional<double>& ratio) { return ratio ? fmt::format("{:.3f}x", *ratio) : ""; }));
 
+  if (!summarize(results).speedups_over_fastest.empty()) {
+    const std::vector<std::optional<Rival>> rivals = rivals_of(results);
+    grid.columns.push_back(column_of(rivals, "vs fastest", kNumeric, [](const std::optional<Rival>& rival) {
+      return rival ? fmt::format("{:.3f}x", rival->speedup) : "";
+    }));
+    grid.columns.push_back(column_of(rivals, "fastest other", kText,
+                                     [](const std::optional<Rival>& rival) { return rival ? rival->kernel : ""; }));
+  }
   if (std::ranges::any_of(results, [](const Result& result) { return result.timing.has_value(); })) return;
   for (const char* counter : {"registers", "instructions", "mma_flops"})
     add(counter, [&](const Result& result) {

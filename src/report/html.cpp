@@ -140,8 +140,7 @@ std::string scripts() {
 }  // namespace
 
 std::string write_html(const Report& report, const std::optional<Gate>& gate) {
-  std::vector<std::string> means;
-  for (const MeanSpeedup& speedup : summarize(report.results).speedups) means.push_back(describe(speedup));
+  const std::vector<std::string> means = mean_speedups_of(summarize(report.results));
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">

@@ -68,8 +68,7 @@ std::string write_markdown(const Report& report, const std::optional<Gate>& gate
   out += failures_of(report.results);
   out += "### Results\n\n" + markdown_table(grid_of(report.results));
 
-  std::vector<std::string> means;
-  for (const MeanSpeedup& speedup : summarize(report.results).speedups) means.push_back(describe(speedup));
+  const std::vector<std::string> means = mean_speedups_of(summarize(report.results));
   return out + indices_of(means) + indices_of(remarks_on(report.results));
 }
 

@@ -81,8 +81,7 @@ std::string render(const Report& report, const TerminalStyle& style) {
   add_failures(out, report.results, style);
 
   const Summary summary = summarize(report.results);
-  std::vector<std::string> means;
-  for (const MeanSpeedup& speedup : summary.speedups) means.push_back(describe(speedup));
+  const std::vector<std::string> means = mean_speedups_of(summary);
   add_paragraph(out, means);
   return out + fmt::format("\n{}\n", paint(totals_of(report), summary.failures() > 0 ? Ink::kRed : Ink::kBold, style));
 }

@@ -84,6 +84,9 @@ std::string heading_of(const Report& report) {
   if (report.is_simulated()) return heading + ": checked on the CPU, not timed";
   if (report.method.contains("cache") && report.method.contains("duty"))
     heading += fmt::format(": {} cache, {} duty", report.method.at("cache"), report.method.at("duty"));
+  if (report.method.contains("cache") && report.method.contains("load"))
+    heading +=
+        report.method.contains("time-on") ? ", timed on the file's data" : ", timed on N(0,1) data (see --time-on)";
   if (!report.environment.cudnn_version.empty()) heading += ", cuDNN " + report.environment.cudnn_version;
   return heading;
 }
@@ -104,9 +107,14 @@ std::string totals_of(const Gate& gate) {
   return fmt::format("{} (threshold {:g}%)", join(parts, ", "), 100 * gate.threshold);
 }
 
-std::string describe(const MeanSpeedup& speedup) {
-  return fmt::format("{}: {:.3f}x the speed of {} (geometric mean of {}, lowest {:.3f}x)", speedup.variant,
-                     speedup.geometric_mean, kPeerKernel, speedup.problems, speedup.lowest);
+std::vector<std::string> mean_speedups_of(const Summary& summary) {
+  const bool has_other_rival = !summary.speedups_over_fastest.empty();
+  std::vector<std::string> lines;
+  for (const MeanSpeedup& mean : has_other_rival ? summary.speedups_over_fastest : summary.speedups)
+    lines.push_back(fmt::format("{}: {:.3f}x the speed of {} (geometric mean of {}, lowest {:.3f}x)", mean.variant,
+                                mean.geometric_mean, has_other_rival ? "the fastest other kernel" : kPeerKernel,
+                                mean.problems, mean.lowest));
+  return lines;
 }
 
 std::vector<std::string> remarks_on(const std::vector<Result>& results) {

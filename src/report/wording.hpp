@@ -33,7 +33,8 @@ std::string totals_of(const Gate& gate);
 inline std::string headline_of(const Report& report, const std::optional<Gate>& gate) {
   return totals_of(report) + (gate ? "; " + totals_of(*gate) : "");
 }
-std::string describe(const MeanSpeedup& speedup);
+/// A line for each variant: its speed over each problem's fastest other kernel.
+std::vector<std::string> mean_speedups_of(const Summary& summary);
 /// Each distinct note on an attention kernel, then each distinct reason for "unsupported", with its kernel and a count.
 std::vector<std::string> remarks_on(const std::vector<Result>& results);
 

@@ -3,21 +3,35 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/error.hpp"
-#include "core/statistics.hpp"
 #include "core/text.hpp"
+#include "results/time_change.hpp"
 
 namespace fmha {
 namespace {
 
 constexpr double kDefaultTimeThreshold = 0.03;
 
-/// Either side may be null.
+/// A result, and the report that holds it.
+struct Run {
+  const Result* result;
+  const Report* report;
+};
+
+/// One case on both sides. Either may lack it.
 struct Pair {
-  const Result* before;
-  const Result* after;
+  std::vector<Run> earlier;
+  const Result* after = nullptr;
+
+  /// The latest run that passed, or else the latest.
+  const Run* before() const {
+    for (const Run& run : std::views::reverse(earlier))
+      if (run.result->status == Status::kPass) return &run;
+    return earlier.empty() ? nullptr : &earlier.back();
+  }
 };
 
 /// What "auto" was asked, which stays the same when its choice of kernel changes.
@@ -27,28 +41,32 @@ std::string id_as_requested(const Result& result) {
              : result.id;
 }
 
-std::vector<Pair> match(const Report& baseline, const Report& current) {
+std::vector<Pair> match(std::span<const Report> baselines, const Report& current) {
   std::map<std::string, const Result*> by_id;
   for (const Result& result : current.results) {
     by_id[result.id] = &result;
     by_id.emplace(id_as_requested(result), &result);
   }
   std::vector<Pair> pairs;
-  std::set<const Result*> matched;
-  for (const Result& before : baseline.results) {
-    auto found = by_id.find(before.id);
-    if (found == by_id.end()) found = by_id.find(id_as_requested(before));
-    pairs.push_back({&before, found == by_id.end() ? nullptr : found->second});
-    matched.insert(pairs.back().after);
-  }
+  std::map<std::string, size_t> places;
+  for (const Report& baseline : baselines)
+    for (const Result& before : baseline.results) {
+      auto found = by_id.find(before.id);
+      if (found == by_id.end()) found = by_id.find(id_as_requested(before));
+      const Result* after = found == by_id.end() ? nullptr : found->second;
+      const auto [place, is_new] = places.emplace(after != nullptr ? after->id : before.id, pairs.size());
+      (is_new ? pairs.emplace_back(Pair{.after = after}) : pairs[place->second])
+          .earlier.push_back({&before, &baseline});
+    }
   for (const Result& after : current.results)
-    if (!matched.contains(&after)) pairs.push_back({nullptr, &after});
+    if (!places.contains(after.id)) pairs.push_back({.after = &after});
   return pairs;
 }
 
 /// Empty where both passed, so that a measurement must decide.
 std::optional<CaseChange> change_of_status(const Pair& pair) {
-  const auto [before, after] = pair;
+  const Result* before = pair.earlier.empty() ? nullptr : pair.before()->result;
+  const Result* after = pair.after;
   const bool ran_before = before != nullptr && before->status != Status::kUnsupported;
   if (after == nullptr) return CaseChange{before->id, ran_before ? Change::kMissing : Change::kSame};
 
@@ -89,50 +107,64 @@ CaseChange change_of_counters(const Result& before, const Result& after, double 
   return change;
 }
 
-/// A time, or a ratio of two, with the variance of its logarithm.
-struct Measurement {
-  double value = 0;
-  double sampling_variance = 0;
-};
+/// Whether the kernel's source came with the program, so that a new version of that may change its counters.
+bool is_built_in(const Result& result, const Report& report) {
+  return result.problem && !report.method.contains("kernel-dir") &&
+         (result.request.kernel == kAutoKernel || result.request.kernel == result.kernel);
+}
 
-/// Measures the results of one report.
+/// What a new version of the program did to the counters is no regression of the user's.
+CaseChange change_of_counters(const Run& before, const Result& after, const Report& current, double threshold) {
+  constexpr double kScheduleShare = 0.01;  // how far another order of warps can move a count, through their spin loops
+  if (before.report->tool.version == current.tool.version) return change_of_counters(*before.result, after, threshold);
+  const bool is_ours = is_built_in(*before.result, *before.report) && is_built_in(after, current);
+  CaseChange change = change_of_counters(*before.result, after, threshold);
+  Result rescheduled = after;
+  if (before.result->counters.contains("instructions") && after.counters.contains("instructions")) {
+    const int64_t old_count = before.result->counters.at("instructions");
+    int64_t& count = rescheduled.counters["instructions"];
+    if (static_cast<double>(count) <= static_cast<double>(old_count) * (1 + kScheduleShare))
+      count = std::min(count, old_count);
+  }
+  if (change.change == Change::kSlower &&
+      (is_ours || change_of_counters(*before.result, rescheduled, threshold).change != Change::kSlower)) {
+    change.change = Change::kSame;
+    change.note =
+        fmt::format("fmha-bench {} -> {}: {}", before.report->tool.version, current.tool.version, change.note);
+  }
+  return change;
+}
+
+/// Measures the results of any report.
 class Ruler {
  public:
-  Ruler(const Report& report, std::string peer) : peer_(std::move(peer)) {
+  explicit Ruler(std::string peer) : peer_(std::move(peer)) {}
+
+  void add(const Report& report) {
     for (const Result& result : report.results)
       if (result.kernel == peer_ && result.problem && result.timing)
-        peers_.emplace(id_of(*result.problem), &*result.timing);
+        peers_.emplace(std::pair(&report, id_of(*result.problem)), &*result.timing);
   }
 
-  std::optional<Measurement> measure(const Result& result) const {
+  std::optional<Measurement> measure(const Run& run) const {
+    const Result& result = *run.result;
     if (!result.timing) return std::nullopt;
-    const Measurement own{result.timing->median_us, std::pow(relative_error(*result.timing), 2)};
-    if (peer_.empty()) return own;
-    const auto peer = result.problem ? peers_.find(id_of(*result.problem)) : peers_.end();
-    if (peer == peers_.end()) return std::nullopt;
-    return Measurement{own.value / peer->second->median_us,
-                       own.sampling_variance + std::pow(relative_error(*peer->second), 2)};
+    if (peer_.empty()) return measurement_of(*result.timing);
+    const auto peer = result.problem ? peers_.find({run.report, id_of(*result.problem)}) : peers_.end();
+    return peer == peers_.end() ? std::nullopt : std::optional(ratio_of(*result.timing, *peer->second));
   }
 
  private:
   std::string peer_;
-  std::map<std::string, const Timing*> peers_;
+  std::map<std::pair<const Report*, std::string>, const Timing*> peers_;
 };
 
-/// Slower takes both a change past the threshold and one that noise and drift cannot explain.
-void judge_times(CaseChange& change, const Measurement& before, const Measurement& after, double threshold,
-                 double drift, double z) {
-  const double shift = std::log(after.value / before.value);
-  const double sampling_variance = before.sampling_variance + after.sampling_variance;
-  const double margin = z * std::sqrt(sampling_variance + 2 * drift * drift);
-  const double least = std::log1p(threshold);
-  if (std::abs(shift) > std::max(least, margin))
-    change.change = shift > 0 ? Change::kSlower : Change::kFaster;
-  else if (shift > least || z * std::sqrt(sampling_variance) > std::max(least, least - shift))
-    change.change = Change::kNoisy;
-  change.before = before.value;
-  change.after = after.value;
-  change.margin = std::expm1(margin);
+/// The kernel of exactly this name, or else one that differs from it only in case.
+std::string peer_named(const std::string& name, const Report& report) {
+  if (std::ranges::count(report.results, name, &Result::kernel) > 0) return name;
+  for (const Result& result : report.results)
+    if (to_lower(result.kernel) == to_lower(name)) return result.kernel;
+  return name;
 }
 
 void require_same(const Report& baseline, const Report& current, const std::string& flag) {
@@ -143,20 +175,41 @@ void require_same(const Report& baseline, const Report& current, const std::stri
                      before->second, after->second);
 }
 
-std::vector<std::string> warnings_about(const Environment& before, const Environment& after) {
+std::vector<std::string> warnings_about(const Report& before, const Report& after) {
   std::vector<std::string> warnings;
-  const auto note = [&](std::string_view what, std::string Environment::* version) {
-    if (before.*version != after.*version && !(before.*version).empty() && !(after.*version).empty())
-      warnings.push_back(fmt::format("{} went from {} to {}", what, before.*version, after.*version));
+  const auto note = [&](std::string_view what, const std::string& old_version, const std::string& new_version) {
+    if (old_version != new_version && !old_version.empty() && !new_version.empty())
+      warnings.push_back(fmt::format("{} went from {} to {}", what, old_version, new_version));
   };
-  note("the driver", &Environment::driver_version);
-  note("NVRTC", &Environment::nvrtc_version);
-  note("cuDNN", &Environment::cudnn_version);
+  note("fmha-bench", before.tool.version, after.tool.version);
+  note("the driver", before.environment.driver_version, after.environment.driver_version);
+  note("NVRTC", before.environment.nvrtc_version, after.environment.nvrtc_version);
+  note("cuDNN", before.environment.cudnn_version, after.environment.cudnn_version);
+  // A laxer check lets a kernel pass that the baseline's would have failed.
+  for (const char* flag : {"inputs", "load", "min-cosine", "declare", "hazards", "schedules", "step-limit"})
+    if (describe_flag(before.method, flag) != describe_flag(after.method, flag))
+      warnings.push_back(fmt::format("the baseline was checked {}, and the new run {}",
+                                     describe_flag(before.method, flag), describe_flag(after.method, flag)));
+  if (!before.is_complete()) warnings.emplace_back("the baseline is from a run that did not finish");
   return warnings;
 }
 
+/// A case that the baseline lacks counts as new, and so passes. That is right only if the baseline is whole.
+void require_whole(std::span<const Report> baselines, const std::vector<Pair>& pairs) {
+  std::map<std::string, std::set<std::string>> ids_of_sweep;
+  for (const Report& baseline : baselines)
+    for (const Result& result : baseline.results) ids_of_sweep[baseline.coverage.sweep].insert(result.id);
+  const auto unmatched = std::ranges::find_if(pairs, [](const Pair& pair) { return pair.earlier.empty(); });
+  if (unmatched == pairs.end()) return;
+  for (const Report& baseline : baselines)
+    if (const int64_t held = std::ssize(ids_of_sweep[baseline.coverage.sweep]); held < baseline.coverage.total)
+      throw InputError("the baseline has only {} of its sweep's {} results, and none for {}: {}", held,
+                       baseline.coverage.total, unmatched->after->id,
+                       baseline.is_complete() ? "give all its shards" : "finish it with --resume");
+}
+
 void require_substance(const Gate& gate, const std::vector<Pair>& pairs, const GateOptions& options) {
-  if (std::ranges::none_of(pairs, [](const Pair& pair) { return pair.before != nullptr && pair.after != nullptr; }))
+  if (std::ranges::none_of(pairs, [](const Pair& pair) { return !pair.earlier.empty() && pair.after != nullptr; }))
     throw InputError("the two reports have no result in common: run the same config for both");
   const bool has_verdict = std::ranges::any_of(gate.cases, [](const CaseChange& change) {
     return change.before || change.change < Change::kSlower || change.change == Change::kFixed;
@@ -184,38 +237,53 @@ void require_comparable(const Report& baseline, const Report& current, const Gat
                      baseline.device_name(), current.device_name(),
                      current.is_simulated() ? "" : ", or run cuDNN in both and use --relative-to cudnn");
   for (const char* flag : {"cache", "duty"}) require_same(baseline, current, flag);
+  if (describe_flag(baseline.method, "time-on") != describe_flag(current.method, "time-on"))
+    throw InputError("the baseline was timed {} and the new run {}: use one method for both",
+                     describe_flag(baseline.method, "time-on"), describe_flag(current.method, "time-on"));
   // These decide the data and the schedule, and so the paths that a kernel takes.
   if (current.is_simulated())
     for (const char* flag : {"seed", "inputs", "schedule-seed"}) require_same(baseline, current, flag);
 }
 
-Gate compare(const Report& baseline, const Report& current, const GateOptions& options) {
-  require_comparable(baseline, current, options);
+Gate compare(std::span<const Report> baselines, const Report& current, const GateOptions& options) {
   Gate gate{.threshold = options.threshold.value_or(current.is_simulated() ? 0 : kDefaultTimeThreshold),
-            .strict = options.strict,
-            .warnings = warnings_about(baseline.environment, current.environment)};
-  if (!baseline.is_complete()) gate.warnings.emplace_back("the baseline is from a run that did not finish");
+            .strict = options.strict};
+  const std::string peer = options.relative_to.empty() ? "" : peer_named(options.relative_to, current);
+  Ruler ruler(peer);
+  ruler.add(current);
+  for (const Report& baseline : baselines) {
+    require_comparable(baseline, current, options);
+    ruler.add(baseline);
+    for (const std::string& warning : warnings_about(baseline, current))
+      if (std::ranges::count(gate.warnings, warning) == 0) gate.warnings.push_back(warning);
+  }
   if (!current.is_complete()) gate.warnings.emplace_back("the new report is from a run that did not finish");
 
-  const std::vector<Pair> pairs = match(baseline, current);
-  const Ruler old_ruler(baseline, options.relative_to);
-  const Ruler new_ruler(current, options.relative_to);
+  const std::vector<Pair> pairs = match(baselines, current);
+  require_whole(baselines, pairs);
+  std::vector<std::vector<Measurement>> earlier(pairs.size());
+  for (size_t i = 0; i < pairs.size(); ++i)
+    for (const Run& run : pairs[i].earlier)
+      if (const auto measured = run.result->kernel == peer ? std::nullopt : ruler.measure(run))
+        earlier[i].push_back(*measured);
+  const std::vector<double> drifts = learn_drifts(earlier);
   const double z = critical_z(std::ranges::count_if(pairs, [](const Pair& pair) { return !change_of_status(pair); }));
-  for (const Pair& pair : pairs) {
+
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const Pair& pair = pairs[i];
     if (const std::optional<CaseChange> change = change_of_status(pair)) {
       gate.cases.push_back(*change);
     } else if (current.is_simulated()) {
-      gate.cases.push_back(change_of_counters(*pair.before, *pair.after, gate.threshold));
-    } else if (pair.after->kernel != options.relative_to) {
+      gate.cases.push_back(change_of_counters(*pair.before(), *pair.after, current, gate.threshold));
+    } else if (pair.after->kernel != peer) {
       CaseChange& timed = gate.cases.emplace_back(CaseChange{pair.after->id});
-      const std::optional<Measurement> before = old_ruler.measure(*pair.before);
-      const std::optional<Measurement> after = new_ruler.measure(*pair.after);
-      if (before && after) {
-        timed.measure = options.relative_to.empty() ? "us" : "x " + options.relative_to;
-        judge_times(timed, *before, *after, gate.threshold, options.drift, z);
+      const std::optional<Measurement> after = ruler.measure({pair.after, &current});
+      if (!earlier[i].empty() && after) {
+        timed.measure = peer.empty() ? "us" : "x " + peer;
+        judge_times(timed, earlier[i], *after, {gate.threshold, options.drift.value_or(drifts[i]), z});
       } else {
         timed.change = Change::kNoisy;
-        timed.note = fmt::format("not measured in {}", before ? "the new run" : "the baseline");
+        timed.note = fmt::format("not measured in {}", earlier[i].empty() ? "the baseline" : "the new run");
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,11 +29,14 @@ constexpr std::string_view name_of(Change change) {
   return "";
 }
 
+inline constexpr double kDefaultDrift = 0.007;
+
 struct GateOptions {
   /// The least change that counts, as a share. If absent: 3% for a time, and none for an exact counter.
   std::optional<double> threshold;
   /// The standard deviation of a median between separate runs, as a share. One run's samples cannot show it.
-  double drift = 0.007;
+  /// If absent: learnt from a baseline of several runs, and else kDefaultDrift.
+  std::optional<double> drift;
   std::string relative_to;  ///< a kernel whose time on the same problem divides each time
   bool strict = false;      ///< a case that is too noisy fails the gate
 };
@@ -61,7 +65,8 @@ struct Gate {
 /// Throws InputError if the devices or the methods rule out a comparison. The results may still be to come.
 void require_comparable(const Report& baseline, const Report& current, const GateOptions& options);
 
-/// Also throws InputError if no case matches, or none has anything to measure.
-Gate compare(const Report& baseline, const Report& current, const GateOptions& options);
+/// The baseline is one run or several, which may be shards. Also throws InputError if no case matches, if none has
+/// anything to measure, or if the baseline lacks a case because it is partial.
+Gate compare(std::span<const Report> baselines, const Report& current, const GateOptions& options);
 
 }  // namespace fmha

@@ -57,6 +57,7 @@ Json encode_summary(const Report& report) {
   Json json{{"results", report.results.size()}, {"complete", report.is_complete()}};
   for (const std::string& name : enum_names<Status>()) json[name] = summary.count(*enum_named<Status>(name));
   json["speedup_over_cudnn"] = encode(summary.speedups);
+  json["speedup_over_fastest"] = encode(summary.speedups_over_fastest);
   return json;
 }
 
@@ -68,12 +69,15 @@ Json encode_report(const Report& report, const std::optional<Gate>& gate) {
   if (gate) writer("comparison", *gate);
   Json results = encode(report.results);
   const std::vector<std::optional<double>> speedups = speedups_over(kPeerKernel, report.results);
+  const std::vector<std::optional<Rival>> rivals = rivals_of(report.results);
   for (size_t i = 0; i < results.size(); ++i) {
     if (!report.results[i].timing) continue;
     Json& timing = results[i]["timing"];
     timing["tflops"] = encode(tflops_of(report.results[i]));
     timing["gbps"] = encode(gbps_of(report.results[i]));
     timing["speedup_over_cudnn"] = encode(speedups[i]);
+    timing["fastest_other"] = rivals[i] ? Json(rivals[i]->kernel) : Json();
+    timing["speedup_over_fastest"] = rivals[i] ? encode(rivals[i]->speedup) : Json();
   }
   writer.object["results"] = std::move(results);
   return std::move(writer.object);

@@ -76,9 +76,7 @@ void require_same_conditions(const NamedReport& first, const NamedReport& second
   Method flags = first.report.method;
   flags.insert(second.report.method.begin(), second.report.method.end());
   for (const auto& entry : flags) {
-    const auto describe = [&flag = entry.first](const Method& method) {
-      return method.contains(flag) ? fmt::format("with --{} {}", flag, method.at(flag)) : "without --" + flag;
-    };
+    const auto describe = [&](const Method& method) { return describe_flag(method, entry.first); };
     if (describe(first.report.method) != describe(second.report.method))
       throw InputError("{} ran {} and {} {}: one report holds one method", first.path, describe(first.report.method),
                        second.path, describe(second.report.method));

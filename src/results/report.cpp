@@ -25,9 +25,29 @@ std::string name_with(const std::string& kernel, const Tuning& tuning) {
   return tuning.empty() ? kernel : kernel + " " + describe(tuning);
 }
 
+/// Best first.
+std::vector<MeanSpeedup> means_of(const std::vector<Result>& results,
+                                  const std::vector<std::optional<double>>& speedups) {
+  std::map<std::string, std::vector<double>> by_variant;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!speedups[i]) continue;
+    const Request& request = results[i].request;
+    by_variant[variant_name(results[i])].push_back(*speedups[i]);
+    if (request.kernel == kAutoKernel) by_variant[name_with(request.kernel, request.tuning)].push_back(*speedups[i]);
+  }
+  std::vector<MeanSpeedup> means;
+  for (const auto& [variant, values] : by_variant) means.push_back(mean_of(variant, values));
+  std::ranges::stable_sort(means, std::greater(), &MeanSpeedup::geometric_mean);
+  return means;
+}
+
 }  // namespace
 
 std::string tool_version() { return FMHA_VERSION; }
+
+std::string describe_flag(const Method& method, const std::string& flag) {
+  return method.contains(flag) ? fmt::format("with --{} {}", flag, method.at(flag)) : "without --" + flag;
+}
 
 std::string result_id(const Problem& problem, std::string_view kernel, const Tuning& requested) {
   std::string id = fmt::format("{}.{}", id_of(problem), kernel);
@@ -69,6 +89,25 @@ std::vector<std::optional<double>> speedups_over(std::string_view peer, const st
   return speedups;
 }
 
+std::vector<std::optional<Rival>> rivals_of(const std::vector<Result>& results) {
+  std::map<std::string, std::map<std::string, double>> best_us;  // by problem, then by kernel
+  for (const Result& result : results)
+    if (result.problem && has_time(result)) {
+      double& best = best_us[id_of(*result.problem)].emplace(result.kernel, result.timing->median_us).first->second;
+      best = std::min(best, result.timing->median_us);
+    }
+  std::vector<std::optional<Rival>> rivals;
+  for (const Result& result : results) {
+    std::optional<Rival>& rival = rivals.emplace_back();
+    if (!result.problem || !has_time(result)) continue;
+    for (const auto& [kernel, us] : best_us.at(id_of(*result.problem)))
+      if (const double speedup = us / result.timing->median_us;
+          kernel != result.kernel && (!rival || speedup < rival->speedup))
+        rival = {kernel, speedup};
+  }
+  return rivals;
+}
+
 int64_t Summary::failures() const {
   int64_t total = 0;
   for (const auto& [status, number] : counts) total += is_failure(status) ? number : 0;
@@ -76,19 +115,16 @@ int64_t Summary::failures() const {
 }
 
 Summary summarize(const std::vector<Result>& results) {
-  Summary summary;
-  std::map<std::string, std::vector<double>> by_variant;
-  const std::vector<std::optional<double>> speedups = speedups_over(kPeerKernel, results);
+  Summary summary{.speedups = means_of(results, speedups_over(kPeerKernel, results))};
+  std::vector<std::optional<double>> over_fastest;
+  bool has_other_rival = false;
+  const std::vector<std::optional<Rival>> rivals = rivals_of(results);
   for (size_t i = 0; i < results.size(); ++i) {
-    const Result& result = results[i];
-    ++summary.counts[result.status];
-    if (!speedups[i]) continue;
-    by_variant[variant_name(result)].push_back(*speedups[i]);
-    if (result.request.kernel == kAutoKernel)
-      by_variant[name_with(result.request.kernel, result.request.tuning)].push_back(*speedups[i]);
+    ++summary.counts[results[i].status];
+    over_fastest.push_back(rivals[i] ? std::optional(rivals[i]->speedup) : std::nullopt);
+    has_other_rival |= rivals[i] && rivals[i]->kernel != kPeerKernel && results[i].kernel != kPeerKernel;
   }
-  for (const auto& [variant, values] : by_variant) summary.speedups.push_back(mean_of(variant, values));
-  std::ranges::stable_sort(summary.speedups, std::greater(), &MeanSpeedup::geometric_mean);
+  if (has_other_rival) summary.speedups_over_fastest = means_of(results, over_fastest);
   return summary;
 }
 

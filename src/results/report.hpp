@@ -53,6 +53,9 @@ struct Coverage {
 /// The flags that decide how results are checked and timed, by name: "seed", "cache", ...
 using Method = std::map<std::string, std::string>;
 
+/// "with --seed 3", or "without --seed".
+std::string describe_flag(const Method& method, const std::string& flag);
+
 struct Report {
   Tool tool;
   Environment environment;
@@ -82,6 +85,14 @@ std::optional<double> gbps_of(const Result& result);
 /// For each result, the time of `peer` on the same problem over its own: above 1 is faster than the peer.
 std::vector<std::optional<double>> speedups_over(std::string_view peer, const std::vector<Result>& results);
 
+/// A result beside the fastest one of another kernel on the same problem.
+struct Rival {
+  std::string kernel;
+  double speedup;  ///< of the result, over that one
+};
+
+std::vector<std::optional<Rival>> rivals_of(const std::vector<Result>& results);
+
 struct MeanSpeedup {
   std::string variant;
   double geometric_mean = 0;
@@ -92,6 +103,8 @@ struct MeanSpeedup {
 struct Summary {
   std::map<Status, int64_t> counts;
   std::vector<MeanSpeedup> speedups;  ///< over the peer, best first: for each variant, and for "auto" as a whole
+  /// The same over each problem's fastest other kernel. Empty where that is always the peer.
+  std::vector<MeanSpeedup> speedups_over_fastest;
 
   int64_t count(Status status) const { return counts.contains(status) ? counts.at(status) : 0; }
   int64_t failures() const;

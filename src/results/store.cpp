@@ -42,6 +42,14 @@ Report read_report(const std::string& path) {
   return text.starts_with(kJournalMark) ? parse_journal(text, path) : report_from_json(text, path);
 }
 
+std::vector<Report> read_distinct_reports(const std::vector<std::string>& paths) {
+  std::vector<Report> reports;
+  for (const std::string& path : paths)
+    if (Report report = read_report(path); std::ranges::count(reports, report.results, &Report::results) == 0)
+      reports.push_back(std::move(report));
+  return reports;
+}
+
 std::string Journal::path_for(const std::string& report_path) { return report_path + ".partial"; }
 
 Journal::Journal(std::string path, const Report& report) : path_(std::move(path)) {

@@ -12,6 +12,9 @@ inline constexpr int64_t kMaxReportBytes = int64_t{1} << 30;
 /// Reads a report, or the journal of a run that never finished. Throws InputError.
 Report read_report(const std::string& path);
 
+/// The runs of a baseline. A copy of a run is left out, since it would make that run seem to repeat exactly.
+std::vector<Report> read_distinct_reports(const std::vector<std::string>& paths);
+
 /// Keeps results on disk as they finish, one a line, so that no way of ending the run loses one.
 class Journal {
  public:

@@ -25,6 +25,7 @@ struct RunOptions {
   bool hazards_are_given = false;  ///< --hazards holds for every kernel, whatever it says of itself
   bool screening = false;  ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
   bool profile = false;    ///< launch once for each input, inside an NVTX range
+  bool times_loaded_inputs = false;     ///< in place of N(0,1) data
   std::optional<TimingOptions> timing;  ///< absent: check only
 
   int64_t schedules_on(const DeviceSpec& device) const {

@@ -23,6 +23,7 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
   } else if (options.timing) {
     method["cache"] = name_of(options.timing->cache);
     method["duty"] = name_of(options.timing->duty);
+    if (options.times_loaded_inputs) method["time-on"] = "inputs";
   } else {
     method["no-timing"] = "true";
   }

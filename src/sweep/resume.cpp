@@ -42,9 +42,11 @@ void resume(std::vector<CaseGroup>& groups, Report& report, const std::string& r
 void set_journal_aside(const std::string& report_file) {
   const std::string journal = Journal::path_for(report_file);
   if (report_file.empty() || !exists(journal)) return;
-  std::filesystem::rename(journal, journal + ".old");
-  note(fmt::format("an unfinished run's results are now in {0}.old; to go on with them, rename it {0} and add --resume",
-                   journal));
+  std::string aside = journal + ".old";
+  for (int number = 2; exists(aside); ++number) aside = fmt::format("{}.old.{}", journal, number);
+  std::filesystem::rename(journal, aside);
+  note(fmt::format("an unfinished run's results are now in {}; to go on with them, rename it {} and add --resume",
+                   aside, journal));
 }
 
 void discard_journal(const std::string& report_file) {

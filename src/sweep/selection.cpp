@@ -60,7 +60,8 @@ const Result* first_stranger(const std::vector<Result>& results, const std::vect
 
 std::vector<Result> take_finished(std::vector<CaseGroup>& groups, const std::vector<Result>& earlier) {
   std::map<std::string_view, const Result*> by_id;
-  for (const Result& result : earlier) by_id[result.id] = &result;
+  for (const Result& result : earlier)
+    if (result.status != Status::kError) by_id[result.id] = &result;
 
   std::vector<Result> kept;
   for (CaseGroup& group : groups) {

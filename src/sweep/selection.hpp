@@ -21,6 +21,7 @@ const Result* first_stranger(const std::vector<Result>& results, const std::vect
 
 /// Takes the cases that `earlier` has out of the groups, and returns those results. Where a timed group is only
 /// partly there, its passes run again: cases are compared with each other, so they are timed together.
+/// An `error` runs again too, since the machine may have caused it.
 std::vector<Result> take_finished(std::vector<CaseGroup>& groups, const std::vector<Result>& earlier);
 
 /// Takes out, and returns, the cases that are known not to run.

@@ -3,10 +3,12 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "results/json.hpp"
 
 namespace fmha {
@@ -16,8 +18,14 @@ using namespace std::chrono_literals;
 using enum Message::Kind;
 
 constexpr int kStartUpSeconds = 120;
+constexpr auto kSuspended = 500ms;
 constexpr auto kGraceAfterFailure = 5s;
 constexpr auto kGraceAtEnd = 120s;  // a profiler may write its report now
+
+/// Drivers, Python and the kernel each report this in their own words, which share only this one.
+bool lacked_memory(const Result& result) {
+  return result.status == Status::kError && to_lower(result.reason).find("memory") != std::string::npos;
+}
 
 std::string describe(const Process::Ending& ending) {
   if (ending.signal == 0) return fmt::format("the worker process exited with status {}", ending.exit_code);
@@ -73,23 +81,30 @@ void WorkerHandle::read() {
 }
 
 void WorkerHandle::enforce_deadline() {
-  if (!deadline_ || Clock::now() < *deadline_) return;
+  const Clock::time_point now = Clock::now();
+  // This process looks several times a second. After a longer gap it was suspended, and the worker with it.
+  if (deadline_ && now - last_look_ > kSuspended) *deadline_ += now - last_look_;
+  last_look_ = now;
+  if (!deadline_ || now < *deadline_) return;
   if (!is_open_) throw EnvironmentError("{} did not open in {} s", device_, kStartUpSeconds);
   worker_->stop(0ms);
   blame(Status::kHang, fmt::format("no answer in {} s: the kernel hangs, or needs a longer --timeout", timeout_s_));
 }
 
 void WorkerHandle::close() {
-  if (worker_) worker_->stop(is_busy() ? 0s : kGraceAtEnd);
+  const std::chrono::seconds timeout(static_cast<int64_t>(std::ceil(timeout_s_)));
+  if (worker_) worker_->stop(is_busy() ? 0s : std::clamp(timeout, kGraceAfterFailure, kGraceAtEnd));
   worker_.reset();
   is_open_ = false;
   group_.clear();
+  retries_.clear();
 }
 
 void WorkerHandle::start_worker() {
   if (worker_) return;
   worker_ = std::make_unique<Worker>([this](Channel& channel) { serve(channel, tasks_); });
   is_open_ = false;
+  cases_sent_ = 0;
 }
 
 void WorkerHandle::drop_worker() {
@@ -99,6 +114,7 @@ void WorkerHandle::drop_worker() {
 
 void WorkerHandle::send_group() {
   for (const Case& one : group_) Message{.kind = kCase, .text = to_json_line(one)}.send(worker_->channel());
+  cases_sent_ += group_.size();
   Message{kGo}.send(worker_->channel());
 }
 
@@ -112,6 +128,7 @@ void WorkerHandle::handle(const Message& message) {
     case kHostWork: running_.reset(); return deadline_.reset();
     case kFinished: return finish(message.index, result_from_json(message.text));
     case kRefused: throw InputError("{}", message.text);
+    case kCannotWrite: throw WriteError("{}", message.text);
     case kThrew:
       if (!is_open_) throw EnvironmentError("{}", message.text);
       return blame(Status::kError, message.text);
@@ -130,7 +147,10 @@ void WorkerHandle::finish(size_t index, Result result) {
     running_.reset();
     deadline_.reset();
   }
-  sink_(group_[index].completed(std::move(result), device_));
+  if (cases_sent_ > 1 && lacked_memory(result))
+    retries_.push_back(group_[index]);
+  else
+    sink_(group_[index].completed(std::move(result), device_));
 }
 
 /// Charges the case on the device, or else the first unfinished one, so that each new worker has less to do.
@@ -147,11 +167,17 @@ void WorkerHandle::go_on() {
   CaseGroup rest;
   for (size_t i = 0; i < group_.size(); ++i)
     if (!finished_[i]) rest.push_back(std::move(group_[i]));
+  if (rest.empty() && !retries_.empty()) {
+    drop_worker();
+    rest.push_back(std::move(retries_.front()));
+    retries_.pop_front();
+  }
   start(std::move(rest));
 }
 
 void WorkerHandle::set_deadline(double seconds) {
-  deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+  last_look_ = Clock::now();
+  deadline_ = last_look_ + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
 }  // namespace fmha

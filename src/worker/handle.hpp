@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -61,6 +62,11 @@ class WorkerHandle {
   std::vector<bool> finished_;
   std::optional<size_t> running_;
   std::optional<Clock::time_point> deadline_;
+  Clock::time_point last_look_;  ///< at that deadline
+
+  size_t cases_sent_ = 0;  ///< to this worker
+  /// These ran out of memory, which another case may have leaked. Each runs again, alone in a new worker.
+  std::deque<Case> retries_;
 };
 
 }  // namespace fmha

@@ -64,6 +64,8 @@ void serve(Channel& channel, const WorkerTasks& tasks) {
     answer_requests(channel, tasks, runner);
   } catch (const InputError& error) {
     Message{.kind = kRefused, .text = error.what()}.send(channel);
+  } catch (const WriteError& error) {
+    Message{.kind = kCannotWrite, .text = error.what()}.send(channel);
   } catch (const std::bad_alloc&) {
     Message{.kind = kThrew, .text = "the host ran out of memory"}.send(channel);
   } catch (const std::exception& error) {

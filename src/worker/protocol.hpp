@@ -21,6 +21,7 @@ struct Message {
     kDone = 'D',         ///< the group is over
     kStickyError = 'P',  ///< it is over, and the worker is leaving
     kRefused = 'I',      ///< the text is an InputError's message, which ends the sweep
+    kCannotWrite = 'W',  ///< the same for a WriteError
     kThrew = 'T',        ///< the text is any other exception's message, and the worker is leaving
   };
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 
 #include "core/error.hpp"
 
@@ -56,6 +57,7 @@ Worker::Worker(const std::function<void(Channel&)>& body) {
       std::signal(SIGINT, SIG_IGN);
       std::signal(SIGTERM, SIG_IGN);
       dup2(STDERR_FILENO, STDOUT_FILENO);  // a kernel's printf must not land in the report
+      setlinebuf(stdout);                  // or a later crash would lose what was printed
       Channel channel(std::move(child_end));
       body(channel);
     });

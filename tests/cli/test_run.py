@@ -103,7 +103,7 @@ def test_a_profile_run_launches_once_and_is_still_checked(bench):
         ("absent.json", "cannot read absent.json"),
         ("smoek", "did you mean 'smoke'?"),
         ("compar a b", "did you mean the command 'compare'?"),
-        ("compare a", "usage: fmha-bench compare BASE.json NEW.json"),
+        ("compare a", "usage: fmha-bench compare BASE.json... NEW.json"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(bench, words, message):
@@ -151,7 +151,9 @@ def test_schema_1_stays_readable(bench):
     ]
     old = read_report(FIXTURES / "report-1.json")["results"]
     new = bench.results("report", FIXTURES / "report-1.json", status=1)
-    assert [(r["id"], r["status"], r["timing"]) for r in new] == [(r["id"], r["status"], r["timing"]) for r in old]
+    assert [(r["id"], r["status"]) for r in new] == [(r["id"], r["status"]) for r in old]
+    for before, after in zip(old, new, strict=True):
+        assert (before["timing"] or {}).items() <= (after["timing"] or {}).items()
 
 
 def test_the_config_schema_fits_the_configs_and_knows_every_key(bench):

@@ -34,6 +34,65 @@ def worker_of(process):
     return int(pid)
 
 
+def test_an_interrupted_run_keeps_the_finished_report_of_that_name(bench):
+    bench(*QUICK, "--sk", 1, "--json", "report.json")
+    finished = Path("report.json").read_text()
+    process = start_sweep(bench)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    assert Path("report.json").read_text() == finished
+    assert len(bench.results("report", JOURNAL, status=1)) >= 2
+
+
+def test_a_second_run_leaves_the_first_ones_journal_alone(bench):
+    process = start_sweep(bench)
+    process.send_signal(signal.SIGSTOP)
+    assert "another run is writing" in bench(*QUICK, "--sk", 1, "--json", "./report.json", status=2).stderr
+    process.kill()
+    process.wait()
+    journal = JOURNAL.read_text()
+    for aside in ("old", "old.2"):
+        JOURNAL.write_text(journal)
+        bench(*QUICK, "--sk", 1, "--json", "report.json")
+        assert Path(f"{JOURNAL}.{aside}").read_text() == journal
+    assert not list(Path().glob(".*.lock"))
+
+
+def test_time_in_suspension_is_no_hang(bench):
+    Path("slow.py").write_text(
+        "import pathlib, time, fmha_bench\n"
+        "@fmha_bench.kernel(tensors='dlpack')\n"
+        "def attention(q, k, v):\n"
+        "    pathlib.Path('running').touch()\n"
+        "    while not pathlib.Path('go').exists(): time.sleep(0.01)\n"
+        "    raise fmha_bench.Unsupported('it woke')\n"
+    )
+    words = [bench.path, *QUICK, "--sk", "1", "--kernel", "slow.py", "--timeout", "3", "--json", "report.json"]
+    process = subprocess.Popen(words, start_new_session=True)
+    while not Path("running").exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGSTOP)
+    time.sleep(3.2)
+    os.killpg(process.pid, signal.SIGCONT)
+    time.sleep(0.2)
+    Path("go").touch()
+    process.wait()
+    assert read_report("report.json")["results"][0]["reason"] == "it woke"
+
+
+@pytest.mark.parametrize("flag", ["--dump", "--trace"])
+def test_a_full_disk_is_charged_to_no_kernel(bench, flag):
+    assert "No space left" in bench(*QUICK, "--sk", 1, flag, "/dev/full", "--json", "report.json", status=3).stderr
+    bench(*QUICK, "--sk", 1, "--json", "report.json", "--resume")
+
+
+def test_resuming_tries_an_error_again(bench):
+    bench(*QUICK, "--sk", 1, "--json", "report.json")
+    Path("report.json").write_text(Path("report.json").read_text().replace('"status": "pass"', '"status": "error"'))
+    bench(*QUICK, "--sk", 1, "--json", "report.json", "--resume")
+
+
 def test_a_sweep_that_is_stopped_or_divided_has_the_results_of_an_unbroken_one(bench):
     unbroken = outcomes(bench.results(*SWEEP, "--jobs", 2))
 

@@ -1,5 +1,6 @@
 #include "results/compare.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "core/error.hpp"
@@ -11,6 +12,16 @@ namespace {
 
 using testing::HasSubstr;
 using testing::ThrowsMessage;
+
+Gate compare(const Report& before, const Report& after, const GateOptions& options) {
+  return fmha::compare({&before, 1}, after, options);
+}
+
+Report with_samples(const std::vector<double>& samples) {
+  Report report = report_of(1);
+  report.results[0].timing = {.median_us = estimate_median(samples).median, .samples_us = samples};
+  return report;
+}
 
 class CompareTest : public testing::Test {
  protected:
@@ -57,10 +68,106 @@ TEST_F(CompareTest, SlowerTakesBothTheThresholdAndConfidence) {
 
 TEST_F(CompareTest, DriftRaisesFewAlarmsEvenInALargeSweep) {
   int alarms = 0;
-  const double drift = GateOptions().drift;
+  const double drift = kDefaultDrift;
   for (int pair = 0; pair < 20; ++pair)
     alarms += compare(run(1000, 100, 0.005, drift), run(1000, 100, 0.005, drift), {}).count(Change::kSlower) > 0;
   EXPECT_LE(alarms, 1);
+}
+
+TEST_F(CompareTest, AnOutlierOnEitherSideHidesNoRegression) {
+  const std::vector<double> usual{99.7, 99.8, 99.9, 100, 100.1, 100.2, 100.3};
+  const auto changed = [&](double factor, double outlier) {
+    std::vector<double> samples = usual;
+    samples[3] *= outlier;
+    for (double& us : samples) us *= factor;
+    return with_samples(samples);
+  };
+  for (const double outlier : {0.02, 0.7, 1.3, 5.0, 50.0})
+    for (const double slowdown : {1.2, 10.0}) {
+      EXPECT_EQ(only_change(changed(1, 1), changed(slowdown, outlier)), Change::kSlower) << outlier;
+      EXPECT_EQ(only_change(changed(1, outlier), changed(slowdown, 1)), Change::kSlower) << outlier;
+      EXPECT_EQ(only_change(changed(1, outlier), changed(1, 1)), Change::kSame) << outlier;
+    }
+}
+
+TEST_F(CompareTest, SamplesThatDoNotOverlapAreSlowerHoweverWideTheyAre) {
+  const Report before = with_samples({60, 70, 80, 90, 100, 110, 119});
+  EXPECT_EQ(only_change(before, with_samples({120, 125, 130, 140, 150, 160, 170})), Change::kSlower);
+  EXPECT_EQ(only_change(before, with_samples({70, 80, 90, 100, 110, 120, 130})), Change::kNoisy);
+}
+
+TEST_F(CompareTest, SeveralRunsOfTheBaselineTeachItTheDrift) {
+  const auto outcomes = [&](double drift, double slowdown, int runs) {
+    int64_t slower = 0;
+    for (int trial = 0; trial < 20; ++trial) {
+      std::vector<Report> baselines(runs);
+      for (Report& baseline : baselines) baseline = run(10, 100, 0.002, drift);
+      slower +=
+          fmha::compare(baselines, run(10, 100 * slowdown, 0.002, drift), {.threshold = 0.02}).count(Change::kSlower);
+    }
+    return slower;
+  };
+  EXPECT_LT(outcomes(0.001, 1.025, 1), 20);
+  EXPECT_GE(outcomes(0.001, 1.025, 5), 198);
+  EXPECT_EQ(outcomes(0.001, 1, 5), 0);
+  EXPECT_GT(outcomes(0.015, 1, 1), 5);
+  EXPECT_LE(outcomes(0.015, 1, 5), 2);
+}
+
+TEST_F(CompareTest, APartialBaselineLetsNoCasePassAsNew) {
+  const Report whole = run(4, 100);
+  Report first = whole, second = whole;
+  first.results.resize(2);
+  second.results.erase(second.results.begin(), second.results.begin() + 2);
+  EXPECT_THAT([&] { compare(first, whole, {}); }, ThrowsMessage<InputError>(HasSubstr("finish it with --resume")));
+  first.coverage.planned = second.coverage.planned = 2;
+  EXPECT_THAT([&] { compare(first, whole, {}); }, ThrowsMessage<InputError>(HasSubstr("give all its shards")));
+  EXPECT_EQ(compare(first, first, {}).count(Change::kSame), 2);
+  EXPECT_EQ(fmha::compare(std::vector{first, second}, run(5, 100), {}).count(Change::kNew), 1);
+}
+
+TEST_F(CompareTest, AnotherCheckIsNoted) {
+  for (const char* flag : {"inputs", "min-cosine", "declare"}) {
+    Report after = run(1, 100);
+    after.method[flag] = "laxer";
+    EXPECT_THAT(compare(run(1, 100), after, {}).warnings,
+                testing::ElementsAre(HasSubstr(fmt::format("the new run with --{} laxer", flag))));
+  }
+}
+
+TEST_F(CompareTest, APeerIsFoundInAnyCase) {
+  Report report = with_peer(run(1, 100), 110);
+  report.results.back().kernel = "Ref";
+  for (const char* name : {"Ref", "ref"}) EXPECT_EQ(only_change(report, report, {.relative_to = name}), Change::kSame);
+}
+
+TEST_F(CompareTest, WhatANewVersionDoesToCountersIsNoRegression) {
+  const auto counted = [](const char* version, const char* request, int64_t instructions) {
+    Report report = report_of(1, "simulator");
+    report.tool.version = version;
+    report.results[0].request.kernel = request;
+    report.results[0].counters = {{"instructions", instructions}};
+    return report;
+  };
+  EXPECT_THAT(compare(counted("1", "ours", 1000), counted("2", "ours", 1500), {}).cases,
+              testing::ElementsAre(testing::AllOf(testing::Field(&CaseChange::change, Change::kSame),
+                                                  testing::Field(&CaseChange::note, HasSubstr("fmha-bench 1 -> 2")))));
+  EXPECT_EQ(only_change(counted("1", "/mine.json", 1000), counted("2", "/mine.json", 1005)), Change::kSame);
+  EXPECT_EQ(only_change(counted("1", "/mine.json", 1000), counted("2", "/mine.json", 1500)), Change::kSlower);
+  EXPECT_EQ(only_change(counted("2", "ours", 1000), counted("2", "ours", 1005)), Change::kSlower);
+}
+
+TEST_F(CompareTest, ARatioIsToTheFastestOtherKernel) {
+  Report report = with_peer(run(1, 100, 0), 139);
+  EXPECT_THAT(summarize(report.results).speedups_over_fastest, testing::IsEmpty());
+  for (const auto& [kernel, us] : {std::pair("fa3", 117.0), std::pair("ours", 110.0)}) {
+    report.results.push_back(run(1, us, 0).results[0]);
+    report.results.back().kernel = kernel;
+  }
+  const Rival rival = rivals_of(report.results).at(0).value();
+  EXPECT_EQ(rival.kernel, "fa3");
+  EXPECT_DOUBLE_EQ(rival.speedup, 1.17);
+  EXPECT_EQ(summarize(report.results).speedups_over_fastest.at(0).variant, "ours");
 }
 
 TEST_F(CompareTest, EachChangeOfStatusHasItsName) {

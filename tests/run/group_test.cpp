@@ -155,6 +155,23 @@ TEST_F(GroupTest, ACandidateIsNeverGivenAFeatureThatItDoesNotName) {
   EXPECT_THAT(results.at(0).reason, HasSubstr("supports gqa, softcap"));
 }
 
+TEST_F(GroupTest, LoadedInputsAreTimedOnlyOnRequest) {
+  const TempDir folder;
+  options.dump_path = folder / "case.safetensors";
+  options.inputs = {"flat"};
+  run({{kernel()}});
+  options = {.load_path = options.dump_path, .timing = TimingOptions{}};
+  for (const bool times_loaded : {false, true}) {
+    results.clear();
+    options.times_loaded_inputs = times_loaded;
+    std::set<std::string> keys;
+    run({{kernel(
+        [&](const Bindings& buffers) { keys.emplace(reinterpret_cast<char*>(memory_of(buffers, "k")), 64); })}});
+    EXPECT_TRUE(results.at(0).timing);
+    EXPECT_EQ(keys.size(), times_loaded ? 1 : 2);
+  }
+}
+
 TEST_F(GroupTest, ARightKernelPassesEveryPatternAndIsTimedOnRotatingBuffers) {
   std::set<DeviceAddress> key_buffers;
   const Result result = result_of(kernel([&](const Bindings& buffers) { key_buffers.insert(buffers.at("k")); }));

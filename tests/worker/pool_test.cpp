@@ -19,6 +19,7 @@ constexpr double kTimeoutSeconds = 1;
 
 /// Each case does what its kernel's name says. As in a real run, all are launched before any has its result.
 bool act(const CaseGroup& group, const GroupEvents& events) {
+  static bool has_leaked = false;
   for (size_t i = 0; i < group.size(); ++i) {
     const std::string& deed = group[i].kernel;
     events.running(i);
@@ -27,6 +28,12 @@ bool act(const CaseGroup& group, const GroupEvents& events) {
     if (deed == "killed") std::raise(SIGKILL);
     if (deed == "throw") throw Error("first line\nsecond line");
     if (deed == "refuse") throw InputError("q holds NaN");
+    if (deed == "full-disk") throw WriteError("no space left");
+    if (deed == "leak") has_leaked = true;
+    if (deed == "hungry" && has_leaked) {
+      events.finished(i, {.id = group[i].id, .status = Status::kError, .reason = "out of memory"});
+      continue;
+    }
     if (deed == "silent") return true;
     if (deed == "fault") {
       events.finished(i, {.id = group[i].id, .status = Status::kFault, .reason = "illegal address"});
@@ -97,6 +104,16 @@ TEST_F(WorkerPoolTest, EachMishapCostsOnlyItsOwnResult) {
   EXPECT_EQ(results.at("0.3").reason, "illegal address");
   EXPECT_EQ(results.at("0.4").reason, "first line\nsecond line");
   for (const char* id : {"0.4", "0.5", "1.0", "2.0"}) EXPECT_EQ(results.at(id).status, Status::kError) << id;
+}
+
+TEST_F(WorkerPoolTest, ALeakCostsNoOtherCaseItsResult) {
+  run({{"leak", "hungry"}, {"leak"}, {"hungry"}, {"hungry"}});
+  EXPECT_EQ(passes(), 5);
+}
+
+TEST_F(WorkerPoolTest, AFullDiskEndsTheSweepAndBlamesNobody) {
+  EXPECT_THROW(run({{"full-disk"}}), EnvironmentError);
+  EXPECT_TRUE(results.empty());
 }
 
 TEST_F(WorkerPoolTest, HostWorkHasNoDeadline) {

@@ -90,6 +90,9 @@ Manifest read_manifest(const JsonNode& root, const std::string& path, const std:
   Plan& plan = manifest.plan;
   std::vector<std::string> buffers = tensors;
   if (const JsonNode* workspaces = root.find("workspaces")) {
+    constexpr size_t kMaxWorkspaces = 1024;
+    if (workspaces->members().size() > kMaxWorkspaces)
+      workspaces->fail(fmt::format("there are more than the limit of {}: put several in one", kMaxWorkspaces));
     for (const JsonNode& node : workspaces->members()) {
       if (std::ranges::count(buffers, node.key) > 0) node.fail("there is a tensor of this name too");
       plan.workspaces.push_back(read_workspace(node));

@@ -151,8 +151,10 @@ void Registry::require_tuning_axis(const std::string& name, const Setting& setti
 }
 
 void Registry::require_tuning_axes(const std::vector<Settings>& sources, const std::vector<Product>& products) const {
+  std::set<std::string> seen;
   for (const Settings& settings : sources)
-    for (const auto& [name, setting] : settings.tuning()) require_tuning_axis(name, setting, products);
+    for (const auto& [name, setting] : settings.tuning())
+      if (seen.insert(name).second) require_tuning_axis(name, *setting, products);
 }
 
 }  // namespace fmha

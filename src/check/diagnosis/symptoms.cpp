@@ -88,7 +88,7 @@ std::vector<int64_t> nearest_columns(const Rows& rows) {
   return nearest;
 }
 
-std::string indices_of(const std::vector<int64_t>& columns) {
+std::string joined(const std::vector<int64_t>& columns) {
   std::vector<std::string> words(columns.size());
   std::ranges::transform(columns, words.begin(), [](int64_t column) { return std::to_string(column); });
   return join(words, " ");
@@ -109,7 +109,7 @@ std::optional<std::string> column_permutation(const Rows& rows) {
   const bool collapses = 4 * std::ssize(std::set(nearest.begin(), nearest.end())) < columns;
   if (collapses || !fits(rows, [&](const RowEvidence& row, int64_t d) { return row.expected[nearest[d]]; }))
     return std::nullopt;
-  return fmt::format("from column 0 on, O holds columns {}", indices_of(nearest));
+  return fmt::format("from column 0 on, O holds columns {}", joined(nearest));
 }
 
 std::optional<RowId> owner_of(const Evidence& evidence, const RowEvidence& row) {

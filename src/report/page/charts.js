@@ -137,15 +137,17 @@ function lengthGroups(results) {
 }
 
 function peerFigure(timed) {
-  const ratioOf = (result) => result.timing.speedup_over_cudnn;
+  const hasOtherRival = timed.some(({ kernel, timing }) => timing.fastest_other && ![kernel, timing.fastest_other].includes("cudnn"));
+  const [rival, field] = hasOtherRival ? ["the fastest other kernel", "speedup_over_fastest"] : ["cuDNN", "speedup_over_cudnn"];
+  const ratioOf = (result) => result.timing[field];
   const rows = timed.filter(ratioOf).sort((a, b) => ratioOf(b) - ratioOf(a));
   if (rows.length === 0) return null;
   const left = rows.splice(MAX_ROWS / 2, Math.max(0, rows.length - MAX_ROWS));
   const bars = { data: rows.map(ratioOf), base: 1, backgroundColor: rows.map((row) => cssColour(ratioOf(row) < 1 ? "--bad" : "--good")) };
-  const scales = { x: axis("times cuDNN's speed", { beginAtZero: false, suggestedMin: 1, suggestedMax: 1 }), y: { grid: { display: false }, ticks: { autoSkip: false } } };
+  const scales = { x: axis(`times the speed of ${rival}`, { beginAtZero: false, suggestedMin: 1, suggestedMax: 1 }), y: { grid: { display: false }, ticks: { autoSkip: false } } };
   const plugins = { legend: { display: false }, tooltip: { callbacks: { title: ([item]) => rows[item.dataIndex].id } } };
   return {
-    caption: `Ratio to cuDNN${left.length > 0 ? `: the best and the worst, with ${left.length} between` : ""}`,
+    caption: `Ratio to ${rival}${left.length > 0 ? `: the best and the worst, with ${left.length} between` : ""}`,
     height: rowsHeight(rows.length),
     config: { type: "bar", data: { labels: shortLabels(rows), datasets: [bars] }, options: { indexAxis: "y", scales, plugins } },
   };

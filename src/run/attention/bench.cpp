@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/file.hpp"
 #include "gpu/gpu.hpp"
 
 namespace fmha {
@@ -12,6 +13,8 @@ void blame_for_errors(CaseRun* const& culprit, const std::function<void()>& work
   } catch (const GpuFault& fault) {
     culprit->stop(Status::kFault, fault.what());
     throw StickyError{culprit};
+  } catch (const WriteError&) {
+    throw;
   } catch (const Refusal& refusal) {
     culprit->stop(culprit->result.check ? Status::kError : Status::kUnsupported, refusal.what());
   } catch (const Error& error) {

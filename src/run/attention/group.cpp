@@ -39,12 +39,23 @@ class GroupRun {
     for (CaseRun* run : unfinished_) finish(*run);
   }
 
-  void finish(CaseRun& run) {
-    run.workspaces.reset();
-    events_.finished(run.index, std::move(run.result));
+  /// Runs no more of any kernel's code, which might hang on the broken device and cost the other cases their results.
+  void abandon(CaseRun& culprit) {
+    static auto& never_released = *new std::vector<Alternatives>();
+    for (CaseRun& run : runs_) never_released.push_back(std::move(run.alternatives));
+    events_.finished(culprit.index, std::move(culprit.result));
   }
 
  private:
+  /// A library's release() is its own code too, so it runs under the case's deadline.
+  void finish(CaseRun& run) {
+    on_behalf_of(run, events_, [&] {
+      run.alternatives.clear();
+      run.workspaces.reset();
+    });
+    events_.finished(run.index, std::move(run.result));
+  }
+
   void prepare(size_t index) {
     const Case& one = group_[index];
     CaseRun& run = runs_[index];
@@ -121,7 +132,7 @@ bool run_group(const CaseGroup& group, const Candidates& candidates, const RunOp
   try {
     run.check_and_time();
   } catch (const StickyError& error) {
-    run.finish(*error.culprit);
+    run.abandon(*error.culprit);
     return false;
   }
   return true;

@@ -125,7 +125,7 @@ void choose_fastest(Bench& bench, Gpu& gpu, CaseRun& run) {
 
 void time_cases(Bench& bench, Gpu& gpu, std::span<CaseRun* const> runs) {
   if (runs.empty()) return;
-  bench.checker->use_timing_inputs();
+  if (!bench.options.times_loaded_inputs) bench.checker->use_timing_inputs();
   bench.upload_inputs(gaps_for(runs));
   const InputSets sets(gpu, bench.tensors, set_count(bench, gpu, *bench.options.timing));
   std::vector<CaseRun*> waiting(runs.begin(), runs.end());

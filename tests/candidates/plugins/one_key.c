@@ -8,7 +8,7 @@
 int cudaMemcpy(void* to, const void* from, size_t bytes, int kind);
 
 enum { kDeviceToDevice = 3 };
-enum { kNone = 1, kRefuses, kFails, kCrashes, kHangs, kCopiesKeys };
+enum { kNone = 1, kRefuses, kFails, kCrashes, kHangs, kCopiesKeys, kReleaseHangs, kReleaseCrashes };
 
 static int32_t prepare(const FmhaProblem* problem, FmhaState* state) {
   if (fmha_tuning(problem, "fault") == kRefuses) {
@@ -17,6 +17,7 @@ static int32_t prepare(const FmhaProblem* problem, FmhaState* state) {
   }
   state->workspace_bytes = 2 * problem->batch * problem->heads * problem->hdv;
   state->data = malloc(1);
+  *(char*)state->data = (char)fmha_tuning(problem, "fault");
   return FMHA_OK;
 }
 
@@ -34,6 +35,8 @@ static int32_t run(const FmhaProblem* problem, const FmhaBuffers* buffers, FmhaS
 }
 
 static void release(FmhaState* state) {
+  if (*(char*)state->data == kReleaseHangs) pause();
+  if (*(char*)state->data == kReleaseCrashes) abort();
   puts("released");
   free(state->data);
 }

@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from support.program import QUICK, ROOT, read_report
+from support.program import QUICK, ROOT, read_report, statuses
 
 ONE_KEY = (*QUICK, "--sk", 1, "--heads", 2, "--batch", 3)
 
@@ -18,10 +18,11 @@ def build(*flags):
 
 def test_each_way_of_going_wrong_costs_one_result(bench):
     kernel = build("-DVERSION=FMHA_ABI_VERSION")
-    flags = ("--tuning", "fault=1:6", "--timeout", 2, "--json", "report.json")
+    flags = ("--tuning", "fault=1:8", "--timeout", 2, "--json", "report.json")
     run = bench("--kernel", f"{kernel},sm80-attention", *ONE_KEY, *flags, status=1)
     results = read_report("report.json")["results"]
-    assert [result["status"] for result in results] == ["pass", "unsupported", "error", "fault", "hang", "fail", "pass"]
+    in_release = ["hang", "fault"]
+    assert statuses(results) == ["pass", "unsupported", "error", "fault", "hang", "fail", *in_release, "pass"]
     assert (results[0]["kernel"], results[1]["reason"]) == ("libone", "not on sm_90")
     assert "released" in run.stderr
 
