@@ -45,7 +45,7 @@ class ForwardChecker final : public Checker {
     trial_.emplace(Trial::for_timing(problem_, settings_, inputs_));
   }
 
-  void use_file(const SafetensorsFile& file) override {
+  void use_file(const AttentionFile& file) override {
     read_inputs(file, problem_, inputs_);
     trial_.emplace(Trial::of_file(problem_, settings_, inputs_));
   }

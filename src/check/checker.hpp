@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
+#include "check/attention_file.hpp"
 #include "check/patterns.hpp"
 #include "check/trial.hpp"
 #include "core/finding.hpp"
-#include "core/safetensors.hpp"
 #include "core/verdict.hpp"
 
 namespace fmha {
@@ -31,7 +31,7 @@ class Checker {
   // Each of these fills the inputs anew.
   virtual void use_pattern(Pattern pattern) = 0;
   virtual void use_timing_inputs() = 0;
-  virtual void use_file(const SafetensorsFile& file) = 0;
+  virtual void use_file(const AttentionFile& file) = 0;
 
   /// Whether these inputs have rows that no query uses, and that should be NaN for a kernel that tolerates it.
   virtual bool has_rows_to_poison() const = 0;

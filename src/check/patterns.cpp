@@ -34,11 +34,15 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {"cliff", "logits that jump by 121: the rescale of a kernel that seldom needs one"},
     {"classic", "the bland inputs of older tests, from srand(42); they hide most faults"},
     {"flat", "Q = 0 and V = 1: an accumulator of few bits stops growing on a long row"},
+    {"huge", "for fp16: q.k and the sum of P V pass 65504, though the logits' spread and O do not"},
 });
 
 constexpr double kQuietDeviation = 0.25;  // of the noise around needles and teeth
 constexpr double kRampQuery = 4;          // times the keys' -2 to 2: the logits move by 16
 constexpr double kOffset = 11;
+constexpr double kHugeRoot = 272;     // its square is past fp16's largest number
+constexpr double kHugeValue = 32768;  // so is the sum of two of these
+constexpr double kHugeDeviation = 2048;
 constexpr int64_t kCliffKeys = 16;  // so that the high keys share a tile of any size
 constexpr int64_t kMinKeysForPeak = 384;
 constexpr int64_t kTileEdgeKeys = 64;
@@ -132,6 +136,19 @@ void place_comb(const Problem& problem, Inputs& inputs) {
   });
 }
 
+void place_huge_values(const Problem& problem, Inputs& inputs) {
+  set_column(inputs.k, problem.hd - 1, kHugeRoot);
+  if (problem.shared_kv || problem.has_scales()) return;  // V would change the logits, or cannot hold such values
+  for_each_row(inputs.v, [&](int64_t, int64_t, TensorRow row) {
+    const int bytes = element_bytes(inputs.v.dtype());
+    for (int64_t column = 0; column < problem.hdv; ++column) {
+      float noise = 0;
+      decode(&row.bytes()[column * bytes], inputs.v.dtype(), std::span(&noise, 1));
+      row.set(column, kHugeValue + kHugeDeviation * noise);
+    }
+  });
+}
+
 void fill_with(Tensor& tensor, double value) {
   for_each_row(tensor, [&](int64_t, int64_t, TensorRow row) {
     for (int64_t column = 0; column < tensor.columns(); ++column) row.set(column, value);
@@ -174,6 +191,15 @@ std::vector<Pattern> patterns_named(const std::vector<std::string>& names) {
   return patterns;
 }
 
+std::vector<Pattern> patterns_for(const Problem& problem, const std::vector<std::string>& names) {
+  // Under a larger scale, fp32 itself cannot tell such logits apart.
+  constexpr double kMaxScaleForHuge = 1;
+  std::vector<Pattern> patterns = patterns_named(names);
+  if (names.empty() && (problem.dtype != DType::kFp16 || std::abs(logit_scale(problem)) > kMaxScaleForHuge))
+    std::erase(patterns, Pattern::kHuge);
+  return patterns;
+}
+
 void fill_queries(Pattern pattern, const Problem& problem, const Random& random, Tensor& q) {
   fill_normal(q, is_quiet(pattern) ? kQuietDeviation : 1, random.fork('q'));
   const double unit = unit_of(problem);
@@ -182,6 +208,7 @@ void fill_queries(Pattern pattern, const Problem& problem, const Random& random,
     case Pattern::kRising: set_column(q, 0, kRampQuery * unit); break;
     case Pattern::kFalling: set_column(q, 0, -kRampQuery * unit); break;
     case Pattern::kOffset: set_column(q, problem.hd - 1, kOffset * unit); break;
+    case Pattern::kHuge: set_column(q, problem.hd - 1, kHugeRoot); break;
     case Pattern::kComb: set_column(q, comb_axis(problem), peak); break;
     case Pattern::kFlat: std::ranges::fill(q.bytes(), std::byte{0}); break;
     case Pattern::kCliff:  // the last query climbs, the one before it descends, and so on
@@ -207,6 +234,7 @@ void fill_keys(Pattern pattern, const Problem& problem, const Random& random, st
     case Pattern::kOffset: set_column(inputs.k, problem.hd - 1, -kOffset * unit_of(problem)); break;
     case Pattern::kNeedles: place_needles(problem, random.fork('n'), seekers, inputs.k); break;
     case Pattern::kComb: place_comb(problem, inputs); break;
+    case Pattern::kHuge: place_huge_values(problem, inputs); break;
     case Pattern::kCliff: place_cliffs(problem, inputs.k); break;
     case Pattern::kFlat: fill_with(problem.shared_kv ? inputs.k : inputs.v, 1); break;
     case Pattern::kGauss:

@@ -11,8 +11,8 @@
 
 namespace fmha {
 
-/// Inputs that are aimed at a kind of fault. All but the last two start from N(0,1).
-enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic, kFlat };
+/// Inputs that are aimed at a kind of fault. All but the classic and the flat ones start from N(0,1).
+enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic, kFlat, kHuge };
 
 /// The keys in a block of the comb. Block b shows in column b % hdv.
 inline constexpr int64_t kCombTileKeys = 64;
@@ -25,6 +25,9 @@ std::string_view summary_of(Pattern pattern);
 std::vector<std::string> pattern_names();
 /// No names give all but the classic and the flat inputs. Throws InputError for an unknown one.
 std::vector<Pattern> patterns_named(const std::vector<std::string>& names);
+
+/// Those of them that can show a fault on this problem. A pattern that was named always runs.
+std::vector<Pattern> patterns_for(const Problem& problem, const std::vector<std::string>& names);
 
 /// The scales that go with every pattern: for fp8 they all differ, and each is far from a power of two.
 Scales pattern_scales(const Problem& problem);

@@ -24,10 +24,9 @@ constexpr std::array<std::pair<std::string_view, float Scales::*>, 3> kScales{
 
 constexpr int64_t kFileRowsPerChunk = 1 << 13;
 
-std::string names_in(const SafetensorsFile& file) {
+std::string some_of(std::vector<std::string> names) {
   constexpr size_t kMaxListed = 8;
-  std::vector<std::string> names;
-  for (const TensorInfo& tensor : file.tensors()) names.push_back(fmt::format("'{}'", printable(tensor.name)));
+  for (std::string& name : names) name = fmt::format("'{}'", printable(name));
   if (names.size() > kMaxListed) {
     names.resize(kMaxListed);
     names.emplace_back("...");
@@ -35,29 +34,59 @@ std::string names_in(const SafetensorsFile& file) {
   return names.empty() ? "none" : join(names, ", ");
 }
 
-const TensorInfo& require(const SafetensorsFile& file, std::string_view name) {
+std::string names_in(const AttentionFile& file) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : file.stored().tensors()) names.push_back(tensor.name);
+  return some_of(std::move(names));
+}
+
+const TensorInfo& require(const AttentionFile& file, std::string_view name) {
   const TensorInfo* tensor = file.find(name);
   if (tensor == nullptr)
-    throw InputError("{} has no tensor '{}' {}: it holds {}", file.path(), name, kind_named(name).dimensions_text(),
+    throw InputError("{} has no tensor '{}' {}: it holds {}", file.path(), name, file.dimensions_as_stored(name),
                      names_in(file));
   if (tensor->shape.size() != kind_named(name).dimensions.size())
     throw InputError("{}: '{}' is {}, of rank {}, and must be {}, of rank {}", file.path(), name,
-                     shape_text(tensor->shape), tensor->shape.size(), kind_named(name).dimensions_text(),
+                     shape_text(tensor->shape), tensor->shape.size(), file.dimensions_as_stored(name),
                      kind_named(name).dimensions.size());
   if (tensor->bytes == 0) throw InputError("{}: '{}' is empty: {}", file.path(), name, shape_text(tensor->shape));
   return *tensor;
 }
 
-void require_shape(const SafetensorsFile& file, std::string_view name, const Problem& problem) {
+/// Whether the shapes fit each other with heads before tokens, where the file is read the other way round.
+bool fits_heads_first(const AttentionFile& file) {
+  const TensorInfo *q = file.find("q"), *k = file.find("k"), *v = file.find("v"), *lse = file.find("lse");
+  const auto has_rank_4 = [](const TensorInfo* tensor) {
+    return tensor && tensor->shape.size() == 4 && tensor->bytes > 0;
+  };
+  if (file.layout() != FileLayout::kBshd || !has_rank_4(q) || !has_rank_4(k) || !has_rank_4(v)) return false;
+  const auto starts_alike = [](const Shape& one, const Shape& other) {
+    return other.size() >= 3 && std::equal(one.begin(), one.begin() + 3, other.begin());
+  };
+  return q->shape[1] % k->shape[1] == 0 && starts_alike(k->shape, v->shape) &&
+         (file.find("o") == nullptr || starts_alike(q->shape, file.find("o")->shape)) &&
+         (lse == nullptr || starts_alike(q->shape, lse->shape));
+}
+
+constexpr const char* kHeadsFirstAdvice = "If the file is [batch, heads, tokens, hd], add --layout bhsd";
+
+/// An LSE of [batch, sq, heads] looks the same as a file with heads first, so that case gets both remedies.
+std::string advice_on(const AttentionFile& file, const Shape& shape, const Shape& expected) {
+  if (!std::ranges::is_permutation(shape, expected)) return "";
+  if (!fits_heads_first(file)) return ": transpose it to that layout";
+  return fmt::format(". {}; if not, transpose this tensor", kHeadsFirstAdvice);
+}
+
+void require_shape(const AttentionFile& file, std::string_view name, const Problem& problem) {
   const Shape expected = kind_named(name).dense_shape(problem);
   const Shape& shape = require(file, name).shape;
   if (shape == expected) return;
-  throw InputError("{}: '{}' is {}, and the other tensors make {} = {}{}", file.path(), name, shape_text(shape),
-                   kind_named(name).dimensions_text(), shape_text(expected),
-                   std::ranges::is_permutation(shape, expected) ? ": transpose it to that layout" : "");
+  throw InputError("{}: '{}' is {}, and the other tensors make {} = {}{}", file.path(), name,
+                   file.shape_as_stored(name, shape), file.dimensions_as_stored(name),
+                   file.shape_as_stored(name, expected), advice_on(file, shape, expected));
 }
 
-DType dtype_of(const SafetensorsFile& file, std::string_view name, const std::vector<DType>& allowed) {
+DType dtype_of(const AttentionFile& file, std::string_view name, const std::vector<DType>& allowed) {
   const std::string& stored = require(file, name).dtype;
   const std::optional<DType> dtype = dtype_from_safetensors(stored);
   if (dtype && std::ranges::count(allowed, *dtype) != 0) return *dtype;
@@ -70,7 +99,7 @@ DType dtype_of(const SafetensorsFile& file, std::string_view name, const std::ve
 /// Whether a token has an effect.
 using IsUsed = std::function<bool(int64_t batch, int64_t token)>;
 
-void require_finite(const SafetensorsFile& file, std::string_view name, const Tensor& tensor, const IsUsed& is_used) {
+void require_finite(const AttentionFile& file, std::string_view name, const Tensor& tensor, const IsUsed& is_used) {
   const Shape& shape = tensor.shape();
   parallel_chunks(tensor.rows(), kFileRowsPerChunk, [&](int64_t begin, int64_t end) {
     std::vector<float> values(tensor.columns());
@@ -86,7 +115,7 @@ void require_finite(const SafetensorsFile& file, std::string_view name, const Te
   });
 }
 
-void read_sinks(const SafetensorsFile& file, const Problem& problem, Tensor& sinks) {
+void read_sinks(const AttentionFile& file, const Problem& problem, Tensor& sinks) {
   require_shape(file, "sinks", problem);
   file.read(require(file, "sinks"), sinks.bytes());
   for (int64_t head = 0; head < sinks.columns(); ++head)
@@ -94,7 +123,7 @@ void read_sinks(const SafetensorsFile& file, const Problem& problem, Tensor& sin
       throw InputError("{}: sinks[{}] is {}, and must be finite; -1e4 has no effect", file.path(), head, sink);
 }
 
-Scales read_scales(const SafetensorsFile& file, const Problem& problem) {
+Scales read_scales(const AttentionFile& file, const Problem& problem) {
   Scales scales;
   for (const auto& [name, field] : kScales) {
     const TensorInfo* tensor = file.find(name);
@@ -118,13 +147,13 @@ Scales read_scales(const SafetensorsFile& file, const Problem& problem) {
 }
 
 template <class Index>
-std::vector<int64_t> read_indices_as(const SafetensorsFile& file, const TensorInfo& tensor) {
+std::vector<int64_t> read_indices_as(const AttentionFile& file, const TensorInfo& tensor) {
   std::vector<Index> stored(tensor.bytes / sizeof(Index));
   file.read(tensor, std::as_writable_bytes(std::span(stored)));
   return {stored.begin(), stored.end()};
 }
 
-void read_indices(const SafetensorsFile& file, const Problem& problem, Inputs& inputs) {
+void read_indices(const AttentionFile& file, const Problem& problem, Inputs& inputs) {
   require_shape(file, "indices", problem);
   const TensorInfo& tensor = require(file, "indices");
   const std::vector<int64_t> keys =
@@ -139,7 +168,7 @@ void read_indices(const SafetensorsFile& file, const Problem& problem, Inputs& i
   }
 }
 
-void require_shared(const SafetensorsFile& file, const Inputs& inputs) {
+void require_shared(const AttentionFile& file, const Inputs& inputs) {
   bool same = inputs.scales.v == inputs.scales.k;
   for (int64_t row = 0; same && row < inputs.v.rows(); ++row)
     same = std::ranges::equal(inputs.v.row_bytes(row), inputs.k.row_bytes(row).first(inputs.v.row_bytes(row).size()));
@@ -154,7 +183,7 @@ TensorToWrite entry_for(std::string_view name, const Tensor& tensor) {
 
 }  // namespace
 
-Problem problem_in(const SafetensorsFile& file, Problem problem) {
+Problem problem_in(const AttentionFile& file, Problem problem) {
   const Shape& q = require(file, "q").shape;
   const Shape& k = require(file, "k").shape;
   const Shape& v = require(file, "v").shape;
@@ -173,8 +202,8 @@ Problem problem_in(const SafetensorsFile& file, Problem problem) {
   require_shape(file, "v", problem);
   if (problem.heads % problem.kv_heads != 0)
     throw InputError("{}: q has {} heads, which k's {} do not divide. The layout must be {}{}", file.path(),
-                     problem.heads, problem.kv_heads, kind_named("q").dimensions_text(),
-                     q[1] % k[1] == 0 ? "; these look like [batch, heads, tokens, hd]: save x.transpose(1, 2)" : "");
+                     problem.heads, problem.kv_heads, file.dimensions_as_stored("q"),
+                     fits_heads_first(file) ? fmt::format(". {}", kHeadsFirstAdvice) : "");
   problem.sinks = file.find("sinks") != nullptr;
   if (problem.sinks) {
     dtype_of(file, "sinks", {DType::kFp32});
@@ -189,7 +218,19 @@ Problem problem_in(const SafetensorsFile& file, Problem problem) {
   return problem;
 }
 
-void read_inputs(const SafetensorsFile& file, const Problem& problem, Inputs& inputs) {
+std::string layout_doubt(const AttentionFile& file, const Problem& problem) {
+  if (!fits_heads_first(file) || (problem.heads <= problem.sq && problem.kv_heads <= problem.sk)) return "";
+  return fmt::format("{} is read as {} queries and {} keys, with {} heads. {}", file.path(), problem.sq, problem.sk,
+                     problem.heads, kHeadsFirstAdvice);
+}
+
+std::string note_on_ignored(const AttentionFile& file) {
+  return file.ignored().empty()
+             ? ""
+             : fmt::format("these tensors of {} are ignored: {}", file.path(), some_of(file.ignored()));
+}
+
+void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inputs) {
   const auto read = [&](std::string_view name, Tensor& tensor, const IsUsed& is_used) {
     require_shape(file, name, problem);
     dtype_of(file, name, {tensor.dtype()});
@@ -207,7 +248,7 @@ void read_inputs(const SafetensorsFile& file, const Problem& problem, Inputs& in
   if (inputs.sinks) read_sinks(file, problem, *inputs.sinks);
 }
 
-Outputs read_outputs(const SafetensorsFile& file, const Problem& problem) {
+Outputs read_outputs(const AttentionFile& file, const Problem& problem) {
   Outputs outputs(problem, dtype_of(file, "o", {problem.o_dtype(), DType::kFp32}));
   require_shape(file, "o", problem);
   file.read(require(file, "o"), outputs.o.bytes());

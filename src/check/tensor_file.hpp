@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "check/attention_file.hpp"
 #include "check/tensors.hpp"
 #include "core/safetensors.hpp"
 
@@ -11,13 +12,19 @@ namespace fmha {
 
 /// `problem`, with the sizes and the dtype of the file's q, k and v, and sinks and lists if it has them. It reads only
 /// the header.
-Problem problem_in(const SafetensorsFile& file, Problem problem = {});
+Problem problem_in(const AttentionFile& file, Problem problem = {});
+
+/// A sentence for the user if the file may well have its heads before its tokens, and else "".
+std::string layout_doubt(const AttentionFile& file, const Problem& problem);
+
+/// A sentence that names the tensors which nothing reads, or "".
+std::string note_on_ignored(const AttentionFile& file);
 
 /// Refuses NaN and infinity, except in keys that no query sees: they would leave nothing to compare.
-void read_inputs(const SafetensorsFile& file, const Problem& problem, Inputs& inputs);
+void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inputs);
 
 /// `o`, and `lse` if the file has it.
-Outputs read_outputs(const SafetensorsFile& file, const Problem& problem);
+Outputs read_outputs(const AttentionFile& file, const Problem& problem);
 
 /// The metadata gains what the shapes do not tell, under the names of the flags: "mask", "window", ...
 void write_tensors(const std::string& path, const Problem& problem, const Inputs& inputs, const Outputs& outputs,

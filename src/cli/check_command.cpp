@@ -14,20 +14,25 @@ namespace fmha {
 namespace {
 
 /// Many frameworks keep heads before tokens. Such a file may have valid shapes, and show only as a wrong answer.
-std::string layout_hint(const Problem& problem, const Verdict& verdict) {
+std::string layout_hint(const AttentionFile& file, const Problem& problem, const Verdict& verdict) {
   constexpr double kUnrelatedCosine = 0.9;
-  if (verdict.cosine > kUnrelatedCosine || problem.sq % problem.sk != 0 || problem.heads < problem.sq) return "";
-  return fmt::format(
-      "\nThe file was read as [batch, tokens, heads, hd], with {} tokens and {} heads. If it is [batch, heads, "
-      "tokens, hd], save x.transpose(1, 2).contiguous().",
-      problem.sq, problem.heads);
+  const std::string doubt = layout_doubt(file, problem);
+  return verdict.cosine > kUnrelatedCosine || doubt.empty() ? "" : "\n" + doubt;
+}
+
+/// What a pass does not cover.
+std::vector<std::string> notes_on(const AttentionFile& file) {
+  std::vector<std::string> notes;
+  if (file.find("lse") == nullptr) notes.emplace_back("the file has no 'lse', so only O is checked");
+  if (!file.ignored().empty()) notes.push_back(note_on_ignored(file));
+  return notes;
 }
 
 /// The flags that decide the verdict, as they were given or recorded.
 Method method_of_check(const Settings& settings) {
   Method method;
   std::vector<std::string> names = metadata_flags();
-  names.insert(names.end(), {"min-cosine", "seed", "declare"});
+  names.insert(names.end(), {"layout", "min-cosine", "seed", "declare"});
   for (const std::string& name : names)
     if (const Setting* setting = settings.find(name)) method[name] = join(setting->words(), ",");
   return method;
@@ -50,7 +55,7 @@ double budget_for(const Problem& problem, const Arguments& arguments) {
   return cost;
 }
 
-Verdict judge_file(const SafetensorsFile& file, const Problem& problem, const Settings& settings,
+Verdict judge_file(const AttentionFile& file, const Problem& problem, const Settings& settings,
                    const Arguments& arguments) {
   const RunOptions options = run_options(settings, arguments);
   const Outputs outputs = read_outputs(file, problem);
@@ -65,8 +70,8 @@ Verdict judge_file(const SafetensorsFile& file, const Problem& problem, const Se
 
 Exit check(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
-  const SafetensorsFile file(path);
-  const Settings settings = settings_in(file).overridden_by(settings_of(arguments));
+  const AttentionFile file(path, run_options(settings_of(arguments), arguments).layout);
+  const Settings settings = settings_in(file.stored()).overridden_by(settings_of(arguments));
   const std::vector<Problem> problems = expand({settings}, problem_in(file)).front().problems;
   if (problems.size() != 1) throw InputError("a file holds one output: give each flag one value");
   const Destinations destinations(arguments, {path});
@@ -84,8 +89,9 @@ Exit check(const Arguments& arguments) {
        .request = {.kernel = name},
        .device = "file",
        .status = comparison.passed ? Status::kPass : Status::kFail,
-       .reason = comparison.passed ? "" : comparison.reason + layout_hint(problem, verdict),
+       .reason = comparison.passed ? "" : comparison.reason + layout_hint(file, problem, verdict),
        .repro = command_to_check(path, report.method) + (arguments.is_on("sample") ? " --sample" : ""),
+       .notes = notes_on(file),
        .check = verdict,
        .work = work_of(problem)});
   destinations.publish(report);
@@ -103,7 +109,7 @@ Command check_command() {
           .operands = "FILE.safetensors",
           .min_operands = 1,
           .max_operands = 1,
-          .flags = key_flags(metadata_flags()) + key_flags({"causal", "seed"}) + own + Destinations::flags(),
+          .flags = key_flags(metadata_flags()) + key_flags({"causal", "seed", "layout"}) + own + Destinations::flags(),
           .examples =
               "  fmha-bench check out.safetensors --mask causal\n\n"
               "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"

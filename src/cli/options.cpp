@@ -131,6 +131,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
       inputs->fail("the file of --load takes the place of the patterns: keep one");
     options.load_path = load->only();
   }
+  if (const Setting* layout = settings.find("layout")) options.layout = layout->parse_enum<FileLayout>(layout->only());
   if (const Setting* data = settings.find("time-on")) {
     options.times_loaded_inputs = data->parse_choice(data->only(), {"gauss", "inputs"}) == 1;
     if (options.times_loaded_inputs && options.load_path.empty()) data->fail("'inputs' needs a file: add --load FILE");

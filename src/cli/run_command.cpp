@@ -51,10 +51,16 @@ SweepRequest read_request(const Arguments& arguments, const Config& config) {
   std::optional<Problem> loaded;
   if (!request.run.load_path.empty()) {
     if (arguments.is_on("shrink")) throw InputError("--shrink changes the shapes, which --load fixes: keep one");
-    const SafetensorsFile file(request.run.load_path);
+    const AttentionFile file(request.run.load_path, request.run.layout);
     loaded = problem_in(file);
-    const Settings recorded = settings_in(file);
+    const Settings recorded = settings_in(file.stored());
     for (Settings& settings : sources) settings = recorded.overridden_by(settings);
+    // Decoding has more heads than queries, but seldom more KV heads than keys.
+    const bool is_odd = shared.find("layout") == nullptr && loaded->kv_heads > loaded->sk;
+    for (const std::string& remark : {is_odd ? layout_doubt(file, *loaded) : "", note_on_ignored(file)})
+      if (!remark.empty()) note(remark);
+  } else if (const Setting* layout = shared.find("layout")) {
+    layout->fail("this is the layout of a tensor file: add --load FILE");
   }
   request.products = expand(sources, loaded);
   request.registry.add_plugins(request.products, request.session.timeout_s.value_or(kSlowStartTimeoutSeconds));

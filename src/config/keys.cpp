@@ -47,6 +47,7 @@ std::vector<Key> other_keys() {
       {"schedule-seed", kCheck, "N", "Seed of the first of those [0]"},
       {"load", kCheck, "FILE", "Take the inputs from a safetensors file; 'burst' or 'sustained' sets --duty"},
 
+      {"layout", kCheck, "ORDER", "Of a tensor file: bshd, or bhsd with heads before tokens [bshd]"},
       {"no-timing", kTiming, "", "Check only"},
       {"cache", kTiming, "MODE", "cold, warm [cold]"},
       {"duty", kTiming, "MODE", "burst (with rests), sustained (at the power limit) [burst]"},

@@ -1,7 +1,11 @@
 #include "config/settings.hpp"
 
+#include <algorithm>
+#include <ranges>
+
 #include <fmt/core.h>
 
+#include "core/console.hpp"
 #include "core/text.hpp"
 #include "core/timing.hpp"
 
@@ -13,6 +17,23 @@ constexpr int64_t kKeysPerKvTile = 128;
 void insert_once(SettingMap& map, const std::string& name, const Setting& setting) {
   const auto [earlier, is_new] = map.emplace(name, std::make_shared<Setting>(setting));
   if (!is_new) setting.fail(fmt::format("'{}' is also set by {}: keep one", name, earlier->second->origin));
+}
+
+/// "16,384" is a list, as "64,128" is. Where it would be a round size as one number, the user may have meant that.
+void note_thousands(const Setting& setting) {
+  constexpr size_t kGroupDigits = 3;
+  for (const std::string& text : setting.texts) {
+    const std::vector<std::string> groups = split(trim(text), ',');
+    const std::string digits = join(groups, "");
+    if (groups.size() < 2 || groups.size() > 3 || groups[0].empty() || groups[0].size() > kGroupDigits ||
+        digits.find_first_not_of("0123456789") != std::string::npos ||
+        std::ranges::any_of(groups | std::views::drop(1),
+                            [](const std::string& group) { return group.size() != kGroupDigits || group[0] == '0'; }))
+      continue;
+    if (const int64_t size = std::stoll(digits); size % (size < 16'000 ? 256 : 1024) == 0)
+      note(fmt::format("{}: '{}' is a list of {} values; for the one number, write {}", setting.origin, text,
+                       groups.size(), digits));
+  }
 }
 
 Setting keys_of_tiles(const Setting& tiles) {
@@ -30,6 +51,7 @@ Setting masks_of_switch(const Setting& causal) {
 }  // namespace
 
 void Settings::add(const Key& key, const Setting& setting) {
+  if (key.value_name == "LIST") note_thousands(setting);
   if (key.name == "kv-tiles") {
     insert_once(values_, "sk", keys_of_tiles(setting));
   } else if (key.name == "seqlen") {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "device/buffer_set.hpp"
@@ -17,8 +19,14 @@ class Workspaces {
   /// Gives each buffer the contents that a first call finds: NaN, zero or a table.
   void reset();
 
+  /// What calls left in the buffers that start at zero, by name. One that is all zeros again is left out.
+  using Leftovers = std::map<std::string, std::vector<std::byte>>;
+  Leftovers leftovers();
+  /// Into the buffers of the same name and size. False if there is none.
+  bool restore(const Leftovers& leftovers);
+
   void inspect_guards(std::vector<Finding>& findings) { buffers_.inspect_guards(findings); }
-  /// Reports stray writes, and buffers that were not left as the next call needs them.
+  /// Reports stray writes, and changes to tables.
   void inspect(std::vector<Finding>& findings);
 
  private:

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "candidates/declarations.hpp"
+#include "check/attention_file.hpp"
 #include "core/timing.hpp"
 #include "device/device.hpp"
 
@@ -16,13 +17,14 @@ struct RunOptions {
   std::vector<std::string> inputs;  ///< pattern names; the default set if empty
   uint64_t seed = 1;
   double min_cosine = 0.999;
-  Declarations declares;           ///< beyond what each candidate declares
-  std::string load_path;           ///< a tensor file, in place of the patterns
-  std::string dump_path;           ///< where to write inputs and outputs
-  bool dump_per_result = false;    ///< the dump's name gains the result's id
-  uint64_t schedule_seed = 0;      ///< the simulator's first schedule
-  int64_t schedules = 1;           ///< the first inputs run under this many; every launch takes the next seed
-  bool hazards_are_given = false;  ///< --hazards holds for every kernel, whatever it says of itself
+  Declarations declares;                  ///< beyond what each candidate declares
+  std::string load_path;                  ///< a tensor file, in place of the patterns
+  FileLayout layout = FileLayout::kBshd;  ///< of that file
+  std::string dump_path;                  ///< where to write inputs and outputs
+  bool dump_per_result = false;           ///< the dump's name gains the result's id
+  uint64_t schedule_seed = 0;             ///< the simulator's first schedule
+  int64_t schedules = 1;                  ///< the first inputs run under this many; every launch takes the next seed
+  bool hazards_are_given = false;         ///< --hazards holds for every kernel, whatever it says of itself
   bool screening = false;  ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
   bool profile = false;    ///< launch once for each input, inside an NVTX range
   bool times_loaded_inputs = false;     ///< in place of N(0,1) data

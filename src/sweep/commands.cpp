@@ -17,6 +17,7 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
                 {"min-cosine", fmt::format("{}", options.min_cosine)}};
   if (const std::string words = words_of(options.declares); !words.empty()) method["declare"] = words;
   if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
+  if (options.layout != FileLayout::kBshd) method["layout"] = name_of(options.layout);
   if (device.has_seeded_schedules) {
     method["schedules"] = std::to_string(options.schedules);
     method["schedule-seed"] = std::to_string(options.schedule_seed);

@@ -53,7 +53,8 @@ Estimate estimate_group(const CaseGroup& group, const RunOptions& options, const
   const TensorBytes bytes = tensor_bytes(problem);
   const bool timed = options.timing && device.capabilities().measures_time;
   const bool loaded = !options.load_path.empty();
-  const double trials = (loaded ? 1 : static_cast<double>(patterns_named(options.inputs).size())) + (timed ? 1 : 0);
+  const double trials =
+      (loaded ? 1 : static_cast<double>(patterns_for(problem, options.inputs).size())) + (timed ? 1 : 0);
   const double cores = usable_cores();
 
   const double reference = std::min(full_reference_cost(problem), loaded ? kFileBudget : kPatternBudget);

@@ -62,6 +62,60 @@ def test_a_wrong_output_is_diagnosed_and_its_repro_works(check, computed, flags,
     assert result_of(fmha_bench(*shlex.split(result["repro"])[1:]))["check"] == result["check"]
 
 
+@pytest.mark.parametrize("name", ["softmax_lse", "LSE", "logsumexp"])
+def test_an_lse_is_checked_under_its_usual_names(check, name):
+    tensors = tensors_for()
+    lse = tensors.pop("lse")
+    assert result_of(check(tensors | {name: lse}))["notes"] == []
+    assert check(tensors | {name: np.full_like(lse, 123)}).returncode == 1
+
+
+def test_a_pass_says_what_it_left_unchecked(check):
+    tensors = tensors_for()
+    tensors["my_lse"] = tensors.pop("lse")
+    done = check(tensors)
+    assert done.returncode == 0 and "only O is checked" in done.stderr and "ignored: 'my_lse'" in done.stderr
+
+
+@pytest.mark.parametrize("shape", [{}, {"kv_heads": 4, "sq": 300}])
+def test_heads_may_come_before_tokens(check, tmp_path, shape):
+    tensors = {name: x.transpose(0, 2, 1, 3) if x.ndim == 4 else x for name, x in tensors_for(**shape).items()}
+    assert "add --layout bhsd" in check(tensors).stderr
+    assert "--layout bhsd" in result_of(check(tensors, "--layout", "bhsd"))["repro"]
+    assert check(tensors, "--layout", "bhsd").returncode == 0
+    load = ("--load", tmp_path / "my output.safetensors", "--device", "sim:sm90", "--dry-run")
+    assert "-h4-" in fmha_bench(*load, "--layout", "bhsd").stdout
+    assert "add --layout bhsd" in fmha_bench(*load).stderr
+
+
+def test_a_size_with_a_thousands_separator_is_noted():
+    for sizes, is_noted in [("16,384", True), ("1,536", True), ("64,128", False), ("128,256,384,512", False)]:
+        assert ("for the one number" in fmha_bench("--sk", sizes, "--device", "sim", "--dry-run").stderr) == is_noted
+
+
+def test_fp16_is_checked_past_its_range_and_each_overflow_is_named(check, tmp_path):
+    case = ("--device", "sim:sm80", "--hd", 32, "--sk", 40)
+    for dtype in ("bf16", "fp16"):
+        inputs = [one["inputs"] for one in result_of(fmha_bench(*case, "--dtype", dtype))["check"]["comparisons"]]
+        assert ("huge" in inputs) == (dtype == "fp16")
+    fmha_bench(*case, "--dtype", "fp16", "--inputs", "huge", "--dump", tmp_path / "huge.safetensors")
+    tensors = load_file(tmp_path / "huge.safetensors")
+    del tensors["lse"]
+    q, k, v = (tensors[name][0, :, 0].astype(np.float32) for name in "qkv")
+
+    def cause(score_type, sum_type):
+        with np.errstate(all="ignore"):
+            logits = (q @ k.T).astype(score_type).astype(np.float32) / np.sqrt(32)
+            weights = np.exp(logits - logits.max())
+            o = (weights @ v).astype(sum_type) / weights.sum()
+        diagnosis = result_of(check(tensors | {"o": o.astype(np.float16)[None, :, None]}))["check"]["diagnosis"]
+        return diagnosis and diagnosis["cause"]
+
+    assert cause(np.float32, np.float32) is None
+    assert cause(np.float16, np.float32) == "score-overflow"
+    assert cause(np.float32, np.float16) == "sum-overflow"
+
+
 def test_lists_and_scales_are_read_and_a_scale_that_the_kernel_left_out_is_named(check):
     tensors = tensors_for(kv_dtype="fp8", topk=50)
     assert check({**tensors, "indices": tensors["indices"].astype(np.int64)}).returncode == 0
@@ -107,14 +161,14 @@ def heads_first(tensors):
         (lambda t: {**t, "lse": t["lse"].swapaxes(1, 2)}, "[batch, heads, sq] = [2, 4, 40]"),
         (lambda t: {**t, "k": t["k"][:, :0]}, "'k' is empty"),
         (lambda t: {**t, "k": np.full_like(t["k"], np.nan)}, "k[0, 0, 0, 0] is nan"),
-        (lambda t: {("out" if name == "o" else name): x for name, x in t.items()}, "no tensor 'o'"),
+        (lambda t: {("result" if name == "o" else name): x for name, x in t.items()}, "no tensor 'o'"),
         (lambda t: {**t, "k_scale": np.float32([2])}, "'k_scale' goes with K and V in fp8"),
         (lambda t: {**t, "k_scale": np.float32([1, 1])}, "must be one F32"),
         (lambda t: {**t, "v_scale": np.float32([0])}, "above 0"),
         (lambda t: {**t, "indices": np.full((2, 40, 3), 300, np.int32)}, "indices[0, 0, 0] is 300"),
         (lambda t: {**t, "indices": np.zeros((2, 40, 3), np.float32)}, "must have I32 or I64"),
         (lambda t: {**t, "indices": np.zeros((40, 2, 3), np.int32)}, "[batch, sq, topk] = [2, 40, 3]"),
-        (heads_first, "x.transpose(1, 2)"),
+        (heads_first, "add --layout bhsd"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(check, spoil, words):
@@ -127,7 +181,7 @@ def test_a_bad_file_is_refused_with_the_cause(check, spoil, words):
 def test_heads_before_tokens_is_named_even_where_the_shapes_are_valid(check, kv_heads):
     done = check(heads_first(tensors_for(sq=64, sk=64, kv_heads=kv_heads)))
     assert done.returncode == 1
-    assert "x.transpose(1, 2)" in result_of(done)["reason"]
+    assert "add --layout bhsd" in result_of(done)["reason"]
 
 
 def test_a_dump_is_read_by_the_library_and_by_check(tmp_path):

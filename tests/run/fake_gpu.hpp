@@ -15,7 +15,7 @@ class FakeGpu final : public Gpu {
  public:
   static std::byte* at(DeviceAddress address) { return std::bit_cast<std::byte*>(address); }
 
-  const DeviceSpec& spec() const override { return spec_; }
+  const DeviceSpec& spec() const override { return device_spec; }
   CUstream_st* stream() const override { return nullptr; }
   std::string pci_bus_id() const override { return ""; }
   int64_t free_bytes() const override { return free_memory; }
@@ -48,6 +48,7 @@ class FakeGpu final : public Gpu {
   std::map<DeviceAddress, std::vector<std::byte>> allocations;
   int64_t free_memory = int64_t{1} << 30;
   Outcome next_outcome;
+  DeviceSpec device_spec{.id = "cuda:0", .name = "fake", .arch = 90, .l2_bytes = 16 << 10};
 
  private:
   std::byte* checked(DeviceAddress address, size_t bytes) {
@@ -56,8 +57,6 @@ class FakeGpu final : public Gpu {
       throw std::logic_error("the host reached outside an allocation");
     return at(address);
   }
-
-  DeviceSpec spec_{.id = "cuda:0", .name = "fake", .arch = 90, .l2_bytes = 16 << 10};
 };
 
 }  // namespace fmha

@@ -116,7 +116,7 @@ class GroupTest : public testing::Test {
     const GroupEvents events{
         .running = [](std::optional<size_t>) {},
         .finished = [&](size_t i, Result result) { EXPECT_TRUE(results.emplace(i, std::move(result)).second); }};
-    const bool usable = run_group(group, candidates, options, gpu, events, timer);
+    const bool usable = run_group(group, candidates, options, gpu, events, history, timer);
     EXPECT_TRUE(gpu.allocations.empty());
     return usable;
   }
@@ -141,6 +141,7 @@ class GroupTest : public testing::Test {
   RunOptions options{.timing = TimingOptions{}};
   Features features = Features::all();
   FakeGpu gpu;
+  CallHistory history;
   std::vector<double> call_us = {3, 1, 2};
   bool timing = false;
   std::vector<size_t> rounds;
@@ -262,13 +263,30 @@ TEST_F(GroupTest, AChangedInputIsTracedToItsKernelWhenInputsAreLarge) {
   expect_finding([](const Bindings& buffers) { memory_of(buffers, "v")[1] = kPoison; }, "input-modified", "'v'");
 }
 
-TEST_F(GroupTest, WorkspacesStartAsDeclaredAndZeroOnesMustComeBackZero) {
-  const auto count = [](const Bindings& buffers) {
-    EXPECT_EQ(*memory_of(buffers, "scratch"), kPoison);
-    *memory_of(buffers, "scratch") = {};
-    memory_of(buffers, "counter")[2] = std::byte{1};
+TEST_F(GroupTest, WhatACallLeavesInAZeroedWorkspaceMustNotBreakTheNext) {
+  options.timing.reset();
+  // It marks byte sq of its counter, and goes wrong if it finds the byte `reads` marked.
+  const auto finding = [&](int64_t sq, int reads) {
+    problem.sq = sq;
+    results.clear();
+    run({{kernel([&](const Bindings& buffers) {
+      EXPECT_EQ(std::exchange(*memory_of(buffers, "scratch"), {}), kPoison);
+      if (memory_of(buffers, "counter")[reads] != std::byte{}) corrupt_o(buffers);
+      memory_of(buffers, "counter")[problem.sq] = std::byte{1};
+    })}});
+    const Result& result = results.at(0);
+    return result.status == Status::kPass ? "" : result.reason;
   };
-  expect_finding(count, "workspace-not-restored", "byte 2 of 'counter'");
+  EXPECT_THAT(finding(1, 1), HasSubstr("workspace-not-restored: a call on this problem leaves 'counter'"));
+  EXPECT_EQ(finding(3, 0), "");
+  EXPECT_THAT(finding(2, 3), HasSubstr("a call on b2-h4-kv2-sq3-"));
+}
+
+TEST_F(GroupTest, ATimeThatTheTensorCoresCannotReachIsAFinding) {
+  gpu.device_spec.sm_count = 1;
+  const double peak_us = static_cast<double>(work_of(problem).flops) / 4096 / 1980;
+  call_us = {peak_us / 1.15, peak_us};
+  EXPECT_THAT(result_of(kernel()).findings, ElementsAre(Field(&Finding::kind, "impossible-time")));
 }
 
 TEST_F(GroupTest, LaunchesMustAgreeUnlessTheKernelDeclaresOtherwise) {
@@ -371,8 +389,8 @@ TEST_F(GroupTest, ADumpHoldsTheFirstFailingInputsAndLoadsBack) {
   result_of(kernel([&](const Bindings& buffers) {
     if (++launches > 3) corrupt_o(buffers);
   }));
-  const SafetensorsFile failed(folder / "case-id-0.safetensors");
-  EXPECT_EQ(failed.metadata().at("inputs"), "falling");
+  const AttentionFile failed(folder / "case-id-0.safetensors");
+  EXPECT_EQ(failed.stored().metadata().at("inputs"), "falling");
   EXPECT_EQ(problem_in(failed), problem);
   EXPECT_EQ(SafetensorsFile(folder / "case-id-1.safetensors").metadata().at("inputs"), "gauss");
 

@@ -13,9 +13,11 @@ inline Result run_family(const std::string& kernel, const Tuning& tuning, const 
                          const RunOptions& options, Device& device) {
   static const auto kSources = std::make_shared<const SourceFiles>(embedded_sources());
   Result result;
+  CallHistory history;
   run_group({{.problem = problem, .kernel = kernel, .request = {kernel, tuning}}},
             {{kernel, builtin_candidate(*find_family(kernel), kSources)}}, options, device,
-            {.running = [](auto) {}, .finished = [&](size_t, Result finished) { result = std::move(finished); }});
+            {.running = [](auto) {}, .finished = [&](size_t, Result finished) { result = std::move(finished); }},
+            history);
   return result;
 }
 

@@ -45,6 +45,26 @@ bool needs_maximum(const Evidence& evidence, const RowEvidence& row) {
   return sums.weight > 0 && std::abs(sums.maximum) > std::log(std::numeric_limits<float>::max());
 }
 
+/// What a kernel for fp16 inputs gets if it keeps a sum in that type too.
+std::optional<Explanation> explain_fp16_overflow(const Evidence& evidence, const RowEvidence& row) {
+  constexpr double kFp16Max = 65504;
+  if (evidence.problem.dtype != DType::kFp16) return std::nullopt;
+  const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
+  const auto is_too_large = [](double value) { return std::abs(value) > kFp16Max; };
+  const bool sums_overflow = std::ranges::any_of(model.sum(0, model.visible_keys()).values, is_too_large);
+  // An infinite score makes NaN of the weights, and so of the LSE. An infinite sum stays infinite, and spares the LSE.
+  const bool weights_are_finite = evidence.outputs.lse
+                                      ? is_finite(row.got_lse)
+                                      : std::ranges::any_of(row.got, [](double value) { return std::isinf(value); });
+  if (sums_overflow && weights_are_finite)
+    return Explanation{"sum-overflow",
+                       "an overflow of the sum of P V, kept in fp16 before its division: keep it in fp32"};
+  for (int64_t key = model.first_visible_key(); key < model.visible_keys(); ++key)
+    if (is_too_large(model.product(key) / evidence.problem.softmax_scale()))
+      return Explanation{"score-overflow", "an overflow of the scores: q.k is past fp16's range, so keep it in fp32"};
+  return std::nullopt;
+}
+
 /// Whether there is NaN among or beside the keys of the row's sequence.
 bool unused_memory_holds_nan(const Evidence& evidence, const RowId& row) {
   const Problem& problem = evidence.problem;
@@ -145,6 +165,7 @@ std::optional<Explanation> explain_non_finite(const Evidence& evidence, const Ro
   if (std::ranges::all_of(rows,
                           [&](const RowEvidence& row) { return is_empty(row.id, evidence.problem, evidence.inputs); }))
     return Explanation{"empty-row", "0/0 or inf - inf in a row that sees no key, which must give O = 0 and LSE = -inf"};
+  if (auto overflow = explain_fp16_overflow(evidence, worst)) return overflow;
   if (needs_maximum(evidence, worst))
     return Explanation{"no-maximum", "exponentials out of range: the row's maximum is not subtracted, or not kept up"};
   if (unused_memory_holds_nan(evidence, worst.id))

@@ -27,7 +27,7 @@ std::string dump_path_for(const RunOptions& options, const Result& result) {
 /// One set of inputs, on any number of cases.
 class Check {
  public:
-  Check(Bench& bench, bool is_first) : bench_(bench), is_first_(is_first) {}
+  Check(Bench& bench, bool is_first, CallHistory& history) : bench_(bench), history_(history), is_first_(is_first) {}
 
   /// Uploads the inputs as they now are, and runs the cases on them.
   void run_all(const std::vector<CaseRun*>& runs) {
@@ -64,6 +64,23 @@ class Check {
     if (bench_.options.profile) return;
     const int64_t launches = std::max<int64_t>(2, bench_.options.schedules_on(bench_.device.spec()));
     for (int64_t i = 1; i < launches && run.worth_running(); ++i) repeat(run);
+    if (run.passing()) follow_earlier_calls(run);
+  }
+
+  /// A workspace that starts at zero is zeroed only once. What a call leaves there may be harmless scratch, or a
+  /// counter that breaks the next call, and only running that call can tell.
+  void follow_earlier_calls(CaseRun& run) {
+    const EarlierCall own{id_of(bench_.problem), run.workspaces->leftovers()};
+    const EarlierCall other = std::exchange(history_[variant_name(run.result)], own);
+    for (const EarlierCall* earlier : {&own, &other}) {
+      if (!run.passing() || !run.workspaces->restore(earlier->leftovers)) continue;
+      if (launch(run, &earlier->leftovers)) bench_.download_outputs(bench_.tensors.bindings());
+      if (run.passing() && bench_.checker->passes(run.allowances())) continue;
+      run.record({{.kind = "workspace-not-restored",
+                   .message = fmt::format("a call on {} leaves '{}' changed, and the call that follows it then fails",
+                                          earlier == &own ? "this problem" : earlier->problem_id,
+                                          earlier->leftovers.begin()->first)}});
+    }
   }
 
   void repeat(CaseRun& run) {
@@ -79,11 +96,12 @@ class Check {
   }
 
   /// False if there is no output to look at.
-  bool launch(CaseRun& run) {
+  bool launch(CaseRun& run, const Workspaces::Leftovers* leftovers = nullptr) {
     bool completed = false;
     on_behalf_of(run, bench_.events, [&] {
       bench_.tensors.poison_outputs();
       run.workspaces->reset();
+      if (leftovers != nullptr) run.workspaces->restore(*leftovers);
       bench_.device.set_schedule(bench_.options.schedule_seed + run.launches++);
       const Call call = run.kernel().bind(run.workspaces->added_to(bench_.tensors.bindings()));
       call();
@@ -103,6 +121,7 @@ class Check {
   }
 
   Bench& bench_;
+  CallHistory& history_;
   bool is_first_;
   Gaps gaps_ = Gaps::kNan;
   bool watching_inputs_ = true;  ///< they are read back after every launch
@@ -110,7 +129,7 @@ class Check {
 
 }  // namespace
 
-void check_cases(Bench& bench, bool is_first, std::span<CaseRun* const> runs) {
+void check_cases(Bench& bench, bool is_first, std::span<CaseRun* const> runs, CallHistory& history) {
   const bool has_nan = bench.checker->has_rows_to_poison() || has_gaps(bench.problem);
   std::vector<CaseRun*> on_clean_keys;
   std::vector<CaseRun*> on_poisoned_keys;
@@ -118,7 +137,7 @@ void check_cases(Bench& bench, bool is_first, std::span<CaseRun* const> runs) {
     const bool poisoned = has_nan && run->kernel().declares.tolerates_unseen_nan;
     (poisoned ? on_poisoned_keys : on_clean_keys).push_back(run);
   }
-  Check check(bench, is_first);
+  Check check(bench, is_first, history);
   check.run_all(on_clean_keys);
   if (bench.checker->has_rows_to_poison() && !on_poisoned_keys.empty()) bench.checker->poison_unused_rows();
   check.run_all(on_poisoned_keys);

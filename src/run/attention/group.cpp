@@ -12,12 +12,13 @@ namespace {
 class GroupRun {
  public:
   GroupRun(const CaseGroup& group, const Candidates& candidates, const RunOptions& options, Device& device,
-           const GroupEvents& events, const Timer& timer)
+           const GroupEvents& events, CallHistory& history, const Timer& timer)
       : group_(group),
         candidates_(candidates),
         options_(options),
         device_(device),
         events_(events),
+        history_(history),
         timer_(timer),
         timing_gpu_(options.timing ? dynamic_cast<Gpu*>(&device) : nullptr),
         runs_(group.size()) {}
@@ -29,7 +30,7 @@ class GroupRun {
 
     Bench bench(group_.front().problem.value(), options_, device_, events_, timer_);
     if (!options_.load_path.empty()) {
-      bench.checker->use_file(SafetensorsFile(options_.load_path));
+      bench.checker->use_file(AttentionFile(options_.load_path, options_.layout));
       check(bench, true);
     } else if (!options_.screening || timing_gpu_ == nullptr) {
       check_patterns(bench);
@@ -78,7 +79,7 @@ class GroupRun {
   }
 
   void check_patterns(Bench& bench) {
-    const std::vector<Pattern> patterns = patterns_named(options_.inputs);
+    const std::vector<Pattern> patterns = patterns_for(bench.problem, options_.inputs);
     for (size_t i = 0; i < patterns.size() && !unfinished_.empty(); ++i) {
       bench.checker->use_pattern(patterns[i]);
       check(bench, i == 0);
@@ -87,7 +88,7 @@ class GroupRun {
 
   void check(Bench& bench, bool is_first) {
     if (is_first) settle_alternatives(bench);
-    check_cases(bench, is_first, unfinished_);
+    check_cases(bench, is_first, unfinished_, history_);
     finish_unless(&CaseRun::worth_running);
   }
 
@@ -118,6 +119,7 @@ class GroupRun {
   const RunOptions& options_;
   Device& device_;
   const GroupEvents& events_;
+  CallHistory& history_;
   const Timer& timer_;
   Gpu* timing_gpu_;  ///< null if nothing is timed
   std::vector<CaseRun> runs_;
@@ -127,8 +129,8 @@ class GroupRun {
 }  // namespace
 
 bool run_group(const CaseGroup& group, const Candidates& candidates, const RunOptions& options, Device& device,
-               const GroupEvents& events, const Timer& timer) {
-  GroupRun run(group, candidates, options, device, events, timer);
+               const GroupEvents& events, CallHistory& history, const Timer& timer) {
+  GroupRun run(group, candidates, options, device, events, history, timer);
   try {
     run.check_and_time();
   } catch (const StickyError& error) {
@@ -139,8 +141,10 @@ bool run_group(const CaseGroup& group, const Candidates& candidates, const RunOp
 }
 
 GroupRunner attention_runner(std::shared_ptr<Device> device, const Candidates& candidates, const RunOptions& options) {
-  return [device = std::move(device), candidates, options](const CaseGroup& group, const GroupEvents& events) {
-    return run_group(group, candidates, options, *device, events, options.screening ? screen_calls : time_calls);
+  return [device = std::move(device), candidates, options, history = CallHistory()](const CaseGroup& group,
+                                                                                    const GroupEvents& events) mutable {
+    return run_group(group, candidates, options, *device, events, history,
+                     options.screening ? screen_calls : time_calls);
   };
 }
 

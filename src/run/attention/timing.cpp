@@ -1,5 +1,7 @@
 #include "run/attention/timing.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -15,6 +17,22 @@ int64_t set_count(const Bench& bench, const Gpu& gpu, const TimingOptions& optio
   const int64_t set_bytes = Copies::stride_of(bench.tensors.inputs()) + Copies::stride_of(bench.tensors.outputs());
   return std::min(input_sets_for(work_of(bench.problem).bytes, options, gpu.spec()),
                   1 + gpu.free_bytes() / 4 / set_bytes);
+}
+
+/// A kernel that is faster than the tensor cores has skipped some of its timed calls.
+std::optional<Finding> inspect_speed(const Problem& problem, const Timing& timing, const DeviceSpec& device) {
+  constexpr double kMaxClockMhz = 2100;  // above the boost clock of every card that the table has rates for
+  const std::optional<CardSpec> card = device.architecture().card;
+  if (!card || device.sm_count == 0) return std::nullopt;
+  const double clock_mhz = std::max<double>(kMaxClockMhz, timing.card ? timing.card->sm_clock_mhz : 0);
+  const double flops_per_us = clock_mhz * device.sm_count * card->mma_flops_per_clock * (problem.has_scales() ? 2 : 1);
+  const double floor_us = static_cast<double>(work_of(problem).flops) / flops_per_us;
+  if (timing.median_us >= floor_us) return std::nullopt;
+  return Finding{
+      .kind = "impossible-time",
+      .message = fmt::format("a call took {:.3g} us, and the tensor cores need {:.3g} us for its FLOPs: some "
+                             "of the timed calls did not do their work",
+                             timing.median_us, floor_us)};
 }
 
 /// A case's calls on every input set. Each writes outputs of its own, which are still there to judge afterwards.
@@ -48,6 +66,8 @@ class TimedRun {
     std::vector<Finding> findings;
     if (auto finding = outputs_.storage().inspect_guards()) findings.push_back(std::move(*finding));
     run_.workspaces->inspect(findings);
+    if (auto finding = inspect_speed(bench_.problem, *run_.result.timing, bench_.device.spec()))
+      findings.push_back(std::move(*finding));
     run_.record(std::move(findings));
     // The first set and the last are both judged, and the report holds one comparison: a failed one if there is any.
     download(last_set_);

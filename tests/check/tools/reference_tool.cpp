@@ -14,7 +14,7 @@
 int main(int argc, char** argv) {
   using namespace fmha;
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const SafetensorsFile file(words.at(0));
+  const AttentionFile file(words.at(0));
   const Problem problem = problem_in(file, {.mask = enum_named<Mask>(words.at(2)).value()});
   const Bounds bounds = words.at(3) == "none" ? Bounds::kNone : words[3] == "hard" ? Bounds::kHard : Bounds::kTight;
   Inputs inputs(problem);

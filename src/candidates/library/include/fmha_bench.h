@@ -65,7 +65,7 @@ typedef struct FmhaBuffers {
   const int32_t* page_table; /* [batch][pages_per_sequence] */
   const int32_t* indices;    /* [batch][sq][topk], in which -1 names no key */
   void* workspace;           /* may hold anything */
-  void* zeroed_workspace;    /* holds zeros, and each call must leave it so */
+  void* zeroed_workspace;    /* zeroed once, before the first call */
   void* stream;              /* a cudaStream_t */
 } FmhaBuffers;
 
