@@ -19,7 +19,7 @@ int usable_cores() {
   return std::max(1, CPU_COUNT(&allowed));
 }
 
-void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
+void parallel_for(int64_t count, const std::function<void(int64_t)>& body, int threads) {
   std::atomic<int64_t> next = 0;
   std::exception_ptr failure;
   std::once_flag first_failure;
@@ -33,7 +33,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
   };
   {
     std::vector<std::jthread> helpers;
-    for (int64_t i = 1; i < std::min<int64_t>(count, usable_cores()); ++i) helpers.emplace_back(work);
+    for (int64_t i = 1; i < std::min<int64_t>(count, threads); ++i) helpers.emplace_back(work);
     work();
   }
   if (failure) std::rethrow_exception(failure);

@@ -31,6 +31,15 @@ bool is_printable(char32_t code) {
   return code >= ' ' && (code < 0x7f || code >= 0xa0) && code != 0xfffe && code != 0xffff;
 }
 
+std::string without_runner_commands(std::string line) {
+  const auto is_graphic = [](char letter) { return letter > ' ' && letter <= '~'; };  // runners skip Unicode spaces too
+  const auto start = static_cast<size_t>(std::ranges::find_if(line, is_graphic) - line.begin());
+  if (line.compare(start, 2, "::") == 0) line.insert(start + 1, " ");
+  for (const std::string_view tag : {"[", "vso[", "teamcity["})
+    line = replace_all(line, fmt::format("##{}", tag), fmt::format("## {}", tag));
+  return line;
+}
+
 }  // namespace
 
 std::string_view trim(std::string_view text) {
@@ -118,6 +127,16 @@ std::string printable(std::string_view text) {
     text.remove_prefix(is_kept ? next->bytes : 1);
   }
   return clean;
+}
+
+std::string printable_lines(std::string_view text) {
+  std::vector<std::string> lines = split(replace_all(text, "\r\n", "\n"), '\n');
+  for (std::string& line : lines) {
+    std::vector<std::string> columns = split(line, '\t');
+    for (std::string& column : columns) column = printable(column);
+    line = without_runner_commands(join(columns, "\t"));
+  }
+  return join(lines, "\n");
 }
 
 std::string format_bytes(double bytes) {

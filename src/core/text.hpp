@@ -27,6 +27,9 @@ std::string suggest(std::string_view word, const std::vector<std::string>& names
 std::string shell_quote(std::string_view word);
 /// One line of valid UTF-8 with no control characters, so that a user's text cannot drive a terminal or break XML.
 std::string printable(std::string_view text);
+/// The same for text of many lines that goes to a terminal or a log. Line ends and tabs stay, and what a CI runner
+/// would obey, such as "::error::" or "##[group]", gets a space.
+std::string printable_lines(std::string_view text);
 /// Such as "512 B" or "1.5 GiB".
 std::string format_bytes(double bytes);
 

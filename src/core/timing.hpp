@@ -36,8 +36,8 @@ struct TimingOptions {
 
 /// The card during the samples, from NVML.
 struct CardState {
-  int sm_clock_mhz = 0;  ///< the median reading, as is the power
-  int power_w = 0;
+  int sm_clock_mhz = 0;                       ///< the median reading, as is the power
+  std::optional<int> power_w;                 ///< some cards and virtual machines do not tell
   std::vector<std::string> throttle_reasons;  ///< all that were seen
 
   bool operator==(const CardState&) const = default;

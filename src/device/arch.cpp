@@ -46,11 +46,18 @@ constexpr auto kArchs = std::to_array<ArchSpec>({
                 .has_tensor_memory = true,
                 .has_launch_control = true,
                 .card = kB200}),
-    since_sm90(
-        {.number = 103, .shared_bytes_per_cta = 227 << 10, .has_tensor_memory = true, .has_launch_control = true}),
-    since_sm90(
-        {.number = 110, .shared_bytes_per_cta = 227 << 10, .has_tensor_memory = true, .has_launch_control = true}),
+    since_sm90({.number = 103,
+                .shared_bytes_per_cta = 227 << 10,
+                .has_tensor_memory = true,
+                .has_launch_control = true,
+                .min_cuda = {12, 9}}),
+    since_sm90({.number = 110,
+                .shared_bytes_per_cta = 227 << 10,
+                .has_tensor_memory = true,
+                .has_launch_control = true,
+                .min_cuda = {13, 0}}),
     since_sm90({.number = 120, .shared_bytes_per_cta = 99 << 10, .has_launch_control = true}),
+    since_sm90({.number = 121, .shared_bytes_per_cta = 99 << 10, .has_launch_control = true, .min_cuda = {12, 9}}),
 });
 static_assert(std::ranges::is_sorted(kArchs, {}, &ArchSpec::number));
 

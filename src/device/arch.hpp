@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "device/cuda_version.hpp"
+
 namespace fmha {
 
 /// The card that the simulator plays for an architecture. Rates are the vendor's peaks.
@@ -31,6 +33,7 @@ struct ArchSpec {
   bool has_wgmma = false;
   bool has_tensor_memory = false;   ///< and the tcgen05 instructions
   bool has_launch_control = false;  ///< clusterlaunchcontrol
+  CudaVersion min_cuda = kMinCuda;  ///< the first release whose compiler knows it
   std::optional<CardSpec> card;     ///< only where there is a simulator
 
   /// What follows "sm_" or "compute_" in a compiler's options: "80", "90a".

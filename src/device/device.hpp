@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,11 +52,12 @@ struct DeviceSpec {
 
 struct CompiledKernel {
   std::string entry;
-  std::string ptx;       ///< with line information; empty for a user's cubin
-  std::string ptx_path;  ///< where a user's PTX came from
-  std::string cubin;     ///< the bytes of the ELF file
-  std::string log;       ///< the compiler's messages and ptxas's report
-  Counters counters;     ///< "registers", "spill_bytes", "stack_bytes"
+  std::string ptx;                         ///< with line information; empty for a user's cubin
+  std::string ptx_path;                    ///< where a user's PTX came from
+  std::string cubin;                       ///< the bytes of the ELF file
+  std::string log;                         ///< the compiler's messages and ptxas's report
+  Counters counters;                       ///< "registers", "spill_bytes", "stack_bytes"
+  std::optional<CudaVersion> compiled_by;  ///< NVRTC, unless the user compiled it
 };
 
 /// A loaded kernel, valid as long as its device.

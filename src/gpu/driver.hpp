@@ -17,7 +17,6 @@ struct Driver {
 #define FMHA_QUOTE(name) #name
 #define FMHA_DRIVER_FUNCTION(name) decltype(::name)* name = library.function<decltype(::name)>(FMHA_QUOTE(name))
   FMHA_DRIVER_FUNCTION(cuInit);
-  FMHA_DRIVER_FUNCTION(cuDriverGetVersion);
   FMHA_DRIVER_FUNCTION(cuGetErrorName);
   FMHA_DRIVER_FUNCTION(cuGetErrorString);
   FMHA_DRIVER_FUNCTION(cuDeviceGetCount);
@@ -66,6 +65,9 @@ struct Driver {
 
 /// Loads and starts the driver on first use. Throws EnvironmentError if there is none, or no card.
 const Driver& driver();
+
+/// After such an error the context is lost, and all further work in this process fails.
+bool is_sticky(CUresult result);
 
 /// Unless `result` is success, throws GpuFault if it is a sticky error, and EnvironmentError otherwise.
 void check_cuda(CUresult result, std::string_view action);

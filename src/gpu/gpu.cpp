@@ -148,6 +148,7 @@ class DriverGpu final : public Gpu {
   }
 
   KernelHandle load(const CompiledKernel& kernel) override {
+    if (kernel.compiled_by) require_driver_for(*kernel.compiled_by, driver_cuda_version(api_.library));
     LoadedKernel loaded{.entry = kernel.entry};
     const CUresult found = api_.cuModuleGetFunction(&loaded.function, module_of(kernel), kernel.entry.c_str());
     if (found == CUDA_ERROR_NOT_FOUND)
@@ -208,7 +209,8 @@ class DriverGpu final : public Gpu {
     CUmodule module = nullptr;
     const CUresult result =
         api_.cuModuleLoadDataEx(&module, image.c_str(), options.size(), options.data(), values.data());
-    if (result == CUDA_ERROR_INVALID_PTX) throw InputError("the PTX does not assemble:\n{}", log.data());
+    if (result == CUDA_ERROR_INVALID_PTX)
+      throw InputError("the PTX does not assemble:\n{}", printable_lines(log.data()));
     check_cuda(result, fmt::format("load {} (is the driver as new as the compiler?)", kernel.entry));
     return modules_[image] = module;
   }
@@ -238,11 +240,10 @@ class DriverGpu final : public Gpu {
 GpuList list_gpus() {
   GpuList list;
   try {
-    int count = 0, version = 0;
+    int count = 0;
     check_cuda(driver().cuDeviceGetCount(&count), "count the GPUs");
-    check_cuda(driver().cuDriverGetVersion(&version), "read the driver's version");
     for (int index = 0; index < count; ++index) list.gpus.push_back(spec_of(index));
-    list.cuda_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+    list.cuda_version = driver_cuda_version(driver().library).text();
     list.driver_version = nvml_driver_version();
     if (count == 0) list.why_none = "the NVIDIA driver found no card";
   } catch (const EnvironmentError& error) {

@@ -66,20 +66,18 @@ CardMonitor::CardMonitor(const std::string& pci_bus_id) {
 }
 
 void CardMonitor::read() {
-  unsigned clock_mhz = 0, power_mw = 0;
-  uint64_t bits = 0;
-  if (!card_ || nvml()->clock_mhz(card_, kSmClock, &clock_mhz) != kSuccess ||
-      nvml()->power_mw(card_, &power_mw) != kSuccess || nvml()->throttle_bits(card_, &bits) != kSuccess)
-    return;
-  clocks_mhz_.push_back(clock_mhz);
-  powers_w_.push_back(power_mw / 1000.0);
-  throttle_bits_ |= bits;
+  if (card_ == nullptr) return;
+  // Each may be unsupported without the others.
+  if (unsigned clock_mhz = 0; nvml()->clock_mhz(card_, kSmClock, &clock_mhz) == kSuccess)
+    clocks_mhz_.push_back(clock_mhz);
+  if (unsigned power_mw = 0; nvml()->power_mw(card_, &power_mw) == kSuccess) powers_w_.push_back(power_mw / 1000.0);
+  if (uint64_t bits = 0; nvml()->throttle_bits(card_, &bits) == kSuccess) throttle_bits_ |= bits;
 }
 
 std::optional<CardState> CardMonitor::summary() const {
   if (clocks_mhz_.empty()) return std::nullopt;
-  CardState state{.sm_clock_mhz = static_cast<int>(std::lround(estimate_median(clocks_mhz_).median)),
-                  .power_w = static_cast<int>(std::lround(estimate_median(powers_w_).median))};
+  CardState state{.sm_clock_mhz = static_cast<int>(std::lround(estimate_median(clocks_mhz_).median))};
+  if (!powers_w_.empty()) state.power_w = static_cast<int>(std::lround(estimate_median(powers_w_).median));
   for (const auto& [bit, name] : kThrottleReasons)
     if (throttle_bits_ & bit) state.throttle_reasons.emplace_back(name);
   return state;

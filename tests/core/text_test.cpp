@@ -29,6 +29,13 @@ TEST(Text, PrintableKeepsUnicodeAndDropsControlsAndBrokenBytes) {
   EXPECT_EQ(printable("\xff\xc0\xaf\xed\xa0\x80\xe2\x82"), "????????");
 }
 
+TEST(Text, PrintableLinesKeepTheirShapeButGiveNoCommands) {
+  EXPECT_EQ(printable_lines("a::b\tc\r\n\n  x ## y"), "a::b\tc\n\n  x ## y");
+  EXPECT_EQ(printable_lines("::error::a\n \t::stop-commands::b\nc\r::d"), ": :error::a\n \t: :stop-commands::b\nc ::d");
+  EXPECT_EQ(printable_lines("a ##[error]b ##vso[task.complete]\x1b]0;\a\xc2\x9b"),
+            "a ## [error]b ## vso[task.complete]?]0;???");
+}
+
 TEST(Text, FormatsBytesInBinaryUnits) {
   EXPECT_EQ(format_bytes(1023), "1023 B");
   EXPECT_EQ(format_bytes(1.5 * (1 << 30)), "1.5 GiB");

@@ -17,7 +17,7 @@ TEST(ArchSpec, NewerDoesNotMeanMore) {
 
 TEST(ArchSpec, AnUnlistedOneFollowsTheRowBeforeItButHasNoSimulator) {
   EXPECT_EQ(arch_spec(75).target(), "75");
-  EXPECT_EQ(arch_spec(121).target(), "121a");
+  EXPECT_EQ(arch_spec(130).target(), "130a");
   EXPECT_TRUE(arch_spec(101).has_tensor_memory);
   EXPECT_THAT([] { simulated_card(101); },
               testing::ThrowsMessage<InputError>(testing::HasSubstr("sim:sm80, sim:sm90, sim:sm100")));

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/text.hpp"
 #include "device/compile/ptxas_report.hpp"
 #include "support/temp_dir.hpp"
 
@@ -65,9 +66,63 @@ TEST_F(Compiler, RebuildsADamagedEntry) {
   EXPECT_GT(fs::file_size(entry), bytes / 2);
 }
 
-TEST_F(Compiler, WorksWithAnUnwritableCache) {
+TEST_F(Compiler, CompilesOnceWithAnUnwritableCacheAndSaysSo) {
   setenv("XDG_CACHE_HOME", "/dev/null/cache", 1);
+  files["a/value.cuh"] += "\n// used by no other test";
+  testing::internal::CaptureStderr();
   EXPECT_THAT(compile(source, 90, files).ptx, HasSubstr("1234"));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("/dev/null/cache/fmha-bench cannot be written"));
+
+  setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
+  EXPECT_THAT(compile(source, 90, files).ptx, HasSubstr("1234"));
+  EXPECT_FALSE(fs::exists(folder / "fmha-bench")) << "a second compilation would have been stored";
+}
+
+constexpr const char* kStoresValue = "\nextern \"C\" __global__ void k(int* x) { *x = value(); }\n";
+std::string header_with(int value) { return fmt::format("__device__ int value() {{ return {}; }}\n", value); }
+
+TEST_F(Compiler, SeesAChangedHeaderHoweverItIsIncluded) {
+  const KernelSource mine{.path = folder / "mine.cu", .entry = "k"};
+  for (const char* line : {"/* x */ #include \"f.cuh\"", "/* #1 */ #include \"f.cuh\"", "#/**/include/**/\"f.cuh\"",
+                           "#inc\\\nlude <f.cuh>", "%:include \"f.cuh\"", "#define F \"f.cuh\"\n#include F"})
+    for (const int value : {1234, 4321}) {
+      std::ofstream(mine.path) << line << kStoresValue;
+      std::ofstream(folder / "f.cuh") << header_with(value);
+      EXPECT_THAT(compile(mine, 90).ptx, HasSubstr(std::to_string(value))) << line;
+    }
+  EXPECT_EQ(entries().size(), 8) << "the last two spellings are not cached";
+}
+
+TEST_F(Compiler, TakesByteOrderMarksAndQuotesInPaths) {
+  for (const auto& [name, mark] : {std::pair("plain", "\xef\xbb\xbf"), std::pair("a\"b", "")}) {
+    const fs::path home = folder / name;
+    fs::create_directories(home / "inner");
+    std::ofstream(home / "mine.cu") << mark << "#include \"inner/a.cuh\"" << kStoresValue;
+    std::ofstream(home / "inner/a.cuh") << mark << "#include \"b.cuh\"\n";
+    std::ofstream(home / "inner/b.cuh") << mark << header_with(1234);
+    const KernelSource mine{.path = home / "mine.cu", .entry = "k"};
+    EXPECT_THAT(compile(mine, 90).ptx,
+                testing::AllOf(HasSubstr("1234"), HasSubstr('"' + replace_all(mine.path, "\"", "\\042"))));
+
+    std::ofstream(home / "inner/b.cuh") << mark << "\noops;\n";
+    EXPECT_THAT([&] { compile(mine, 90); },
+                ThrowsMessage<CompileError>(HasSubstr("\n" + (home / "inner/b.cuh(2)").string())));
+  }
+}
+
+TEST_F(Compiler, WorksFromAFolderWithAQuoteInItsName) {
+  const fs::path before = fs::current_path();
+  fs::create_directories(folder / "a\"b");
+  fs::current_path(folder / "a\"b");
+  files["a/value.cuh"] = "\xef\xbb\xbf" + header_with(1234);
+  files["store.cu"] = std::string("#include \"a/value.cuh\"") + kStoresValue;
+  EXPECT_THAT(compile(source, 90, files).ptx, HasSubstr(" \"store.cu\""));
+  fs::current_path(before);
+}
+
+TEST_F(Compiler, MessagesCannotDriveATerminalOrACiRunner) {
+  files["store.cu"] = "::error::\x1b[2J\n";
+  EXPECT_THAT([&] { compile(source, 90, files); }, ThrowsMessage<CompileError>(HasSubstr(": :error::?[2J")));
 }
 
 TEST_F(Compiler, NamesTheLineOfAnErrorInAUsersFile) {

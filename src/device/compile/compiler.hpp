@@ -25,7 +25,7 @@ const SourceFiles& embedded_sources();
 /// Throws CompileError, or EnvironmentError where there is no NVRTC.
 CompiledKernel compile(const KernelSource& source, int arch, const SourceFiles& files = embedded_sources());
 
-/// Such as "13.0". Throws EnvironmentError where there is no NVRTC.
-std::string nvrtc_version();
+/// Of the NVRTC that compiles for `arch`, such as "13.0". Throws EnvironmentError where there is none.
+std::string nvrtc_version(int arch = 0);
 
 }  // namespace fmha

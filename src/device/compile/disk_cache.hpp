@@ -18,6 +18,8 @@ class DiskCache {
   /// $XDG_CACHE_HOME/fmha-bench, else ~/.cache/fmha-bench; none if there is no home.
   static std::optional<DiskCache> of_user();
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   /// The PTX, the cubin and the log.
   std::optional<CompiledKernel> find(const std::string& key) const;
   /// False if the entry could not be written.

@@ -1,22 +1,39 @@
 #include "device/compile/includes.hpp"
 
+#include <algorithm>
 #include <filesystem>
-#include <optional>
 
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "core/unicode.hpp"
 
 namespace fmha {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// What follows "#include", if this is such a line.
-std::optional<std::string_view> operand_of_include(std::string_view line) {
+/// `text` after any white space and /* comments */ at its start.
+std::string_view after_blanks(std::string_view text) {
+  for (;;) {
+    text.remove_prefix(std::min(text.find_first_not_of(" \t\f\v"), text.size()));
+    const size_t end = text.starts_with("/*") ? text.find("*/", 2) : std::string_view::npos;
+    if (end == std::string_view::npos) return text;
+    text.remove_prefix(end + 2);
+  }
+}
+
+/// The rest of the line after each "#include", wherever that stands: one too many does no harm.
+std::vector<std::string> operands_of_includes(const std::string& bytes) {
   constexpr std::string_view kDirective = "include";
-  const size_t hash = line.find('#');
-  const std::string_view rest = hash == std::string_view::npos ? "" : trim(line.substr(hash + 1));
-  return rest.starts_with(kDirective) ? std::optional(trim(rest.substr(kDirective.size()))) : std::nullopt;
+  const std::string text = replace_all(replace_all(to_utf8(bytes), "\\\r\n", ""), "\\\n", "");
+  std::vector<std::string> operands;
+  for (size_t hash = text.find('#'); hash != std::string::npos; hash = text.find('#', hash + 1)) {
+    const std::string_view directive = after_blanks(std::string_view(text).substr(hash + 1));
+    if (!directive.starts_with(kDirective)) continue;
+    const std::string_view operand = after_blanks(directive.substr(kDirective.size()));
+    operands.emplace_back(operand.substr(0, operand.find('\n')));
+  }
+  return operands;
 }
 
 class Scanner {
@@ -27,11 +44,9 @@ class Scanner {
   /// `folder` is that of the file which holds `text`, if it is on the disk.
   void scan(const std::string& text, const fs::path& folder) {
     if (text.find("__has_include") != std::string::npos) found.are_all_known = false;
-    for (const std::string& line : split(text, '\n')) {
-      const std::optional<std::string_view> operand = operand_of_include(line);
-      if (!operand) continue;
-      if (operand->starts_with('"') || operand->starts_with('<')) {
-        follow(std::string(operand->substr(1, operand->find_first_of("\">", 1) - 1)), folder);
+    for (const std::string& operand : operands_of_includes(text)) {
+      if (operand.starts_with('"') || operand.starts_with('<')) {
+        follow(operand.substr(1, operand.find_first_of("\">", 1) - 1), folder);
         continue;
       }
       found.are_all_known = false;
@@ -51,10 +66,10 @@ class Scanner {
 
   bool follow_on_disk(const fs::path& folder, const std::string& name) {
     std::error_code failure;
-    const fs::path path = folder.empty() ? fs::path() : fs::canonical(folder / name, failure);
-    if (!fs::is_regular_file(path, failure)) return false;
-    if (!found.on_disk.contains(path.string()))
-      scan(found.on_disk[path] = read_file(path), (folder / name).parent_path());
+    const fs::path path = folder / name;
+    if (folder.empty() || !fs::is_regular_file(path, failure)) return false;
+    if (const std::string key = path.lexically_normal(); !found.on_disk.contains(key))
+      scan(found.on_disk[key] = read_file(path), path.parent_path());
     return true;
   }
 

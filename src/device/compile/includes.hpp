@@ -7,6 +7,7 @@
 namespace fmha {
 
 /// What a source includes, directly or not, except the toolkit's headers. Conditions are taken to hold.
+/// This is a forecast, which `compile` holds against what the compiler says it read.
 struct Includes {
   SourceFiles built_in;       ///< the compiler is shown no others, so that a cache key covers all that it saw
   SourceFiles on_disk;        ///< by absolute path
