@@ -14,6 +14,7 @@ from pathlib import Path
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 STATIC_DEFINITION = re.compile(r"^static .*(?:\n\w.*)?", re.MULTILINE)
 FUNCTION_NAME = re.compile(r"^(?:[\w\[:](?:[^(=<\n]|<.*?>)*?[ *&])?(?!static_assert)([a-z_]\w*)\(", re.MULTILINE)
+UNBATCHED = re.compile(r"file\(GLOB unbatched CONFIGURE_DEPENDS (\S+)\)")
 
 
 def private_functions(source: Path) -> set[str]:
@@ -30,7 +31,9 @@ def sources_of(folder: Path) -> list[Path]:
 
 def clashes(folder: Path) -> list[str]:
     owners: dict[str, list[str]] = defaultdict(list)
-    for source in sorted(sources_of(folder)):
+    patterns = UNBATCHED.findall((folder / "CMakeLists.txt").read_text())
+    unbatched = {source for pattern in patterns for source in folder.glob(pattern)}
+    for source in sorted(set(sources_of(folder)) - unbatched):
         for name in private_functions(source):
             owners[name].append(str(source))
     return [f"{' and '.join(files)} each define {name}(): rename one" for name, files in owners.items() if files[1:]]

@@ -20,21 +20,31 @@ constexpr uint64_t kMaxGlobalBytes = uint64_t{1} << 30;
 
 class Builder {
  public:
-  Builder(const ptx::Module& module, const GlobalAddresses& globals, int arch)
-      : module_(module), arch_(arch_spec(arch)), storage_(program_, globals) {}
+  Builder(const ptx::Module& module, const GlobalAddresses& globals, int arch, std::vector<uint32_t> slots = {})
+      : module_(module), arch_(arch_spec(arch)), storage_(program_, globals, std::move(slots)) {}
+
+  /// Decodes the kernel only to learn which of its registers can share slots.
+  std::vector<uint32_t> plan_slots(const ptx::Function& kernel) && {
+    add_kernel(kernel);
+    return share_slots(program_, storage_.uses());
+  }
 
   Program build(const ptx::Function& kernel) && {
-    Frame frame(module_, kernel, storage_);
-    for (const ptx::Variable& parameter : kernel.parameters)
-      frame.bind_parameter(parameter, storage_.place_parameter(parameter));
-    add_function(frame);
-    add_statement({.opcode = "exit"}, frame);
+    add_kernel(kernel);
     storage_.finish();
     find_join_points(program_.instructions);
     return std::move(program_);
   }
 
  private:
+  void add_kernel(const ptx::Function& kernel) {
+    Frame frame(module_, kernel, storage_);
+    for (const ptx::Variable& parameter : kernel.parameters)
+      frame.bind_parameter(parameter, storage_.place_parameter(parameter));
+    add_function(frame);
+    add_statement({.opcode = "exit"}, frame);
+  }
+
   uint32_t next_pc() const { return static_cast<uint32_t>(program_.instructions.size()); }
 
   void add_function(Frame& frame) {
@@ -148,6 +158,7 @@ void read_launch_directives(const ptx::Function& kernel, Program& program) {
   constexpr uint64_t kMaxRegisters = 255;
   program.required_block = directive(kernel, "reqntid");
   program.required_cluster = directive(kernel, "reqnctapercluster");
+  program.grid_counts_clusters = kernel.directives.contains("blocksareclusters");
   const std::vector<uint64_t> bounds =
       program.required_block.empty() ? directive(kernel, "maxntid") : program.required_block;
   program.max_threads = bounds.empty() ? 0 : product(bounds);
@@ -211,7 +222,8 @@ Program build_program(const ptx::Module& module, std::string_view entry, const G
       if (function.is_entry) names.push_back(name);
     throw InputError("the PTX has no kernel '{}'{}", entry, names.empty() ? "" : ": " + suggest(entry, names));
   }
-  Program program = Builder(module, globals, arch).build(kernel->second);
+  std::vector<uint32_t> slots = Builder(module, globals, arch).plan_slots(kernel->second);
+  Program program = Builder(module, globals, arch, std::move(slots)).build(kernel->second);
   program.entry = entry;
   program.sources = module.sources;
   read_launch_directives(kernel->second, program);

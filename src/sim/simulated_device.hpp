@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "sim/decode/storage.hpp"
-#include "sim/launch.hpp"
+#include "sim/launch/arena_pool.hpp"
+#include "sim/launch/recorder.hpp"
 #include "sim/machine/global_memory.hpp"
 #include "sim/simulator.hpp"
 
@@ -53,6 +54,7 @@ class SimulatedDevice final : public Device {
   std::deque<Program> programs_;
   std::map<std::pair<std::string, std::string>, KernelHandle> handles_;  ///< a sweep loads a kernel for every case
   LaunchLog log_;
+  ArenaPool resident_arenas_;
 };
 
 }  // namespace fmha::sim

@@ -8,6 +8,8 @@
 
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "sim/launch/dispatcher.hpp"
+#include "sim/launch/shape.hpp"
 #include "sim/machine/tensor_map.hpp"
 #include "sim/observers/roofline.hpp"
 #include "sim/program_builder.hpp"
@@ -69,7 +71,7 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
                               std::span<const std::vector<std::byte>> arguments) {
   const Program& code = program(kernel);
   const Grid grid{code, options_, spec_, memory_, checked_shape(code, shape, spec_), pack_parameters(code, arguments)};
-  if (log_.outcome.status == Outcome::Status::kCompleted) run_grid(grid, log_);
+  if (log_.outcome.status == Outcome::Status::kCompleted) run_grid(grid, log_, resident_arenas_);
 }
 
 Outcome SimulatedDevice::finish() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,13 +13,20 @@ namespace fmha {
 
 void print_to_standard_error(std::string_view text);
 
+/// How far one launch has come. Persistent CTAs all end together, so for them only the FLOPs tell.
+struct SimProgress {
+  uint64_t ctas = 0;
+  uint64_t finished_ctas = 0;
+  int64_t mma_flops = 0;
+};
+
 struct SimOptions {
   int arch = 90;
   /// Draws the order in which warps run and asynchronous work completes. `Device::set_schedule` changes it.
   uint64_t schedule_seed = 0;
   /// Where `finish` writes a Perfetto trace of the launches since the last one; empty for none.
   std::string trace_path;
-  /// A CTA or cluster that takes this many steps is a `hang`. An instruction is one, and large copies and MMAs more.
+  /// A CTA or cluster that takes this many steps without making progress is a `hang`. See `StepCounter`.
   int64_t step_limit = 100'000'000;
   /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
   bool check_hazards = true;
@@ -26,6 +34,10 @@ struct SimOptions {
   bool strict = false;
   /// Takes what kernels `printf`, CTA by CTA.
   std::function<void(std::string_view)> print = print_to_standard_error;
+  /// Called a few times a second during a launch, and at its end, from any of its threads but never from two at once.
+  std::function<void(const SimProgress&)> progress;
+  /// All usable cores by default. No result depends on it.
+  std::optional<int> threads;
 };
 
 /// Throws InputError for an architecture that is not modelled.

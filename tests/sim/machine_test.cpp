@@ -244,6 +244,57 @@ TEST(Instructions, ThoseWithNoRecordingFollowTheManual) {
   EXPECT_THAT(bench.output<int32_t>(6), ElementsAre(107, -8, 0, -1, 0, 8));
 }
 
+TEST(Instructions, AnApproximateDivisionByOver2To126GivesZero) {
+  SimBench bench;
+  bench.run_ptx(R"(div.approx.f32 %r0, 0f7f000000, 0f7f000000; div.approx.ftz.f32 %r1, 0f7f000000, 0ffe800001;
+                   div.approx.f32 %r2, 0f7f800000, 0f7f000000; div.approx.f32 %r3, 0f7f000000, 0f7e800000;
+                   div.full.f32 %r4, 0f7f000000, 0f7f000000;
+                   st.global.v4.u32 [%out], {%r0, %r1, %r2, %r3}; st.global.u32 [%out + 16], %r4;)");
+  EXPECT_THAT(bench.output(5), ElementsAre(0, 0x8000'0000, 0x7fff'ffff, 0x4000'0000, 0x3f80'0000));
+}
+
+TEST(Instructions, OnlyGlobalAtomicsFlushSubnormals) {
+  SimBench bench;
+  bench.run_ptx(R"(.shared .u32 s; st.shared.u32 [s], 1; atom.shared.add.f32 %r0, [s], 0f00000002;
+                   red.shared.add.f32 [s], 0f00000004; cvta.shared.u64 %rd0, s; red.add.f32 [%rd0], 0f00000008;
+                   ld.shared.u32 %r0, [s]; st.global.v2.u32 [%out], {%r0, 1}; red.global.add.f32 [%out + 4], 0f00000002;)",
+                {});
+  EXPECT_THAT(bench.output(2), ElementsAre(15, 0));
+}
+
+TEST(Instructions, AConversionIntoAWiderRegisterZeroExtends) {
+  SimBench bench;
+  bench.run_ptx(R"(mov.b32 %r0, 0fbf800000; cvt.rn.f16.f32 %r1, %r0; cvt.rn.bf16.f32 %r2, %r0;
+                   mov.b64 %rd0, -1; cvt.rn.f16.f32 %rd0, %r0;
+                   st.global.v2.u32 [%out], {%r1, %r2}; st.global.u64 [%out + 8], %rd0;)");
+  EXPECT_THAT(bench.output(4), ElementsAre(0xbc00, 0xbf80, 0xbc00, 0));
+}
+
+TEST(Instructions, AParametersAddressFitsIn32Bits) {
+  SimBench bench;
+  bench.run_ptx(R"(mov.b32 %r0, out; cvt.u64.u32 %rd0, %r0; cvta.param.u64 %rd1, %rd0; ld.u64 %rd2, [%rd1];
+                   ld.param.u64 %rd3, [%r0]; st.global.v2.u64 [%out], {%rd2, %rd3};)");
+  EXPECT_THAT(bench.output<uint64_t>(2), Each(bench.out));
+}
+
+TEST(Calls, PrintfCannotDriveATerminalOrACiRunner) {
+  std::string printed;
+  SimBench({.print = [&](std::string_view text) {
+    printed += text;
+  }}).run_cuda(R"(printf(blockIdx.x == 0 ? "\033[2Ja\n:" : ":error::b");)", {.grid = {2, 1, 1}});
+  EXPECT_EQ(printed, "?[2Ja\n: :error::b");
+}
+
+TEST(Registers, ThoseThatShareASlotNeverSeeEachOthersValues) {
+  SimBench bench;
+  // %r1 lives across a loop, %r3 is written under a guard, and %r5 is read before it is written.
+  bench.run_ptx(R"(add.u32 %r1, 1, 1; mov.u32 %r0, 0;
+      AGAIN: add.u32 %r0, %r0, %r1; add.u32 %r2, %r0, 100; setp.lt.u32 %p0, %r2, 106; @%p0 bra AGAIN;
+      add.u32 %r4, 7, 7; setp.eq.u32 %p1, %r4, 0; @%p1 add.u32 %r3, 1, 1; add.u32 %r5, %r5, 3;
+      st.global.v2.u32 [%out], {%r0, %r3}; st.global.u32 [%out + 8], %r5;)");
+  EXPECT_THAT(bench.output(3), ElementsAre(6, 0, 3));
+}
+
 TEST(Hang, ALoopThatNeverWaitsForItsCopiesEndsAtTheLimit) {
   const std::vector<std::byte> input(16);
   const Outcome outcome = SimBench({.step_limit = 200'000}, input)

@@ -153,6 +153,7 @@ TEST(TensorCopy, AGatherTakesFourRows) {
 }
 
 TEST(LaunchControl, EveryBlockIsLaunchedOrCancelledOnce) {
+  constexpr uint32_t kB200Sms = 148;
   SimBench bench({.arch = 100});
   bench.run_ptx(R"(.shared .align 16 .b8 answer[16]; .shared .u64 b; .reg .b128 %q;
       mbarrier.init.shared.b64 [b], 1; mov.u32 %r0, %ctaid.x; mov.u32 %r1, 0;
@@ -162,8 +163,10 @@ TEST(LaunchControl, EveryBlockIsLaunchedOrCancelledOnce) {
       mbarrier.try_wait.parity.shared.b64 %p0, [b], %r1; add.u32 %r1, %r1, 1; ld.shared.b128 %q, [answer];
       clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %p0, %q;
       clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %r0, %q; @%p0 bra WORK;)",
-                {.grid = {5, 1, 1}});
-  EXPECT_THAT(bench.output(6), ::testing::ElementsAre(1, 2, 3, 1, 2, 0));
+                {.grid = {3 * kB200Sms, 1, 1}, .shared_bytes = 120 << 10});
+  // The CTAs that fit the card start, and take the others in turn.
+  const std::vector<uint32_t> rounds = bench.output(3 * kB200Sms);
+  for (uint32_t i = 0; i < rounds.size(); ++i) ASSERT_EQ(rounds[i], 1 + i / kB200Sms) << i;
 }
 
 }  // namespace

@@ -1,15 +1,16 @@
 """The sm_90 attention kernels run clean on the simulator, under several schedules."""
 
 import json
+import os
 import subprocess
 
 import pytest
 from paths import BUILD
 
 
-def run(*flags):
+def run(*flags, **options):
     command = [BUILD / "fmha-bench", "--device", "sim:sm90", "--json", "-", *flags]
-    process = subprocess.run(command, capture_output=True, text=True)
+    process = subprocess.run(command, capture_output=True, text=True, **options)
     assert process.returncode == 0, process.stderr
     return json.loads(process.stdout)["results"]
 
@@ -39,3 +40,13 @@ def test_odd_shapes_and_all_masks(kernel, shape):
 def test_counters_do_not_depend_on_the_schedule():
     flags = ["--kernel", "sm90-prefill", "--hd", "128", "--sq", "300", "--sk", "300", "--mask", "causal"]
     assert run(*flags)[0]["counters"] == run(*flags, "--schedule-seed", "5")[0]["counters"]
+
+
+def test_persistent_ctas_give_the_same_report_on_any_cores_and_are_not_hung():
+    # Each of the 132 CTAs draws several tiles, and takes more steps than the limit.
+    flags = ["--kernel", "sm90-prefill", "--hd", "8", "--sk", "1", "--batch", "700", "--inputs", "gauss"]
+    flags += ["--step-limit", "10000"]
+    [on_all] = run(*flags)
+    [on_one] = run(*flags, preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+    assert on_all["counters"]["instructions"] > 132 * 10000
+    assert (on_all["status"], on_all["counters"], on_all["check"]) == ("pass", on_one["counters"], on_one["check"])

@@ -68,7 +68,11 @@ class Decoder {
   /// The accumulators of an MMA start undefined.
   void declare_accumulators(const std::vector<Reg>& registers);
 
-  void declare_cancels_clusters() { program_.cancels_clusters = true; }
+  /// For an instruction through which clusters may affect each other.
+  void order_among_clusters() { instruction.is_ordered = program_.has_ordered_instructions = true; }
+  void order_if_global(Space space) {
+    if (space == Space::kGlobal || space == Space::kGeneric) order_among_clusters();
+  }
 
   /// `body(Warp&)` returns a Step, or nothing for Step::kNext.
   template <class Body>

@@ -43,6 +43,7 @@ Reg Frame::register_of(const ptx::Variable& variable, const std::string& name) {
   const auto [entry, is_new] = registers_.try_emplace({&variable, name});
   if (is_new) entry->second = storage.new_register(variable.type.is_wide());
   if (is_new && variable.type == kB128) storage.new_register(true);  // its upper half follows
+  if (variable.type != kB128) storage.note_use(entry->second);
   return entry->second;
 }
 

@@ -34,9 +34,18 @@ uint32_t offset_after(uint64_t end, const ptx::Variable& variable, uint64_t limi
 
 Reg Storage::new_register(bool wide) {
   if (program_.slots > kMaxSlots) throw InputError("the kernel uses over {} virtual registers", kMaxSlots);
-  const Reg reg{program_.slots, wide};
-  program_.slots += wide ? 2 : 1;
+  const Reg reg{slots_.empty() ? program_.slots : slots_.at(uses_.size()), wide};
+  program_.slots = std::max(program_.slots, reg.slot + (wide ? 2 : 1));
+  uses_.push_back({reg});
   return reg;
+}
+
+void Storage::note_use(Reg reg) {
+  if (!slots_.empty()) return;
+  RegisterUse& use =
+      *std::ranges::lower_bound(uses_, reg.slot, {}, [](const RegisterUse& each) { return each.reg.slot; });
+  use.last_pc = static_cast<uint32_t>(program_.instructions.size());
+  use.first_pc = std::min(use.first_pc, use.last_pc);
 }
 
 Reg Storage::constant(uint64_t value, bool wide, Base base) {

@@ -5,8 +5,10 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "core/error.hpp"
+#include "sim/decode/slot_sharing.hpp"
 #include "sim/machine/program.hpp"
 #include "sim/ptx/syntax.hpp"
 
@@ -26,9 +28,14 @@ class Storage {
  public:
   using Base = uint64_t (*)(const Warp&, int lane);
 
-  Storage(Program& program, const GlobalAddresses& globals) : program_(program), globals_(globals) {}
+  /// `slots` is from `share_slots`, for the same kernel. If it is empty, each register gets its own.
+  Storage(Program& program, const GlobalAddresses& globals, std::vector<uint32_t> slots)
+      : program_(program), globals_(globals), slots_(std::move(slots)) {}
 
   Reg new_register(bool wide);
+  /// The instruction that is being decoded names this register.
+  void note_use(Reg reg);
+  const std::vector<RegisterUse>& uses() const { return uses_; }
   Reg constant(uint64_t value, bool wide, Base base = nullptr);
   /// The carry flag of `add.cc`.
   Reg carry();
@@ -46,6 +53,8 @@ class Storage {
  private:
   Program& program_;
   const GlobalAddresses& globals_;
+  const std::vector<uint32_t> slots_;
+  std::vector<RegisterUse> uses_;  ///< in the order of `new_register`
   std::map<std::tuple<uint64_t, bool, uintptr_t>, Reg> constants_;
   std::map<const ptx::Variable*, uint32_t> shared_offsets_;
   std::optional<Reg> carry_;

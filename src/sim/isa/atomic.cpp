@@ -1,6 +1,5 @@
 #include "sim/isa/atomic.hpp"
 
-#include <atomic>
 #include <cmath>
 #include <cstring>
 
@@ -12,16 +11,16 @@
 namespace fmha::sim {
 namespace {
 
-uint64_t updated_float(const Type& type, Update update, uint64_t old, uint64_t operand) {
+/// On `.f32`, global memory flushes subnormals to zero, and shared memory keeps them.
+uint64_t updated_float(Memory memory, const Type& type, Update update, uint64_t old, uint64_t operand) {
   const auto combine = [update](auto a, auto b) {
     return update == Update::kAdd ? a + b : update == Update::kMin ? std::fmin(a, b) : std::fmax(a, b);
   };
   if (type == kF64) return std::bit_cast<uint64_t>(combine(std::bit_cast<double>(old), std::bit_cast<double>(operand)));
   if (type.format == nullptr) {
-    const auto single = [](uint64_t bits) {
-      return flush_subnormal(std::bit_cast<float>(static_cast<uint32_t>(bits)));
-    };
-    const float result = flush_subnormal(combine(single(old), single(operand)));
+    const auto flushed = [memory](float value) { return memory == Memory::kGlobal ? flush_subnormal(value) : value; };
+    const auto single = [&](uint64_t bits) { return flushed(std::bit_cast<float>(static_cast<uint32_t>(bits))); };
+    const float result = flushed(combine(single(old), single(operand)));
     return std::isnan(result) ? kCanonicalNan : std::bit_cast<uint32_t>(result);
   }
   uint64_t result = 0;
@@ -32,8 +31,8 @@ uint64_t updated_float(const Type& type, Update update, uint64_t old, uint64_t o
   return result;
 }
 
-uint64_t updated(const Type& type, Update update, uint64_t old, uint64_t operand, uint64_t swap_in) {
-  if (type.is_float()) return updated_float(type, update, old, operand);
+uint64_t updated(Memory memory, const Type& type, Update update, uint64_t old, uint64_t operand, uint64_t swap_in) {
+  if (type.is_float()) return updated_float(memory, type, update, old, operand);
   old = extend(old, type);
   operand = extend(operand, type);
   const bool is_less = type.is_signed() ? static_cast<int64_t>(old) < static_cast<int64_t>(operand) : old < operand;
@@ -71,16 +70,16 @@ uint64_t update_place(const Atomic& op, Warp& warp, int lane, size_t element) {
   Undefined undefined = warp.shadow.stored(op.operands[element], lane, bytes);
 
   if (place.space == Space::kGlobal) {
-    warp.emit(MemoryRead{Memory::kGlobal, bytes});
-    warp.emit(MemoryWrite{Memory::kGlobal, bytes});
+    warp.emit(MemoryRead{{Memory::kGlobal, bytes, address}});
+    warp.emit(MemoryWrite{{Memory::kGlobal, bytes, address}});
     check_output(warp.cluster, warp.actor(), undefined, address);
-    return update_atomically(place.writable(), op.type, op.update, operand, swap_in);
+    return update_global(place.writable(), op.type, op.update, operand, swap_in);
   }
   uint64_t old = 0;
-  const Undefined before = load_from(warp, place, &old, bytes, Route::kStrong);
+  const Undefined before = load_from(warp, place, address, &old, bytes, Route::kStrong);
   if (before.bytes != 0 && op.update != Update::kExchange) undefined = before;
   if (!op.results.empty()) warp.shadow.mark_loaded(op.results[element], lane, bytes, before);
-  const uint64_t fresh = updated(op.type, op.update, old, operand, swap_in);
+  const uint64_t fresh = updated(Memory::kShared, op.type, op.update, old, operand, swap_in);
   store_to(warp, place, address, &fresh, bytes, Route::kStrong, undefined);
   return old;
 }
@@ -100,7 +99,7 @@ void execute(const Atomic& op, Warp& warp) {
       warp.registers.set(op.results[element], lane, old);
     }
   }
-  if (!op.results.empty()) warp.spin_watch.end_poll(warp.actor().pc, warp.steps);
+  if (!op.results.empty()) warp.end_poll();
   warp.tick();
 }
 
@@ -113,6 +112,7 @@ void decode_atomic(Decoder& decoder) {
   if (op.type.bits < 16 || op.type.bits > 64) throw Refusal("it is not modelled for .{}", op.type.name);
   if (kReturnsOld) op.results = decoder.destinations(op.type, count);
   op.address = decoder.address(decoder.take_space());
+  decoder.order_if_global(op.address.space);
   op.operands = decoder.sources(op.type, count);
   op.swap_in = op.update == Update::kCompareAndSwap ? decoder.source(op.type) : op.operands[0];
   take_cache_hints(decoder);
@@ -133,14 +133,12 @@ Update take_update(Decoder& decoder) {
       decoder.require_one_of({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
 }
 
-uint64_t update_atomically(std::byte* memory, const Type& type, Update update, uint64_t operand, uint64_t swap_in) {
-  const auto apply = [&]<class T>(T) -> uint64_t {
-    const std::atomic_ref<T> cell(*reinterpret_cast<T*>(memory));
-    T old = cell.load();
-    while (!cell.compare_exchange_weak(old, static_cast<T>(updated(type, update, old, operand, swap_in)))) continue;
-    return old;
-  };
-  return type.bits == 64 ? apply(uint64_t{}) : type.bits == 32 ? apply(uint32_t{}) : apply(uint16_t{});
+uint64_t update_global(std::byte* memory, const Type& type, Update update, uint64_t operand, uint64_t swap_in) {
+  uint64_t old = 0;
+  std::memcpy(&old, memory, type.bytes());
+  const uint64_t fresh = updated(Memory::kGlobal, type, update, old, operand, swap_in);
+  std::memcpy(memory, &fresh, type.bytes());
+  return old;
 }
 
 }  // namespace fmha::sim

@@ -1,5 +1,4 @@
 // Barriers of the warp, the CTA and the cluster, and fences.
-#include <atomic>
 
 #include "sim/isa/instruction_set.hpp"
 #include "sim/machine/cluster.hpp"
@@ -73,11 +72,8 @@ void decode_cluster_wait(Decoder& decoder) {
   decoder.emit([](Warp& warp) { return warp.cluster.barrier.try_wait(warp) ? Step::kNext : Step::kStay; });
 }
 
-/// Within a cluster, memory is sequentially consistent here. Other clusters run on other host threads.
-void decode_fence(Decoder& decoder) {
-  decoder.emit_nothing();
-  decoder.emit([](Warp&) { std::atomic_thread_fence(std::memory_order_seq_cst); });
-}
+/// Memory is sequentially consistent here.
+void decode_fence(Decoder& decoder) { decoder.emit_nothing(); }
 
 void decode_proxy_fence(Decoder& decoder) {
   if (decoder.take_space() == Space::kGlobal) return decoder.emit_nothing();

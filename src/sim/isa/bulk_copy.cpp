@@ -16,10 +16,13 @@ std::byte* global_part(Cluster& cluster, const BulkChunk& chunk) {
   return cluster.grid.memory.locate(chunk.global_address, chunk.bytes);
 }
 
-int64_t global_bytes(const std::vector<BulkChunk>& chunks) {
-  int64_t bytes = 0;
-  for (const BulkChunk& chunk : chunks) bytes += chunk.bytes;
-  return bytes;
+MemoryAccess global_access(const std::vector<BulkChunk>& chunks) {
+  MemoryAccess access{Memory::kGlobal, 0};
+  for (const BulkChunk& chunk : chunks) {
+    if (access.bytes == 0) access.global_address = chunk.global_address;
+    access.bytes += chunk.bytes;
+  }
+  return access;
 }
 
 void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, const Access& access) {
@@ -46,7 +49,7 @@ void store_chunk(Cta& cta, const BulkChunk& chunk, const std::optional<BulkReduc
   for (size_t i = 0; i < bytes; i += reduction->type.bytes()) {
     uint64_t operand = 0;
     std::memcpy(&operand, from + i, reduction->type.bytes());
-    update_atomically(to + i, reduction->type, reduction->update, operand);
+    update_global(to + i, reduction->type, reduction->update, operand);
   }
 }
 
@@ -77,8 +80,8 @@ std::vector<BulkChunk> linear_chunks(Warp& warp, uint32_t shared_offset, uint64_
 void copy_between_ctas(Warp& warp, const SharedPlace& to, const SharedPlace& from, const BarrierPlace& signal,
                        uint32_t bytes) {
   require_same_cta(to, signal);
-  warp.emit(MemoryRead{Memory::kShared, bytes});
-  warp.emit(MemoryWrite{Memory::kShared, bytes});
+  warp.emit(MemoryRead{{Memory::kShared, bytes}});
+  warp.emit(MemoryWrite{{Memory::kShared, bytes}});
   start_counted_copy(warp, signal, bytes, Route::kAsyncProxy, [=](const Access& access) {
     for (uint32_t i = 0; i < bytes; i += kChunkBytes) {
       std::array<std::byte, kChunkBytes> data;
@@ -117,6 +120,7 @@ void decode_bulk_copy(Decoder& decoder) {
     op.signal = decode_bulk_signal(decoder, op.to.space);
   if (kReduces) {
     decoder.take("noftz");
+    decoder.order_among_clusters();
     op.reduction = {take_update(decoder), decoder.take_type()};
     if (op.to.space != Space::kGlobal || op.reduction->type.bits < 16 || op.reduction->type.bits > 64)
       throw Refusal("it is modelled only for 16 to 64 bits in global memory");
@@ -155,12 +159,12 @@ void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSign
   const uint32_t ranks = signal.multicast ? warp.registers.words(*signal.multicast)[lane] & 0xffff : 1U << to.cta->rank;
 
   const auto bytes = static_cast<uint32_t>(chunks.size() * kChunkBytes);
-  warp.emit(MemoryRead{Memory::kGlobal, global_bytes(chunks)});
+  warp.emit(MemoryRead{global_access(chunks)});
   const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
   for (const int rank : EachLane(ranks)) {
     Cta& cta = cta_of_rank(warp.cluster, rank);
     Cta& signalled = signal.may_signal_peer ? cta_of_rank(warp.cluster, (rank & ~1) | (barrier.cta->rank & 1)) : cta;
-    warp.emit(MemoryWrite{Memory::kShared, bytes});
+    warp.emit(MemoryWrite{{Memory::kShared, bytes}});
     start_counted_copy(warp, {{&signalled, barrier.offset}, &signalled.mbarrier_at(barrier.offset, warp.access())},
                        bytes, Route::kAsyncProxy,
                        [&cta, list, fill](const Access& access) { load_chunks(cta, *list, fill, access); });
@@ -177,14 +181,17 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
     chunk.bytes = kChunkBytes;  // an H100 stores all of a chunk, even where the tensor's row ends inside it
     global_part(warp.cluster, chunk);
   }
-  const int64_t bytes = global_bytes(chunks);
-  warp.emit(MemoryRead{Memory::kShared, bytes});
-  warp.emit(MemoryWrite{Memory::kGlobal, bytes});
+  const MemoryAccess written = global_access(chunks);
+  const int64_t bytes = written.bytes;
+  warp.emit(MemoryRead{{Memory::kShared, bytes}});
+  warp.emit(MemoryWrite{written});
 
   const uint64_t done_time = warp.clock.time + copy_ticks(bytes);
   warp.emit(CopyStarted{{warp.clock.time, done_time}});
-  warp.bulk_stores.push(warp.actor(), done_time, [&cta = warp.cta, chunks = std::move(chunks), reduction] {
-    for (const BulkChunk& chunk : chunks) store_chunk(cta, chunk, reduction);
+  if (reduction)  // now, while the cluster has its turn
+    for (const BulkChunk& chunk : std::exchange(chunks, {})) store_chunk(warp.cta, chunk, reduction);
+  warp.bulk_stores.push(warp.actor(), done_time, [&cta = warp.cta, chunks = std::move(chunks)] {
+    for (const BulkChunk& chunk : chunks) store_chunk(cta, chunk, std::nullopt);
   });
 }
 

@@ -87,9 +87,10 @@ void emit_vector(Decoder& decoder, const Convert& op, Function function) {
 
 template <uint32_t (*kNarrow)(float), float (*kWiden)(uint16_t), const FloatFormat* kFormat>
 bool emit_vector_for(Decoder& decoder, const Convert& op) {
+  if (op.result.wide) return false;
   if (op.from == kF32 && op.to.format == kFormat) {
-    emit_vector(decoder, op, [](uint32_t high, uint32_t low) {
-      return kNarrow(std::bit_cast<float>(high)) << 16 | kNarrow(std::bit_cast<float>(low));
+    emit_vector(decoder, op, [high_mask = op.to.count == 2 ? ~0U : 0U](uint32_t high, uint32_t low) {
+      return (kNarrow(std::bit_cast<float>(high)) << 16 & high_mask) | kNarrow(std::bit_cast<float>(low));
     });
   } else if (op.from.format == kFormat && op.to == kF32) {
     emit_vector(decoder, op, [](uint32_t, uint32_t bits) {

@@ -42,8 +42,8 @@ void execute(const AsyncCopy& op, Warp& warp) {
     const std::byte* from = read > 0 ? locate_global(warp.cluster, op.from.of(warp, lane), read, op.bytes) : nullptr;
     to.cta->shared.shadow.write(to.offset, op.bytes, access, {}, !to.cta->shared.repeats_copy(to.offset, from));
     pieces.push_back({to.cta->shared.at(to.offset), from, read});
-    warp.emit(MemoryRead{Memory::kGlobal, read});
-    warp.emit(MemoryWrite{Memory::kShared, op.bytes});
+    warp.emit(MemoryRead{{Memory::kGlobal, read, op.from.of(warp, lane)}});
+    warp.emit(MemoryWrite{{Memory::kShared, op.bytes}});
   }
   const uint64_t done_time = warp.clock.time + copy_ticks(op.bytes * pieces.size());
   warp.emit(CopyStarted{{warp.clock.time, done_time}});

@@ -140,6 +140,15 @@ void decode_fma(Decoder& decoder, const Type& type) {
   emit_float(decoder, type, 3, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
 }
 
+/// `div.approx` multiplies by the reciprocal, which is flushed to zero for a divisor above 2^126.
+void decode_div(Decoder& decoder, const Type& type) {
+  if (type == kF32 && decoder.take("approx"))
+    return emit_float(decoder, type, 2, [](auto a, auto b, auto) {
+      return std::abs(b) > 0x1p126F ? a * std::copysign(decltype(b){0}, b) : a / b;
+    });
+  emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a / b; });
+}
+
 void decode_ex2(Decoder& decoder) {
   const Type type = decoder.take_type();
   emit_float(decoder, type, 1,
@@ -190,7 +199,7 @@ void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type&
     case Arithmetic::kAdd: return emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a + b; });
     case Arithmetic::kSub: return emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a - b; });
     case Arithmetic::kMul: return emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a * b; });
-    case Arithmetic::kDiv: return emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a / b; });
+    case Arithmetic::kDiv: return decode_div(decoder, type);
     case Arithmetic::kAbs: return emit_float(decoder, type, 1, [](auto a, auto, auto) { return std::abs(a); });
     case Arithmetic::kNeg: return emit_float(decoder, type, 1, [](auto a, auto, auto) { return -a; });
     case Arithmetic::kMad: return decode_fma(decoder, type);

@@ -16,13 +16,13 @@ void decode_try_cancel(Decoder& decoder) {
   const Space space = decoder.take_space();
   const Address response_address = decoder.address(space);
   const Address barrier_address = decoder.address(space);
-  decoder.declare_cancels_clusters();
+  decoder.order_among_clusters();
   decoder.emit([=](Warp& warp) {
     for (const int lane : EachLane(warp.active())) {
       const uint32_t to =
           locate_shared(warp, space, response_address.of(warp, lane), sizeof(Response), sizeof(Response)).offset;
       const uint32_t barrier = locate_mbarrier(warp, space, barrier_address.of(warp, lane)).place.offset;
-      const std::optional<uint64_t> cancelled = warp.cluster.cancel_another();
+      const std::optional<uint64_t> cancelled = warp.cluster.unstarted.take();
       const Dim3 first = warp.cluster.grid.cta_at(cancelled.value_or(0), 0);
       const Response response{first[0], first[1], first[2], cancelled ? 1U : 0U};
       for (Cta& cta : warp.cluster.ctas) {

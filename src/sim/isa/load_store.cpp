@@ -33,7 +33,7 @@ void execute(const Load& op, Warp& warp) {
     const uint64_t address = op.address.of(warp, lane);
     const Place place = locate(warp, op.address.space, address, lane, op.bytes(), op.bytes());
     if (op.route == Route::kStrong) warp.clock.join(warp.cluster.flag_clock(address));
-    Undefined undefined = load_from(warp, place, data.data(), op.bytes(), op.route);
+    Undefined undefined = load_from(warp, place, address, data.data(), op.bytes(), op.route);
     const std::byte* element = data.data();
     for (const Reg value : op.values) {
       uint64_t bits = 0;
@@ -45,7 +45,7 @@ void execute(const Load& op, Warp& warp) {
       element += op.type.bytes();
     }
   }
-  if (op.route == Route::kStrong) warp.spin_watch.end_poll(warp.actor().pc, warp.steps);
+  if (op.route == Route::kStrong) warp.end_poll();
 }
 
 Undefined gather(const Transfer& op, const Warp& warp, int lane, Bytes& data) {
@@ -93,7 +93,7 @@ void execute(const AsyncStore& op, Warp& warp) {
       require_same_cta(piece.place, signal);
     }
     const auto bytes = static_cast<uint32_t>(op.bytes() * pieces.size());
-    warp.emit(MemoryWrite{Memory::kShared, bytes});
+    warp.emit(MemoryWrite{{Memory::kShared, bytes}});
     start_counted_copy(warp, signal, bytes, Route::kAsyncCopy, [&op, pieces = std::move(pieces)](const Access& access) {
       for (const Piece& piece : pieces)
         piece.place.cta->shared.store(piece.place.offset, piece.data.data(), op.bytes(), access, piece.undefined);
@@ -119,6 +119,7 @@ void decode_ld(Decoder& decoder) {
   const auto [type, count] = take_shape(decoder, space);
   Load op{{.type = element_of(type), .route = take_ordering(decoder), .values = decoder.destinations(type, count)}};
   op.address = decoder.address(space);
+  if (op.route == Route::kStrong) decoder.order_if_global(op.address.space);
   take_cache_hints(decoder);
   decoder.emit_op(std::move(op));
 }
@@ -130,7 +131,9 @@ Transfer decode_stored(Decoder& decoder) {
 }
 
 void decode_st(Decoder& decoder) {
-  decoder.emit_op(Store{decode_stored(decoder)});
+  Store op{decode_stored(decoder)};
+  if (op.route == Route::kStrong) decoder.order_if_global(op.address.space);
+  decoder.emit_op(std::move(op));
   take_cache_hints(decoder);
 }
 

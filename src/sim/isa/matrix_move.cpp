@@ -83,7 +83,7 @@ void execute(const LoadMatrix& op, Warp& warp) {
     if (op.transposes) loaded[i] = loaded[i].transposed();
     write_matrix(warp, op.matrices[i], loaded[i]);
     warp.shadow.mark(op.matrices[i], loaded[i].taint(), loaded[i].origin_pc);
-    warp.emit(MemoryRead{Memory::kShared, sizeof(Matrix::elements)});
+    warp.emit(MemoryRead{{Memory::kShared, sizeof(Matrix::elements)}});
   }
 }
 
@@ -95,7 +95,7 @@ void execute(const StoreMatrix& op, Warp& warp) {
     for (int row = 0; row < kSide; ++row)
       warp.cta.shared.store(op.row_offset(warp, i, row), &matrix.elements[row * kSide], kRowBytes, warp.access(),
                             matrix.undefined_in(row));
-    warp.emit(MemoryWrite{Memory::kShared, sizeof(Matrix::elements)});
+    warp.emit(MemoryWrite{{Memory::kShared, sizeof(Matrix::elements)}});
   }
 }
 

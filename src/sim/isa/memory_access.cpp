@@ -16,13 +16,13 @@ void take_cache_hints(Decoder& decoder) {
   decoder.ignore({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"});
 }
 
-Undefined load_from(Warp& warp, const Place& place, void* to, uint32_t bytes, Route route) {
+Undefined load_from(Warp& warp, const Place& place, uint64_t address, void* to, uint32_t bytes, Route route) {
   if (place.space == Space::kShared) {
-    warp.emit(MemoryRead{Memory::kShared, bytes});
+    warp.emit(MemoryRead{{Memory::kShared, bytes}});
     if (place.shared.cta != &warp.cta) place.shared.cta->note_visit(warp.access());
     return place.shared.cta->shared.load(place.shared.offset, to, bytes, warp.access(route));
   }
-  if (place.space == Space::kGlobal) warp.emit(MemoryRead{Memory::kGlobal, bytes});
+  if (place.space == Space::kGlobal) warp.emit(MemoryRead{{Memory::kGlobal, bytes, address}});
   std::memcpy(to, place.data, bytes);
   return {};
 }
@@ -30,12 +30,12 @@ Undefined load_from(Warp& warp, const Place& place, void* to, uint32_t bytes, Ro
 void store_to(Warp& warp, const Place& place, uint64_t address, const void* from, uint32_t bytes, Route route,
               Undefined data) {
   if (place.space == Space::kShared) {
-    warp.emit(MemoryWrite{Memory::kShared, bytes});
+    warp.emit(MemoryWrite{{Memory::kShared, bytes}});
     if (place.shared.cta != &warp.cta) place.shared.cta->note_visit(warp.access());
     return place.shared.cta->shared.store(place.shared.offset, from, bytes, warp.access(route), data);
   }
   if (place.space == Space::kGlobal) {
-    warp.emit(MemoryWrite{Memory::kGlobal, bytes});
+    warp.emit(MemoryWrite{{Memory::kGlobal, bytes, address}});
     check_output(warp.cluster, warp.actor(), data, address);
   }
   std::memcpy(place.writable(), from, bytes);

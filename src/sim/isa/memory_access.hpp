@@ -15,7 +15,7 @@ Route take_ordering(Decoder& decoder);
 void take_cache_hints(Decoder& decoder);
 
 /// A thread's access to `bytes` that are aligned and in range, counted and checked for races.
-Undefined load_from(Warp& warp, const Place& place, void* to, uint32_t bytes, Route route);
+Undefined load_from(Warp& warp, const Place& place, uint64_t address, void* to, uint32_t bytes, Route route);
 void store_to(Warp& warp, const Place& place, uint64_t address, const void* from, uint32_t bytes, Route route,
               Undefined data);
 

@@ -101,6 +101,8 @@ void decode_cvta(Decoder& decoder) {
   const bool from_generic = decoder.take("to");
   const Space space = decoder.take_space();
   decoder.require("u64");
+  if (space == Space::kParam && !from_generic)
+    return emit_lanewise<uint64_t, uint64_t>(decoder, [](uint64_t address) { return widen_param_address(address); });
   const bool is_shared = space == Space::kShared || space == Space::kSharedCluster;
   const uint64_t base = is_shared ? kSharedBase : space == Space::kLocal ? kLocalBase : 0;
   emit_lanewise<uint64_t, uint64_t>(decoder,

@@ -101,7 +101,7 @@ class Issue {
         SharedMatrix::of({warp_.registers.get(descriptor, lane_), DescriptorFormat::kTcgen05}, mn_major);
     load_shared_matrix(cta, matrix, type, 0, access, operand);
     cta.note_visit(access);
-    warp_.emit(MemoryRead{Memory::kShared, int64_t{operand.rows} * kDepthBytes});
+    warp_.emit(MemoryRead{{Memory::kShared, int64_t{operand.rows} * kDepthBytes}});
   }
 
   void load_tmem_a(TensorMemory& memory, uint32_t lane, MmaOperand& a) const {

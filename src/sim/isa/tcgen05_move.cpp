@@ -94,7 +94,7 @@ void execute(const TmemLoad& op, Warp& warp) {
       if (taint.any() != 0) warp.shadow.mark(op.values[j], taint, low.origin_pc(quarter, warp.actor().pc));
     }
   }
-  warp.emit(MemoryRead{Memory::kTmem, std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>))});
+  warp.emit(MemoryRead{{Memory::kTmem, std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>))}});
 }
 
 void execute(const TmemStore& op, Warp& warp) {
@@ -125,7 +125,7 @@ void execute(const TmemStore& op, Warp& warp) {
       if (op.packs) put(1, words[t] >> 16, {spread(taint.high), kAllLanes});
     }
   }
-  warp.emit(MemoryWrite{Memory::kTmem, std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>))});
+  warp.emit(MemoryWrite{{Memory::kTmem, std::ssize(op.values) * static_cast<int64_t>(sizeof(Lanes<uint32_t>))}});
 }
 
 /// The shape, and how many registers move.
@@ -209,7 +209,7 @@ void execute(const TmemCopy& op, Warp& warp) {
         cta->tensor_memory.write({band, corner.column}, op.row_bytes / 4,
                                  {&after, epoch, warp.actor(), Route::kAsyncCopy});
       copy_rows(op, *cta, matrix, corner.column, {&warp.clock, epoch, warp.actor(), Route::kAsyncProxy});
-      warp.emit(MemoryRead{Memory::kShared, int64_t{op.rows} * op.row_bytes});
+      warp.emit(MemoryRead{{Memory::kShared, int64_t{op.rows} * op.row_bytes}});
     }
     warp.tcgen05().occupy(op.row_bytes);
   }

@@ -155,6 +155,7 @@ void decode_tensor_operand(Decoder& decoder, size_t rank, TensorCopy& op) {
 
 template <bool kReduces>
 void decode_tensor_copy(Decoder& decoder) {
+  if (kReduces) decoder.order_among_clusters();
   const size_t rank = 1 + decoder.require_one_of({"1d", "2d", "3d", "4d", "5d"});
   TensorCopy op{.takes_four_rows = decoder.take_one_of({"tile", "tile::gather4", "tile::scatter4"}) > 0};
   const Space to = decoder.take_space();

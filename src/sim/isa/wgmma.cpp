@@ -88,8 +88,8 @@ void execute(const Wgmma& op, Warp& warp) {
   warp.shadow.lend(op.d, op.a_registers, access.epoch.count, warp.actor());
 
   warp.emit(MmaComputed{flops, op.type_a.bits});
-  warp.emit(MemoryRead{Memory::kShared, int64_t{kDepthBytes} * ((op.a_registers.empty() ? a.rows : 0) +
-                                                                (warp_in_group == 0 ? b.rows : 0))});
+  warp.emit(MemoryRead{{Memory::kShared, int64_t{kDepthBytes} * ((op.a_registers.empty() ? a.rows : 0) +
+                                                                 (warp_in_group == 0 ? b.rows : 0))}});
 }
 
 /// The N of "m64nNkK", whose K must be `depth`.
@@ -126,6 +126,8 @@ void decode_mma_async(Decoder& decoder) {
     op.transposes_b = decoder.immediate() != 0;
   }
   decoder.instruction.collective = Collective{};
+  decoder.instruction.lent = op.d;
+  decoder.instruction.lent.insert(decoder.instruction.lent.end(), op.a_registers.begin(), op.a_registers.end());
   decoder.emit_op(std::move(op));
 }
 

@@ -19,6 +19,9 @@ inline constexpr uint64_t kSharedBase = base_of(kSharedRegion);
 inline constexpr uint64_t kLocalBase = base_of(kLocalRegion);
 inline constexpr uint64_t kParamBase = base_of(kParamRegion);
 
+/// A parameter's address is generic, unless a kernel has kept it in 32 bits, which leaves its offset.
+constexpr uint64_t widen_param_address(uint64_t address) { return address >> 32 == 0 ? kParamBase + address : address; }
+
 /// A shared address is the CTA's rank in its cluster above an offset, as on a GPU: kernels compute with both.
 inline constexpr int kRankShift = 24;
 constexpr uint32_t shared_address(uint32_t rank, uint32_t offset) { return rank << kRankShift | offset; }

@@ -79,6 +79,7 @@ Place locate(Warp& warp, Space space, uint64_t address, int lane, uint32_t bytes
   if (space == Space::kLocal && region_of(address) == kLocalRegion) space = Space::kGeneric;
   if (space == Space::kLocal) return locate_local(warp, address, lane, bytes, alignment);
 
+  if (space == Space::kParam) address = widen_param_address(address);
   const uint64_t region = space == Space::kGeneric || space == Space::kParam ? region_of(address) : kFirstBufferRegion;
   if (space == Space::kShared || space == Space::kSharedCluster || region == kSharedRegion) {
     const SharedPlace shared = locate_shared(warp, space, address, bytes, alignment);

@@ -16,15 +16,14 @@ constexpr int kMaxTimeOuts = 1000;
 
 }  // namespace
 
-Cluster::Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit,
-                 std::vector<Observer*> its_observers, std::pmr::memory_resource* arena)
+Cluster::Cluster(const Grid& launch, uint64_t cluster_index, ClusterQueue& queue, std::vector<Observer*> its_observers,
+                 std::pmr::memory_resource* arena)
     : grid(launch),
       index(cluster_index),
       observers(std::move(its_observers)),
       schedule(grid.options.schedule_seed, index),
-      barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)),
-      next_to_launch_(index + 1),
-      cancel_limit_(cancel_limit) {
+      unstarted(queue),
+      barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)) {
   for (uint64_t rank = 0; rank < volume(grid.shape.cluster); ++rank)
     for (Warp& warp : ctas.emplace_back(*this, static_cast<uint16_t>(rank), arena).warps)
       runners_.push_back({&warp, schedule.magnitude(kHeaviestWeightLog2)});
@@ -36,34 +35,42 @@ Agent Cluster::new_agent() {
   return static_cast<Agent>(agents_++);
 }
 
-std::vector<Hazard> Cluster::run(const std::function<bool()>& cancelled) {
+Cluster::Stop Cluster::run(int64_t steps) {
   try {
-    return run_until_stuck(cancelled);
+    return run_until(step_counter.steps() + steps);
   } catch (const KernelFault& fault) {
     // A kernel that polls only so long, and then traps, has met a deadlock.
-    if (fault.kind() == HazardKind::kTrap && time_outs_ > 0) return stalls_;
-    return {{fault.kind(), fault.what(), running_ != nullptr ? running_->actor() : event_actor_}};
+    if (fault.kind() == HazardKind::kTrap && time_outs_ > 0) return end_with(stalls_);
+    return end_with({{fault.kind(), fault.what(), running_ != nullptr ? running_->actor() : event_actor_}});
   }
 }
 
-std::vector<Hazard> Cluster::run_until_stuck(const std::function<bool()>& cancelled) {
-  while (!cancelled()) {
-    if (step_counter.steps() > grid.options.step_limit) return {describe_hang(*this)};
-    while (schedule.has_event_by(step_counter.instructions())) run_event();
-
-    running_ = pick_warp();
+Cluster::Stop Cluster::run_until(int64_t last_step) {
+  while (step_counter.steps() < last_step) {
+    if (budget_left_ == 0) {
+      if (step_counter.steps_without_progress() > grid.options.step_limit) return end_with({describe_hang(*this)});
+      while (schedule.has_event_by(step_counter.instructions())) run_event();
+      running_ = pick_warp();
+      if (running_ != nullptr) budget_left_ = schedule.magnitude(kLongestTurnLog2);
+    }
     if (running_ != nullptr) {
-      running_->run(schedule.magnitude(kLongestTurnLog2));
+      budget_left_ = running_->run(budget_left_);
+      if (budget_left_ > 0) return Stop::kNeedsTurn;
       if (running_->exited()) std::erase_if(runners_, [&](const Runner& runner) { return runner.warp == running_; });
     } else if (schedule.has_event()) {
       run_event();
     } else if (runners_.empty()) {
-      break;
+      return Stop::kEnded;
     } else if (!wake_stuck_warps()) {
-      return stalls_;
+      return end_with(stalls_);
     }
   }
-  return {};
+  return Stop::kOutOfSteps;
+}
+
+Cluster::Stop Cluster::end_with(std::vector<Hazard> hazards) {
+  fatal = std::move(hazards);
+  return Stop::kEnded;
 }
 
 void Cluster::run_event() {

@@ -15,22 +15,37 @@
 
 namespace fmha::sim {
 
-/// CTAs that run together, on one host thread. A launch without clusters has one CTA in each.
+/// The clusters of a launch that have not started.
+class ClusterQueue {
+ public:
+  explicit ClusterQueue(uint64_t clusters) : end_(clusters) {}
+
+  /// The next index, to start it or to cancel it.
+  std::optional<uint64_t> take() { return next_ < end_ ? std::optional(next_++) : std::nullopt; }
+  uint64_t size() const { return end_ - next_; }
+
+ private:
+  uint64_t next_ = 0;
+  uint64_t end_;
+};
+
+/// CTAs that run together, on one host thread at a time. A launch without clusters has one CTA in each.
 class Cluster {
  public:
-  /// It may cancel those after it, up to `cancel_limit`.
-  Cluster(const Grid& launch, uint64_t cluster_index, uint64_t cancel_limit, std::vector<Observer*> its_observers,
+  enum class Stop : uint8_t { kEnded, kNeedsTurn, kOutOfSteps };
+
+  Cluster(const Grid& launch, uint64_t cluster_index, ClusterQueue& queue, std::vector<Observer*> its_observers,
           std::pmr::memory_resource* arena);
 
-  /// Runs until every warp has exited or `cancelled` says so. Returns what stopped it early: a fault, a hang, or the
-  /// waits of a deadlock. Hazards that it ran on from are in `log`.
-  std::vector<Hazard> run(const std::function<bool()>& cancelled);
+  /// Runs for about `steps`. Stopping and going on does not change the order in which its warps run.
+  Stop run(int64_t steps);
 
-  /// The index of a cluster that now will not be launched, if any is left.
-  std::optional<uint64_t> cancel_another() {
-    return next_to_launch_ < cancel_limit_ ? std::optional(next_to_launch_++) : std::nullopt;
+  /// Lets one ordered instruction run. No other cluster may be running meanwhile.
+  void give_turn() {
+    has_turn_ = true;
+    polled_in_vain = false;
   }
-  uint64_t next_to_launch() const { return next_to_launch_; }
+  bool take_turn() { return std::exchange(has_turn_, false); }
 
   Agent new_agent();
   /// Runs `work` at a time that the schedule picks.
@@ -48,11 +63,14 @@ class Cluster {
   const uint64_t index;
   const std::vector<Observer*> observers;
   Schedule schedule;
-  HazardLog log;
+  ClusterQueue& unstarted;
+  std::vector<Hazard> fatal;  ///< what ended it early: a fault, a hang, or the waits of a deadlock
+  HazardLog log;              ///< the hazards that it ran on from
   StepCounter step_counter;
   ClusterBarrier barrier;
   std::deque<Cta> ctas;
   std::string printed;
+  bool polled_in_vain = false;  ///< in its last turn it read what it had read before
 
  private:
   struct Runner {
@@ -60,19 +78,20 @@ class Cluster {
     int64_t weight;
   };
 
-  std::vector<Hazard> run_until_stuck(const std::function<bool()>& cancelled);
+  Stop run_until(int64_t last_step);
+  Stop end_with(std::vector<Hazard> hazards);
   void run_event();
   Warp* pick_warp();
   bool wake_stuck_warps();
 
-  uint64_t next_to_launch_;
-  uint64_t cancel_limit_;
+  bool has_turn_ = false;
   std::vector<Runner> runners_;
   std::array<VectorClock, 61> flag_clocks_;
   uint32_t agents_ = 0;
   int time_outs_ = 0;
   std::vector<Hazard> stalls_;  ///< as they stood before the time-outs began
   Warp* running_ = nullptr;
+  int64_t budget_left_ = 0;  ///< of `running_`, while it waits for the turn
   Actor event_actor_;
 };
 

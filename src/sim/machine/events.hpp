@@ -22,14 +22,13 @@ constexpr uint64_t mma_ticks(uint64_t flops) { return flops / 4096; }
 struct InstructionRetired {};
 
 /// By one lane, or by a whole matrix or copy. An asynchronous copy emits these when it is issued.
-struct MemoryRead {
+struct MemoryAccess {
   Memory memory;
   int64_t bytes;
+  uint64_t global_address = 0;  ///< of the first byte, if it is in global memory
 };
-struct MemoryWrite {
-  Memory memory;
-  int64_t bytes;
-};
+struct MemoryRead : MemoryAccess {};
+struct MemoryWrite : MemoryAccess {};
 
 struct MmaComputed {
   int64_t flops;

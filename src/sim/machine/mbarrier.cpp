@@ -3,14 +3,14 @@
 namespace fmha::sim {
 namespace {
 
-constexpr uint32_t kMaxCount = (1U << 20) - 1;
+constexpr uint32_t kMaxBarrierCount = (1U << 20) - 1;
 
 }  // namespace
 
 void Mbarrier::init(uint32_t arrivals, const Access& by) {
-  if (arrivals == 0 || arrivals > kMaxCount)
+  if (arrivals == 0 || arrivals > kMaxBarrierCount)
     throw KernelFault(HazardKind::kBarrierMisuse, "mbarrier {} is given {} arrivals; it takes 1 to {}", name_, arrivals,
-                      kMaxCount);
+                      kMaxBarrierCount);
   expected_ = pending_ = arrivals;
   expected_bytes_ = completed_bytes_ = 0;
   completions_at_init_ = completions_;
@@ -50,9 +50,9 @@ void Mbarrier::drop(uint32_t count) {
 
 void Mbarrier::expect_bytes(uint32_t bytes) {
   expected_bytes_ += bytes;
-  if (expected_bytes_ - completed_bytes_ > kMaxCount)
+  if (expected_bytes_ - completed_bytes_ > kMaxBarrierCount)
     throw KernelFault(HazardKind::kBarrierMisuse, "mbarrier {} would wait for {} bytes; it can count {}", name_,
-                      expected_bytes_ - completed_bytes_, kMaxCount);
+                      expected_bytes_ - completed_bytes_, kMaxBarrierCount);
 }
 
 void Mbarrier::complete_bytes(uint32_t bytes, const VectorClock& after, Actor actor) {

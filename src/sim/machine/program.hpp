@@ -39,7 +39,9 @@ struct Instruction {
   std::unique_ptr<Operation> operation;
   std::optional<Predicate> guard;
   std::optional<Collective> collective;
+  bool is_ordered = false;  ///< among clusters: it runs only when its cluster has the turn
   DataFlow flow;
+  std::vector<Reg> lent;  ///< to an asynchronous MMA, which still uses them after this instruction
 
   std::vector<uint32_t> targets;  ///< of a branch; kNoPc for an exit
   bool falls_through = true;      ///< when it is not skipped by its guard
@@ -84,8 +86,9 @@ struct Program {
   std::vector<uint64_t> required_block;  ///< the launch directives; empty where the kernel has none
   std::vector<uint64_t> required_cluster;
   uint64_t max_threads = 0;
-  bool cancels_clusters = false;  ///< it has `clusterlaunchcontrol.try_cancel`
-  int registers_at_launch = 0;    ///< for each thread, which `setmaxnreg` redistributes
+  bool grid_counts_clusters = false;  ///< `.blocksareclusters`, from `__block_size__`
+  bool has_ordered_instructions = false;
+  int registers_at_launch = 0;  ///< for each thread, which `setmaxnreg` redistributes
 };
 
 }  // namespace fmha::sim

@@ -12,13 +12,15 @@ class SpinWatch {
   /// What one lane of an atomic or a strong load found.
   void note(uint64_t address, uint64_t value) { digest_.mix(address).mix(value); }
 
-  /// After all its lanes. `step` counts the warp's instructions.
-  void end_poll(uint32_t pc, int64_t step) {
+  /// After all its lanes. `step` counts the warp's instructions. True if they found what the last poll did.
+  bool end_poll(uint32_t pc, int64_t step) {
     const uint64_t poll = digest_.mix(pc).value();
-    repeats_ = poll == last_poll_ && step - last_step_ <= kLongestLoop ? repeats_ + 1 : 0;
+    const bool is_same = poll == last_poll_;
+    repeats_ = is_same && step - last_step_ <= kLongestLoop ? repeats_ + 1 : 0;
     last_poll_ = poll;
     last_step_ = step;
     digest_ = {};
+    return is_same;
   }
 
   bool spins() const { return repeats_ >= kMinRepeats; }

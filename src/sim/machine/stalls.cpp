@@ -67,9 +67,10 @@ Hazard describe_hang(const Cluster& cluster) {
     for (const Warp& warp : cta.warps)
       if (!warp.exited() && (busiest->exited() || warp.steps > busiest->steps)) busiest = &warp;
 
-  std::string message =
-      fmt::format("warp {} still runs here after {} steps of its block, the limit that --step-limit sets",
-                  busiest->index, cluster.grid.options.step_limit);
+  std::string message = fmt::format(
+      "warp {} still runs here after {} steps of its block, the limit that --step-limit sets, in which it reached no "
+      "new global memory",
+      busiest->index, cluster.grid.options.step_limit);
   for (const Waiters& waiters : waiters_of(cluster)) message += "; " + waiters.sentence();
   return {HazardKind::kHang, message, busiest->actor()};
 }

@@ -50,41 +50,44 @@ void Warp::fill_constants() {
   }
 }
 
-void Warp::run(int64_t budget) {
+int64_t Warp::run(int64_t budget) {
   for (; budget > 0 && paths.select(); --budget) {
-    if (!paths.diverged() || paths.reconverge()) step();
+    if ((!paths.diverged() || paths.reconverge()) && !step()) return budget;
     const bool spins = spin_watch.spins();
     if (++steps % kStepsBetweenYields == 0 || spins) {
       paths.abandon_joins();
       paths.rotate();
       spin_watch.reset();
-      if (spins) return;  // it may be another warp that they wait for
+      if (spins) break;  // it may be another warp that they wait for
     }
   }
+  return 0;
 }
 
-inline void Warp::step() {
+inline bool Warp::step() {
   const Path& path = paths.current();
   actor_.pc = path.pc;
   const Instruction& next = instruction();
   active_ = next.guard ? path.lanes & registers.lanes_where(*next.guard) : path.lanes;
 
   if (active_ != 0) {
+    if (next.is_ordered && !cluster.take_turn()) return false;
     const bool must_gather = next.collective && paths.diverged();
-    if (must_gather && !gather(*next.collective)) return;
+    if (must_gather && !gather(*next.collective)) return true;
     if (checks_hazards_) shadow.step(next.flow, *this, active_, actor_);
     const Step outcome = next.operation->execute(*this);
     if (outcome == Step::kNext) {
       if (must_gather) pass_waiting_lanes(next.collective->meeting, members_);
       ++paths.current().pc;
     } else if (!exited() && !paths.current().wait.is_over()) {
-      return;  // it will be tried again, and counted then
+      return true;  // it will be tried again, and counted then
     }
   } else {
     ++paths.current().pc;
   }
   emit(InstructionRetired{});
   ++clock.time;
+  return true;
 }
 
 bool Warp::gather(const Collective& collective) {
@@ -131,6 +134,10 @@ void Warp::wait_for(const VectorClock& other) {
   const uint64_t start = clock.time;
   clock.join(other);
   emit(WaitEnded{{start, clock.time + 1}});
+}
+
+void Warp::end_poll() {
+  if (spin_watch.end_poll(actor_.pc, steps) && instruction().is_ordered) cluster.polled_in_vain = true;
 }
 
 void Warp::sleep(Wait wait) {

@@ -28,8 +28,9 @@ class Warp {
  public:
   Warp(Cta& owner, uint16_t index_in_cta, std::pmr::memory_resource* arena);
 
-  /// Executes up to `budget` instructions; fewer if the warp sleeps, spins or exits.
-  void run(int64_t budget);
+  /// Executes up to `budget` instructions; fewer if the warp sleeps, spins or exits. If it stops before an ordered
+  /// instruction because its cluster lacks the turn, it returns what is left of the budget, and otherwise 0.
+  int64_t run(int64_t budget);
   bool exited() const { return paths.live() == 0; }
 
   /// The instruction in hand, and the lanes that execute it.
@@ -56,6 +57,8 @@ class Warp {
   void tick();
   /// Orders the warp after `other`, and emits that as a wait.
   void wait_for(const VectorClock& other);
+  /// After an atomic or a strong load has told `spin_watch` what it found.
+  void end_poll();
   /// The current path, or every path, sleeps.
   void sleep(Wait wait);
   void sleep_whole(const Wait& wait);
@@ -89,7 +92,8 @@ class Warp {
 
  private:
   void fill_constants();
-  void step();
+  /// False if it needs the turn.
+  bool step();
   bool gather(const Collective& collective);
   LaneMask lanes_waiting_at(Meeting meeting) const;
   void pass_waiting_lanes(Meeting meeting, LaneMask members);

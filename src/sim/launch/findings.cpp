@@ -1,4 +1,4 @@
-#include "sim/findings.hpp"
+#include "sim/launch/findings.hpp"
 
 #include <algorithm>
 #include <set>

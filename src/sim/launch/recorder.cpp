@@ -1,0 +1,49 @@
+#include "sim/launch/recorder.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "sim/launch/findings.hpp"
+
+namespace fmha::sim {
+
+void Recorder::add(uint64_t index, ClusterResult result) {
+  const std::scoped_lock lock(mutex_);
+  if (!result.fatal.empty()) first_failure_ = std::min(first_failure_.load(), index);
+  if (log_.trace.is_full()) result.spans = std::vector<Span>();
+  pending_.at(index) = std::move(result);
+  for (auto first = pending_.begin(); first != pending_.end(); first = pending_.erase(first)) {
+    const std::optional<ClusterResult>& known = first->second;
+    if (!known || is_after_failure(first->first)) break;
+    record(first->first, *known);
+  }
+}
+
+void Recorder::print(size_t bytes) {
+  if (bytes > 0) grid_.options.print(printable_lines(std::string_view(unprinted_).substr(0, bytes)));
+  unprinted_.erase(0, bytes);
+}
+
+void Recorder::record(uint64_t index, const ClusterResult& result) {
+  log_.tally += result.tally;
+  if (!result.spans.empty()) log_.trace.add(grid_, index, result.spans);
+  unprinted_ += result.printed;
+  if (const size_t end = result.printed.rfind('\n'); end != std::string::npos)
+    print(unprinted_.size() - result.printed.size() + end + 1);
+
+  std::vector<Finding> findings;
+  for (const Hazard& hazard : result.fatal) findings.push_back(to_finding(hazard, grid_, index));
+  if (!findings.empty()) {
+    const HazardKind kind = result.fatal.front().kind;
+    log_.outcome.status =
+        kind == HazardKind::kDeadlock || kind == HazardKind::kHang ? Outcome::Status::kHang : Outcome::Status::kFault;
+    const Finding& first = findings.front();
+    log_.outcome.reason = fmt::format("{} at {}:{}: {}", first.kind, first.site.file, first.site.line, first.message);
+  }
+  findings.insert(findings.end(), log_.outcome.findings.begin(), log_.outcome.findings.end());
+  for (const Hazard& hazard : result.hazards) findings.push_back(to_finding(hazard, grid_, index));
+  condense(findings);
+  log_.outcome.findings = std::move(findings);
+}
+
+}  // namespace fmha::sim
