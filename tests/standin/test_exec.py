@@ -102,6 +102,34 @@ def test_other_ways_to_build(bench, tmp_path, flags):
     assert "0 wrong on sm_90" in output
 
 
+@needs_nvcc
+def test_the_runtime_keeps_the_rules_of_a_card(bench, tmp_path):
+    results, output = execute(bench, build(tmp_path, PROGRAMS / "runtime_rules.cu", arch="90"), status=1)
+    answers = dict(line.split(": ", 1) for line in output.splitlines() if ": " in line)
+    expected = {
+        "cluster of 16": "cudaErrorInvalidClusterSize",
+        "cluster of 16, allowed": "cudaSuccess",
+        "required cluster": "4",
+        "another cluster": "cudaErrorInvalidClusterSize",
+        "occupancy of 256 threads": "8",
+        "occupancy of 2048 threads": "0",
+        "occupancy of 100 KB": "0",
+        "dynamic shared limit": "100000",
+        "occupancy of 100 KB, allowed": "2",
+        "occupancy of 400 KB": "0",
+        "properties of device 7": "cudaErrorInvalidDevice",
+        "attribute of device 7": "cudaErrorInvalidDevice",
+        "fault": "cudaErrorLaunchFailure",
+        "reset": "cudaSuccess",
+        "allocation after the reset": "cudaSuccess",
+        "variable after the reset": "5",
+    }
+    if "release 12." not in subprocess.check_output([NVCC, "--version"], text=True):
+        expected["threads of 3 sized clusters"] = str(3 * 2 * 64)
+    assert {name: answers[name] for name in expected} == expected
+    assert [result["status"] for result in results if result["kernel"] == "fault"] == ["fault"]
+
+
 def test_what_cannot_run_is_bad_input(bench):
     assert "cannot run ./absent" in bench("exec", "--", "./absent", status=2).stderr
     assert "-cudart shared" in bench("exec", "--", "true", status=2).stderr

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "sim/launch/shape.hpp"
 #include "sim/machine/address_map.hpp"
 #include "standin/runtime/runtime.hpp"
 
@@ -28,6 +29,8 @@ constexpr auto kErrors = std::to_array<ErrorText>({
     {cudaErrorNoKernelImageForDevice, "cudaErrorNoKernelImageForDevice", "the program has no PTX for the simulator"},
     {cudaErrorLaunchFailure, "cudaErrorLaunchFailure", "a kernel faulted on the simulator"},
     {cudaErrorLaunchTimeout, "cudaErrorLaunchTimeout", "a kernel hung on the simulator"},
+    {cudaErrorInvalidClusterSize, "cudaErrorInvalidClusterSize", "the cluster size is not allowed"},
+    {cudaErrorNotPermitted, "cudaErrorNotPermitted", "operation not permitted"},
     {cudaErrorUnknown, "cudaErrorUnknown", "unknown error"},
 });
 
@@ -53,8 +56,8 @@ cudaDeviceProp properties_of(const DeviceSpec& spec) {
   card.warpSize = sim::kWarpSize;
   card.maxThreadsPerBlock = card.maxThreadsDim[0] = card.maxThreadsDim[1] = 1024;
   card.maxThreadsDim[2] = 64;
-  card.maxThreadsPerMultiProcessor = 2048;
-  card.maxBlocksPerMultiProcessor = 32;
+  card.maxThreadsPerMultiProcessor = sim::kMaxThreadsPerSm;
+  card.maxBlocksPerMultiProcessor = sim::kMaxCtasPerSm;
   card.maxGridSize[0] = std::numeric_limits<int>::max();
   card.maxGridSize[1] = card.maxGridSize[2] = 65535;
   card.unifiedAddressing = card.managedMemory = 1;
@@ -113,16 +116,20 @@ cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : last_
 cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, CUDART_VERSION); }
 cudaError_t cudaDriverGetVersion(int* version) { return answer(version, CUDART_VERSION); }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  if (device != 0) return last_error() = cudaErrorInvalidDevice;
   return call([&](Runtime& runtime) { *properties = properties_of(runtime.device().spec()); });
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  if (device != 0) return last_error() = cudaErrorInvalidDevice;
   return call([&](Runtime& runtime) { *value = attribute_of(runtime.device().spec(), attribute); });
 }
 
 cudaError_t cudaDeviceSynchronize() { return status(); }
-cudaError_t cudaDeviceReset() { return status(); }
+cudaError_t cudaDeviceReset() {
+  return call_always([](Runtime& runtime) { runtime.reset(); });
+}
 cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return status(); }
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess); }

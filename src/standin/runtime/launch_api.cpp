@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "sim/launch/shape.hpp"
 #include "standin/runtime/runtime.hpp"
 
 using namespace fmha;
@@ -36,6 +37,38 @@ LaunchShape shape_of(const cudaLaunchConfig_t& config) {
 
 void add_symbol(void** binary, const void* host, const char* name) {
   call([&](Runtime& runtime) { runtime.add_symbol(host, *reinterpret_cast<Binary*>(binary), name); });
+}
+
+void set_attribute(Runtime& runtime, const void* kernel, cudaFuncAttribute attribute, int value) {
+  const sim::Program& program = runtime.program_of(kernel);
+  KernelAttributes& attributes = runtime.symbol(kernel).attributes;
+  const auto require_cluster = [&](size_t axis) {
+    if (!program.required_cluster.empty())
+      throw ApiError(cudaErrorNotPermitted, "the kernel's cluster size was fixed when it was compiled");
+    if (value < 0) throw ApiError(cudaErrorInvalidValue, "a cluster cannot have a side of {}", value);
+    attributes.required_cluster[axis] = value;
+  };
+  switch (attribute) {
+    case cudaFuncAttributeMaxDynamicSharedMemorySize: {
+      const int64_t max_bytes = runtime.device().spec().shared_bytes_per_block - program.static_shared_bytes;
+      if (value < 0 || value > max_bytes)
+        throw ApiError(cudaErrorInvalidValue, "{} bytes of dynamic shared memory; this kernel can have {}", value,
+                       max_bytes);
+      attributes.dynamic_shared_limit = value;
+      break;
+    }
+    case cudaFuncAttributeRequiredClusterWidth: require_cluster(0); break;
+    case cudaFuncAttributeRequiredClusterHeight: require_cluster(1); break;
+    case cudaFuncAttributeRequiredClusterDepth: require_cluster(2); break;
+    case cudaFuncAttributeNonPortableClusterSizeAllowed: attributes.allows_large_clusters = value != 0; break;
+    case cudaFuncAttributePreferredSharedMemoryCarveout: attributes.shared_carveout = value; break;
+    default: break;  // hints
+  }
+}
+
+int ctas_per_sm(Runtime& runtime, const void* kernel, uint64_t threads, size_t shared_bytes) {
+  if (std::cmp_greater(shared_bytes, runtime.dynamic_shared_limit(kernel))) return 0;
+  return sim::ctas_per_sm(runtime.program_of(kernel), threads, shared_bytes, runtime.device().spec());
 }
 
 }  // namespace
@@ -96,14 +129,7 @@ cudaError_t __cudaLaunchKernel(const void* handle, dim3 grid, dim3 block, void**
 }
 
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
-  return call([&](Runtime& runtime) {
-    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
-    const int64_t most =
-        runtime.device().spec().shared_bytes_per_block - runtime.program_of(kernel).static_shared_bytes;
-    if (value > most)
-      throw ApiError(cudaErrorInvalidValue, "{} bytes of dynamic shared memory; this kernel can have {}", value, most);
-    runtime.symbol(kernel).dynamic_shared_limit = value;
-  });
+  return call([&](Runtime& runtime) { set_attribute(runtime, kernel, attribute, value); });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
@@ -112,16 +138,24 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ke
     *attributes = {};
     attributes->sharedSizeBytes = program.static_shared_bytes;
     attributes->localSizeBytes = program.local_bytes;
-    attributes->maxThreadsPerBlock = program.max_threads > 0 ? static_cast<int>(program.max_threads) : 1024;
+    attributes->maxThreadsPerBlock = static_cast<int>(sim::max_threads_of(program));
+    attributes->maxDynamicSharedSizeBytes = runtime.dynamic_shared_limit(kernel);
+    const KernelAttributes& set = runtime.symbol(kernel).attributes;
+    const Dim3 cluster =
+        program.required_cluster.empty() ? set.required_cluster : sim::dim3_of(program.required_cluster);
+    attributes->requiredClusterWidth = static_cast<int>(cluster[0]);
+    attributes->requiredClusterHeight = static_cast<int>(cluster[1]);
+    attributes->requiredClusterDepth = static_cast<int>(cluster[2]);
+    attributes->nonPortableClusterSizeAllowed = set.allows_large_clusters ? 1 : 0;
+    attributes->preferredShmemCarveout = set.shared_carveout;
     attributes->ptxVersion = runtime.symbol(kernel).binary->loaded_arch;
     attributes->binaryVersion = runtime.device().spec().arch;
   });
 }
 
-// Registers are not allocated here, so the simulator claims one CTA on each SM, which every kernel can have.
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*, int, size_t, unsigned) {
-  *blocks = 1;
-  return cudaSuccess;
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* kernel, int threads,
+                                                                   size_t shared_bytes, unsigned) {
+  return call([&](Runtime& runtime) { *blocks = ctas_per_sm(runtime, kernel, threads, shared_bytes); });
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads,
@@ -129,10 +163,12 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, kernel, threads, shared_bytes, 0);
 }
 
-cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void*, const cudaLaunchConfig_t* config) {
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* kernel, const cudaLaunchConfig_t* config) {
   return call([&](Runtime& runtime) {
-    *clusters = static_cast<int>(runtime.device().spec().sm_count /
-                                 std::max<uint64_t>(sim::volume(shape_of(*config).cluster), 1));
+    const LaunchShape shape = shape_of(*config);
+    const int ctas =
+        runtime.device().spec().sm_count * ctas_per_sm(runtime, kernel, sim::volume(shape.block), shape.shared_bytes);
+    *clusters = static_cast<int>(ctas / sim::volume(runtime.cluster_of(kernel, shape.cluster)));
   });
 }
 

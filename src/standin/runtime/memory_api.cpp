@@ -24,6 +24,7 @@ cudaError_t allocate(void** pointer, size_t bytes, std::string_view function, bo
     const std::string name = fmt::format("{} #{}", function, ++count);
     *pointer = pointer_to(host_sees_it ? device.memory().allocate_for_host(bytes, name)
                                        : device.memory().allocate(bytes, name));
+    runtime.allocations.insert(address_of(*pointer));
   });
 }
 
@@ -63,6 +64,7 @@ cudaError_t cudaFree(void* pointer) {
     if (pointer == nullptr) return;
     reach(runtime, pointer, 0, true);
     runtime.device().release(address_of(pointer));
+    runtime.allocations.erase(address_of(pointer));
   });
 }
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return cudaFree(pointer); }

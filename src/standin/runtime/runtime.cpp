@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "results/json.hpp"
 #include "results/outcome.hpp"
+#include "sim/launch/shape.hpp"
 #include "sim/ptx/names.hpp"
 
 namespace fmha::cudart {
@@ -42,6 +43,7 @@ void Runtime::attach(sim::SimulatedDevice& device) {
   if (std::exchange(attached_, &device) == &device) return;
   for (Binary& binary : binaries_) binary.module.reset();
   for (auto& [host, symbol] : symbols_) symbol.kernel.reset();
+  allocations.clear();
 }
 
 sim::SimulatedDevice& Runtime::device() {
@@ -83,11 +85,45 @@ DeviceAddress Runtime::address_of_variable(const void* host) {
   return globals.at(variable.name);
 }
 
-Outcome Runtime::run(Symbol& kernel, const LaunchShape& shape, void** arguments) {
-  const KernelHandle handle = handle_of(kernel);
+int Runtime::dynamic_shared_limit(const void* kernel) {
+  const int64_t by_default = int64_t{kSharedBytesWithoutOptIn} - program_of(kernel).static_shared_bytes;
+  return symbol(kernel).attributes.dynamic_shared_limit.value_or(static_cast<int>(by_default));
+}
+
+Dim3 Runtime::cluster_of(const void* kernel, const Dim3& requested) {
+  constexpr uint64_t kMaxPortableCluster = 8;
+  const KernelAttributes& attributes = symbol(kernel).attributes;
+  const std::vector<uint64_t>& compiled = program_of(kernel).required_cluster;
+  const Dim3 required = compiled.empty() ? attributes.required_cluster : sim::dim3_of(compiled);
+  const Dim3 cluster = required == Dim3{} ? requested : required;
+  if (sim::volume(cluster) == 0)
+    throw ApiError(cudaErrorInvalidClusterSize, "a cluster's width, height and depth must all be set, and above 0");
+  if (sim::volume(requested) > 1 && requested != cluster)
+    throw ApiError(cudaErrorInvalidClusterSize, "the kernel requires clusters of {}x{}x{}, not {}x{}x{}", cluster[0],
+                   cluster[1], cluster[2], requested[0], requested[1], requested[2]);
+  if (sim::volume(cluster) > kMaxPortableCluster && !attributes.allows_large_clusters)
+    throw ApiError(cudaErrorInvalidClusterSize,
+                   "a cluster of {} blocks is over the portable {}: set cudaFuncAttributeNonPortableClusterSizeAllowed",
+                   sim::volume(cluster), kMaxPortableCluster);
+  return cluster;
+}
+
+void Runtime::reset() {
+  for (const DeviceAddress address : std::exchange(allocations, {})) device().release(address);
+  for (Binary& binary : binaries_) {
+    if (!binary.module) continue;
+    for (const auto& [name, address] : binary.module->globals) device().release(address);
+    binary.module.reset();
+  }
+  for (auto& [host, symbol] : symbols_) symbol = {symbol.binary, symbol.name};
+  sticky_error = last_error() = cudaSuccess;
+}
+
+Outcome Runtime::run(const void* kernel, LaunchShape shape, void** arguments) {
+  const KernelHandle handle = handle_of(symbol(kernel));
   const sim::Program& program = device().program(handle);
-  const int64_t limit =
-      kernel.dynamic_shared_limit.value_or(int64_t{kSharedBytesWithoutOptIn} - program.static_shared_bytes);
+  shape.cluster = cluster_of(kernel, shape.cluster);
+  const int64_t limit = dynamic_shared_limit(kernel);
   if (shape.shared_bytes > limit)
     throw ApiError(cudaErrorInvalidValue,
                    "{} bytes of dynamic shared memory, over the kernel's limit of {}: raise "
@@ -107,7 +143,7 @@ void Runtime::launch(const void* kernel, const LaunchShape& shape, void** argume
   Symbol& entry = symbol(kernel);
   Result result{.status = Status::kPass, .counters = {{"launches", 1}}};
   try {
-    record_outcome(run(entry, shape, arguments), result);
+    record_outcome(run(kernel, shape, arguments), result);
   } catch (const Error& error) {
     report(entry, {.status = Status::kError, .reason = error.what()});
     throw;
@@ -135,11 +171,19 @@ cudaError_t& last_error() {
 }
 
 cudaError_t call(const std::function<void(Runtime&)>& body) {
+  cudaError_t sticky_error = cudaSuccess;
+  const cudaError_t result = call_always([&](Runtime& runtime) {
+    sticky_error = runtime.sticky_error;
+    if (sticky_error == cudaSuccess) body(runtime);
+  });
+  return sticky_error == cudaSuccess ? result : last_error() = sticky_error;
+}
+
+cudaError_t call_always(const std::function<void(Runtime&)>& body) {
   // Never destroyed: a program may free its buffers from its own static destructors.
   static Runtime& runtime = *new Runtime;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  if (runtime.sticky_error != cudaSuccess) return last_error() = runtime.sticky_error;
   try {
     body(runtime);
     return cudaSuccess;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,12 +28,20 @@ struct Binary {
   int loaded_arch = 0;
 };
 
+/// What `cudaFuncSetAttribute` has set.
+struct KernelAttributes {
+  std::optional<int> dynamic_shared_limit;
+  Dim3 required_cluster{};
+  bool allows_large_clusters = false;
+  int shared_carveout = -1;
+};
+
 /// A kernel or a device variable, which the program knows by a host address.
 struct Symbol {
   Binary* binary = nullptr;
   std::string name;
   std::optional<KernelHandle> kernel;
-  std::optional<int> dynamic_shared_limit;  ///< what `cudaFuncSetAttribute` has allowed
+  KernelAttributes attributes;
 };
 
 /// A call that NVIDIA's runtime would fail with this code.
@@ -58,18 +67,26 @@ class Runtime {
   const sim::Program& program_of(const void* kernel) { return device().program(handle_of(symbol(kernel))); }
   DeviceAddress address_of_variable(const void* host);
 
+  int dynamic_shared_limit(const void* kernel);
+  /// The cluster size that a launch gets. Throws ApiError if the kernel's attributes forbid it.
+  Dim3 cluster_of(const void* kernel, const Dim3& requested);
+
+  /// `cudaDeviceReset`: frees the program's buffers, and forgets its loaded code and the attributes set on it.
+  void reset();
+
   /// Reports the launch to `fmha-bench exec`, also if it is refused.
   void launch(const void* kernel, const LaunchShape& shape, void** arguments);
   /// Tells fmha-bench how a kernel, or a call of the runtime, went.
   void report(const Symbol& kernel, Result result);
 
-  /// After a kernel has faulted or hung, every call fails, as on a GPU.
+  /// After a kernel has faulted or hung, every call fails until the device is reset, as on a GPU.
   cudaError_t sticky_error = cudaSuccess;
+  std::set<DeviceAddress> allocations;
 
  private:
   sim::LoadedModule& module_of(Binary& binary);
   KernelHandle handle_of(Symbol& kernel);
-  Outcome run(Symbol& kernel, const LaunchShape& shape, void** arguments);
+  Outcome run(const void* kernel, LaunchShape shape, void** arguments);
 
   std::deque<Binary> binaries_;
   std::map<const void*, Symbol> symbols_;
@@ -80,6 +97,9 @@ class Runtime {
 
 /// Runs an entry point under the runtime's lock. An exception becomes a message and the thread's last error.
 cudaError_t call(const std::function<void(Runtime&)>& body);
+
+/// The same, even after a sticky error.
+cudaError_t call_always(const std::function<void(Runtime&)>& body);
 
 cudaError_t& last_error();
 
