@@ -1,6 +1,7 @@
 """fmha_bench.triton, beyond what the walk-through shows."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -35,3 +36,14 @@ def test_descriptors_become_arguments_and_assumptions_become_conditions(bench, a
     assert reasons == [None, "it requires (sk) % 16 == 0", "it requires (sq) == 64"]
     with pytest.raises(ValueError, match="no parameter 'token'"):
         write_manifest("k.json", compiled, [1], {"token": "sk"})
+
+
+@pytest.mark.long
+def test_the_same_with_triton_3_9():
+    """It passes another flag for each descriptor, and keeps a parameter's address in 32 bits."""
+    folder = BUILD / "triton-3.9"
+    if not folder.exists():
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "triton==3.9.0"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
+    tests = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "descriptors"]
+    subprocess.run(tests, env=os.environ | {"PYTHONPATH": str(folder)}, check=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from . import _manifest
 from ._manifest import Expression
@@ -18,6 +19,8 @@ _SCALARS = {"i1": "u8", "u1": "u8", "fp16": "f16", "fp32": "f32", "fp64": "f64"}
 _DTYPES = {"bf16": "bf16", "fp16": "fp16", "fp8e4nv": "fp8"}
 _MAP_DTYPES = {"fp8e4nv": "u8", "i8": "u8"}
 _SWIZZLE_BYTES = (0, 32, 64, 128)
+# Whether to pad with NaN, and from Triton 3.7 on whether to round fp32 to tf32.
+_DESCRIPTOR_FLAGS = 2 if hasattr(TensorDescriptor, "round_f32_to_tf32") else 1
 
 
 def compile_for(
@@ -125,9 +128,9 @@ class _Launch:
             raise ValueError(f"'{name}' is a tensor descriptor: give args its 'buffer', 'shape' and 'strides'")
         shape, strides = list(tensor["shape"]), list(tensor["strides"])
         tile = next(self._maps, None)
-        if tile is None:  # with no TMA it is a pointer, the sizes, and whether to pad with NaN
+        if tile is None:  # with no TMA it is a pointer, the sizes and some flags
             self._add_pointer(tensor["buffer"], element)
-            self.arguments += [{"i64": size} for size in shape + strides] + [{"u8": 0}]
+            self.arguments += [{"i64": size} for size in shape + strides] + [{"u8": 0}] * _DESCRIPTOR_FLAGS
         else:
             self._note_dtype(tensor["buffer"], element)
             tensor_map = {
