@@ -5,18 +5,19 @@
 
 namespace fmha {
 
-constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
-                             .kv_element = Element::FMHA_KV_ELEMENT,
-                             .hd = FMHA_HD,
-                             .hdv = FMHA_HDV,
-                             .v_transposed = FMHA_V_TRANSPOSED,
-                             .window = FMHA_WINDOW,
-                             .softcap = FMHA_SOFTCAP,
-                             .sinks = FMHA_SINKS,
-                             .ragged = FMHA_RAGGED,
-                             .paged = FMHA_PAGED,
-                             .shared_kv = FMHA_SHARED_KV,
-                             .topk = FMHA_LISTS};
+// nvcc lets device code use a constant of class type at run time only if it is marked __device__.
+__device__ constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
+                                        .kv_element = Element::FMHA_KV_ELEMENT,
+                                        .hd = FMHA_HD,
+                                        .hdv = FMHA_HDV,
+                                        .v_transposed = FMHA_V_TRANSPOSED,
+                                        .window = FMHA_WINDOW,
+                                        .softcap = FMHA_SOFTCAP,
+                                        .sinks = FMHA_SINKS,
+                                        .ragged = FMHA_RAGGED,
+                                        .paged = FMHA_PAGED,
+                                        .shared_kv = FMHA_SHARED_KV,
+                                        .topk = FMHA_LISTS};
 constexpr Element kElement = kOperands.element;
 
 /// P V sums over keys, which run along a row of V only if it is transposed.

@@ -5,7 +5,7 @@
 
 namespace fmha::sm100 {
 
-constexpr ProbeLayout kProbe{.pipeline = kLayout, .stage = Stage{FMHA_STAGE}};
+__device__ constexpr ProbeLayout kProbe{.pipeline = kLayout, .stage = Stage{FMHA_STAGE}};
 
 class Probe {
  public:

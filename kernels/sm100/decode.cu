@@ -7,7 +7,7 @@
 
 namespace fmha::sm100 {
 
-constexpr MergeLayout kMerge = kLayout.merge(FMHA_TILE_M, FMHA_CLUSTER);
+__device__ constexpr MergeLayout kMerge = kLayout.merge(FMHA_TILE_M, FMHA_CLUSTER);
 static_assert(kMerge.tile_m <= kSoftmaxThreads);
 static_assert(kMerge.partial_offset(1, 0) <= kLayout.k_barriers_offset(), "the results would overwrite the barriers");
 

@@ -20,7 +20,8 @@
 
 namespace fmha::sm100 {
 
-constexpr PipelineLayout kLayout{.operands = kOperands, .stages = FMHA_STAGES, .p_in_shared = FMHA_P_IN_SHARED};
+__device__ constexpr PipelineLayout kLayout{
+    .operands = kOperands, .stages = FMHA_STAGES, .p_in_shared = FMHA_P_IN_SHARED};
 
 /// Some KV tiles of one KV head.
 struct KeyRange {

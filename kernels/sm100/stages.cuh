@@ -14,10 +14,10 @@ using Scores = Registers<float, kUmmaKeys>;
 using Probs = Probabilities<kUmmaKeys, kElement>;
 using Chunk = Registers<float, kTmemChunkColumns>;
 
-constexpr Panels kQ = kOperands.q(kUmmaRows);
-constexpr Panels kK = kOperands.k(kUmmaKeys);
-constexpr Panels kV = kOperands.v(kUmmaKeys);
-constexpr Panels kP = kOperands.p(kUmmaRows, kUmmaKeys);
+__device__ constexpr Panels kQ = kOperands.q(kUmmaRows);
+__device__ constexpr Panels kK = kOperands.k(kUmmaKeys);
+__device__ constexpr Panels kV = kOperands.v(kUmmaKeys);
+__device__ constexpr Panels kP = kOperands.p(kUmmaRows, kUmmaKeys);
 
 /// How far a row's maximum may outgrow its reference before O is rescaled. P must stay inside its type.
 template <Element kOfP>

@@ -11,7 +11,7 @@ namespace fmha {
 
 using Params = PackValuesParams;
 
-constexpr PackedValues kPacked{kOperands.o_columns()};
+__device__ constexpr PackedValues kPacked{kOperands.o_columns()};
 constexpr int kStripKeys = PackedValues::kStripKeys;
 constexpr int kThreadsPerStrip = kPacked.columns / Params::kThreadColumns;
 

@@ -9,16 +9,16 @@ namespace fmha::prefill {
 
 using Params = PrefillParams;
 
-constexpr PrefillLayout kLayout{.operands = kOperands,
-                                .subtile_rows = FMHA_SLAB_ROWS,
-                                .subtiles = FMHA_SLABS,
-                                .tile_n = FMHA_TILE_N,
-                                .stages = FMHA_STAGES,
-                                .cluster = FMHA_CLUSTER,
-                                .pack = FMHA_PACK,
-                                .has_splits = FMHA_CUTS,
-                                .packed_v = FMHA_PACKED_V,
-                                .box_rows = FMHA_BOX_ROWS};
+__device__ constexpr PrefillLayout kLayout{.operands = kOperands,
+                                           .subtile_rows = FMHA_SLAB_ROWS,
+                                           .subtiles = FMHA_SLABS,
+                                           .tile_n = FMHA_TILE_N,
+                                           .stages = FMHA_STAGES,
+                                           .cluster = FMHA_CLUSTER,
+                                           .pack = FMHA_PACK,
+                                           .has_splits = FMHA_CUTS,
+                                           .packed_v = FMHA_PACKED_V,
+                                           .box_rows = FMHA_BOX_ROWS};
 
 static_assert(kLayout.subtile_rows % kLayout.pack == 0, "a Q subtile holds whole positions of the packed heads");
 static_assert(kLayout.tile_n % (kLayout.cluster * kLayout.box_rows) == 0, "each CTA loads whole boxes of a KV tile");

@@ -11,7 +11,7 @@ namespace fmha::sm100::latent {
 using Config = Sm100LatentConfig;
 using Params = Sm100LatentParams;
 
-constexpr Config kConfig{.operands = kOperands, .stages = FMHA_STAGES};
+__device__ constexpr Config kConfig{.operands = kOperands, .stages = FMHA_STAGES};
 constexpr int kSide = Config::kSide;
 constexpr Element kMmaElement = kOperands.widened();
 

@@ -8,7 +8,7 @@ namespace fmha::prefill {
 
 using Config = Sm100PrefillConfig;
 
-constexpr Config kConfig{.layout = kLayout, .poly_eighths = FMHA_POLY_EIGHTHS};
+__device__ constexpr Config kConfig{.layout = kLayout, .poly_eighths = FMHA_POLY_EIGHTHS};
 static_assert(kConfig.tmem_columns_used() <= kTmemColumns, "S and O of every Q subtile must fit tensor memory");
 static_assert(kLayout.subtiles <= 2 && kLayout.subtile_rows == kUmmaRows && kLayout.tile_n == kUmmaKeys);
 

@@ -10,12 +10,12 @@ namespace fmha::latent {
 
 using Params = LatentParams;
 
-constexpr LatentConfig kConfig{
+__device__ constexpr LatentConfig kConfig{
     .operands = kOperands, .stages = FMHA_STAGES, .cluster = FMHA_CLUSTER, .streams = FMHA_STREAMS};
 constexpr int kSide = LatentConfig::kSide;
 constexpr int kHalves = LatentConfig::kHalves;
 constexpr int kWarpRows = LatentConfig::kWarpRows;
-constexpr Panels kStage = kConfig.stage();
+__device__ constexpr Panels kStage = kConfig.stage();
 
 static_assert(kOperands.shared_kv && kOperands.hd <= kStage.columns, "V and the rest of K must fit one stage");
 static_assert(kConfig.half_columns() % Panels::kColumns == 0 && kConfig.half_columns() <= 256,

@@ -8,13 +8,13 @@
 
 namespace fmha::prefill {
 
-constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
-                                    .q_steps = FMHA_Q_STEPS,
-                                    .late_steps = FMHA_LATE_STEPS,
-                                    .staged_panels = FMHA_STAGED_PANELS,
-                                    .poly_eighths = FMHA_POLY_EIGHTHS,
-                                    .turns = FMHA_TURNS,
-                                    .run_blocks = FMHA_RUN_BLOCKS};
+__device__ constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
+                                               .q_steps = FMHA_Q_STEPS,
+                                               .late_steps = FMHA_LATE_STEPS,
+                                               .staged_panels = FMHA_STAGED_PANELS,
+                                               .poly_eighths = FMHA_POLY_EIGHTHS,
+                                               .turns = FMHA_TURNS,
+                                               .run_blocks = FMHA_RUN_BLOCKS};
 
 static_assert(kLayout.subtile_rows == Sm90PrefillConfig::kSubtileRows, "a Q subtile is the M of one wgmma");
 static_assert(kLayout.stages >= 2, "a consumer holds one KV tile's V while it waits for the next");

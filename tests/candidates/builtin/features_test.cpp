@@ -93,7 +93,7 @@ TEST_P(Combinations, RunCleanOnTheSimulator) {
     SCOPED_TRACE(tuned.kernel);
     const Result result =
         run_family(tuned.kernel, tuned.tuning, GetParam().problem, {.inputs = {"gauss", "rising"}, .schedules = 2},
-                   *make_simulator({.arch = find_family(tuned.kernel)->archs.front()}));
+                   *make_simulator({.arch = find_family(tuned.kernel)->archs.front(), .strict = true}));
     ASSERT_EQ(result.status, Status::kPass) << result.reason;
   }
 }

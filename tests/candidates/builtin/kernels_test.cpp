@@ -122,7 +122,7 @@ const std::vector<KernelCase> kCases{
 class Kernels : public testing::TestWithParam<KernelCase> {};
 
 TEST_P(Kernels, RunCleanOnTheSimulator) {
-  expect_passes(GetParam(), {.schedules = 3}, *make_simulator({.arch = GetParam().arch()}));
+  expect_passes(GetParam(), {.schedules = 3}, *make_simulator({.arch = GetParam().arch(), .strict = true}));
 }
 
 TEST_P(Kernels, PassOnTheCard) {
