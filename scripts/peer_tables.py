@@ -38,17 +38,17 @@ def read_races(path: Path) -> list[Race]:
             continue
         if result["status"] != "pass" or not result["timing"]:
             raise SystemExit(f"{path}: {result['id']} has no time ({result['status']}); run it again on a GPU")
-        entrant = result["kernel"] if result["kernel"] in PEERS else "ours"
-        by_entrant = timings.setdefault(json.dumps(result["problem"]), {})
-        if entrant in by_entrant:
+        kernel = result["kernel"] if result["kernel"] in PEERS else "ours"
+        by_kernel = timings.setdefault(json.dumps(result["problem"]), {})
+        if kernel in by_kernel:
             raise SystemExit(f"{path}: {result['id']} is one kernel too many; race only auto, {', '.join(PEERS)}")
-        by_entrant[entrant] = result["timing"]
+        by_kernel[kernel] = result["timing"]
     races = []
-    for problem, by_entrant in timings.items():
-        peer_us = {peer: by_entrant[peer]["median_us"] for peer in PEERS if peer in by_entrant}
-        if "ours" not in by_entrant or not peer_us:
+    for problem, by_kernel in timings.items():
+        peer_us = {peer: by_kernel[peer]["median_us"] for peer in PEERS if peer in by_kernel}
+        if "ours" not in by_kernel or not peer_us:
             raise SystemExit(f"{path}: {problem} needs both a built-in kernel and one of {', '.join(PEERS)}")
-        races.append(Race(json.loads(problem), by_entrant["ours"], peer_us))
+        races.append(Race(json.loads(problem), by_kernel["ours"], peer_us))
     return races
 
 

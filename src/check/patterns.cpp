@@ -30,7 +30,7 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {"falling", "the same backwards, for a kernel that starts at the last tile"},
     {"offset", "every logit near -121: no maximum, an unmasked tail, a wrong scale"},
     {"needles", "each row looks at the keys on both sides of its mask's edge and of a tile's"},
-    {"comb", "each block of 64 keys shows in its own column of O: any one tile, from every row"},
+    {"comb", "each tile of 64 keys shows in its own column of O: any one tile, from every row"},
     {"cliff", "logits that jump by 121: the rescale of a kernel that seldom needs one"},
     {"classic", "the bland inputs of older tests, from srand(42); they hide most faults"},
     {"flat", "Q = 0 and V = 1: an accumulator of few bits stops growing on a long row"},
@@ -46,7 +46,7 @@ constexpr double kHugeDeviation = 2048;
 constexpr int64_t kCliffKeys = 16;  // so that the high keys share a tile of any size
 constexpr int64_t kMinKeysForPeak = 384;
 constexpr int64_t kTileEdgeKeys = 64;
-constexpr int64_t kToothStep = 37;  // moves the tooth about from block to block
+constexpr int64_t kToothStep = 37;  // moves the tooth about from tile to tile
 constexpr int64_t kPatternRowsPerChunk = 1 << 14;
 
 bool is_optional(Pattern pattern) { return pattern == Pattern::kClassic || pattern == Pattern::kFlat; }
@@ -119,7 +119,7 @@ void place_needles(const Problem& problem, Random random, std::span<const Seeker
   }
 }
 
-/// Where V is a part of K, the column that draws the queries is the last, and shows no block.
+/// Where V is a part of K, the column that draws the queries is the last, and shows no tile.
 int64_t comb_axis(const Problem& problem) { return problem.shared_kv ? problem.hd - 1 : 0; }
 
 void place_comb(const Problem& problem, Inputs& inputs) {
@@ -127,9 +127,9 @@ void place_comb(const Problem& problem, Inputs& inputs) {
   const int64_t columns = problem.shared_kv ? std::clamp<int64_t>(problem.hd - 1, 1, problem.hdv) : problem.hdv;
   const auto is_tooth = [&](int64_t key) { return key == tooth_of_tile(problem, key / kCombTileKeys); };
   for_each_row(problem.shared_kv ? inputs.k : inputs.v, [&](int64_t, int64_t key, TensorRow row) {
-    const int64_t block = key / kCombTileKeys;
+    const int64_t tile = key / kCombTileKeys;
     std::ranges::fill(row.bytes().first(problem.hdv * element_bytes(problem.kv_dtype())), std::byte{0});
-    if (is_tooth(key)) row.set(block % columns, block / columns % 2 == 0 ? 1 : -1);
+    if (is_tooth(key)) row.set(tile % columns, tile / columns % 2 == 0 ? 1 : -1);
   });
   for_each_row(inputs.k, [&](int64_t, int64_t key, TensorRow row) {
     if (is_tooth(key)) row.set(comb_axis(problem), peak);
@@ -157,9 +157,9 @@ void fill_with(Tensor& tensor, double value) {
 
 }  // namespace
 
-int64_t tooth_of_tile(const Problem& problem, int64_t block) {
-  const int64_t first = block * kCombTileKeys;
-  return first + block * kToothStep % std::min(kCombTileKeys, problem.sk - first);
+int64_t tooth_of_tile(const Problem& problem, int64_t tile) {
+  const int64_t first = tile * kCombTileKeys;
+  return first + tile * kToothStep % std::min(kCombTileKeys, problem.sk - first);
 }
 
 Scales pattern_scales(const Problem& problem) {

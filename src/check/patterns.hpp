@@ -14,10 +14,10 @@ namespace fmha {
 /// Inputs that are aimed at a kind of fault. All but the classic and the flat ones start from N(0,1).
 enum class Pattern : uint8_t { kGauss, kRising, kFalling, kOffset, kNeedles, kComb, kCliff, kClassic, kFlat, kHuge };
 
-/// The keys in a block of the comb. Block b shows in column b % hdv.
+/// The keys in a tile of the comb. Tile b shows in column b % hdv.
 inline constexpr int64_t kCombTileKeys = 64;
-/// The one key of a block that the comb's queries look at.
-int64_t tooth_of_tile(const Problem& problem, int64_t block);
+/// The one key of a tile that the comb's queries look at.
+int64_t tooth_of_tile(const Problem& problem, int64_t tile);
 
 std::string_view name_of(Pattern pattern);
 /// One line: what the data is, and what it finds.

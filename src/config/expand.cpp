@@ -39,10 +39,10 @@ Changes<Problem> as_loaded(const Axis& axis, const Settings& settings, const Pro
     Problem changed = loaded;
     apply(changed);
     if (axis.text(changed) == text) continue;
-    const bool is_off = text.empty() || text == "false";
-    given->fail(fmt::format("the file of --load has {}: leave this out", is_off             ? "no " + axis.flag()
-                                                                         : axis.is_switch() ? axis.flag()
-                                                                                            : text));
+    const std::string held = axis.is_default(loaded) && (text.empty() || axis.is_switch()) ? "no " + axis.flag()
+                             : axis.is_switch()                                            ? axis.flag()
+                                                                                           : axis.flag() + " " + text;
+    given->fail(fmt::format("the file of --load has {}: leave this out", held));
   }
   return changes;
 }

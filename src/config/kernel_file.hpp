@@ -21,7 +21,7 @@ struct KernelFile {
   std::string text() const;
 };
 
-/// Whether a kernel may bear this name, which becomes part of ids and file names.
+/// Whether a kernel may have this name, which becomes part of ids and file names.
 bool is_kernel_name(std::string_view name);
 
 }  // namespace fmha

@@ -21,14 +21,10 @@ Key key_for_axis(const Axis& axis) {
           .aliases = axis.aliases};
 }
 
-/// The problem's shorthands come first, straight after its axes.
 std::vector<Key> other_keys() {
   using enum Key::Group;
   // clang-format off
   return {
-      {"seqlen", kProblem, "LIST", "Queries and keys alike"},
-      {"kv-tiles", kProblem, "LIST", "Keys, in tiles of 128"},
-      {"causal", kProblem, "", "The same as --mask causal"},
       {"model", kProblem, "LIST", "Presets ('list models'), or the path of a Hugging Face config.json"},
       {"tp", kProblem, "LIST", "With --model: one GPU's share of the heads, among so many [1]"},
       {"phase", kProblem, "LIST", "With --model: prefill, decode [both]"},
@@ -36,12 +32,12 @@ std::vector<Key> other_keys() {
       {"tile-m", kCandidate, "LIST", "Query rows in a tile [tuned]"},
       {"tile-n", kCandidate, "LIST", "Keys in a tile [tuned]"},
       {"stages", kCandidate, "LIST", "Pipeline stages [tuned]"},
-      {"splits", kCandidate, "LIST", "Parts that the keys are split into [tuned]"},
+      {"splits", kCandidate, "LIST", "Splits of the keys [tuned]"},
       {"tuning", kCandidate, "NAME=LIST", "Any tuning axis that 'list kernels' shows; repeatable"},
 
       {"inputs", kCheck, "LIST", "Input patterns ('list inputs'), or all [all but classic and flat]"},
       {"seed", kCheck, "N", "Seed of the inputs [1]"},
-      {"min-cosine", kCheck, "X", "Least cosine with the reference [0.999]"},
+      {"min-cosine", kCheck, "X", "Minimum cosine with the reference [0.999]"},
       {"declare", kCheck, "LIST", "What your kernel may do: prescaled-q, nondeterministic, reads-unseen-keys"},
       {"schedules", kCheck, "N", "Orders of execution to try on the simulator [1]"},
       {"schedule-seed", kCheck, "N", "Seed of the first of those [0]"},
@@ -67,7 +63,13 @@ std::vector<Key> other_keys() {
 const std::vector<Key>& keys() {
   static const std::vector<Key> kKeys = [] {
     std::vector<Key> all;
-    for (const Axis* axis : axes_starting_with({"hd", "hdv", "sk", "sq"})) all.push_back(key_for_axis(*axis));
+    for (const Axis* axis : axes_starting_with({"hd", "hdv", "sk", "sq"})) {
+      all.push_back(key_for_axis(*axis));
+      // Each shorthand stands beside the axis that it sets.
+      if (axis->name == "sk") all.push_back({"kv-tiles", Key::Group::kProblem, "LIST", "Keys, in tiles of 128"});
+      if (axis->name == "sq") all.push_back({"seqlen", Key::Group::kProblem, "LIST", "Queries and keys alike"});
+      if (axis->name == "mask") all.push_back({"causal", Key::Group::kProblem, "", "The same as --mask causal"});
+    }
     std::ranges::move(other_keys(), std::back_inserter(all));
     return all;
   }();

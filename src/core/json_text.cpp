@@ -86,6 +86,8 @@ class Cleaner {
 
 std::string plain_json(std::string_view bytes, std::string_view source) {
   std::string text = to_utf8(bytes);
+  if (const size_t nul = text.find('\0'); nul < 4)
+    throw InputError("{} is not text that can be read: save it as UTF-8, or as UTF-16 with a byte-order mark", source);
   Cleaner(text, source).run();
   if (trim(text).empty()) throw InputError("{} is empty", source);
   return text;

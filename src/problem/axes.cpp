@@ -22,7 +22,6 @@ std::string digest_of_lengths(const Problem& problem) {
 
 std::span<const Axis> axes() {
   using enum Axis::InFile;
-  constexpr bool kIsValue = true;
   // clang-format off
   static const std::vector<Axis> kAxes{
       {.name = "batch", .type = size_type(&Problem::batch), .help = "Sequences", .aliases = {"batch-size"},
@@ -43,12 +42,12 @@ std::span<const Axis> axes() {
        .features = {{"hdv", "another head dim for V"}}},
       {.name = "dtype", .type = dtype_type(&Problem::dtype), .help = "bf16, fp16, fp8 (e4m3 in, bf16 out)",
        .fallback = "bf16", .id_part = "{}", .is_always_named = true, .in_file = kTensors,
-       .features = {{"bf16", "bf16", kIsValue}, {"fp16", "fp16", kIsValue}, {"fp8", "fp8", kIsValue}}},
+       .features = {{"bf16", "bf16", "bf16"}, {"fp16", "fp16", "fp16"}, {"fp8", "fp8", "fp8"}}},
       {.name = "mask", .type = choice_type(&Problem::mask), .help = "none, causal (aligned bottom right), causal-top-left",
        .fallback = "none", .id_part = "{}",
-       .features = {{"causal", "a causal mask", kIsValue}, {"causal-top-left", "a top-left causal mask", kIsValue}}},
+       .features = {{"causal", "a causal mask", "causal"}, {"causal-top-left", "a top-left causal mask", "causal-top-left"}}},
       {.name = "v_layout", .type = choice_type(&Problem::v_layout), .help = "row, transposed", .fallback = "row",
-       .id_part = "vt", .in_file = kNothing, .features = {{"transposed-v", "a transposed V"}}},
+       .id_part = "vt", .in_file = kNothing, .features = {{"transposed-v", "a transposed V", "transposed"}}},
       {.name = "scale", .type = scale_type(&Problem::scale), .help = "Softmax scale [1/sqrt(hd)]", .fallback = "auto",
        .id_part = "scale{}"},
       {.name = "window", .type = optional_size_type(&Problem::window),
@@ -67,7 +66,7 @@ std::span<const Axis> axes() {
        .fallback = "off", .id_part = "page{}", .in_file = kNothing, .features = {{"paged", "a paged cache"}}},
       {.name = "kv_dtype", .type = kv_dtype_type(), .help = "fp8 for such a KV cache under 16-bit queries",
        .aliases = {"kv-cache-dtype"}, .fallback = "dtype", .leader = "dtype", .id_part = "kv{}", .in_file = kTensors,
-       .features = {{"fp8-cache", "an fp8 cache"}}},
+       .features = {{"fp8-cache", "an fp8 cache", "fp8"}}},
       {.name = "shared_kv", .type = switch_type(&Problem::shared_kv), .help = "V is the first hdv columns of K",
        .fallback = "false", .id_part = "shared", .features = {{"shared-kv", "shared KV"}}},
       {.name = "topk", .type = optional_size_type(&Problem::topk),

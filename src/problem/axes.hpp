@@ -16,7 +16,9 @@ namespace fmha {
 struct FeatureWord {
   std::string_view word;
   std::string_view phrase;  ///< completes "it does not take ..."
-  bool is_value = false;    ///< it stands for the value that is spelt like it, and else for all but the default
+  /// The one value that it stands for, so that a value which is added later needs a word of its own. An axis of
+  /// numbers leaves this empty, and the word then stands for all but the default.
+  std::string_view value;
 };
 
 /// One axis of Problem. Flags, configs, ids, commands, reports, tensor files, shrinking and plug-ins all follow this.

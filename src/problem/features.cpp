@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace fmha {
@@ -19,10 +20,17 @@ Features Features::all() {
 
 Features Features::of(const Problem& problem) {
   Features features;
-  for (const Axis& axis : axes())
-    for (const FeatureWord& feature : axis.features)
-      if (feature.is_value ? axis.text(problem) == feature.word : !axis.is_default(problem))
-        features.words_.insert(feature.word);
+  for (const Axis& axis : axes()) {
+    const bool is_default = axis.is_default(problem);
+    const auto stands_for_it = [&](const FeatureWord& feature) {
+      if (feature.value.empty()) return !is_default;
+      return feature.value == axis.text(problem) && !(is_default && axis.follows_by_default());
+    };
+    if (const auto found = std::ranges::find_if(axis.features, stands_for_it); found != axis.features.end())
+      features.words_.insert(found->word);
+    else if (!is_default && !axis.features.empty())
+      throw std::logic_error(fmt::format("{} {} has no feature word", axis.name, axis.text(problem)));
+  }
   return features;
 }
 

@@ -18,6 +18,7 @@ class Features {
   Features(std::initializer_list<std::string_view> words);
 
   static Features all();
+  /// Throws std::logic_error for a value that the table has no word for, which every kernel would seem to take.
   static Features of(const Problem& problem);
 
   void add(std::string_view word);

@@ -13,4 +13,7 @@ std::string compact_json(const nlohmann::ordered_json& json);
 /// A whole file, with a member on each line. A list of plain values, such as a time's samples, stays on one.
 std::string indented_json(const nlohmann::ordered_json& json);
 
+/// The same for a file that people edit, in which whatever is short enough stays on one line.
+std::string editable_json(const nlohmann::ordered_json& json);
+
 }  // namespace fmha

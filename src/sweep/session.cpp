@@ -35,7 +35,7 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
   }
   if (options.jobs > 1)
     throw InputError(
-        "--jobs is for the simulator: cases that shared a GPU would spoil each other's times. "
+        "--jobs is for the simulator: cases that shared a GPU would disturb each other's times. "
         "For several GPUs, use --device cuda:all");
   for (const DeviceSpec& gpu : environment().devices) pool_options_.devices.push_back(gpu.id);
 }

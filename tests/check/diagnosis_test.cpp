@@ -147,7 +147,7 @@ TEST(Diagnosis, NamesFaultsInListsAndScales) {
   };
   EXPECT_EQ(words_for([](Problem&, Inputs&) {}), "passes");
   EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.window = 21; }), HasSubstr("one key too wide"));
-  EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.window.reset(); }), HasSubstr("the list alone"));
+  EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.window.reset(); }), HasSubstr("the indices alone"));
   EXPECT_THAT(words_for([](Problem& wrong, Inputs&) { wrong.topk = 0; }), HasSubstr("the window alone"));
   EXPECT_THAT(words_for([](Problem&, Inputs& wrong) { wrong.scales.k = 1; }), HasSubstr("all scales left out"));
   EXPECT_THAT(words_for([](Problem&, Inputs& wrong) { std::ranges::replace(wrong.indices, kNoKey, 0); }),

@@ -203,7 +203,7 @@ def test_scales_lists_and_shared_kv_survive_a_repro_a_dump_and_a_check(bench):
     (loaded,) = bench.results("--load", "dump.safetensors", "--device", "sim:sm90")
     (checked,) = bench.results("check", "dump.safetensors")
     assert loaded["problem"] == checked["problem"] == result["problem"]
-    assert "the file of --load has lists of 20" in bench("--load", "dump.safetensors", "--topk", "off", status=2).stderr
+    assert "the file of --load has topk 20" in bench("--load", "dump.safetensors", "--topk", "off", status=2).stderr
     bench("--sk", 3, *QUICK, "--dump", "apart.safetensors")
     assert "v must be k[..., :64]" in bench("check", "apart.safetensors", "--shared-kv", status=2).stderr
 

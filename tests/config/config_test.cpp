@@ -62,7 +62,7 @@ TEST(Expand, ATensorFileFixesTheShapes) {
   const Problem loaded{.heads = 4, .kv_heads = 2, .sq = 5, .sk = 7, .dtype = DType::kFp16};
   EXPECT_THAT(expand({flags({"--sk", "7"})}, loaded).front().problems, ElementsAre(loaded));
   EXPECT_THAT([&] { expand({flags({"--sk", "8"})}, loaded); },
-              ThrowsMessage<InputError>(HasSubstr("--sk: the file of --load has 7")));
+              ThrowsMessage<InputError>(HasSubstr("--sk: the file of --load has sk 7")));
 }
 
 TEST(Expand, TheFlagsForAProblemGiveItBack) {

@@ -62,6 +62,8 @@ TEST(Features, EveryAxisButTheSizesAndTheScaleMustBeOptedInto) {
   }
   EXPECT_THAT(Features::of({.dtype = DType::kFp16, .mask = Mask::kCausalTopLeft}).words(),
               ElementsAre("fp16", "causal-top-left"));
+  EXPECT_THAT(Features::of({.dtype = DType::kFp8}).words(), ElementsAre("fp8"));
+  EXPECT_THROW(Features::of({.dtype = DType::kFp32}), std::logic_error);
   EXPECT_THROW(Features{"widnow"}, std::logic_error);
 }
 

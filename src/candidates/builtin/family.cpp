@@ -31,9 +31,9 @@ bool runs_on(const Family& family, const DeviceSpec& device) {
 }
 
 std::optional<Unsupported> check_shape(const Family& family, const LaunchShape& shape, const DeviceSpec& device) {
-  constexpr uint32_t kMostGridSide = 65535;  // but for x
-  if (std::max(shape.grid[1], shape.grid[2]) > kMostGridSide)
-    return unsupported("for this problem, {} takes a batch and heads of at most {}", family.name, kMostGridSide);
+  constexpr uint32_t kMaxGridSide = 65535;  // except along x
+  if (std::max(shape.grid[1], shape.grid[2]) > kMaxGridSide)
+    return unsupported("for this problem, {} takes a batch and heads of at most {}", family.name, kMaxGridSide);
   if (shape.shared_bytes > device.shared_bytes_per_block)
     return unsupported(
         "this tuning needs {} bytes of shared memory and {} has {}: ask for fewer stages or smaller tiles",

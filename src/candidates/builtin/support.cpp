@@ -42,7 +42,7 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
   if (const double scale = problem.softmax_scale(); !(scale >= kMinScale && scale <= kMaxScale))
     return unsupported("the built-in kernels take a scale from {} to {}, not {}", kMinScale, kMaxScale, scale);
   if (problem.has_topk() && problem.v_layout == VLayout::kTransposed)
-    return unsupported("the built-in kernels gather listed keys only from a V that is stored by rows");
+    return unsupported("the built-in kernels gather top-k keys only from a V that is stored by rows");
   return std::nullopt;
 }
 

@@ -60,7 +60,7 @@ std::string manifest_of(const std::string& name, const Plan& plan, const Problem
     manifest.update(json_of(plan.launches.front(), plan));
   else
     for (const Launch& launch : plan.launches) manifest["launches"].push_back(json_of(launch, plan));
-  return indented_json(manifest);
+  return editable_json(manifest);
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ void gap_as_key(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
   const auto read_as = [&](std::string_view words, int64_t key) {
     Keys keys = keys_in(own_indices(row), own_range(row));
     keys.insert(keys.end(), std::ranges::count(own_indices(row), kNoKey), key);
-    sink(fmt::format("each -1 of the list counting as {}", words), row.attend_stored(keys));
+    sink(fmt::format("each -1 of the indices counting as {}", words), row.attend_stored(keys));
   };
   read_as("a key of zeros: it is not loaded, and not masked either", kNoKey);
   read_as("key 0", 0);
@@ -50,7 +50,7 @@ void wrong_indices(const RowModel& row, const KernelTraits& /*kernel*/, const Gu
   const Problem& problem = row.whole_problem();
   if (!problem.has_topk()) return;
   const auto use_indices_of = [&](std::string_view words, const RowId& other) {
-    sink(fmt::format("the wrong list: that of {}", words),
+    sink(fmt::format("the wrong indices: those of {}", words),
          row.attend_stored(keys_in(row.inputs().indices_of(other), own_range(row))));
   };
   const RowId& own = row.row();
@@ -67,13 +67,13 @@ void indices_misapplied(const RowModel& row, const KernelTraits& /*kernel*/, con
   if (!problem.has_topk()) return;
   const std::span<const int32_t> list = own_indices(row);
   const Sequence sequence = row.whole_sequence();
-  sink("no list: each row sees all that its mask allows",
+  sink("no indices: each row sees all that its mask allows",
        row.attend_stored(keys_in({}, {0, sequence.visible_keys(row.row().token)})));
-  sink("a list that ends at its first -1",
+  sink("indices that end at their first -1",
        row.attend_stored(keys_in({list.begin(), std::ranges::find(list, kNoKey)}, own_range(row))));
   if (!problem.window) return;
-  sink("the window alone, without the list", row.attend_stored(keys_in({}, own_range(row))));
-  sink("the list alone, without the window", row.attend_stored(keys_in(list, {})));
+  sink("the window alone, without the indices", row.attend_stored(keys_in({}, own_range(row))));
+  sink("the indices alone, without the window", row.attend_stored(keys_in(list, {})));
 }
 
 }  // namespace fmha::faults

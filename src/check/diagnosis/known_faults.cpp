@@ -222,9 +222,9 @@ constexpr std::string_view kWideWindow = "no window that hides a key";
 constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"scores-stored", "storing Q K^T as O", "", scores_stored},
     {"wrong-page", "the wrong page", "no paged sequence with a second key", faults::wrong_page, faults::is_paged},
-    {"gap-as-key", "a list's -1 taken for a key", "", faults::gap_as_key, faults::has_topk},
-    {"wrong-list", "another query's list", "no second query with a list", faults::wrong_indices, faults::has_topk},
-    {"list-misapplied", "an ignored list", "", faults::indices_misapplied, faults::has_topk},
+    {"gap-as-key", "an index of -1 taken for a key", "", faults::gap_as_key, faults::has_topk},
+    {"wrong-list", "another query's indices", "no second query with indices", faults::wrong_indices, faults::has_topk},
+    {"list-misapplied", "ignored indices", "", faults::indices_misapplied, faults::has_topk},
     {"mean-of-v", "ignoring Q", kOneKey, mean_of_v},
     {"not-normalised", "never dividing by the sum", kOneKey, faults::not_normalised},
     {"sum-not-reduced", "a sum of one thread's columns only", "no row with 8 keys", sum_not_reduced},

@@ -57,7 +57,7 @@ std::string TuningTable::json() const {
     table["entries"][id] = {{"kernel", entry.variant.kernel},
                             {"tuning", entry.variant.tuning},
                             {"speedup", std::round(1000 * entry.speedup) / 1000}};
-  return indented_json(table);
+  return editable_json(table);
 }
 
 bool TuningTable::holds_for(const DeviceSpec& other) const {

@@ -46,7 +46,7 @@ class Framework:
         return status.value != 0
 
     def has_faulted(self) -> bool:
-        """Whether a kernel has spoiled the GPU for this process."""
+        """Whether a kernel has left this process with a sticky error."""
         return self.on_gpu and not self.is_capturing() and _driver().cuCtxSynchronize() != 0
 
 
