@@ -57,7 +57,7 @@ Exit launch(const Arguments& arguments) {
   for (const Launch& one : launches.plan.launches) {
     if (one.kernel.path.ends_with(".cubin") && !device.runs_cubins)
       throw InputError("{}: the simulator runs PTX, not a cubin: give the .ptx or .cu file", one.kernel.path);
-    if (one.kernel.path.ends_with(".cu")) report.environment.nvrtc_version = nvrtc_version();
+    if (one.kernel.path.ends_with(".cu")) report.environment.nvrtc_version = nvrtc_version(session.device().arch);
   }
 
   const bool finished =

@@ -55,7 +55,7 @@ Exit probe(const Arguments& arguments) {
   Session session(where, [&](std::shared_ptr<Device> on) { return probe_runner(std::move(on), options, sources); });
   session.announce();
   Report report = session.new_report();
-  report.environment.nvrtc_version = nvrtc_version();
+  report.environment.nvrtc_version = nvrtc_version(session.device().arch);
   if (const Setting* folder = arguments.find("kernel-dir")) report.method["kernel-dir"] = folder->only();
 
   std::vector<std::string> names;

@@ -49,7 +49,7 @@ Exit selftest(const Arguments& arguments) {
   Session session(where, [&](std::shared_ptr<Device> device) { return selftest_runner(std::move(device), folder); });
   session.announce();
   Report report = session.new_report();
-  report.environment.nvrtc_version = nvrtc_version();
+  report.environment.nvrtc_version = nvrtc_version(session.device().arch);
 
   const bool finished = run_named(session, "selftest", names, report);
   if (!finished) return destinations.publish_interrupted(report);

@@ -26,12 +26,6 @@ void on_interrupt(int signal) {
   std::signal(signal, SIG_DFL);
 }
 
-std::string duration_text(double seconds) {
-  const auto whole = static_cast<int64_t>(seconds + 1);
-  if (whole < 100) return fmt::format("{} s", whole);
-  return whole < 6000 ? fmt::format("{} min", whole / 60) : fmt::format("{:.1f} h", seconds / 3600);
-}
-
 }  // namespace
 
 void print(std::string_view text, std::FILE* stream) {
@@ -60,6 +54,12 @@ bool wants_colour(std::FILE* stream) {
          std::string_view(terminal) != "dumb";
 }
 
+std::string duration_text(double seconds) {
+  const auto whole = static_cast<int64_t>(seconds + 1);
+  if (whole < 100) return fmt::format("{} s", whole);
+  return whole < 6000 ? fmt::format("{} min", whole / 60) : fmt::format("{:.1f} h", seconds / 3600);
+}
+
 Progress::Progress(std::string label, int64_t count, double weight)
     : label_(std::move(label)), count_(count), weight_(weight) {}
 
@@ -71,10 +71,16 @@ void Progress::advance(double weight, bool failed) {
   {
     const std::scoped_lock lock(mutex_);
     ++done_;
+    detail_.clear();
     failed_ += failed;
     done_weight_ += weight;
   }
   refresh();
+}
+
+void Progress::set_detail(std::string detail) {
+  const std::scoped_lock lock(mutex_);
+  detail_ = std::move(detail);
 }
 
 void Progress::refresh() {
@@ -94,6 +100,7 @@ void Progress::refresh() {
 std::string Progress::status(double seconds) const {
   std::string text = fmt::format("{}/{}", done_, count_);
   if (failed_ > 0) text += fmt::format(", {} failed", failed_);
+  if (!detail_.empty()) text += ", " + detail_;
   if (done_ == 0) return text + fmt::format(", {} so far", duration_text(seconds));
   return text + fmt::format(", about {} left", duration_text(seconds * (weight_ / done_weight_ - 1)));
 }

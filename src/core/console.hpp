@@ -21,6 +21,9 @@ bool is_terminal(std::FILE* stream);
 /// On a terminal, unless NO_COLOR is set.
 bool wants_colour(std::FILE* stream);
 
+/// Such as "40 s" or "3 min".
+std::string duration_text(double seconds);
+
 /// On standard error, once work has proved long: a bar on a terminal, and a line now and then in a log.
 class Progress {
  public:
@@ -33,6 +36,8 @@ class Progress {
   /// Either may be called from any thread.
   void advance(double weight, bool failed = false);
   void refresh();
+  /// Said of the work in hand, until the next `advance`.
+  void set_detail(std::string detail);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -40,6 +45,7 @@ class Progress {
   std::string status(double seconds) const;
 
   std::string label_;
+  std::string detail_;
   int64_t count_;
   double weight_;
   int64_t done_ = 0;

@@ -16,7 +16,7 @@ constexpr double kBusBytesPerSecond = 8e9;
 constexpr double kGpuFlopsPerSecond = 3e14;
 constexpr double kTimingSeconds = 0.3;
 constexpr double kTimedCalls = 12;
-constexpr double kSimulatedFlopsPerCoreSecond = 2e8;
+constexpr double kSimulatedFlopsPerCoreSecond = 8e9;
 constexpr double kSimulatedTileRows = 64;  // a kernel computes whole tiles, however few rows there are
 constexpr double kFixedHostBytes = 200e6;  // staging and the reference's scratch
 

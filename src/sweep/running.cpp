@@ -30,6 +30,11 @@ bool run_groups(Session& session, std::vector<CaseGroup> groups, const RunOption
   const std::map<std::string, double> seconds = seconds_of(groups, options, session.device());
   double total_seconds = 0;
   for (const auto& [id, share] : seconds) total_seconds += share;
+  constexpr double kLongSeconds = 60;
+  if (total_seconds > kLongSeconds && session.device().capabilities().counts_work)
+    note(fmt::format("simulating this takes roughly {}; fewer heads, or --inputs gauss, would shorten it",
+                     duration_text(total_seconds)));
+
   std::optional<Journal> journal;
   if (!report_file.empty()) journal.emplace(Journal::path_for(report_file), report);
 
@@ -44,7 +49,9 @@ bool run_groups(Session& session, std::vector<CaseGroup> groups, const RunOption
     progress.refresh();
     return !interrupt.has_fired();
   };
-  session.run(std::move(groups), {finished, tick});
+  session.run(std::move(groups), {finished, tick, [&](double share) {
+                                    progress.set_detail(fmt::format("{:.0f}% of a launch", 100 * share));
+                                  }});
   std::ranges::stable_sort(report.results, {}, [](const Result& result) { return result.request.position; });
   return !interrupt.has_fired();
 }

@@ -12,8 +12,15 @@ constexpr double kSimulatorTimeoutSeconds = 3600;
 
 WorkerTasks tasks_for(const SessionOptions& options, const Session::RunnerFactory& make_runner) {
   return {.survey = [options] { return survey_machine(options.wants_peer); },
-          .open = [options,
-                   make_runner](const std::string& id) { return make_runner(open_device(id, options.simulator)); }};
+          .open =
+              [options, make_runner](const std::string& id, const LaunchProgress& progress) {
+                SimOptions simulator = options.simulator;
+                simulator.progress = [progress](const SimProgress& now) {
+                  if (now.finished_ctas < now.ctas)
+                    progress(static_cast<double>(now.finished_ctas) / static_cast<double>(now.ctas), now.mma_flops);
+                };
+                return make_runner(open_device(id, simulator));
+              }};
 }
 
 }  // namespace
@@ -26,8 +33,9 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
 
   pool_options_.in_process = options.in_process;
   const double gpu_timeout_s = options.starts_slowly ? kSlowStartTimeoutSeconds : kGpuTimeoutSeconds;
-  pool_options_.timeout_s =
-      options.timeout_s.value_or(device().capabilities().measures_time ? gpu_timeout_s : kSimulatorTimeoutSeconds);
+  pool_options_.timeout = {.seconds = options.timeout_s.value_or(
+                               device().capabilities().measures_time ? gpu_timeout_s : kSimulatorTimeoutSeconds),
+                           .restarts_on_progress = !options.timeout_s};
   if (!device().capabilities().measures_time) {
     survey_.why_no_cudnn = "cuDNN needs a GPU";
     pool_options_.devices.assign(options.jobs, device().id);

@@ -73,7 +73,7 @@ void Sweep::resume(const std::string& report_file) {
 bool Sweep::run(const std::string& report_file) {
   std::ranges::move(take_unsupported(groups_, session_.device().id), std::back_inserter(report_.results));
   const std::vector<KernelSource> sources = sources_of(groups_);
-  if (!sources.empty()) report_.environment.nvrtc_version = nvrtc_version();
+  if (!sources.empty()) report_.environment.nvrtc_version = nvrtc_version(session_.device().arch);
   precompile(sources, session_.device().arch, request_.registry.sources());
   if (!is_resumed_) set_journal_aside(report_file);
   return run_groups(session_, std::exchange(groups_, {}), request_.run, report_, report_file);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
+#include <sstream>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -48,11 +49,11 @@ Survey WorkerHandle::survey() {
   return survey_from_json(message.text);
 }
 
-void WorkerHandle::assign(std::string device, double timeout_s, ResultSink sink) {
+void WorkerHandle::assign(std::string device, Timeout timeout, SweepEvents events) {
   if (is_open_ && device != device_) close();
   device_ = std::move(device);
-  timeout_s_ = timeout_s;
-  sink_ = std::move(sink);
+  timeout_ = timeout;
+  events_ = std::move(events);
 }
 
 void WorkerHandle::start(CaseGroup group) {
@@ -88,11 +89,12 @@ void WorkerHandle::enforce_deadline() {
   if (!deadline_ || now < *deadline_) return;
   if (!is_open_) throw EnvironmentError("{} did not open in {} s", device_, kStartUpSeconds);
   worker_->stop(0ms);
-  blame(Status::kHang, fmt::format("no answer in {} s: the kernel hangs, or needs a longer --timeout", timeout_s_));
+  blame(Status::kHang,
+        fmt::format("no answer in {} s: the kernel hangs, or needs a longer --timeout", timeout_.seconds));
 }
 
 void WorkerHandle::close() {
-  const std::chrono::seconds timeout(static_cast<int64_t>(std::ceil(timeout_s_)));
+  const std::chrono::seconds timeout(static_cast<int64_t>(std::ceil(timeout_.seconds)));
   if (worker_) worker_->stop(is_busy() ? 0s : std::clamp(timeout, kGraceAfterFailure, kGraceAtEnd));
   worker_.reset();
   is_open_ = false;
@@ -124,8 +126,9 @@ void WorkerHandle::handle(const Message& message) {
       is_open_ = true;
       deadline_.reset();
       return send_group();
-    case kRunning: running_ = message.index; return set_deadline(timeout_s_);
+    case kRunning: running_ = message.index; return set_deadline(timeout_.seconds);
     case kHostWork: running_.reset(); return deadline_.reset();
+    case kProgress: return show_progress(message.text);
     case kFinished: return finish(message.index, result_from_json(message.text));
     case kRefused: throw InputError("{}", message.text);
     case kCannotWrite: throw WriteError("{}", message.text);
@@ -140,6 +143,16 @@ void WorkerHandle::handle(const Message& message) {
   }
 }
 
+void WorkerHandle::show_progress(const std::string& numbers) {
+  if (!running_) return;
+  if (timeout_.restarts_on_progress) set_deadline(timeout_.seconds);
+  double share = 0, flops = 0;
+  std::istringstream(numbers) >> share >> flops;
+  if (const std::optional<Problem>& problem = group_[*running_].problem)
+    share = std::max(share, flops / static_cast<double>(std::max<int64_t>(work_of(*problem).flops, 1)));
+  events_.progress(std::min(share, 1.0));
+}
+
 void WorkerHandle::finish(size_t index, Result result) {
   if (finished_.at(index)) return;
   finished_[index] = true;
@@ -150,7 +163,7 @@ void WorkerHandle::finish(size_t index, Result result) {
   if (cases_sent_ > 1 && lacked_memory(result))
     retries_.push_back(group_[index]);
   else
-    sink_(group_[index].completed(std::move(result), device_));
+    events_.finished(group_[index].completed(std::move(result), device_));
 }
 
 /// Charges the case on the device, or else the first unfinished one, so that each new worker has less to do.

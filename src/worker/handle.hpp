@@ -15,7 +15,19 @@
 namespace fmha {
 
 using Clock = std::chrono::steady_clock;
-using ResultSink = std::function<void(Result)>;
+
+struct Timeout {
+  double seconds = 0;
+  bool restarts_on_progress = false;  ///< it is for a launch that has stopped, and not for a long one
+};
+
+struct SweepEvents {
+  std::function<void(Result)> finished;
+  /// Called several times a second. Returning false stops the workers and ends the run.
+  std::function<bool()> tick = [] { return true; };
+  /// The share of a simulated launch that is done.
+  std::function<void(double)> progress = [](double) {};
+};
 
 /// The parent's side of one device: it keeps a worker busy with one group at a time. When the worker hangs or dies, one
 /// case takes the blame, and the rest run again in a new worker.
@@ -26,7 +38,7 @@ class WorkerHandle {
   /// Waits for the answer. The same worker then runs the groups, so that the driver starts only once.
   Survey survey();
 
-  void assign(std::string device, double timeout_s, ResultSink sink);
+  void assign(std::string device, Timeout timeout, SweepEvents events);
   void start(CaseGroup group);
   bool is_busy() const { return !group_.empty(); }
 
@@ -46,6 +58,7 @@ class WorkerHandle {
   void drop_worker();
   void send_group();
   void handle(const Message& message);
+  void show_progress(const std::string& numbers);
   void finish(size_t index, Result result);
   void blame(Status status, const std::string& reason);
   void go_on();
@@ -53,8 +66,8 @@ class WorkerHandle {
 
   const WorkerTasks& tasks_;
   std::string device_;
-  double timeout_s_ = 0;
-  ResultSink sink_;
+  Timeout timeout_;
+  SweepEvents events_;
 
   std::unique_ptr<Worker> worker_;
   bool is_open_ = false;

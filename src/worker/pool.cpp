@@ -49,7 +49,7 @@ void WorkerPool::run(std::vector<CaseGroup> groups, const PoolOptions& options, 
 
   const size_t worker_count = options.devices.size();
   while (workers_.size() < worker_count) workers_.emplace_back(tasks_);
-  for (size_t i = 0; i < worker_count; ++i) workers_[i].assign(options.devices[i], options.timeout_s, events.finished);
+  for (size_t i = 0; i < worker_count; ++i) workers_[i].assign(options.devices[i], options.timeout, events);
 
   auto next = groups.begin();
   while (events.tick()) {
@@ -78,7 +78,7 @@ bool WorkerPool::attend_workers() {
 void WorkerPool::run_in_process(const std::vector<CaseGroup>& groups, const std::string& device,
                                 const SweepEvents& events) const {
   const OutputDiversion diversion;
-  const GroupRunner runner = tasks_.open(device);
+  const GroupRunner runner = tasks_.open(device, [](double, int64_t) {});
   for (const CaseGroup& group : groups) {
     const auto finished = [&](size_t index, Result result) {
       events.finished(group.at(index).completed(std::move(result), device));

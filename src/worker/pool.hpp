@@ -12,15 +12,9 @@ namespace fmha {
 
 struct PoolOptions {
   std::vector<std::string> devices;  ///< one worker for each; a simulator may be named several times
-  double timeout_s = 0;
+  Timeout timeout;
   /// Run in this process, for a debugger. No deadline holds, and a fault ends the sweep.
   bool in_process = false;
-};
-
-struct SweepEvents {
-  ResultSink finished;
-  /// Called several times a second. Returning false stops the workers and ends the run.
-  std::function<bool()> tick = [] { return true; };
 };
 
 /// Runs groups in worker processes, which last from one call to the next. It never starts the CUDA driver itself.

@@ -33,7 +33,9 @@ void answer_requests(Channel& channel, const WorkerTasks& tasks, GroupRunner& ru
     if (request.kind == kSurvey) {
       Message{.kind = kSurvey, .text = to_json_line(tasks.survey())}.send(channel);
     } else if (request.kind == kOpen) {
-      runner = tasks.open(request.text);
+      runner = tasks.open(request.text, [&channel](double share, int64_t flops) {
+        Message{.kind = kProgress, .text = fmt::format("{} {}", share, flops)}.send(channel);
+      });
       Message{kOpen}.send(channel);
     } else if (request.kind == kCase) {
       group.push_back(case_from_json(request.text));

@@ -17,6 +17,7 @@ struct Message {
     kGo = 'G',           ///< runs the group
     kRunning = 'R',      ///< this case is using the device
     kHostWork = 'H',     ///< none is
+    kProgress = 'M',     ///< its launch is moving: the text has the numbers of a LaunchProgress
     kFinished = 'F',     ///< this case's Result
     kDone = 'D',         ///< the group is over
     kStickyError = 'P',  ///< it is over, and the worker is leaving

@@ -29,11 +29,14 @@ inline bool finish_alone(Result result, const DeviceSpec& device, const GroupEve
   return !is_sticky;
 }
 
+/// How far a simulated launch has come. Persistent CTAs all end together, so only the FLOPs tell of those.
+using LaunchProgress = std::function<void(double finished_share_of_ctas, int64_t mma_flops)>;
+
 /// What a worker does. It inherits these from its parent, with all that they refer to.
 struct WorkerTasks {
   std::function<Survey()> survey;
   /// If this throws, the whole sweep ends.
-  std::function<GroupRunner(const std::string& device)> open;
+  std::function<GroupRunner(const std::string& device, const LaunchProgress& progress)> open;
 };
 
 }  // namespace fmha

@@ -1,5 +1,6 @@
 #include "worker/worker.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,9 +9,35 @@
 #include <csignal>
 #include <cstdio>
 
+#include "core/console.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace fmha {
+namespace {
+
+/// Ctrl-C and a scheduler's stop reach the whole group. Only the parent acts, or it would record a crash.
+void ignore_stop_signals() {
+  std::signal(SIGINT, SIG_IGN);
+  std::signal(SIGTERM, SIG_IGN);
+}
+
+/// By whole lines, so that no escape sequence or CI command gets through in two halves.
+void relay(const FileDescriptor& printed) {
+  constexpr size_t kMaxLineBytes = 1 << 20;
+  std::string text;
+  std::array<char, 1 << 14> chunk{};
+  for (ssize_t count = 1; count > 0;) {
+    count = read(printed.get(), chunk.data(), chunk.size());
+    text.append(chunk.data(), std::max<ssize_t>(count, 0));
+    if (!text.empty() && (count <= 0 || text.size() > kMaxLineBytes)) text += '\n';
+    const size_t whole = text.rfind('\n') + 1;
+    print(printable_lines(text.substr(0, whole)), stderr);
+    text.erase(0, whole);
+  }
+}
+
+}  // namespace
 
 void Channel::send(std::string_view line) const {
   const std::string whole = std::string(line) + '\n';
@@ -51,13 +78,21 @@ Worker::Worker(const std::function<void(Channel&)>& body) {
   FileDescriptor parent_end(ends[0]);
   FileDescriptor child_end(ends[1]);
 
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw EnvironmentError("cannot connect to a worker process: {}", last_system_error());
+  FileDescriptor printed(ends[0]);
+  FileDescriptor output(ends[1]);
+
   try {
+    relay_ = Process::fork([&] {
+      ignore_stop_signals();
+      for (FileDescriptor* unused : {&output, &parent_end, &child_end}) *unused = FileDescriptor();
+      relay(printed);
+    });
     process_ = Process::fork([&] {
-      // Ctrl-C and a scheduler's stop reach the whole group. Only the parent acts, or it would record a crash.
-      std::signal(SIGINT, SIG_IGN);
-      std::signal(SIGTERM, SIG_IGN);
-      dup2(STDERR_FILENO, STDOUT_FILENO);  // a kernel's printf must not land in the report
-      setlinebuf(stdout);                  // or a later crash would lose what was printed
+      ignore_stop_signals();
+      dup2(output.get(), STDOUT_FILENO);  // a kernel's printf must not land in the report
+      setlinebuf(stdout);                 // or a later crash would lose what was printed
       Channel channel(std::move(child_end));
       body(channel);
     });
@@ -69,7 +104,9 @@ Worker::Worker(const std::function<void(Channel&)>& body) {
 
 Process::Ending Worker::stop(std::chrono::milliseconds grace) {
   channel_.close();
-  return process_.stop(grace);
+  const Process::Ending ending = process_.stop(grace);
+  relay_.stop(std::chrono::seconds(1));
+  return ending;
 }
 
 }  // namespace fmha

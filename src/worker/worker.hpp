@@ -38,7 +38,7 @@ class Channel {
 /// have no other threads.
 class Worker {
  public:
-  /// The child runs `body`, with its standard output sent to standard error, and exits.
+  /// The child runs `body`, with its standard output made harmless and sent to standard error, and exits.
   explicit Worker(const std::function<void(Channel&)>& body);
 
   Channel& channel() { return channel_; }
@@ -47,6 +47,7 @@ class Worker {
   Process::Ending stop(std::chrono::milliseconds grace);
 
  private:
+  Process relay_;  ///< of what it prints. A process of its own also passes on the last words before a crash.
   Process process_;
   Channel channel_{FileDescriptor()};
 };

@@ -30,7 +30,7 @@ def start_sweep(bench):
 
 
 def worker_of(process):
-    (pid,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    _relay, pid = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     return int(pid)
 
 

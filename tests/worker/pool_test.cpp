@@ -17,6 +17,8 @@ using testing::HasSubstr;
 
 constexpr double kTimeoutSeconds = 1;
 
+LaunchProgress report_progress;
+
 /// Each case does what its kernel's name says. As in a real run, all are launched before any has its result.
 bool act(const CaseGroup& group, const GroupEvents& events) {
   static bool has_leaked = false;
@@ -34,6 +36,10 @@ bool act(const CaseGroup& group, const GroupEvents& events) {
       events.finished(i, {.id = group[i].id, .status = Status::kError, .reason = "out of memory"});
       continue;
     }
+    for (int step = 0; deed == "long" && step < 5; ++step) {
+      std::this_thread::sleep_for(0.3s * kTimeoutSeconds);
+      report_progress(step / 5.0, 0);
+    }
     if (deed == "silent") return true;
     if (deed == "fault") {
       events.finished(i, {.id = group[i].id, .status = Status::kFault, .reason = "illegal address"});
@@ -50,7 +56,8 @@ bool act(const CaseGroup& group, const GroupEvents& events) {
 
 WorkerTasks fake_tasks() {
   return {.survey = [] { return Survey{.why_no_gpu = std::to_string(getpid())}; },
-          .open = [](const std::string& device) -> GroupRunner {
+          .open = [](const std::string& device, const LaunchProgress& progress) -> GroupRunner {
+            report_progress = progress;
             if (device == "absent") throw EnvironmentError("no such card");
             return act;
           }};
@@ -66,7 +73,7 @@ class WorkerPoolTest : public testing::Test {
         groups[b].push_back(
             {.id = fmt::format("{}.{}", b, groups[b].size()), .kernel = deed, .repro = "repro " + deed});
     const auto keep = [this](const Result& result) { EXPECT_TRUE(results.emplace(result.id, result).second); };
-    pool.run(groups, {devices, kTimeoutSeconds}, {keep, [this] { return results.size() < stop_after; }});
+    pool.run(groups, {devices, timeout}, {keep, [this] { return results.size() < stop_after; }});
   }
 
   int64_t passes() const {
@@ -75,6 +82,7 @@ class WorkerPoolTest : public testing::Test {
 
   WorkerPool pool{fake_tasks()};
   std::map<std::string, Result> results;
+  Timeout timeout{kTimeoutSeconds};
   size_t stop_after = SIZE_MAX;
 };
 
@@ -114,6 +122,14 @@ TEST_F(WorkerPoolTest, ALeakCostsNoOtherCaseItsResult) {
 TEST_F(WorkerPoolTest, AFullDiskEndsTheSweepAndBlamesNobody) {
   EXPECT_THROW(run({{"full-disk"}}), EnvironmentError);
   EXPECT_TRUE(results.empty());
+}
+
+TEST_F(WorkerPoolTest, ALaunchThatMakesProgressOutlastsOnlyTheDefaultTimeout) {
+  run({{"long"}});
+  EXPECT_EQ(std::exchange(results, {}).at("0.0").status, Status::kHang);
+  timeout.restarts_on_progress = true;
+  run({{"long"}});
+  EXPECT_EQ(passes(), 1);
 }
 
 TEST_F(WorkerPoolTest, HostWorkHasNoDeadline) {

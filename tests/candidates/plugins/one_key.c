@@ -37,7 +37,7 @@ static int32_t run(const FmhaProblem* problem, const FmhaBuffers* buffers, FmhaS
 static void release(FmhaState* state) {
   if (*(char*)state->data == kReleaseHangs) pause();
   if (*(char*)state->data == kReleaseCrashes) abort();
-  puts("released");
+  puts("released\n::error::\033[2J");
   free(state->data);
 }
 

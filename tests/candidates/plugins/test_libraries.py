@@ -24,7 +24,7 @@ def test_each_way_of_going_wrong_costs_one_result(bench):
     in_release = ["hang", "fault"]
     assert statuses(results) == ["pass", "unsupported", "error", "fault", "hang", "fail", *in_release, "pass"]
     assert (results[0]["kernel"], results[1]["reason"]) == ("libone", "not on sm_90")
-    assert "released" in run.stderr
+    assert "released" in run.stderr and "\n::error::" not in run.stderr and "\033" not in run.stderr
 
 
 def test_printing_spares_the_report_with_no_worker(bench):
