@@ -13,12 +13,14 @@
 namespace fmha {
 namespace {
 
+constexpr const char* kMockSource = FMHA_SOURCE_DIR "/tests/device/mock/cuda.c";
+
 /// Builds a mock library at `path`, and returns that.
 std::string mock(const std::filesystem::path& path, CudaVersion version) {
   std::filesystem::create_directories(path.parent_path());
   output_of({"cc", "-shared", "-fPIC", fmt::format("-DMAJOR={}", version.major),
-             fmt::format("-DMINOR={}", version.minor), "-Wl,-soname," + path.filename().string(),
-             FMHA_SOURCE_DIR "/tests/device/mock/cuda.c", "-o", path});
+             fmt::format("-DMINOR={}", version.minor), "-Wl,-soname," + path.filename().string(), kMockSource, "-o",
+             path});
   return path;
 }
 

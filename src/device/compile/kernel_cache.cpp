@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <map>
 #include <mutex>
 
+#include "core/console.hpp"
 #include "core/text.hpp"
 #include "device/compile/disk_cache.hpp"
 
@@ -39,12 +39,7 @@ void store_cached(const std::string& key, const CompiledKernel& kernel) {
   if (in_memory().kernels.empty()) {
     const std::string why = disk ? fmt::format("the cache {} cannot be written", printable(disk->folder().string()))
                                  : "there is no home folder for a cache";
-    std::fputs(
-        fmt::format(
-            "note: {}, so every run compiles its kernels again. Set XDG_CACHE_HOME to a folder that can be written.\n",
-            why)
-            .c_str(),
-        stderr);
+    note(why + ", so every run compiles its kernels again. Set XDG_CACHE_HOME to a folder that can be written");
   }
   in_memory().kernels[key] = kernel;
 }
