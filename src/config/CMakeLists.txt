@@ -4,4 +4,4 @@ target_compile_options(fmha_config PRIVATE -O1)  # nothing here is hot, and it b
 
 file(GLOB configs CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/configs/*.json)
 fmha_embed(config embedded_configs ${PROJECT_SOURCE_DIR}/configs ${configs})
-fmha_embed(config embedded_models ${PROJECT_SOURCE_DIR}/configs models/presets.json)
+fmha_embed(config embedded_models ${PROJECT_SOURCE_DIR}/configs models/families.json models/presets.json)

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "config/json_node.hpp"
+#include "core/console.hpp"
 #include "core/embedded.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
@@ -14,7 +15,6 @@
 
 namespace fmha {
 
-/// configs/models/presets.json, as the build embeds it.
 const EmbeddedFiles& embedded_models();
 
 namespace {
@@ -101,14 +101,14 @@ struct Step {
 /// Of each phase that was asked for and that the model has.
 std::vector<Step> steps_of(const Model& model, const Setting& phase) {
   const std::string origin = "the model " + model.name;
-  const Settings prefill = settings_from(origin, {{"sk", "4096"}, {"sq", "sk"}});
+  const Settings prefill = settings_from(origin, {{"sk", std::to_string(kPrefillTokens)}, {"sq", "sk"}});
   const Settings decode = settings_from(origin, {{"sk", "8192"}, {"sq", "1"}, {"batch", "16"}});
   std::vector<Step> steps;
   std::set<bool> seen;
   for (const std::string& word : phase.words()) {
     const bool is_decode = phase.parse_choice(word, {"prefill", "decode"}) == 1;
     if (!seen.insert(is_decode).second || (is_decode && !model.decodes)) continue;
-    for (const Settings& layer : model.layers)
+    for (const Settings& layer : is_decode && !model.decode_layers.empty() ? model.decode_layers : model.layers)
       steps.push_back(
           {is_decode ? decode.overridden_by(layer).overridden_by(model.decode) : prefill.overridden_by(layer),
            is_decode});
@@ -116,12 +116,22 @@ std::vector<Step> steps_of(const Model& model, const Setting& phase) {
   return steps;
 }
 
+/// Each case of a config reads its models anew.
+void note_once(const std::string& text) {
+  static std::set<std::string> said;
+  if (!text.empty() && said.insert(text).second) note(text);
+}
+
 }  // namespace
+
+JsonNode model_table(const std::string& name) {
+  const std::string path = "models/" + name;
+  return parse_json(embedded_models().at(path), path);
+}
 
 const std::vector<Model>& preset_models() {
   static const std::vector<Model> kModels = [] {
-    const auto& [path, text] = *embedded_models().begin();
-    const JsonNode root = parse_json(text, path);
+    const JsonNode root = model_table("presets.json");
     std::vector<Model> models(root.members().size());
     std::ranges::transform(root.members(), models.begin(), read_preset);
     return models;
@@ -158,6 +168,8 @@ std::vector<Settings> apply_models(const Settings& settings) {
   for (const std::string& word : names->words()) {
     const size_t before = combinations;
     for (const Model& model : models_named(word, *names)) {
+      std::ranges::for_each(model.notes, note_once);
+      if (settings.find("mask") == nullptr) note_once(model.mask_doubt);
       combinations += models.emplace_back(model.name, steps_of(model, phase)).second.size() * gpu_counts.size();
       if (combinations > size_t{kMaxResults})
         names->fail(

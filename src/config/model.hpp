@@ -4,17 +4,26 @@
 #include <string>
 #include <vector>
 
+#include "config/json_node.hpp"
 #include "config/settings.hpp"
 
 namespace fmha {
+
+inline constexpr int64_t kPrefillTokens = 4096;
 
 /// The attention of a model: the settings of each kind of layer that it has.
 struct Model {
   std::string name;
   std::vector<Settings> layers;
   bool decodes = true;
-  Settings decode;  ///< what takes the place of each layer's settings in that phase
+  Settings decode;                      ///< what takes the place of each layer's settings in that phase
+  std::vector<Settings> decode_layers;  ///< that phase's own kinds of layer; if none, it has those above
+  std::vector<std::string> notes;       ///< on how the model differs from these layers
+  std::string mask_doubt;               ///< a note for a user who gives no mask
 };
+
+/// A file of configs/models, as the build embeds it.
+JsonNode model_table(const std::string& name);
 
 const std::vector<Model>& preset_models();
 
