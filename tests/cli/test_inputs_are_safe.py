@@ -61,6 +61,5 @@ def test_a_small_input_that_stands_for_too_much_is_refused_at_once(bench, name):
         resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
         resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
 
-    is_sanitized = b"__asan_init" in bench.path.read_bytes()
-    run = bench(*words, *QUICK, "--dry-run", status=2, preexec_fn=None if is_sanitized else limit)
+    run = bench(*words, *QUICK, "--dry-run", status=2, preexec_fn=None if bench.is_sanitized() else limit)
     assert len(run.stderr) < 5000

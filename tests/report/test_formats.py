@@ -145,6 +145,6 @@ def test_ten_thousand_results_take_seconds_and_the_page_shows_a_hundred(bench):
     write_made_up_report("new.json", 5000, slowdown=1.2)
     start = os.times().children_user
     assert "5000 slower" in bench("compare", "base.json", "new.json", *ALL_FORMATS, status=1).stdout
-    assert os.times().children_user - start < 30
+    assert bench.is_sanitized() or os.times().children_user - start < 30
     assert Path("out.markdown").stat().st_size < 65536
     assert "Show more (100 of 10001)" in browse("out.html")

@@ -31,6 +31,10 @@ class Program:
         assert run.returncode == status, run.stdout[-2000:] + run.stderr
         return run
 
+    def is_sanitized(self):
+        """Limits on time and memory are for the ordinary build."""
+        return b"__asan_init" in Path(self.path).read_bytes()
+
     def results(self, *words, status=0):
         self(*words, "--json", "last.json", status=status)
         return read_report("last.json")["results"]
