@@ -1,6 +1,9 @@
 #include "candidates/cudnn/candidate.hpp"
 
+#include <algorithm>
+
 #include "candidates/cudnn/cudnn.hpp"
+#include "candidates/length_tables.hpp"
 #include "core/text.hpp"
 
 namespace fmha {
@@ -11,7 +14,8 @@ class CudnnCandidate final : public Candidate {
   using Candidate::Candidate;
 
   TuningAxes tuning_axes() const override { return {std::set<std::string>{}}; }
-  Features features() const override { return basic_features() + Features{"window"}; }
+  /// On Hopper, cuDNN's fp8 attention writes O only in fp8, where a problem asks for bf16.
+  Features features() const override { return basic_features() + Features{"window", "sinks", "ragged", "paged"}; }
 
   OrUnsupported<Plan> preview(const Problem& /*problem*/, const Tuning& /*requested*/,
                               const Target& target) const override {
@@ -31,14 +35,18 @@ class CudnnCandidate final : public Candidate {
 
   OrUnsupported<Alternatives> prepare_supported(const Problem& problem, const Tuning& /*requested*/,
                                                 const Declarations& /*added*/, Device& device) const override {
+    if (std::ranges::any_of(problem.q_lens, [&](int64_t queries) { return queries != problem.sq; }))
+      return unsupported("cuDNN writes the padding rows of O, so its sequences may differ only in their keys");
     auto made = make_cudnn_attention(problem, dynamic_cast<Gpu&>(device));
     if (!made) return made.why();
     const std::shared_ptr<CudnnAttention> attention = std::move(*made);
+    std::vector<Workspace> workspaces = length_tables(problem);
+    workspaces.push_back({.name = "workspace", .bytes = attention->workspace_bytes()});
     Alternatives alternatives;
     for (int64_t plan = 0; plan < attention->plan_count(); ++plan)
       alternatives.push_back({.declares = {.deterministic = false, .tolerates_unseen_nan = false},
                               .counters = {{"cudnn_plan", plan}, {"cudnn_plans", attention->plan_count()}},
-                              .workspaces = {{.name = "workspace", .bytes = attention->workspace_bytes()}},
+                              .workspaces = workspaces,
                               .bind = [attention, plan](const Bindings& buffers) -> Call {
                                 return [attention, plan, buffers] { attention->enqueue(plan, buffers); };
                               }});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <set>
 
 #include "core/shared_library.hpp"
@@ -17,7 +18,10 @@ namespace {
 
 namespace fe = cudnn_frontend;
 
-enum TensorId : int64_t { kQ = 1, kK, kV, kO, kLse };
+enum TensorId : int64_t { kQ = 1, kK, kV, kO, kLse, kSinks, kQueryLengths, kKeyLengths, kKeyPages, kValuePages };
+
+/// The buffer that each tensor is bound to.
+using BufferNames = std::map<int64_t, std::string>;
 
 bool load_cudnn() {
   const std::vector<std::string> folders{FMHA_CUDA_ROOT "/lib64", FMHA_CUDA_ROOT "/lib", "/usr/local/cuda/lib64",
@@ -44,17 +48,61 @@ std::vector<int64_t> strides_of(const TensorLayout& layout) {
   return {layout.batch_stride, layout.head_stride, layout.token_stride, layout.column_stride};
 }
 
-void describe_attention(fe::graph::Graph& graph, const Problem& problem) {
+/// Each mask takes the simplest form that means the same, since cuDNN has faster engines for those.
+void describe_mask(fe::graph::SDPA_attributes& attention, const Problem& problem) {
+  bool slides = false, hides_later_keys = false, starts_top_left = true;
+  for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) {
+    const Sequence sequence = problem.sequence(batch);
+    slides |= sequence.first_visible_key(sequence.sq - 1) > 0;
+    hides_later_keys |= sequence.visible_keys(0) < sequence.sk;
+    starts_top_left &= sequence.diagonal == 0;
+  }
+  if (slides) attention.set_diagonal_band_left_bound(*problem.window);
+  if (slides || hides_later_keys)
+    attention.set_diagonal_band_right_bound(0).set_diagonal_alignment(
+        starts_top_left ? fe::DiagonalAlignment_t::TOP_LEFT : fe::DiagonalAlignment_t::BOTTOM_RIGHT);
+}
+
+/// The sinks, the lengths and the page table.
+void describe_tables(fe::graph::Graph& graph, fe::graph::SDPA_attributes& attention, const Problem& problem,
+                     BufferNames& buffers) {
+  const auto table = [&](const char* buffer, TensorId id, fe::DataType_t type, int64_t batch, int64_t heads,
+                         int64_t rows) {
+    buffers[id] = buffer;
+    return graph.tensor(fe::graph::Tensor_attributes()
+                            .set_name(fmt::format("{}_{}", buffer, int64_t{id}))
+                            .set_uid(id)
+                            .set_data_type(type)
+                            .set_dim({batch, heads, rows, 1})
+                            .set_stride({heads * rows, rows, 1, 1}));
+  };
+  constexpr auto kInt = fe::DataType_t::INT32;
+  if (problem.sinks) attention.set_sink_token(table("sinks", kSinks, fe::DataType_t::FLOAT, 1, problem.heads, 1));
+  if (problem.is_ragged() || problem.is_paged())
+    attention.set_padding_mask(true)
+        .set_seq_len_q(table("q_lens", kQueryLengths, kInt, problem.batch, 1, 1))
+        .set_seq_len_kv(table("kv_lens", kKeyLengths, kInt, problem.batch, 1, 1));
+  if (!problem.is_paged()) return;
+  const int64_t pages = pages_per_sequence(problem);
+  attention.set_paged_attention_k_table(table("page_table", kKeyPages, kInt, problem.batch, 1, pages))
+      .set_paged_attention_v_table(table("page_table", kValuePages, kInt, problem.batch, 1, pages))
+      .set_paged_attention_max_seq_len_kv(static_cast<int>(pages * problem.page_size));
+}
+
+BufferNames describe_attention(fe::graph::Graph& graph, const Problem& problem) {
+  BufferNames buffers{{kQ, "q"}, {kK, "k"}, {kV, "v"}, {kO, "o"}, {kLse, "lse"}};
   const DeviceLayout layout = layout_of(problem);
   graph.set_io_data_type(problem.dtype == DType::kBf16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF)
       .set_intermediate_data_type(fe::DataType_t::FLOAT)
       .set_compute_data_type(fe::DataType_t::FLOAT);
   const auto input = [&](const char* name, TensorId id, int64_t heads, int64_t tokens, int64_t columns,
                          const TensorLayout& where) {
+    const bool is_pool = id != kQ && problem.is_paged();
     return graph.tensor(fe::graph::Tensor_attributes()
                             .set_name(name)
                             .set_uid(id)
-                            .set_dim({problem.batch, heads, tokens, columns})
+                            .set_dim({is_pool ? pool_pages(problem) : problem.batch, heads,
+                                      is_pool ? problem.page_size : tokens, columns})
                             .set_stride(strides_of(where)));
   };
 
@@ -62,12 +110,8 @@ void describe_attention(fe::graph::Graph& graph, const Problem& problem) {
                        .set_name("attention")
                        .set_generate_stats(true)
                        .set_attn_scale(static_cast<float>(problem.softmax_scale()));
-  // Each mask takes the simplest form that means the same, since cuDNN has faster engines for those.
-  const bool slides = problem.first_visible_key(problem.sq - 1) > 0;
-  if (slides) attention.set_diagonal_band_left_bound(*problem.window);
-  if (slides || problem.visible_keys(0) < problem.sk)
-    attention.set_diagonal_band_right_bound(0).set_diagonal_alignment(
-        problem.diagonal() == 0 ? fe::DiagonalAlignment_t::TOP_LEFT : fe::DiagonalAlignment_t::BOTTOM_RIGHT);
+  describe_mask(attention, problem);
+  describe_tables(graph, attention, problem, buffers);
 
   const auto [o, lse] = graph.sdpa(input("q", kQ, problem.heads, problem.sq, problem.hd, layout.q),
                                    input("k", kK, problem.kv_heads, problem.sk, problem.hd, layout.k),
@@ -81,6 +125,7 @@ void describe_attention(fe::graph::Graph& graph, const Problem& problem) {
       .set_data_type(fe::DataType_t::FLOAT)
       .set_dim({problem.batch, problem.heads, problem.sq, 1})
       .set_stride({layout.lse.batch_stride, layout.lse.head_stride, 1, 1});
+  return buffers;
 }
 
 class FrontendAttention final : public CudnnAttention {
@@ -88,7 +133,7 @@ class FrontendAttention final : public CudnnAttention {
   explicit FrontendAttention(Gpu& gpu) : handle_(handle_on(gpu)) {}
 
   fe::error_t build(const Problem& problem) {
-    describe_attention(graph_, problem);
+    buffer_names_ = describe_attention(graph_, problem);
     if (auto status = graph_.validate(); status.is_bad()) return status;
     if (auto status = graph_.build_operation_graph(handle_); status.is_bad()) return status;
     if (auto status = graph_.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}); status.is_bad())
@@ -118,8 +163,8 @@ class FrontendAttention final : public CudnnAttention {
 
   void enqueue(int64_t plan, const Bindings& buffers) override {
     const auto pointer = [&](const char* name) { return std::bit_cast<void*>(buffers.at(name)); };
-    std::unordered_map<int64_t, void*> tensors{
-        {kQ, pointer("q")}, {kK, pointer("k")}, {kV, pointer("v")}, {kO, pointer("o")}, {kLse, pointer("lse")}};
+    std::unordered_map<int64_t, void*> tensors;
+    for (const auto& [id, name] : buffer_names_) tensors[id] = pointer(name.c_str());
     auto status = graph_.execute_plan_at_index(handle_, tensors, pointer("workspace"), plans_.at(plan));
     if (status.is_bad()) throw Error("cuDNN failed: {}", status.get_message());
   }
@@ -127,6 +172,7 @@ class FrontendAttention final : public CudnnAttention {
  private:
   cudnnHandle_t handle_;
   fe::graph::Graph graph_;
+  BufferNames buffer_names_;
   std::vector<int64_t> plans_;
 };
 

@@ -16,9 +16,6 @@ using Layouts = std::map<std::string, std::string, std::less<>>;
 /// The problem's tensors, with the strides that these layouts ask for. A transposed V stays so.
 std::vector<TensorSpec> tensors_in_layouts(const Problem& problem, const Layouts& layouts);
 
-/// The buffers "q_lens" and "kv_lens", which an even batch has too.
-std::vector<Workspace> length_tables(const Problem& problem);
-
 /// Copies each element of `from` to its place in `to`, whose shape is no smaller.
 void copy_elements(const TensorSpec& from, std::span<const std::byte> from_bytes, const TensorSpec& to,
                    std::span<std::byte> to_bytes);

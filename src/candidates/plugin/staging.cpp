@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "candidates/declarations.hpp"
+#include "candidates/length_tables.hpp"
 
 namespace fmha {
 namespace {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "candidates/declarations.hpp"
+#include "candidates/length_tables.hpp"
 #include "candidates/plugin/code_plugin.hpp"
 #include "candidates/plugin/loading.hpp"
 #include "candidates/plugin/staging.hpp"
