@@ -8,7 +8,8 @@ namespace fmha::abi {
 /// What sm90-latent is compiled for, and the shared memory that follows from it.
 ///
 /// A stage holds a KV tile, or a tile of Q on its way to registers. Its panels are the two halves of V, then one
-/// more: the rest of K, if there is any, and then P in its place.
+/// more: the rest of K, if there is any, and then P in its place. Unless KV is shared, V takes the place
+/// of K once Q K has finished.
 struct LatentConfig {
   static constexpr int kSide = 64;  ///< query rows in a CTA, and keys in a stage
   static constexpr int kHalves = 2;
@@ -47,7 +48,10 @@ struct LatentConfig {
   }
   /// Only their "full" barriers are used.
   constexpr int prob_barriers_offset() const { return key_barriers_offset(kHalves); }
-  constexpr int shared_bytes() const { return prob_barriers_offset() + ring_barrier_bytes(stages); }
+  /// A ring for each half of V follows, unless KV is shared.
+  constexpr int shared_bytes() const {
+    return prob_barriers_offset() + (operands.shared_kv ? 1 : 1 + kHalves) * ring_barrier_bytes(stages);
+  }
 };
 
 struct LatentParams {
@@ -60,6 +64,9 @@ struct LatentParams {
   Pages pages;
   TopkIndices topk;
   i32 heads;
+  // Unless KV is shared:
+  GlobalTensor v;
+  TensorMap v_map;
 };
 
 }  // namespace fmha::abi

@@ -23,6 +23,8 @@ struct PrefillLayout {
   int box_rows;      ///< keys in a TMA box
 
   constexpr int subtile_positions() const { return subtile_rows / pack; }
+  /// Where `pack` does not divide a Q subtile, its last rows stay empty.
+  constexpr int filled_rows() const { return subtile_positions() * pack; }
   /// A tile is the work of a whole cluster.
   constexpr int tile_positions() const { return cluster * subtiles * subtile_positions(); }
 

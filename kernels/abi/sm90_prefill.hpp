@@ -8,6 +8,8 @@ namespace fmha::abi {
 struct Sm90PrefillConfig {
   static constexpr int kSubtileRows = 64;  ///< wgmma's M
   static constexpr int kWarpRows = kSubtileRows / kWarpgroupWarps;
+  static constexpr int kMinColumns = 32;  ///< of the shapes that ptx/wgmma.cuh has
+  static constexpr int kMaxFp32Columns = 128;
 
   PrefillLayout layout;
   int q_steps;        ///< steps of Q K that take Q from registers
@@ -15,31 +17,40 @@ struct Sm90PrefillConfig {
   int staged_panels;  ///< of O, that leave through shared memory and TMA; the rest are stored from registers
   int poly_eighths;   ///< of the exponentials, computed by polynomial
   bool turns;         ///< the consumers issue their MMAs in rotation, and not each when it can
-  int run_blocks;     ///< in fp8, the KV tiles after which O is carried over in fp32; 0 if no row is that long
+  int run_blocks;     ///< in fp8, the KV tiles after which O is carried over; 0 if no row is that long
 
   constexpr int value_steps() const { return layout.tile_n / layout.operands.step_keys(); }
+  /// The N of P V. It need not be whole panels.
+  constexpr int o_columns() const { return max(align_up(layout.operands.hdv, Panels::kStepColumns), kMinColumns); }
   constexpr int threads() const { return (1 + layout.subtiles) * kWarpgroupThreads; }
   /// Each consumer warp has its own.
   constexpr Panels staging() const { return {kWarpRows, staged_panels * Panels::kColumns}; }
   constexpr int staged_positions() const { return ceil_div(kWarpRows, layout.pack); }
+
+  /// A wide O is carried in fp16, as fp32 would leave no room for a second consumer.
+  constexpr bool carries_fp16() const { return run_blocks > 0 && o_columns() > kMaxFp32Columns; }
+  /// With that, two fp32 for each thread of a consumer warp.
+  constexpr int carried_sums_offset(int warp) const {
+    return layout.shared_bytes() + (carries_fp16() ? warp * kWarpThreads * 8 : 0);
+  }
   /// Until a Q subtile ends, the same memory carries the warp's O from run to run.
   constexpr int staging_offset(int warp) const {
-    const int carried_bytes = run_blocks > 0 ? partial_bytes() : 0;
-    return align_up(layout.shared_bytes(), Panels::kAlignmentBytes) +
+    const int carried_bytes = carries_fp16() ? kWarpRows * o_columns() * 2 : run_blocks > 0 ? partial_bytes() : 0;
+    return align_up(carried_sums_offset(layout.subtiles * kWarpgroupWarps), Panels::kAlignmentBytes) +
            warp * align_up(max(staging().bytes(), carried_bytes), Panels::kAlignmentBytes);
   }
   constexpr int shared_bytes() const { return staging_offset(layout.subtiles * kWarpgroupWarps); }
 
   constexpr int cluster_warps() const { return layout.cluster * layout.subtiles * kWarpgroupWarps; }
   /// A warp's result for a split: each thread's accumulators, four to a vector, and a vector with its rows' log-sums.
-  constexpr int partial_vectors() const { return layout.operands.o_columns() / 8 + 1; }
+  constexpr int partial_vectors() const { return o_columns() / 8 + 1; }
   constexpr int partial_bytes() const { return partial_vectors() * kWarpThreads * 16; }
 
   constexpr int producer_registers() const { return layout.subtiles == 2 ? 24 : 32; }
   constexpr int consumer_registers() const { return layout.subtiles <= 2 ? 240 : layout.subtiles == 3 ? 160 : 112; }
   /// S, P, O and the part of Q that stays in registers.
   constexpr int matrix_registers() const {
-    return layout.tile_n / 2 + 4 * value_steps() + layout.operands.o_columns() / 2 + 4 * q_steps;
+    return layout.tile_n / 2 + 4 * value_steps() + o_columns() / 2 + 4 * q_steps;
   }
 };
 

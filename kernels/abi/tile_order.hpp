@@ -67,8 +67,7 @@ struct TileSplits {
   i32 items;         ///< whole tiles, then splits
   Divisor per_tile;  ///< the splits of one tile
 
-  static constexpr TileSplits of(i32 tiles, i32 workers, i32 splits) {
-    const i32 split_tiles = splits > 1 ? tiles % workers : 0;
+  static constexpr TileSplits of(i32 tiles, i32 split_tiles, i32 splits) {
     return {tiles - split_tiles, tiles - split_tiles + split_tiles * splits, Divisor::of(splits)};
   }
 

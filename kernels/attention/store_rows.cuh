@@ -35,7 +35,7 @@ FMHA_DEVICE void store_row(u64 address, int columns, const Registers<float, kCou
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
       const int index = column / 2 + 4 * word + 2 * row;
-      words[word] = pack_pair<kElement>(values[index] * factor, values[index + 1] * factor);
+      words[word] = index < kCount ? pack_pair<kElement>(values[index] * factor, values[index + 1] * factor) : 0;
     }
     transpose_in_quad(words);
     if (column + lane_column < columns)

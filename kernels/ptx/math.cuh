@@ -44,6 +44,13 @@ FMHA_DEVICE u32 pack_pair(float low, float high) {
   return pair;
 }
 
+/// One half of a pair of fp16. PTX ISA, "cvt".
+FMHA_DEVICE float unpack_fp16(u32 pair, bool upper) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(upper ? pair >> 16 : pair)));
+  return value;
+}
+
 /// Rounds two values to e4m3, and puts them in one half of a word. The lower half comes first, and clears the upper.
 /// PTX ISA, "cvt".
 FMHA_DEVICE void pack_e4m3_pair(u32& word, bool upper, float low, float high) {

@@ -90,6 +90,13 @@ FMHA_DEVICE u32 load_constant_word(u64 from) {
   return value;
 }
 
+/// PTX ISA, "ld.global.nc".
+FMHA_DEVICE Words2 load_constant_two_words(u64 from) {
+  Words2 v;
+  asm("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(v[0]), "=r"(v[1]) : "l"(from));
+  return v;
+}
+
 /// The same, but loaded where it stands, so that no register has to keep it. PTX ISA, "ld.global.nc".
 FMHA_DEVICE Words4 reload_constant_words(u64 from) {
   Words4 v;

@@ -1,5 +1,5 @@
-// sm90-latent: attention in which V is a part of K, and so wide that O takes half of the SM's registers: DeepSeek's
-// MLA (576/512), and head dim 512 with a window and top-k.
+// sm90-latent: attention so wide that O takes half of the SM's registers: DeepSeek's MLA (576/512), and head dim 512
+// with or without a window and top-k. V is a part of K or, at head dim 512, a tensor of its own.
 //
 // Warpgroup 0, the scorer, holds Q in registers and computes Q K and the softmax. Each of the other two, the summers,
 // holds a half of O's columns, computes their P V, and then loads the next keys into that half of the stage. There are
@@ -12,6 +12,9 @@
 // empty, each half  each warp of its summer in the whole cluster; the second   the half is loaded again
 //                   half holds P, and so waits for the first's summer too
 // scorer (named)    each warp of the scorer to have read the stage             P or the rest of Q is stored or read
+// With a V of its own, for each half:
+// values empty      each warp of the scorers of the cluster to have read K     V is loaded in its place
+// values full       each warp of its summer, and the bytes that they load      P V runs
 
 #include "sm90/latent/scorer.cuh"
 #include "sm90/latent/summer.cuh"

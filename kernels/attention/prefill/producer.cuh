@@ -39,6 +39,22 @@ FMHA_DEVICE void schedule_tiles(const Params& params, Shared shared) {
   tiles.push({.batch = -1});
 }
 
+/// For a whole warp. TMA never writes these rows, but the MMAs read them.
+FMHA_DEVICE void zero_empty_query_rows(Shared shared) {
+  constexpr Panels kQ = kLayout.q();
+  constexpr int kFilledBytes = kLayout.filled_rows() * Panels::kRowBytes;
+  if constexpr (kFilledBytes < kQ.panel_bytes()) {
+#pragma unroll 1
+    for (int panel = 0; panel < kLayout.subtiles * kQ.count(); ++panel)
+#pragma unroll 1
+      for (int byte = kFilledBytes + lane_index() * sizeof(Words4); byte < kQ.panel_bytes();
+           byte += kWarpThreads * sizeof(Words4))
+        store_shared(shared.q(0) + panel * kQ.panel_bytes() + byte, Words4{});
+    fence_proxy_async();
+    __syncwarp();
+  }
+}
+
 /// One warp. Each Q subtile has a single Q buffer, which is free only just before it is needed again; so the next
 /// Q goes into the L2 while the warp waits.
 FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
@@ -46,6 +62,7 @@ FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
   Tiles tiles = shared.tiles();
   const bool issuer = elect_one();
   if (issuer) prefetch_tensor_map(params.q);
+  zero_empty_query_rows(shared);
 
   for (u32 parity = 1;; parity ^= 1) {
     const Tile tile = tiles.pop();
@@ -61,7 +78,7 @@ FMHA_DEVICE void load_queries(const Params& params, Shared shared) {
     for (int subtile = 0; subtile < kLayout.subtiles; ++subtile) {
       const Ring<1> ring = shared.q_ring(subtile);
       ring.empty().wait(parity);
-      ring.full().arrive_expecting(kQ.bytes());
+      ring.full().arrive_expecting(kQ.count() * kLayout.filled_rows() * Panels::kRowBytes);
       for (int panel = 0; panel < kQ.count(); ++panel)
         tma_load(shared.q(subtile) + panel * kQ.panel_bytes(), params.q, corner(subtile, panel), ring.full());
     }

@@ -20,7 +20,7 @@ __device__ constexpr PrefillLayout kLayout{.operands = kOperands,
                                            .packed_v = FMHA_PACKED_V,
                                            .box_rows = FMHA_BOX_ROWS};
 
-static_assert(kLayout.subtile_rows % kLayout.pack == 0, "a Q subtile holds whole positions of the packed heads");
+static_assert(kLayout.pack <= kLayout.subtile_rows, "a Q subtile holds whole positions of the packed heads");
 static_assert(kLayout.tile_n % (kLayout.cluster * kLayout.box_rows) == 0, "each CTA loads whole boxes of a KV tile");
 static_assert(kLayout.k_offset() % Panels::kAlignmentBytes == 0 && kLayout.k().bytes() % Panels::kAlignmentBytes == 0 &&
                   kLayout.v().bytes() % Panels::kAlignmentBytes == 0,
@@ -82,6 +82,10 @@ struct QSubtile {
 
   FMHA_DEVICE int position_of(u32 row) const { return position + row / kLayout.pack; }
   FMHA_DEVICE int head_of(u32 row) const { return head + row % kLayout.pack; }
+  FMHA_DEVICE bool has_row(u32 row, const AttentionShape& shape) const {
+    const bool is_filled = kLayout.filled_rows() == kLayout.subtile_rows || row < kLayout.filled_rows();
+    return is_filled && position_of(row) < shape.queries;
+  }
   FMHA_DEVICE UnmaskedKeys unmasked_keys(const AttentionShape& shape) const {
     return {shape, position, position_of(kLayout.subtile_rows - 1)};
   }

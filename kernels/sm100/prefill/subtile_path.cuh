@@ -10,7 +10,7 @@ using Config = Sm100PrefillConfig;
 
 __device__ constexpr Config kConfig{.layout = kLayout, .poly_eighths = FMHA_POLY_EIGHTHS};
 static_assert(kConfig.tmem_columns_used() <= kTmemColumns, "S and O of every Q subtile must fit tensor memory");
-static_assert(kLayout.subtiles <= 2 && kLayout.subtile_rows == kUmmaRows && kLayout.tile_n == kUmmaKeys);
+static_assert(kLayout.subtiles <= 2 && kLayout.filled_rows() == kUmmaRows && kLayout.tile_n == kUmmaKeys);
 
 /// The tensor memory, barriers and factors that one Q subtile of each tile passes through.
 struct SubtilePath {

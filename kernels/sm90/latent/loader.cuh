@@ -21,10 +21,24 @@ class Loader {
     if (source.is_queries())
       copy_rows<kElement>(ring, source.queries());
     else if (!kWidens && source.keys_are_a_box())
-      load_boxes(ring, source.box_corner());
+      load_boxes(ring, params_.k_map, source.box_corner());
     else
-      copy_rows<kOperands.kv_element>(ring, source.keys());
+      copy_rows<kOperands.kv_element>(ring, source.rows_in(params_.k));
     source.next();
+  }
+
+  /// `ring` is this half's ring of values, and has the scorers' reading of the stage behind it.
+  FMHA_DEVICE void fill_values(const StageRing& ring, const Source& source) {
+    if (source.keys_are_a_box())
+      load_boxes(ring, params_.v_map, source.box_corner());
+    else
+      copy_rows<kElement, /*kNotesPresent=*/false>(ring, source.rows_in(params_.v));
+  }
+
+  /// In its place, for a stage that holds Q. This keeps the rings in step.
+  FMHA_DEVICE static void skip_values(const StageRing& ring) {
+    ring.wait_empty();
+    arrive(ring);
   }
 
   /// With an fp8 cache, the stage of the last `fill` is not full until this has run.
@@ -51,7 +65,7 @@ class Loader {
   }
 
   /// The CTAs of a cluster share out the warps' boxes.
-  FMHA_DEVICE void load_boxes(const StageRing& ring, BoxCorner at) const {
+  FMHA_DEVICE void load_boxes(const StageRing& ring, const TensorMap& map, BoxCorner at) const {
     ring.wait_empty();
     if (!elect_one()) return;
     ring.full().arrive_expecting(panels() * kWarpRows * Panels::kRowBytes);
@@ -63,13 +77,13 @@ class Loader {
       const SharedAddress to = warp_rows(ring) + panel * kStage.panel_bytes();
       at[0] = (rows_.half * kHalfPanels + panel) * Panels::kColumns;
       if constexpr (kConfig.cluster == 1)
-        tma_load(to, params_.k_map, at, ring.full(), kPolicy);
+        tma_load(to, map, at, ring.full(), kPolicy);
       else
-        tma_multicast(to, params_.k_map, at, ring.full(), (1 << kConfig.cluster) - 1, kPolicy);
+        tma_multicast(to, map, at, ring.full(), (1 << kConfig.cluster) - 1, kPolicy);
     }
   }
 
-  template <Element kSource>
+  template <Element kSource, bool kNotesPresent = kOperands.topk>
   FMHA_DEVICE void copy_rows(const StageRing& ring, const ScatteredRows& source) {
     using Lanes = Cover<kSource>;
     const auto indices = Lanes::indices(source);
@@ -77,7 +91,7 @@ class Loader {
     const u64 first = source.first + Lanes::global_offset(rows_.half);
 
     ring.wait_empty();
-    if (kOperands.topk && rows_.half == 1 && elect_one())
+    if (kNotesPresent && rows_.half == 1 && elect_one())
       store_shared(shared_.present(ring, rows_.warp), __uint_as_float(present));
 #pragma unroll
     for (int pass = 0; pass < Lanes::kPasses; ++pass) {

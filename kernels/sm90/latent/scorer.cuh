@@ -77,6 +77,7 @@ class Scorer {
       stmatrix(shared_.q_rest(step) + in_strips, ldmatrix(square(first, step * kStepColumns)));
 #pragma unroll
     for (int step = 0; step < kHeldSteps; ++step) queries_[step] = ldmatrix(square(first, step * kStepColumns));
+    make_room_for_values();
     keys_.advance();
     announce();
     fence_proxy_async();
@@ -110,7 +111,14 @@ class Scorer {
     multiply<1>(scores, may_be_copied);
     if (follows_tile) announce();
     wgmma_wait<0>(scores);
+    make_room_for_values();
     return scores;
+  }
+
+  FMHA_DEVICE void make_room_for_values() const {
+#pragma unroll
+    for (int half = 0; kLoadsValues && half < kHalves; ++half)
+      Shared::values(keys_.beside(half)).release<kConfig.cluster>();
   }
 
   FMHA_DEVICE AttentionShape sequence_shape(const Items::Keys& keys) const {

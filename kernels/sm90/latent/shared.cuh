@@ -17,7 +17,11 @@ constexpr int kHalves = LatentConfig::kHalves;
 constexpr int kWarpRows = LatentConfig::kWarpRows;
 __device__ constexpr Panels kStage = kConfig.stage();
 
-static_assert(kOperands.shared_kv && kOperands.hd <= kStage.columns, "V and the rest of K must fit one stage");
+constexpr bool kLoadsValues = !kOperands.shared_kv;
+
+static_assert(kOperands.hd <= kStage.columns, "V and the rest of K must fit one stage");
+static_assert(!kLoadsValues || (kOperands.hd == kOperands.hdv && kOperands.kv_element == kElement),
+              "V must fill the place of K exactly, and is not widened");
 static_assert(kConfig.half_columns() % Panels::kColumns == 0 && kConfig.half_columns() <= 256,
               "each summer takes whole panels, in one wgmma");
 static_assert(kConfig.stages >= 2 && kWarpgroupWarps % kConfig.cluster == 0);
@@ -40,11 +44,14 @@ struct Shared {
   /// The first half's. All the rings move in step, so one place serves for them all.
   FMHA_DEVICE StageRing keys() const { return StageRing(base + kConfig.key_barriers_offset(0)); }
   FMHA_DEVICE static StageRing probs(const StageRing& keys, int half = 0) { return keys.beside(kHalves - half); }
+  /// Given a half's ring of keys, its ring of values. A stage of that is "empty" once the scorers have read it.
+  FMHA_DEVICE static StageRing values(const StageRing& keys) { return keys.beside(kHalves + 1); }
 
   FMHA_DEVICE void init_barriers() const {
 #pragma unroll
     for (int half = 0; half < kHalves; ++half) {
       keys().beside(half).init((1 + half) * kConfig.cluster * kWarpgroupWarps, kWarpgroupWarps);
+      if constexpr (kLoadsValues) values(keys().beside(half)).init(kConfig.cluster * kWarpgroupWarps, kWarpgroupWarps);
     }
     probs(keys()).init(1, kWarpgroupWarps);
     fence_mbarrier_init();

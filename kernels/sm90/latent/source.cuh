@@ -12,6 +12,13 @@ namespace fmha::latent {
 class Source {
  public:
   FMHA_DEVICE Source(const Params& params, WarpRows rows) : params_(params), rows_(rows), items_(params) {}
+  /// At one KV tile of an item, and located.
+  FMHA_DEVICE Source(const Params& params, WarpRows rows, const Items& items, int kv_tile)
+      : params_(params), rows_(rows), items_(items), kv_tile_(kv_tile) {
+    read_item();
+    read_index();
+    locate();
+  }
 
   FMHA_DEVICE bool is_done() const { return kv_tile_ == kDone; }
   FMHA_DEVICE bool is_queries() const { return kv_tile_ == kQueries; }
@@ -43,9 +50,10 @@ class Source {
 
   FMHA_DEVICE ScatteredRows queries() const { return rows_.of_queries(params_, params_.q, items_.cta_rows()); }
 
-  FMHA_DEVICE ScatteredRows keys() const {
+  /// Of K or V.
+  FMHA_DEVICE ScatteredRows rows_in(const GlobalTensor& tensor) const {
     const bool in_pool = kOperands.paged && place_.row != kNoKey;
-    return {params_.k.row_address(kOperands.paged ? 0 : batch_, kv_head_, 0), u32(params_.k.row_bytes),
+    return {tensor.row_address(kOperands.paged ? 0 : batch_, kv_head_, 0), u32(tensor.row_bytes),
             in_pool ? place_.page * params_.pages.size.value + place_.row : place_.row};
   }
 

@@ -26,18 +26,20 @@ class Summer {
       prepare_loads();
       loader_.fill(ahead, source_);
     }
+    if constexpr (kLoadsValues) Loader::skip_values(Shared::values(keys_).next_lap());
     begin_stage();
     prepare_loads();
     end_stage();
 
     for (Items::KvTiles kv_tiles; (kv_tiles = items_.kv_tiles()).end > 0; items_.next()) {
       Output output{};  // or the compiler would keep the last one to the end of the loop
+      load_values(keys_, kv_tiles.begin, kv_tiles.end);
 #pragma unroll 1
       for (int kv_tile = kv_tiles.begin; kv_tile < kv_tiles.end; ++kv_tile) {
         const PerRow<QuadLayout> factors = begin_stage();
         if (kv_tile > kv_tiles.begin && any_lane(factors[0] != 1 || factors[1] != 1))
           scale_rows<QuadLayout>(output, factors);
-        add_values(output, kv_tile > kv_tiles.begin);
+        add_values(output, kv_tile, kv_tiles);
         end_stage();
       }
       const PerRow<QuadLayout> inverse_sums = begin_stage();  // they come with the next Q
@@ -63,6 +65,7 @@ class Summer {
   FMHA_DEVICE PerRow<QuadLayout> begin_stage() {
     source_.read_index();
     Shared::probs(keys_, rows_.half).wait_full();
+    if constexpr (kLoadsValues) Shared::values(keys_).wait_full();
     return {load_shared_float(shared_.factor(keys_, row_in_cta(0))),
             load_shared_float(shared_.factor(keys_, row_in_cta(1)))};
   }
@@ -81,7 +84,21 @@ class Summer {
     loader_.fill(again, source_);
   }
 
-  FMHA_DEVICE void add_values(Output& output, bool accumulate) {
+  /// Replaces a stage's K by its V, as soon as Q K has finished. After an item's last KV tile, the stage holds Q.
+  FMHA_DEVICE void load_values(const StageRing& keys, int kv_tile, int kv_end) {
+    if constexpr (kLoadsValues) {
+      const StageRing values = Shared::values(keys).next_lap();
+      if (kv_tile < kv_end)
+        loader_.fill_values(values, Source(params_, rows_, items_, kv_tile));
+      else
+        Loader::skip_values(values);
+    }
+  }
+
+  FMHA_DEVICE void add_values(Output& output, int kv_tile, const Items::KvTiles& kv_tiles) {
+    const bool accumulate = kv_tile > kv_tiles.begin;
+    const bool may_be_copied = kOperands.topk || kOperands.paged || kv_tile + 1 == kv_tiles.end;  // by cp.async
+    if (kLoadsValues && may_be_copied) fence_proxy_async();
     const u32 stage = keys_.stage() * kStage.bytes();
     const MatrixDescriptor probs = MatrixDescriptor::k_major(shared_.base + kConfig.probs_offset()).advanced(stage);
     const MatrixDescriptor values =
@@ -92,6 +109,9 @@ class Summer {
       wgmma<kElement, Major::kMn>(output, step_along_rows(probs, kStage, step), step_along_keys(values, kStage, step),
                                   accumulate || step > 0);
     wgmma_commit();
+    StageRing next = keys_;
+    next.advance();
+    load_values(next, kv_tile + 1, kv_tiles.end);
     prepare_loads();
     wgmma_wait<0>(output);
   }

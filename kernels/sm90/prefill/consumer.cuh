@@ -56,7 +56,7 @@ class Consumer {
         epilogue_(params, o_map, shared, consumer, warp),
         k_ring_(shared.k_ring()),
         v_ring_(shared.v_ring()),
-        carry_(epilogue_.staging()),
+        carry_(shared, consumer * kWarpgroupWarps + warp),
         scaled_shape_(with_score_scales(params.shape)),
         softmax_(scaled_shape_.scale_log2) {}
 
@@ -235,6 +235,7 @@ class Consumer {
     // The compiler cannot tell that the old values are dead.
     scores_ = {};
     probs_ = {};
+    output_ = {};
   }
 
   /// Releases KV tiles that only other Q subtiles see. The first one's turn has been taken.
@@ -295,7 +296,7 @@ class Consumer {
   Epilogue epilogue_;
   KvRing k_ring_;
   KvRing v_ring_;
-  Carry carry_;
+  Carry<kConfig.carries_fp16()> carry_;
   AttentionShape scaled_shape_;
   RowSoftmax softmax_;
 

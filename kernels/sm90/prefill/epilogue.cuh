@@ -17,7 +17,6 @@ class Epilogue {
         staging_(shared.base + kConfig.staging_offset(consumer * kWarpgroupWarps + warp)),
         first_row_(warp * QuadLayout::kWarpRows) {}
 
-  FMHA_DEVICE SharedAddress staging() const { return staging_; }
   FMHA_DEVICE u32 row_in_subtile(int row) const { return first_row_ + QuadLayout::row_in_warp(row); }
 
   FMHA_DEVICE void store(const QSubtile& subtile, const Output& output, Totals totals) const {
@@ -27,7 +26,7 @@ class Epilogue {
     if constexpr (kStaging.columns > 0) store_staged(subtile, output, {totals[0].inverse_sum, totals[1].inverse_sum});
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const bool wanted = subtile.position_of(row_in_subtile(row)) < shape_of(params_, subtile.batch).queries;
+      const bool wanted = subtile.has_row(row_in_subtile(row), shape_of(params_, subtile.batch));
       store_row<kOperands.output(), kStaging.columns>(subtile.row_address(params_.outputs.o, row_in_subtile(row)),
                                                       wanted ? kOperands.hdv : 0, output, row, totals[row].inverse_sum);
       if (wanted && QuadLayout::quad_lane() == 0)
@@ -45,6 +44,7 @@ class Epilogue {
 
  private:
   static constexpr Panels kStaging = kConfig.staging();
+  static_assert(kStaging.columns == 0 || kLayout.subtile_rows % kLayout.pack == 0, "a warp's rows must be one box");
 
   /// In a ragged batch the box is clipped to the sequence's queries.
   FMHA_DEVICE BoxCorner corner_of(const QSubtile& subtile) const {
@@ -59,7 +59,7 @@ class Epilogue {
   FMHA_DEVICE void store_staged(const QSubtile& subtile, const Output& output,
                                 const PerRow<QuadLayout>& factors) const {
     await_staging();
-    stage_rows<kOperands.output(), kStaging.columns>(staging_, kStaging, output, factors);
+    stage_rows<kOperands.output(), min(kStaging.columns, kConfig.o_columns())>(staging_, kStaging, output, factors);
     fence_proxy_async();
     __syncwarp();
     if (elect_one()) {

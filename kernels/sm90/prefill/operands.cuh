@@ -25,7 +25,7 @@ static_assert(kLayout.packed_v == (kElement == Element::kE4m3), "wgmma cannot tr
 
 using Scores = Registers<float, kLayout.tile_n / 2>;
 using Probs = Probabilities<kLayout.tile_n / 2, kElement>;
-using Output = Registers<float, kOperands.o_columns() / 2>;
+using Output = Registers<float, kConfig.o_columns() / 2>;
 using Totals = PerRow<QuadLayout, RowTotal>;
 
 /// A consumer's Q subtile. Its first `q_steps` steps move to registers, which spares shared-memory bandwidth.

@@ -22,7 +22,16 @@ class SplitMerger {
  private:
   static constexpr int kLogSums = kConfig.partial_vectors() - 1;
   static constexpr int kChunkColumns = Panels::kColumns;
+  static constexpr int kChunkVectors = kChunkColumns / 8;
+  /// The merge waits for the L2, so it loads as many splits at once as the registers hold.
+  static constexpr int kInFlight = kLayout.subtiles <= 2 ? 4 : kLayout.subtiles == 3 && kConfig.run_blocks == 0 ? 2 : 1;
   using Chunk = Registers<float, kChunkColumns / 2>;
+
+  /// One split's result for a chunk of columns.
+  struct Partial {
+    Floats4 log_sums;
+    Registers<Floats4, kChunkVectors> values;
+  };
 
   FMHA_DEVICE u64 address(int split, int vector) const {
     return params_.partials + i64{split * kConfig.cluster_warps() + warp_} * kConfig.partial_bytes() +
@@ -54,16 +63,23 @@ class SplitMerger {
     PerRow<QuadLayout> reference{kNoKeyYet, kNoKeyYet}, sum{};
     Chunk chunk{};
     const int first = split_ - params_.splits.per_tile.remainder(split_);
+    const int end = first + params_.splits.per_tile.value;
 #pragma unroll 1
-    for (int split = first; split < first + params_.splits.per_tile.value; ++split)
-      add(split, column, chunk, reference, sum);
+    for (int split = first; split < end; split += kInFlight) {
+      Partial partials[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i)
+        partials[i] = i == 0 || split + i < end ? load(split + i, column) : Partial{{-kInfinity, -kInfinity}};
+#pragma unroll
+      for (const Partial& partial : partials) add(partial, chunk, reference, sum);
+    }
 
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
       const u32 in_subtile = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
       const RowTotal total =
           with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, subtile.head_of(in_subtile));
-      const bool wanted = subtile.position_of(in_subtile) < shape_of(params_, subtile.batch).queries;
+      const bool wanted = subtile.has_row(in_subtile, shape_of(params_, subtile.batch));
       store_row<kOperands.output()>(subtile.row_address(params_.outputs.o, in_subtile) + column * kElementBytes,
                                     wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
       if (wanted && column == 0 && QuadLayout::quad_lane() == 0)
@@ -71,26 +87,30 @@ class SplitMerger {
     }
   }
 
-  FMHA_DEVICE void add(int split, int column, Chunk& chunk, PerRow<QuadLayout>& reference,
-                       PerRow<QuadLayout>& sum) const {
-    const Floats4 log_sums = load_global_floats(address(split, kLogSums));
+  FMHA_DEVICE Partial load(int split, int column) const {
+    Partial partial{.log_sums = load_global_floats(address(split, kLogSums))};
+#pragma unroll
+    for (int vector = 0; vector < kChunkVectors; ++vector)
+      if (kLogSums % kChunkVectors == 0 || column / 8 + vector < kLogSums)
+        partial.values[vector] = load_global_floats(address(split, column / 8 + vector));
+    return partial;
+  }
+
+  FMHA_DEVICE static void add(const Partial& partial, Chunk& chunk, PerRow<QuadLayout>& reference,
+                              PerRow<QuadLayout>& sum) {
     PerRow<QuadLayout> correction, weight;
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const float raised = fmaxf(reference[row], log_sums[row]);
+      const float raised = fmaxf(reference[row], partial.log_sums[row]);
       correction[row] = ex2(reference[row] - raised);
-      weight[row] = ex2(log_sums[row] - raised);
+      weight[row] = ex2(partial.log_sums[row] - raised);
       reference[row] = raised;
       sum[row] = fmaf(sum[row], correction[row], weight[row]);
     }
 #pragma unroll
-    for (int vector = 0; vector < kChunkColumns / 8; ++vector) {
-      const Floats4 values = load_global_floats(address(split, column / 8 + vector));
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int row = QuadLayout::row_of(i);
-        chunk[4 * vector + i] = fmaf(values[i], weight[row], chunk[4 * vector + i] * correction[row]);
-      }
+    for (int i = 0; i < kChunkColumns / 2; ++i) {
+      const int row = QuadLayout::row_of(i);
+      chunk[i] = fmaf(partial.values[i / 4][i % 4], weight[row], chunk[i] * correction[row]);
     }
   }
 

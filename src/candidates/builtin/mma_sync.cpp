@@ -34,12 +34,15 @@ void shape_for_decode(Config& config, const DecodeWork& work, const Tuning& requ
   const int64_t units = work.units(kDecodeRows);
   const bool tiny = work.longest_span() <= 256 && units <= device.sm_count / 16;
   const int max_key_warps = std::clamp(kMaxWarps / (config.row_warps() * config.column_warps), 1, 4);
-  const int usual = std::min(tiny ? 2 : 4, max_key_warps);
+  // Where the rows already occupy several warps, the results of a few keys cost more to merge than to compute.
+  const bool merging_dominates = config.row_warps() > 1 && work.longest_span() < 256 && units >= device.sm_count;
+  const int usual = merging_dominates ? 1 : std::min(tiny ? 2 : 4, max_key_warps);
   const int steps = tuned(requested, "tile_n", 0) / Config::kMmaSide;
   config.key_warps = tuned(requested, "key_warps", steps > 0 ? std::gcd(steps, max_key_warps) : usual);
   // Twice the keys keep as many bytes in flight in fp8, and halve the barriers of a warp that has every key.
   const bool doubled = !tiny && (config.operands.has_scales() || (config.column_warps > 1 && config.key_warps == 1));
-  config.tile_n = tuned(requested, "tile_n", Config::kMmaSide * config.key_warps * (doubled ? 2 : 1));
+  config.tile_n =
+      tuned(requested, "tile_n", Config::kMmaSide * config.key_warps * (doubled || merging_dominates ? 2 : 1));
 }
 
 /// Many rows: each warp takes every key, in steps as long as its registers allow.
@@ -157,7 +160,7 @@ std::vector<TuningAxis> axes(int max_tile_m) {
 Family sm80_attention() {
   return {.name = "sm80-attention",
           .summary = "cp.async and mma.sync: runs on any card from the A100 on, and takes every feature",
-          .archs = {80, 86, 87, 89, 90, 100, 103, 120, 121},
+          .archs = {80, 86, 87, 89, 90, 100, 103, 110, 120, 121},
           .ran_on_hardware = true,
           .support = everything(),
           .axes = axes(kPrefillRows),

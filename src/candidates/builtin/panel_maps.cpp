@@ -136,9 +136,9 @@ TensorMapRef key_map(const Problem& problem, int box_rows) {
   return kv_map(problem, "k", layout_of(problem).k, problem.hd, box_rows);
 }
 
-TensorMapRef stored_keys_map(const Problem& problem, int box_rows) {
-  const TensorLayout layout = layout_of(problem).k;
-  return panel_map({"k"}, layout.dtype, problem.hd,
+TensorMapRef stored_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                             int box_rows) {
+  return panel_map({std::move(buffer)}, layout.dtype, columns,
                    {{problem.is_paged() ? problem.page_size : problem.sk, layout.token_stride, box_rows},
                     {problem.kv_heads, layout.head_stride, 1},
                     {problem.is_paged() ? pool_pages(problem) : problem.batch, layout.batch_stride, 1}});

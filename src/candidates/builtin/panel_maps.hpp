@@ -47,8 +47,10 @@ bool has_small_boxes(const Problem& problem);
 /// all others load as zeros. For a ragged batch or a paged cache it clips instead: (column, row, KV head, origin).
 TensorMapRef key_map(const Problem& problem, int box_rows);
 
-/// (column, key, KV head, batch or page), over all that K's buffer holds: the kernel must keep clear of unseen keys.
-TensorMapRef stored_keys_map(const Problem& problem, int box_rows);
+/// (column, key, KV head, batch or page), over all that the buffer "k" or "v" holds: the kernel must keep clear of
+/// unseen keys.
+TensorMapRef stored_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                             int box_rows);
 
 /// As K's; if V is transposed, (key, column, KV head, batch).
 TensorMapRef value_map(const Problem& problem, int box_rows);

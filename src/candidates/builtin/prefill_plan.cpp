@@ -1,7 +1,6 @@
 #include "candidates/builtin/prefill_plan.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/packed_values.hpp"
@@ -74,16 +73,18 @@ std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own) {
 OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
                                  abi::PrefillLayout layout, const PrefillKernel& kernel) {
   if (auto why = check_tma_limits(problem)) return *why;
-  if (!std::has_single_bit(static_cast<unsigned>(layout.pack)) || problem.group() % layout.pack != 0)
-    return unsupported("pack must be a power of two that divides the {} query heads of a KV head", problem.group());
+  if (problem.group() % layout.pack != 0)
+    return unsupported("pack must divide the {} query heads of a KV head", problem.group());
   layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
   const int l2_group_mib = tuned(requested, "section_mib", l2_group_mib_for(problem));
   const abi::TileOrder order = tile_order(problem, layout, l2_group_mib);
-  std::vector<abi::TileOrder::Place> places;
-  if (problem.is_ragged()) places = ragged_tiles(problem, layout, int64_t{l2_group_mib} << 20);
   const int workers = prefill_workers(layout, requested, device);
-  const abi::TileSplits splits =
-      abi::TileSplits::of(problem.is_ragged() ? static_cast<int>(places.size()) : order.tiles, workers, kernel.splits);
+  const auto [places, split_tiles] =
+      problem.is_ragged() ? ragged_tiles(problem, layout, int64_t{l2_group_mib} << 20, workers, kernel.splits)
+                          : RaggedTiles{};
+  const int tiles = problem.is_ragged() ? static_cast<int>(places.size()) : order.tiles;
+  const auto splits =
+      abi::TileSplits::of(tiles, split_tiles.value_or(kernel.splits > 1 ? tiles % workers : 0), kernel.splits);
 
   Tuning compiled = kernel.tuning, reported = kernel.tuning;
   compiled.insert({{"slab_rows", layout.subtile_rows},

@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 
+#include "candidates/builtin/overlap.hpp"
 #include "core/math.hpp"
 
 namespace fmha {
@@ -21,6 +22,22 @@ int64_t keys_of_tile(const Sequence& sequence, int64_t first, int64_t positions)
   return sequence.visible_keys(std::min(first + positions, sequence.sq) - 1) - sequence.first_visible_key(first);
 }
 
+/// In units of one Q subtile on one key, at the full rate of the tensor cores.
+constexpr double kLoneSubtileTime = 2.2;  // with no other's MMAs to hide its softmax
+constexpr double kKeysToStartTile = 100;
+constexpr double kKeysToEndSplit = 100;
+/// Of all the SMs, the share that saturates the memory with lone Q subtiles.
+constexpr double kSaturatingShare = 0.55;
+
+TileCost cost_of(const Problem& problem, const abi::PrefillLayout& layout, const RankedTile& tile) {
+  const int64_t queries = problem.sequence(tile.place.batch).sq;
+  const int64_t positions =
+      std::min<int64_t>(queries - int64_t{tile.place.tile} * layout.tile_positions(), layout.tile_positions());
+  const auto subtiles = static_cast<double>(ceil_div(positions, layout.cluster * layout.subtile_positions()));
+  return {.time = std::max(subtiles, kLoneSubtileTime) * (static_cast<double>(tile.keys) + kKeysToStartTile),
+          .is_streamed = layout.pack == problem.group() && queries == positions && subtiles <= 2};
+}
+
 std::vector<int> shortest_first(const Problem& problem) {
   std::vector<int> entries(problem.batch);
   std::iota(entries.begin(), entries.end(), 0);
@@ -35,7 +52,8 @@ int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, i
   return keys * problem.key_and_value_bytes();
 }
 
-std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout, int64_t l2_group_bytes) {
+RaggedTiles ragged_tiles(const Problem& problem, const abi::PrefillLayout& layout, int64_t l2_group_bytes, int workers,
+                         int splits) {
   const int packed_heads_per_kv_head = static_cast<int>(problem.group()) / layout.pack;
   const int64_t positions = layout.tile_positions();
 
@@ -60,9 +78,17 @@ std::vector<Place> ragged_tiles(const Problem& problem, const abi::PrefillLayout
   std::ranges::stable_sort(tiles, std::greater{},
                            [](const RankedTile& tile) { return std::pair(tile.l2_group, tile.keys); });
 
-  std::vector<Place> places(tiles.size());
-  std::ranges::transform(tiles, places.begin(), &RankedTile::place);
-  return places;
+  std::vector<TileCost> costs(tiles.size());
+  std::ranges::transform(tiles, costs.begin(), [&](const RankedTile& tile) { return cost_of(problem, layout, tile); });
+  const std::optional<Overlap> overlap =
+      overlap_tiles(costs, {.workers = workers,
+                            .saturating = kSaturatingShare * workers * layout.cluster,
+                            .splits = splits,
+                            .split_time = kLoneSubtileTime * kKeysToEndSplit});
+  RaggedTiles result;
+  for (size_t i = 0; i < tiles.size(); ++i) result.places.push_back(tiles[overlap ? overlap->order[i] : i].place);
+  if (overlap) result.split_tiles = overlap->split_tiles;
+  return result;
 }
 
 }  // namespace fmha

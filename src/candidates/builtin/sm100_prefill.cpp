@@ -26,6 +26,7 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
       .poly_eighths = tuned(requested, "poly_eighths", device.arch == kFasterEx2Arch ? 0 : 2)};
   while (config.layout.stages > 1 && config.shared_bytes() > device.shared_bytes_per_block) --config.layout.stages;
   config.layout.stages = tuned(requested, "stages", config.layout.stages);
+  if (abi::kUmmaRows % config.layout.pack != 0) return unsupported("sm100-prefill needs a pack that is a power of two");
   if (config.tmem_columns_used() > abi::kTmemColumns)
     return unsupported("this tuning needs {} columns of tensor memory and there are {}: lower tile_m",
                        config.tmem_columns_used(), abi::kTmemColumns);

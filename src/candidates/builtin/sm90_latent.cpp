@@ -13,10 +13,11 @@ namespace {
 using Config = abi::LatentConfig;
 using Params = abi::LatentParams;
 
-/// Two CTAs share their keys if they have the same ones, and the second is seldom empty.
+/// Two CTAs share their keys if they have the same ones, and the second is seldom empty. With a V of its own there is
+/// twice as much to load, and sharing always pays.
 int cluster_for(const Problem& problem) {
   const int64_t tiles = ceil_div(problem.sq * problem.group(), Config::kSide);
-  return !problem.has_topk() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > 32) ? 2 : 1;
+  return !problem.has_topk() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > (problem.shared_kv ? 32 : 1)) ? 2 : 1;
 }
 
 Argument argument_of(const Problem& problem) {
@@ -27,16 +28,24 @@ Argument argument_of(const Problem& problem) {
                                           .shape = shape_of(problem),
                                           .pages = pages_of(problem),
                                           .topk = topk_of(problem),
-                                          .heads = static_cast<int>(problem.heads)});
-  argument.patches = {{offsetof(Params, k_map), stored_keys_map(problem, Config::kWarpRows)},
+                                          .heads = static_cast<int>(problem.heads),
+                                          .v = global_tensor(layout.v)});
+  argument.patches = {{offsetof(Params, k_map), stored_rows_map(problem, "k", layout.k, problem.hd, Config::kWarpRows)},
                       address_patch(offsetof(Params, q.address), "q"),
                       address_patch(offsetof(Params, k.address), "k")};
+  if (!problem.shared_kv) {
+    argument.patches.push_back(address_patch(offsetof(Params, v.address), "v"));
+    argument.patches.push_back(
+        {offsetof(Params, v_map), stored_rows_map(problem, "v", layout.v, problem.hdv, Config::kWarpRows)});
+  }
   patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
 }
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  if (!problem.shared_kv && (problem.hd != problem.hdv || problem.fp8_cache))
+    return unsupported("sm90-latent needs shared KV, except at head dim 512 in 16 bits");
   const int cluster = tuned(requested, "cluster", cluster_for(problem));
   const bool read_once = problem.sq * problem.group() <= Config::kSide;  // under multicast the hint costs 2%
   const Config config{.operands = operands_of(problem),
@@ -57,22 +66,22 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                       .work_offset_bytes = offsetof(Params, work)});
 }
 
-/// It widens an fp8 cache in shared memory, which does not pay for rows that one warp of mma.sync can hold.
+/// Widening an fp8 cache in shared memory, or loading V behind K, does not pay for rows that one warp of mma.sync can
+/// hold.
 int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
-  return problem.fp8_cache && packed_rows(problem) <= Config::kWarpRows ? 0 : 3;
+  return (problem.fp8_cache || !problem.shared_kv) && packed_rows(problem) <= Config::kWarpRows ? 0 : 3;
 }
 
 }  // namespace
 
 Family sm90_latent() {
   return {.name = "sm90-latent",
-          .summary = "wgmma, for wide heads whose V is a part of K: MLA and head dim 512, decode and prefill",
+          .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
           .archs = {90},
           .ran_on_hardware = true,
           .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
                       .takes = basic_features() + Features{"fp8-cache", "window", "softcap", "sinks", "ragged", "paged",
-                                                           "shared-kv", "topk"},
-                      .needs = {"shared-kv"}},
+                                                           "shared-kv", "topk"}},
           .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
                                {"cluster", "CTAs that share keys by multicast", 1, 2},
                                {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),

@@ -1,5 +1,8 @@
 #include "candidates/builtin/sm90_prefill.hpp"
 
+#include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/decode_plan.hpp"
+#include "candidates/builtin/dense_kv.hpp"
 #include "candidates/builtin/panel_maps.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
 #include "candidates/builtin/sm90_prefill_choice.hpp"
@@ -11,7 +14,7 @@ using Config = abi::Sm90PrefillConfig;
 
 constexpr int kMinStages = 2;  // a consumer holds one KV tile's V while it waits for the next
 
-OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+OrUnsupported<Plan> plan_attention(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   const auto [config, splits] = choose_sm90_prefill(problem, requested, device);
   const abi::PrefillLayout& layout = config.layout;
   if (layout.stages < kMinStages) return unsupported("sm90-prefill needs at least {} stages", kMinStages);
@@ -47,6 +50,57 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   return result;
 }
 
+/// Boxes of so many keys keep up with the tensor cores.
+constexpr int kFastBoxRows = 16;
+
+/// TMA cannot widen an fp8 cache, and is slow on small boxes. The time that those lose grows as 1 / rows^2 of a box,
+/// and is lost again for every tile that reads them.
+bool wants_copy(const Problem& problem) {
+  constexpr double kRowsToRepayCopy = 45;  // with boxes of one key
+  const int box_rows = key_box_rows(problem, kFastBoxRows);
+  if (problem.fp8_cache) return true;
+  if (key_box_rows(with_dense_kv(problem), kFastBoxRows) <= box_rows) return false;
+  return rows_per_key(problem) >= kRowsToRepayCopy * box_rows * box_rows;
+}
+
+OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  const bool copies = tuned(requested, "copy_kv", wants_copy(problem)) != 0;
+  if (problem.fp8_cache && !copies) return unsupported("sm90-prefill needs copy_kv=1 for an fp8 cache");
+  if (auto why = copies ? check_kv_copy(problem) : std::nullopt) return *why;
+  OrUnsupported<Plan> result = plan_attention(copies ? with_dense_kv(problem) : problem, requested, device);
+  if (!result) return result;
+  result->tuning["copy_kv"] = copies;
+  if (problem.fp8_cache) {  // The copy is exact, so the cache's scales still apply.
+    Launch& attention = result->launches.back();
+    attention.kernel.defines["FMHA_KV_ELEMENT"] = kernel_defines(problem, {}).at("FMHA_KV_ELEMENT");
+    attention.arguments.front().patches.push_back(address_patch(offsetof(abi::PrefillParams, shape.scales), "scales"));
+  }
+  if (copies) copy_kv_first(*result, problem);
+  return result;
+}
+
+/// Above 32 rows, mma.sync cannot keep up with the memory. wgmma can, where there are keys enough to pay for its start.
+/// A ragged batch stays with the decode kernel, which gives a long sequence more splits.
+bool outruns_decode(const Problem& problem) {
+  constexpr int64_t kMaxMmaSyncRows = 32, kMinKeys = 256, kMinKeysInAll = 4096;
+  const int64_t rows = packed_rows(problem), keys = problem.sequence(0).seen_keys().size();
+  if (rows <= kMaxMmaSyncRows || rows > kDecodeRows || problem.dtype == DType::kFp8 || problem.is_ragged())
+    return false;
+  return key_box_rows(problem, kFastBoxRows) == kFastBoxRows && keys >= kMinKeys &&
+         problem.batch * problem.kv_heads * keys >= kMinKeysInAll;
+}
+
+int suitability(const Problem& problem, const DeviceSpec& device) {
+  // With fewer rows than these, a kernel that gathers is done before the copy has paid.
+  constexpr double kMinRowsToWiden = 160, kMinRowsToUnpage = 288;
+  if (problem.fp8_cache || (has_small_boxes(problem) && wants_copy(problem)))
+    return rows_per_key(problem) >= (problem.fp8_cache ? kMinRowsToWiden : kMinRowsToUnpage) &&
+                   !has_small_boxes(with_dense_kv(problem))
+               ? 1
+               : -2;
+  return outruns_decode(problem) ? decode_suitability(problem, device) + 1 : prefill_suitability(problem, device);
+}
+
 }  // namespace
 
 Family sm90_prefill() {
@@ -54,8 +108,8 @@ Family sm90_prefill() {
           .summary = "TMA and wgmma; persistent and warp-specialised",
           .archs = {90},
           .ran_on_hardware = true,
-          .support = {.takes = basic_features() + Features{"fp8", "window", "softcap", "sinks", "transposed-v",
-                                                           "ragged", "paged", "shared-kv"}},
+          .support = {.takes = basic_features() + Features{"fp8", "fp8-cache", "window", "softcap", "sinks",
+                                                           "transposed-v", "ragged", "paged", "shared-kv"}},
           .axes = prefill_axes(
               {{"tile_m", "query rows in a CTA, 64 to a warpgroup", 64, 256, Config::kSubtileRows},
                {"tile_n", "keys in a KV tile", 32, 256, abi::Operands::kStepDepth},
@@ -65,10 +119,11 @@ Family sm90_prefill() {
                {"late_steps", "steps of 16 keys (fp8: 32) of P V that run under the softmax", 0, 15},
                {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
                {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8},
+               {"copy_kv", "1 first copies K and V out of their pages, and widens an fp8 cache", 0, 1},
                {"turns", "1 has the consumers issue their MMAs in rotation", 0, 1},
                {"run_blocks", "in fp8, KV tiles after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
           .plan = plan,
-          .suitability = prefill_suitability};
+          .suitability = suitability};
 }
 
 }  // namespace fmha

@@ -6,6 +6,7 @@
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
+#include "candidates/builtin/ragged_tiles.hpp"
 #include "core/math.hpp"
 #include "problem/topk.hpp"
 
@@ -37,8 +38,21 @@ bool wants_cluster(const Problem& problem, int subtiles) {
          problem.sq * problem.group() >= kMinRows;
 }
 
+/// The usual pack keeps a warp's rows of O in one TMA box. A sequence with too few queries to fill a tile that way may
+/// do better with as many heads as fit.
+std::vector<int> packs_to_try(const Problem& problem, const Tuning& requested) {
+  const int usual = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows}));
+  int widest = Config::kSubtileRows;
+  while (problem.group() % widest != 0) --widest;
+  bool has_short_sequence = false;
+  for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch)
+    has_short_sequence |= problem.sequence(batch).sq * usual < 2 * int64_t{Config::kSubtileRows};
+  if (requested.contains("pack") || widest == usual || !has_short_sequence) return {usual};
+  return {usual, widest};
+}
+
 /// The best config with this many Q subtiles. What is scarce goes to the axes in the order of their worth.
-Config fill_config(const Problem& problem, const Tuning& requested, const DeviceSpec& device, int subtiles) {
+Config fill_config(const Problem& problem, const Tuning& requested, const DeviceSpec& device, int subtiles, int pack) {
   const auto asked = [&](const char* axis) { return tuned(requested, axis, -1); };
   const abi::Operands operands = operands_of(problem);
   const int q_steps = operands.q(Config::kSubtileRows).steps();
@@ -48,16 +62,21 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
                            .subtiles = subtiles,
                            .stages = tuned(requested, "stages", 2),
                            .cluster = tuned(requested, "cluster", wants_cluster(problem, subtiles) ? 2 : 1),
-                           .pack = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows})),
+                           .pack = pack,
                            .packed_v = problem.dtype == DType::kFp8},
                 .q_steps = std::min(tuned(requested, "q_steps", 0), q_steps),
                 .poly_eighths = tuned(requested, "poly_eighths", 0),
                 .turns = tuned(requested, "turns", problem.dtype != DType::kFp8 || subtiles < 3) != 0,
                 .run_blocks = carries ? 1 : 0};
   abi::PrefillLayout& layout = config.layout;
-  const int o_panels = operands.o_columns() / abi::Panels::kColumns;
+  // A warp's rows of O are one box only if `pack` is a power of two.
+  const int o_panels = layout.filled_rows() < layout.subtile_rows ? 0 : operands.o_columns() / abi::Panels::kColumns;
 
-  grow(config, layout.tile_n, 64, 128, layout.packed_v ? 32 : 64, asked("tile_n"), device);
+  const bool has_narrow_o =
+      config.o_columns() % abi::Panels::kColumns != 0 && !operands.paged && !operands.v_transposed;
+  const int narrow_step = problem.mask == Mask::kNone ? 16 : 32;  // a diagonal wastes less on a divisor of tile_m
+  const int tile_n_step = layout.packed_v ? 32 : has_narrow_o ? narrow_step : 64;
+  grow(config, layout.tile_n, 64, 128, tile_n_step, asked("tile_n"), device);
   if (carries) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
   grow(config, config.staged_panels, 0, o_panels, 1, std::min(asked("staged_panels"), o_panels), device);
   grow(config, layout.stages, 2, kMaxStages, 1, asked("stages"), device);
@@ -79,10 +98,15 @@ class CostModel {
   CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers)
       : workers_(workers), has_window_(problem.window_slides()) {
     const int64_t width = problem.key_and_value_bytes() / abi::kElementBytes;
-    subtiles_to_saturate_ = width <= 128 ? 3 : width <= 384 ? 1.9 : 1.5;
+    subtiles_to_saturate_ = width <= 128                                                     ? 3
+                            : width <= 192 && layout.operands.element != abi::Element::kE4m3 ? 2.2
+                            : width <= 384                                                   ? 1.9
+                                                                                             : 1.5;
     per_key_ = std::max<double>(layout.subtiles, subtiles_to_saturate_);
     for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(problem.sequence(batch), layout);
     mean_ = sum_ / static_cast<double>(std::max<int64_t>(tiles_, 1));
+    reading_ *=
+        static_cast<double>(problem.batch * problem.kv_heads) / static_cast<double>(problem.distinct_sequences());
     tiles_ *= problem.batch / problem.distinct_sequences() * (problem.heads / layout.pack);
   }
 
@@ -93,16 +117,25 @@ class CostModel {
     if (rest == 0) return whole;
     // Under the power limit, the SMs of a part-filled wave gain some of the clock that the idle ones leave.
     if (splits == 1)
-      return whole + longest_ * (full_waves > 0 ? 0.85 + 0.15 * static_cast<double>(rest) / workers_ : 1);
-    const double split_time = longest_ / splits + per_key_ * kKeysLostPerSplit;
-    return whole + split_time * static_cast<double>(ceil_div(rest * splits, workers_)) +
-           per_key_ * kKeysPerMerge * splits;
+      return full_waves > 0 ? whole + longest_ * (0.85 + 0.15 * static_cast<double>(rest) / workers_)
+                            : with_reading(longest_);
+    const auto waves = static_cast<double>(ceil_div(rest * splits, workers_));
+    const double attending = longest_ / splits * waves;
+    return (full_waves > 0 ? whole + attending : with_reading(attending)) +
+           per_key_ * (kKeysLostPerSplit * waves + kKeysPerMerge * splits);
   }
 
  private:
   static constexpr double kKeysLostPerTile = 100;
   static constexpr double kKeysLostPerSplit = 400;
   static constexpr double kKeysPerMerge = 80;
+  static constexpr double kTimeToReadKey = 1.0 / 30;  ///< 3 TB/s feed 30 SMs that have one Q subtile each
+
+  /// Where all tiles run at once, none is done before K and V have been read, however finely they are split.
+  double with_reading(double attending) const {
+    constexpr double kNotOverlapped = 0.2;
+    return std::max(attending, reading_) + kNotOverlapped * std::min(attending, reading_);
+  }
 
   /// Tiles of many lengths do, and the last of them are too short to split. Under a window only a sequence's first
   /// tiles are short, but they run last, and a wave of them is enough.
@@ -140,6 +173,7 @@ class CostModel {
       longest_ = std::max(longest_, cost);
     }
     tiles_ += tiles;
+    reading_ += static_cast<double>(sequence.seen_keys().size()) * kTimeToReadKey;
   }
 
   int workers_;
@@ -150,6 +184,7 @@ class CostModel {
   double mean_ = 0;
   double longest_ = 0;
   double per_key_ = 0;
+  double reading_ = 0;  ///< K and V from memory, once
 };
 
 }  // namespace
@@ -174,18 +209,29 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
   };
 
   const int asked_subtiles = tuned(requested, "tile_m", 0) / Config::kSubtileRows;
-  for (int subtiles = std::max(asked_subtiles, 1); subtiles <= (asked_subtiles ? asked_subtiles : kMaxSubtiles);
-       ++subtiles) {
-    const Config config = fill_config(problem, requested, device, subtiles);
-    consider(config, 1);
-    // A step more runs as fast, and may waste less past the last key. It leaves less room for the other buffers.
-    constexpr double kLongerStepHandicap = 1.015;
-    Tuning longer = requested;
-    const bool is_open =
-        longer.emplace("tile_n", config.layout.tile_n + tile_n_multiple(config.layout.operands)).second;
-    if (is_open && problem.mask == Mask::kNone && !problem.is_paged() && !config.layout.packed_v && subtiles > 1 &&
-        fits(config, device))
-      consider(fill_config(problem, longer, device, subtiles), kLongerStepHandicap);
+  const int max_subtiles = asked_subtiles > 0 ? asked_subtiles : kMaxSubtiles;
+  for (const int pack : packs_to_try(problem, requested))
+    for (int subtiles = std::max(asked_subtiles, 1); subtiles <= max_subtiles; ++subtiles) {
+      const Config config = fill_config(problem, requested, device, subtiles, pack);
+      const int64_t positions_before_last = int64_t{subtiles - 1} * config.layout.subtile_positions();
+      if (asked_subtiles == 0 && positions_before_last >= problem.sq) break;  // the last consumer would have no rows
+      constexpr double kUnstagedHandicap = 1.05;
+      const double handicap = config.layout.filled_rows() < Config::kSubtileRows ? kUnstagedHandicap : 1;
+      consider(config, handicap);
+      // A step more runs as fast, and may waste less past the last key. It leaves less room for the other buffers.
+      constexpr double kLongerStepHandicap = 1.015;
+      Tuning longer = requested;
+      const bool is_open =
+          longer.emplace("tile_n", config.layout.tile_n + tile_n_multiple(config.layout.operands)).second;
+      if (is_open && problem.mask == Mask::kNone && !problem.is_paged() && !config.layout.packed_v && subtiles > 1 &&
+          fits(config, device))
+        consider(fill_config(problem, longer, device, subtiles, pack), handicap * kLongerStepHandicap);
+    }
+  // The cost model knows nothing of overlap. A mixed batch may do better if its last decode tiles are split.
+  if (constexpr int kSplits = 4; problem.is_ragged() && !requested.contains("splits")) {
+    const abi::PrefillLayout& layout = best.config.layout;
+    if (ragged_tiles(problem, layout, 0, prefill_workers(layout, requested, device), kSplits).split_tiles > 0)
+      best.splits = kSplits;
   }
   best.config.layout.has_splits = best.splits > 1;
   return best;

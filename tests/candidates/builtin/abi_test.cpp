@@ -41,7 +41,7 @@ TEST(TileOrder, VisitsEachTileOnceAndEndsOnTheShortest) {
 TEST(TileSplits, SplitsCoverEachKvTileOnceAndNoneIsEmpty) {
   for (int kv_tiles = 1; kv_tiles < 20; ++kv_tiles)
     for (int count = 2; count < 9; ++count) {
-      const TileSplits splits = TileSplits::of(/*tiles=*/7, /*workers=*/5, count);
+      const TileSplits splits = TileSplits::of(/*tiles=*/7, /*split_tiles=*/2, count);
       ASSERT_EQ(splits.items, 5 + 2 * count);
       ASSERT_EQ(splits.split_of(4), -1);
       std::multiset<int> covered;

@@ -28,6 +28,23 @@ TEST(Families, AutoTakesDecodeForFewRowsAndPrefillForMany) {
   EXPECT_EQ((*choose_family({.batch = 70000}, {}, kH100))->name, "sm90-prefill") << "decode's grid cannot hold it";
 }
 
+TEST(Families, AutoTakesWgmmaWhereMmaSyncWouldFallBehind) {
+  const auto name_for = [](const Problem& problem) { return (*choose_family(problem, {}, kH100))->name; };
+  EXPECT_EQ(name_for({.batch = 32, .heads = 64, .sk = 4096}), "sm90-prefill");
+  EXPECT_EQ(name_for({.batch = 32, .heads = 32, .sk = 4096}), "sm90-decode");
+  EXPECT_EQ(name_for({.batch = 32, .heads = 64, .sk = 4096, .page_size = 4}), "sm90-decode");
+  EXPECT_EQ(name_for({.sq = 4096, .sk = 4096, .hd = 512, .hdv = 512}), "sm90-latent");
+}
+
+TEST(Families, FewQueriesPackAGroupThatIsNoPowerOfTwo) {
+  const auto pack_for = [](int64_t sq) {
+    const Problem problem{.batch = 16, .heads = 28, .kv_heads = 4, .sq = sq, .sk = 4096};
+    return make_plan(*find_family("sm90-prefill"), problem, {}, kH100)->tuning.at("pack");
+  };
+  EXPECT_EQ(pack_for(8), 7);
+  EXPECT_EQ(pack_for(4096), 1);
+}
+
 TEST(Families, AutoGivesOnlyTheReasonsOfKernelsThatRunOnTheDevice) {
   EXPECT_EQ(choose_family({.hd = 12}, {}, kH100).why().reason,
             "the built-in kernels take bf16 head dims that are multiples of 8, not 12");
@@ -37,9 +54,18 @@ TEST(Families, AutoGivesOnlyTheReasonsOfKernelsThatRunOnTheDevice) {
 
 TEST(Families, AScaleThatWouldGiveNanIsRefused) { EXPECT_FALSE(choose_family({.scale = 1e10}, {}, kH100)); }
 
-TEST(Families, AutoLeavesTmaWherePagesAreTiny) {
-  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 20}, {}, kH100))->name, "sm90-prefill");
-  EXPECT_EQ((*choose_family({.sq = 4096, .sk = 4096, .page_size = 18}, {}, kH100))->name, "sm80-attention");
+TEST(Families, AutoCopiesTinyPagesAndAnFp8CacheOnlyWhereEachKeyIsReadOften) {
+  const auto launches_of = [](const Problem& problem) {
+    const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
+    std::vector<std::string> entries;
+    for (const Launch& launch : plan->launches) entries.push_back(launch.kernel.entry);
+    return entries;
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .page_size = 16}), ElementsAre("sm90_prefill"));
+  EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .page_size = 1}), ElementsAre("copy_kv", "sm90_prefill"));
+  EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .fp8_cache = true}), ElementsAre("copy_kv", "sm90_prefill"));
+  EXPECT_THAT(launches_of({.sq = 80, .sk = 4096, .page_size = 1}), ElementsAre("attention"));
 }
 
 TEST(Families, AutoFindsAKernelOnACardWithLittleSharedMemory) {
@@ -200,8 +226,31 @@ TEST(NoSpillAndNoSerialisedMma, Sm90) {
   expect_clean(model_variants_on(kH100), 90);
 }
 
+TEST(NoSpillAndNoSerialisedMma, Sm90BeyondTheUsualHeadDimsAndRows) {
+  std::vector<KernelSource> sources;
+  for (const Problem& problem : {Problem{.heads = 8, .sq = 4096, .sk = 4096, .hd = 512, .hdv = 512},
+                                 {.heads = 32, .sq = 4096, .sk = 4096, .hd = 96, .hdv = 96, .fp8_cache = true},
+                                 {.heads = 16, .sq = 4900, .sk = 4900, .hd = 80, .hdv = 80},
+                                 {.heads = 16, .sq = 8192, .sk = 8192, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
+                                 {.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8},
+                                 {.batch = 16, .heads = 7, .sq = 8, .sk = 8192, .hd = 128, .hdv = 128}})
+    for (const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
+         const Launch& launch : plan->launches)
+      sources.push_back(launch.kernel);
+  expect_clean(sources, 90);
+}
+
 TEST(NoSpillAndNoSerialisedMma, Sm80) {
   expect_clean(variants_on({.arch = 80, .sm_count = 108, .shared_bytes_per_block = 166912}, false), 80);
+}
+
+TEST(NoSpillAndNoSerialisedMma, Sm110) {
+  if (nvrtc_version().starts_with("12.")) GTEST_SKIP() << "sm_110 needs NVRTC 13";
+  const DeviceSpec thor{.arch = 110, .sm_count = 20, .shared_bytes_per_block = 232448};
+  const Problem problem{.heads = 4, .sk = 512};
+  const auto family = choose_family(problem, {}, thor);
+  ASSERT_TRUE(family) << family.why().reason;
+  expect_clean({make_plan(**family, problem, {}, thor)->launches[0].kernel}, thor.arch);
 }
 
 TEST(NoSpillAndNoSerialisedMma, Sm100AndSm103) {

@@ -13,8 +13,9 @@ std::vector<BatchHeadTile> order_of(int64_t l2_group_bytes) {
   Problem problem{.heads = 2, .kv_heads = 2, .mask = Mask::kCausal};
   set_lengths(problem, {10, 0, 100}, {80, 500, 100});
   std::vector<BatchHeadTile> order;
-  for (const auto& place :
-       ragged_tiles(problem, {.subtile_rows = 64, .subtiles = 1, .cluster = 1, .pack = 1}, l2_group_bytes))
+  for (const auto& place : ragged_tiles(problem, {.subtile_rows = 64, .subtiles = 1, .cluster = 1, .pack = 1},
+                                        l2_group_bytes, /*workers=*/132, /*splits=*/1)
+                               .places)
     order.push_back({place.batch, place.packed_head, place.tile});
   return order;
 }
