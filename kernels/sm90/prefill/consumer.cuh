@@ -235,7 +235,7 @@ class Consumer {
     // The compiler cannot tell that the old values are dead.
     scores_ = {};
     probs_ = {};
-    output_ = {};
+    if constexpr (SplitMerger::kInFlight > 1) output_ = {};
   }
 
   /// Releases KV tiles that only other Q subtiles see. The first one's turn has been taken.

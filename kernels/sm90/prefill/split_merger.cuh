@@ -9,6 +9,9 @@ namespace fmha::prefill {
 /// so none waits for another.
 class SplitMerger {
  public:
+  /// The merge waits for the L2, so it loads as many splits at once as the registers hold.
+  static constexpr int kInFlight = kLayout.subtiles <= 2 ? 4 : kLayout.subtiles == 3 && kConfig.run_blocks == 0 ? 2 : 1;
+
   FMHA_DEVICE SplitMerger(const Params& params, int split, int consumer, int warp)
       : params_(params), split_(split), warp_((cta_rank() * kLayout.subtiles + consumer) * kWarpgroupWarps + warp) {}
 
@@ -23,8 +26,6 @@ class SplitMerger {
   static constexpr int kLogSums = kConfig.partial_vectors() - 1;
   static constexpr int kChunkColumns = Panels::kColumns;
   static constexpr int kChunkVectors = kChunkColumns / 8;
-  /// The merge waits for the L2, so it loads as many splits at once as the registers hold.
-  static constexpr int kInFlight = kLayout.subtiles <= 2 ? 4 : kLayout.subtiles == 3 && kConfig.run_blocks == 0 ? 2 : 1;
   using Chunk = Registers<float, kChunkColumns / 2>;
 
   /// One split's result for a chunk of columns.

@@ -37,6 +37,7 @@ class CudnnCandidate final : public Candidate {
                                                 const Declarations& /*added*/, Device& device) const override {
     if (std::ranges::any_of(problem.q_lens, [&](int64_t queries) { return queries != problem.sq; }))
       return unsupported("cuDNN writes the padding rows of O, so its sequences may differ only in their keys");
+    if (std::ranges::count(problem.kv_lens, 0) > 0) return unsupported("cuDNN gives NaN for a sequence with no keys");
     auto made = make_cudnn_attention(problem, dynamic_cast<Gpu&>(device));
     if (!made) return made.why();
     const std::shared_ptr<CudnnAttention> attention = std::move(*made);
