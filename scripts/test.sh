@@ -3,7 +3,7 @@
 #
 #   scripts/test.sh [--all] [--sanitize] [CTEST ARGUMENT...]
 #
-# --all       adds the long tier, and installs PyTorch, the CuTe DSL, CUTLASS's headers and nvcc for it
+# --all       adds the long tier, and installs PyTorch, transformers, the CuTe DSL, CUTLASS's headers and nvcc for it
 # --sanitize  builds and tests the preset `sanitize`, in build-sanitize/
 #
 # With --sanitize, or with arguments for ctest such as -R sim, the linters do not run.
