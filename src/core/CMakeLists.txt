@@ -1,4 +1,4 @@
-fmha_library(core)
+fmha_library(core BATCHED)
 set_source_files_properties(fmt_runtime.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fkeep-inline-functions>)
 # Only GCC can emit fmt's inline functions for fmt_runtime.cpp.
 target_link_libraries(fmha_core PUBLIC $<$<NOT:$<CXX_COMPILER_ID:GNU>>:fmt::fmt>)

@@ -1,4 +1,4 @@
-fmha_library(device USES core)
+fmha_library(device BATCHED USES core)
 target_link_libraries(fmha_device PRIVATE fmha_cuda_headers)
 set_source_files_properties(compile/nvrtc_library.cpp PROPERTIES COMPILE_DEFINITIONS FMHA_CUDA_ROOT="${FMHA_CUDA_ROOT}")
 

@@ -12,7 +12,7 @@ namespace {
 
 void* pointer(DeviceAddress address) { return std::bit_cast<void*>(address); }
 
-[[noreturn]] void refuse() { throw Error("the host's memory runs no kernels"); }
+[[noreturn]] void refuse_to_launch() { throw Error("the host's memory runs no kernels"); }
 
 class HostMemory final : public Device {
  public:
@@ -36,11 +36,11 @@ class HostMemory final : public Device {
     std::memset(pointer(to), std::to_integer<int>(value), bytes);
   }
 
-  TensorMapBytes encode(const TensorMapShape& /*shape*/, DeviceAddress /*base*/) override { refuse(); }
-  KernelHandle load(const CompiledKernel& /*kernel*/) override { refuse(); }
+  TensorMapBytes encode(const TensorMapShape& /*shape*/, DeviceAddress /*base*/) override { refuse_to_launch(); }
+  KernelHandle load(const CompiledKernel& /*kernel*/) override { refuse_to_launch(); }
   void enqueue(KernelHandle /*kernel*/, const LaunchShape& /*shape*/,
                std::span<const std::vector<std::byte>> /*arguments*/) override {
-    refuse();
+    refuse_to_launch();
   }
   Outcome finish() override { return {}; }
 

@@ -1,2 +1,2 @@
-fmha_library(gpu USES device)
+fmha_library(gpu BATCHED USES device)
 target_link_libraries(fmha_gpu PRIVATE fmha_cuda_headers)

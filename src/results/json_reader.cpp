@@ -13,23 +13,21 @@
 namespace fmha {
 namespace {
 
-using Json = nlohmann::json;
-
 /// A wrong value. Each level that it leaves adds its own step to the path.
 struct BadValue {
   std::string complaint;
   std::string path;
 };
 
-void expect(bool holds, const Json& json, std::string_view what) {
+void expect(bool holds, const nlohmann::json& json, std::string_view what) {
   if (!holds) throw BadValue{fmt::format("expected {}, found {}", what, json.type_name())};
 }
 
 template <class T>
-void decode(const Json& json, T& value);
+void decode(const nlohmann::json& json, T& value);
 
 template <class T, class Step>
-void decode_at(const Json& json, T& value, const Step& step) {
+void decode_at(const nlohmann::json& json, T& value, const Step& step) {
   try {
     decode(json, value);
   } catch (BadValue& bad) {
@@ -39,7 +37,7 @@ void decode_at(const Json& json, T& value, const Step& step) {
 }
 
 struct FieldReader {
-  const Json& object;
+  const nlohmann::json& object;
 
   template <class T>
   void operator()(const char* name, T& value, bool required = false) const {
@@ -49,7 +47,7 @@ struct FieldReader {
   }
 };
 
-double decode_number(const Json& json) {
+double decode_number(const nlohmann::json& json) {
   if (json.is_null()) return std::numeric_limits<double>::quiet_NaN();
   expect(json.is_number(), json, "a number");
   const auto number = json.get<double>();
@@ -57,7 +55,7 @@ double decode_number(const Json& json) {
 }
 
 template <std::integral T>
-T decode_integer(const Json& json) {
+T decode_integer(const nlohmann::json& json) {
   if (json.is_number_unsigned() && std::in_range<T>(json.get<uint64_t>())) return json.get<T>();
   const double number = decode_number(json);
   const bool fits = number >= std::numeric_limits<T>::min() && number < std::ldexp(1, std::numeric_limits<T>::digits);
@@ -66,7 +64,7 @@ T decode_integer(const Json& json) {
 }
 
 template <class Enum>
-Enum decode_enum(const Json& json) {
+Enum decode_enum(const nlohmann::json& json) {
   expect(json.is_string(), json, "a string");
   const auto& name = json.get_ref<const std::string&>();
   if (const std::optional<Enum> value = enum_named<Enum>(name)) return *value;
@@ -74,7 +72,7 @@ Enum decode_enum(const Json& json) {
 }
 
 template <class T>
-void decode(const Json& json, T& value) {
+void decode(const nlohmann::json& json, T& value) {
   if constexpr (std::floating_point<T>) {
     value = decode_number(json);
   } else if (json.is_null()) {
@@ -115,7 +113,7 @@ void require_sound(const std::vector<Result>& results) {
   }
 }
 
-void decode_report(const Json& json, Report& report) {
+void decode_report(const nlohmann::json& json, Report& report) {
   if (!json.is_object() || !json.contains("schema") || !json.contains("results"))
     throw BadValue{"not a report of fmha-bench: it has no 'schema' and 'results'"};
   const FieldReader reader{json};
@@ -129,12 +127,12 @@ void decode_report(const Json& json, Report& report) {
 }
 
 template <class T>
-T parse(std::string_view text, std::string_view source, void (*read)(const Json&, T&) = decode<T>) {
+T parse(std::string_view text, std::string_view source, void (*read)(const nlohmann::json&, T&) = decode<T>) {
   try {
     T value;
-    read(Json::parse(text), value);
+    read(nlohmann::json::parse(text), value);
     return value;
-  } catch (const Json::exception& error) {
+  } catch (const nlohmann::json::exception& error) {
     throw InputError("{}: {}", source, parser_complaint(error.what()));
   } catch (const BadValue& bad) {
     throw InputError("{}: {}{}", source, bad.path.empty() ? "" : bad.path.substr(1) + ": ", bad.complaint);

@@ -11,7 +11,7 @@
 namespace fmha {
 namespace {
 
-using Params = abi::DecodeParams;
+using abi::DecodeParams;
 
 /// From the first key that a query of the sequence sees to the last; under top-k, a query's slots.
 int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {
@@ -58,7 +58,7 @@ int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
 Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int tile_m) {
   const Problem& problem = work.problem();
   const DeviceLayout layout = layout_of(problem);
-  Argument argument = Argument::of(Params{
+  Argument argument = Argument::of(DecodeParams{
       .k = global_tensor(layout.k),
       .v = global_tensor(layout.v),
       .q = global_tensor(layout.q),
@@ -70,10 +70,11 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
       .pages = pages_of(problem),
       .topk = topk_of(problem),
       .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1)))});
-  argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k"),
-                      address_patch(offsetof(Params, v.address), "v")};
-  patch_tables<Params>(argument, problem);
-  patch_attention<Params>(argument, problem);
+  argument.patches = {address_patch(offsetof(DecodeParams, q.address), "q"),
+                      address_patch(offsetof(DecodeParams, k.address), "k"),
+                      address_patch(offsetof(DecodeParams, v.address), "v")};
+  patch_tables<DecodeParams>(argument, problem);
+  patch_attention<DecodeParams>(argument, problem);
   return argument;
 }
 
@@ -83,10 +84,11 @@ void add_workspaces(Plan& plan, const abi::MergeLayout& merge) {
   const int64_t ctas = int64_t{launch.shape.grid[0]} * launch.shape.grid[1] * launch.shape.grid[2];
   const int64_t pieces = ctas * merge.pieces_per_cta();
   Argument& argument = launch.arguments.front();
-  add_workspace(plan, argument, offsetof(Params, partial_values), {"partial_values", pieces * abi::kPieceValueBytes});
-  add_workspace(plan, argument, offsetof(Params, partial_log_sums),
+  add_workspace(plan, argument, offsetof(DecodeParams, partial_values),
+                {"partial_values", pieces * abi::kPieceValueBytes});
+  add_workspace(plan, argument, offsetof(DecodeParams, partial_log_sums),
                 {"partial_log_sums", pieces * int64_t{sizeof(float)}});
-  add_workspace(plan, argument, offsetof(Params, arrivals),
+  add_workspace(plan, argument, offsetof(DecodeParams, arrivals),
                 {"arrivals", ctas * kCounterBytes, Workspace::Start::kZero});
 }
 

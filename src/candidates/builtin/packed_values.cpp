@@ -8,7 +8,7 @@
 namespace fmha {
 namespace {
 
-using Params = abi::PackValuesParams;
+using abi::PackValuesParams;
 
 constexpr const char* kWorkspace = "packed_v";
 
@@ -27,19 +27,21 @@ abi::GlobalTensor packed_tensor(const Problem& problem) {
 void pack_values_first(Plan& plan, const Problem& problem, int spare_keys) {
   const TensorLayout values = layout_of(problem).v;
   const abi::GlobalTensor packed = packed_tensor(problem);
-  Argument argument = Argument::of(Params{.from = global_tensor(values),
-                                          .to = packed,
-                                          .shape = shape_of(problem, first_mapped_key(problem)),
-                                          .pages = pages_of(problem),
-                                          .spare_keys = spare_keys,
-                                          .kv_heads = abi::Divisor::of(static_cast<int>(problem.kv_heads))});
+  Argument argument = Argument::of(PackValuesParams{.from = global_tensor(values),
+                                                    .to = packed,
+                                                    .shape = shape_of(problem, first_mapped_key(problem)),
+                                                    .pages = pages_of(problem),
+                                                    .spare_keys = spare_keys,
+                                                    .kv_heads = abi::Divisor::of(static_cast<int>(problem.kv_heads))});
   argument.patches = {
-      {offsetof(Params, from.address), BufferRef{"v", first_mapped_key(problem) * values.token_stride}}};
-  patch_tables<Params>(argument, problem);
-  add_workspace(plan, argument, offsetof(Params, to.address), {kWorkspace, problem.batch * packed.batch_bytes});
+      {offsetof(PackValuesParams, from.address), BufferRef{"v", first_mapped_key(problem) * values.token_stride}}};
+  patch_tables<PackValuesParams>(argument, problem);
+  add_workspace(plan, argument, offsetof(PackValuesParams, to.address),
+                {kWorkspace, problem.batch * packed.batch_bytes});
 
-  const int64_t threads = strips_of(problem) * packing_of(problem).columns / Params::kThreadColumns;
-  LaunchShape shape = line_shape(ceil_div(threads, Params::kThreads) * problem.kv_heads, Params::kThreads, 1, 0);
+  const int64_t threads = strips_of(problem) * packing_of(problem).columns / PackValuesParams::kThreadColumns;
+  LaunchShape shape =
+      line_shape(ceil_div(threads, PackValuesParams::kThreads) * problem.kv_heads, PackValuesParams::kThreads, 1, 0);
   shape.grid[2] = problem.batch;
   plan.launches.insert(plan.launches.begin(),
                        {.kernel = {"sm90/pack_values.cu", "pack_values", kernel_defines(problem, {})},

@@ -11,7 +11,7 @@
 namespace fmha {
 namespace {
 
-using Params = abi::PrefillParams;
+using abi::PrefillParams;
 
 /// Large L2 groups even out the finish. But short tiles are bound by reading Q and writing O, and in a large L2 group
 /// all the SMs come to them together.
@@ -37,18 +37,18 @@ TensorMapRef values_map(const Problem& problem, const abi::PrefillLayout& layout
   return value_map(problem, layout.operands.v_transposed ? rows : layout.box_rows);
 }
 
-Argument argument_of(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
-                     const abi::TileSplits& splits) {
-  Argument argument = Argument::of(Params{.outputs = outputs_of(layout_of(problem)),
-                                          .shape = shape_of(problem, first_mapped_key(problem)),
-                                          .order = order,
-                                          .splits = splits,
-                                          .pages = pages_of(problem)});
-  argument.patches = {{offsetof(Params, q), query_map(problem, layout.pack, layout.subtile_positions())},
-                      {offsetof(Params, k), key_map(problem, layout.box_rows)},
-                      {offsetof(Params, v), values_map(problem, layout)}};
-  patch_tables<Params>(argument, problem);
-  patch_attention<Params>(argument, problem);
+Argument prefill_argument(const Problem& problem, const abi::PrefillLayout& layout, const abi::TileOrder& order,
+                          const abi::TileSplits& splits) {
+  Argument argument = Argument::of(PrefillParams{.outputs = outputs_of(layout_of(problem)),
+                                                 .shape = shape_of(problem, first_mapped_key(problem)),
+                                                 .order = order,
+                                                 .splits = splits,
+                                                 .pages = pages_of(problem)});
+  argument.patches = {{offsetof(PrefillParams, q), query_map(problem, layout.pack, layout.subtile_positions())},
+                      {offsetof(PrefillParams, k), key_map(problem, layout.box_rows)},
+                      {offsetof(PrefillParams, v), values_map(problem, layout)}};
+  patch_tables<PrefillParams>(argument, problem);
+  patch_attention<PrefillParams>(argument, problem);
   return argument;
 }
 
@@ -102,15 +102,15 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                    {"pack", layout.pack},
                    {"section_mib", l2_group_mib},
                    {"sms", workers * layout.cluster}});
-  Argument argument = argument_of(problem, layout, order, splits);
+  Argument argument = prefill_argument(problem, layout, order, splits);
   Plan plan{.tuning = std::move(reported)};
-  add_workspace(plan, argument, offsetof(Params, tile_counter),
+  add_workspace(plan, argument, offsetof(PrefillParams, tile_counter),
                 {"tile_counter", kCounterBytes, Workspace::Start::kZero});
   if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
-  if (!places.empty()) add_workspace(plan, argument, offsetof(Params, places), table_of("tile_places", places));
+  if (!places.empty()) add_workspace(plan, argument, offsetof(PrefillParams, places), table_of("tile_places", places));
   if (const int64_t results = int64_t{splits.items - splits.whole_tiles} * kernel.cluster_warps; results > 0) {
-    add_workspace(plan, argument, offsetof(Params, partials), {"partials", results * kernel.partial_bytes});
-    add_workspace(plan, argument, offsetof(Params, arrivals),
+    add_workspace(plan, argument, offsetof(PrefillParams, partials), {"partials", results * kernel.partial_bytes});
+    add_workspace(plan, argument, offsetof(PrefillParams, arrivals),
                   {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
   }
   const int ctas = std::clamp(splits.items, 1, workers) * layout.cluster;
