@@ -138,8 +138,9 @@ class DriverGpu final : public Gpu {
     CUtensorMap map;
     const CUresult result = api_.cuTensorMapEncodeTiled(
         &map, static_cast<CUtensorMapDataType>(shape.element), rank, std::bit_cast<void*>(base), shape.sizes.data(),
-        strides_bytes.data(), shape.box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-        static_cast<CUtensorMapSwizzle>(shape.swizzle), static_cast<CUtensorMapL2promotion>(shape.l2_promotion),
+        strides_bytes.data(), shape.box.data(), element_strides.data(),
+        static_cast<CUtensorMapInterleave>(shape.interleave), static_cast<CUtensorMapSwizzle>(shape.swizzle),
+        static_cast<CUtensorMapL2promotion>(shape.l2_promotion),
         shape.fill_with_nan ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_ERROR_INVALID_VALUE)
       throw InputError("the driver refused a tensor map; the simulator names the rule that it breaks");

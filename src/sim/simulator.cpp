@@ -43,7 +43,7 @@ void SimulatedDevice::fill(DeviceAddress to, std::byte value, int64_t bytes) {
 }
 
 TensorMapBytes SimulatedDevice::encode(const TensorMapShape& shape, DeviceAddress base) {
-  return TensorMap::encode(shape, base);
+  return TensorMap::encode(shape, base, spec_.architecture());
 }
 
 LoadedModule SimulatedDevice::load_module(std::string_view ptx) {

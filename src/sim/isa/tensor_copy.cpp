@@ -36,9 +36,12 @@ TensorMap read_map(const TensorCopy& op, Warp& warp, int lane) {
         HazardKind::kBadDescriptor,
         "the tensor map is in {} memory. It must be in global or constant memory, or in a __grid_constant__ parameter",
         place.space == Space::kLocal ? "local" : "shared");
-  TensorMap map;
-  std::memcpy(&map, place.data, sizeof map);
+  TensorMapBytes bytes{};
+  std::memcpy(&bytes, place.data, sizeof bytes);
+  const TensorMap map = TensorMap::decode(bytes);
   if (const auto rule = map.broken_rule()) throw KernelFault(HazardKind::kBadDescriptor, "bad tensor map: {}", *rule);
+  if (const auto feature = map.unmodelled_feature())
+    throw KernelFault(HazardKind::kUnsupportedInstruction, "tensor maps with {} are not modelled", *feature);
   if (map.rank() != op.rank())
     throw KernelFault(HazardKind::kBadDescriptor, "a {}-dimensional copy is given a tensor map of {} dimensions",
                       op.rank(), map.rank());
@@ -57,7 +60,7 @@ uint64_t rows_in_box(const TensorMap& map) {
 uint32_t row_pitch(const TensorMap& map) { return std::max(map.row_bytes(), map.swizzle_bytes()); }
 
 uint32_t swizzled_by(const TensorMap& map, uint32_t address) {
-  if (map.swizzle != TensorMap::kSwizzleOf32ByteUnits) return swizzled(address, map.swizzle_bytes());
+  if (map.swizzle != TensorMapShape::Swizzle::k128BAtom32B) return swizzled(address, map.swizzle_bytes());
   return address ^ (address >> 7 & 3) << 5;
 }
 
@@ -74,11 +77,11 @@ std::optional<uint64_t> row_address(const TensorMap& map, const Coordinates& cor
 }
 
 std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corner, const SharedPlace& shared) {
-  const int64_t start = corner[0] * map.element_bytes();
+  const int64_t start = corner[0] * map.element_bits() / 8;
   if (start % kChunkBytes != 0)
     throw KernelFault(HazardKind::kMisaligned, "the box starts {} bytes into a row; that must be a multiple of {}",
                       start, kChunkBytes);
-  const auto tensor_row_bytes = static_cast<int64_t>(map.sizes[0] * map.element_bytes());
+  const auto tensor_row_bytes = static_cast<int64_t>(map.sizes[0] * map.element_bits() / 8);
 
   std::vector<BulkChunk> chunks;
   const uint64_t rows = rows_in_box(map);
@@ -110,6 +113,7 @@ Type reduced_type(const TensorMap& map) {
   constexpr std::array kNames{"u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16"};
   if (map.element <= TensorMapShape::Element::kU16)
     throw KernelFault(HazardKind::kBadDescriptor, "a tensor of 8- or 16-bit integers cannot be reduced into");
+  if (map.element > TensorMapShape::Element::kBf16) return type_named("f32").value_or(kB32);
   return type_named(kNames[static_cast<size_t>(map.element)]).value_or(kB32);
 }
 
@@ -134,7 +138,7 @@ void execute(const TensorCopy& op, Warp& warp) {
     if (op.signal) {
       std::vector<BulkChunk> chunks = chunks_of(op, map, corner, shared);
       if (chunks.front().bytes == 0) require_base(map, warp.cta.cluster.grid.memory);
-      start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan != 0 ? kNanFill : 0);
+      start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanFill : 0);
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
     } else {

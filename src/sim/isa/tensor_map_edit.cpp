@@ -11,49 +11,55 @@ namespace {
 
 constexpr uint32_t kMapBytes = sizeof(TensorMapBytes);
 
-struct Field {
+struct NamedField {
   std::string_view name;
-  size_t offset;
-  uint32_t bytes;
+  TensorMap::Field field;
   uint64_t count = 0;  ///< of an array
 };
 
-constexpr auto kFields = std::to_array<Field>({
-    {"global_address", offsetof(TensorMap, base), 8},
-    {"rank", offsetof(TensorMap, last_dimension), 1},
-    {"box_dim", offsetof(TensorMap, box), 4, TensorMap::kMaxRank},
-    {"global_dim", offsetof(TensorMap, sizes), 8, TensorMap::kMaxRank},
-    {"global_stride", offsetof(TensorMap, strides_bytes), 8, TensorMap::kMaxRank - 1},
-    {"element_stride", offsetof(TensorMap, element_strides), 1, TensorMap::kMaxRank},
-    {"elemtype", offsetof(TensorMap, element), 1},
-    {"interleave_layout", offsetof(TensorMap, interleave), 1},
-    {"swizzle_mode", offsetof(TensorMap, swizzle), 1},
-    {"fill_mode", offsetof(TensorMap, fill_with_nan), 1},
+constexpr auto kFields = std::to_array<NamedField>({
+    {"global_address", TensorMap::Field::kAddress},
+    {"rank", TensorMap::Field::kLastDimension},
+    {"box_dim", TensorMap::Field::kBox, TensorMap::kMaxRank},
+    {"global_dim", TensorMap::Field::kSize, TensorMap::kMaxRank},
+    {"global_stride", TensorMap::Field::kStride, TensorMap::kMaxRank - 1},
+    {"element_stride", TensorMap::Field::kElementStride, TensorMap::kMaxRank},
+    {"elemtype", TensorMap::Field::kElement},
+    {"interleave_layout", TensorMap::Field::kInterleave},
+    {"swizzle_mode", TensorMap::Field::kSwizzle},
+    {"swizzle_atomicity", TensorMap::Field::kSwizzleAtom},
+    {"fill_mode", TensorMap::Field::kFill},
 });
 
-/// PTX numbers element types as the driver does up to `.f32`; then come `.f32.ftz`, `.f64` and `.bf16`.
-uint64_t element_of(uint64_t ptx_code) {
-  return ptx_code > static_cast<uint64_t>(TensorMapShape::Element::kFp32) ? ptx_code - 1 : ptx_code;
+/// ptxas turns the instruction into plain loads and stores of the words that hold the field.
+void replace_field(Warp& warp, const Address& map, int lane, const NamedField& field, size_t ordinal, uint64_t value) {
+  constexpr uint32_t kWordBytes = 4;
+  const uint64_t address = map.of(warp, lane);
+  const std::byte* old = locate(warp, map.space, address, lane, kMapBytes, alignof(TensorMapBytes)).data;
+  TensorMapBytes edited{};
+  std::copy_n(old, kMapBytes, edited.bytes.begin());
+  if (!TensorMap::replace(edited, field.field, ordinal, value))
+    throw KernelFault(HazardKind::kBadDescriptor, "bad tensor map: its {} cannot be {}", field.name, value);
+  for (uint32_t at = 0; at < kMapBytes; at += kWordBytes) {
+    if (std::equal(old + at, old + at + kWordBytes, &edited.bytes[at])) continue;
+    store_to(warp, locate(warp, map.space, address + at, lane, kWordBytes, kWordBytes), address + at, &edited.bytes[at],
+             kWordBytes, Route::kPlain, {});
+  }
 }
 
 void decode_replace(Decoder& decoder) {
   decoder.require("tile");
   decoder.require("b1024");
   const auto field =
-      std::ranges::find_if(kFields, [&](const Field& candidate) { return decoder.take(candidate.name); });
+      std::ranges::find_if(kFields, [&](const NamedField& candidate) { return decoder.take(candidate.name); });
   if (field == kFields.end()) throw Refusal("its field is not modelled");
   const Address map = decoder.address(decoder.take_space());
   const uint64_t ordinal = field->count > 0 ? decoder.immediate() : 0;
   if (ordinal > 0 && ordinal >= field->count) throw Refusal("a tensor map has no such dimension");
   const Reg value = decoder.source(decoder.take_type());
   decoder.emit([=](Warp& warp) {
-    for (const int lane : EachLane(warp.active())) {
-      const uint64_t address = map.of(warp, lane) + field->offset + ordinal * field->bytes;
-      const uint64_t given = warp.registers.get(value, lane);
-      const uint64_t bits = field->name == "elemtype" ? element_of(given) : given;
-      store_to(warp, locate(warp, map.space, address, lane, field->bytes, field->bytes), address, &bits, field->bytes,
-               Route::kPlain, {});
-    }
+    for (const int lane : EachLane(warp.active()))
+      replace_field(warp, map, lane, *field, ordinal, warp.registers.get(value, lane));
   });
 }
 

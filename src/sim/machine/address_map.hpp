@@ -11,6 +11,9 @@ inline constexpr uint64_t kSharedRegion = 1;
 inline constexpr uint64_t kLocalRegion = 2;
 inline constexpr uint64_t kParamRegion = 3;
 inline constexpr uint64_t kFirstBufferRegion = 4;
+/// Linux puts a process's own memory here. Buffers skip these regions, so a host pointer is never taken for one.
+inline constexpr uint64_t kFirstHostRegion = 256;
+inline constexpr uint64_t kEndOfHostRegions = 1024;
 
 constexpr uint64_t region_of(uint64_t address) { return address >> kRegionBits; }
 constexpr uint64_t base_of(uint64_t region) { return (region << kRegionBits) + (uint64_t{1} << (kRegionBits - 1)); }

@@ -1,7 +1,5 @@
 #include "sim/machine/global_memory.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -12,69 +10,148 @@ namespace fmha::sim {
 
 using namespace address_map;
 
-uint64_t GlobalMemory::add(Buffer buffer) {
-  const uint64_t address = next_address();
-  std::ranges::fill(buffer.data, kPoison);
-  live_bytes_ += buffer.data.size();
-  buffers_.push_back(std::move(buffer));
-  return address;
+namespace {
+
+/// Past this many regions those of released buffers serve again, so that addresses fit in a tensor map.
+constexpr size_t kRegionsBeforeReuse = 1 << 16;
+constexpr size_t kBufferAlignment = 256;
+/// An address this near to a buffer in the host's memory is taken to stray from it.
+constexpr uint64_t kStrayBytes = 64 << 10;
+
+bool is_on_host(uint64_t address) {
+  const uint64_t region = region_of(address);
+  return region == 0 || (region >= kFirstHostRegion && region < kEndOfHostRegions);
+}
+
+}  // namespace
+
+size_t GlobalMemory::free_index() {
+  if (buffers_.size() >= kRegionsBeforeReuse && !released_.empty()) {
+    const size_t index = released_.front();
+    released_.pop_front();
+    return index;
+  }
+  if (kFirstBufferRegion + buffers_.size() == kFirstHostRegion) buffers_.resize(kEndOfHostRegions - kFirstBufferRegion);
+  buffers_.emplace_back();
+  return buffers_.size() - 1;
 }
 
 uint64_t GlobalMemory::allocate(uint64_t bytes, std::string_view name) {
   const auto memory = std::make_shared<HostBuffer>(static_cast<int64_t>(bytes));
-  return add({std::string(name), memory->as(), memory});
+  std::ranges::fill(memory->as(), kPoison);
+  const size_t index = free_index();
+  buffers_[index] = {
+      .address = base_of(kFirstBufferRegion + index), .data = memory->as(), .name = std::string(name), .owner = memory};
+  live_bytes_ += bytes;
+  return buffers_[index].address;
 }
 
 uint64_t GlobalMemory::allocate_for_host(uint64_t bytes, std::string_view name) {
-  const size_t length = std::max<size_t>(bytes, 1);
-  void* wanted = reinterpret_cast<void*>(next_address());
-  void* mapping =
-      mmap(wanted, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-  if (mapping != wanted)
-    throw EnvironmentError("'{}' cannot be shared with the host; that works for only the first few hundred buffers",
-                           name);
-  return add({std::string(name), {static_cast<std::byte*>(mapping), bytes}, {mapping, [length](void* start) {
-                                                                               munmap(start, length);
-                                                                             }}});
+  // The room after it keeps a small overrun out of the next buffer.
+  const auto memory = std::make_shared<HostBuffer>(static_cast<int64_t>(bytes + 2 * kStrayBytes));
+  void* start = memory->as().data();
+  size_t room = memory->as().size();
+  const std::span data(static_cast<std::byte*>(std::align(kBufferAlignment, bytes, start, room)), bytes);
+  std::ranges::fill(data, kPoison);
+  const uint64_t address = map_host(data, name);
+  buffers_of_host_.at(address).owner = memory;
+  return address;
 }
 
-bool GlobalMemory::contains(uint64_t address) const {
-  const Buffer* buffer = buffer_near(address);
-  return buffer != nullptr && address - base_of(region_of(address)) < buffer->data.size();
+uint64_t GlobalMemory::map_host(std::span<std::byte> range, std::string_view name) {
+  const auto address = reinterpret_cast<uint64_t>(range.data());
+  if (!is_on_host(address)) throw InputError("'{}' at {:#x} is not in the host's memory", name, address);
+  const auto next = buffers_of_host_.lower_bound(address);
+  const bool meets_next = next != buffers_of_host_.end() && next->first - address < std::max<size_t>(range.size(), 1);
+  if (meets_next || contains(address))
+    throw InputError("'{}' overlaps {}", name, name_of(meets_next ? next->first : address));
+  buffers_of_host_[address] = {.address = address, .data = range, .name = std::string(name)};
+  live_bytes_ += range.size();
+  return address;
 }
 
 void GlobalMemory::release(uint64_t address) noexcept {
-  if (buffer_near(address) == nullptr) return;
-  Buffer& buffer = buffers_[region_of(address) - kFirstBufferRegion];
-  live_bytes_ -= buffer.data.size();
-  buffer.data = {};
-  buffer.owner.reset();
-}
-
-int64_t GlobalMemory::take_touched_bytes() {
-  int64_t bytes = 0;
-  for (Buffer& buffer : buffers_) bytes += std::exchange(buffer.touched, false) ? std::ssize(buffer.data) : 0;
-  return bytes;
+  Buffer* buffer = buffer_near(address);
+  if (buffer == nullptr || buffer->is_released) return;
+  live_bytes_ -= buffer->data.size();
+  if (is_on_host(address)) {
+    buffers_of_host_.erase(uint64_t{buffer->address});
+    return;
+  }
+  buffer->data = {};
+  buffer->owner.reset();
+  buffer->is_released = true;
+  released_.push_back(region_of(address) - kFirstBufferRegion);
 }
 
 const GlobalMemory::Buffer* GlobalMemory::buffer_near(uint64_t address) const {
-  const uint64_t index = region_of(address) - kFirstBufferRegion;
-  return index < buffers_.size() ? &buffers_[index] : nullptr;
+  if (!is_on_host(address)) {
+    const uint64_t index = region_of(address) - kFirstBufferRegion;
+    return index < buffers_.size() ? &buffers_[index] : nullptr;
+  }
+  const auto next = buffers_of_host_.upper_bound(address);
+  const uint64_t to_next = next != buffers_of_host_.end() ? next->first - address : kStrayBytes;
+  if (next != buffers_of_host_.begin()) {
+    const Buffer& before = std::prev(next)->second;
+    if (address - before.address < before.data.size() + std::min(to_next, kStrayBytes)) return &before;
+  }
+  return to_next < kStrayBytes ? &next->second : nullptr;
+}
+
+GlobalMemory::Buffer* GlobalMemory::buffer_near(uint64_t address) {
+  return const_cast<Buffer*>(std::as_const(*this).buffer_near(address));
+}
+
+uint64_t GlobalMemory::bytes_from(uint64_t address) const {
+  const Buffer* buffer = buffer_near(address);
+  if (buffer == nullptr) return 0;
+  return buffer->data.size() - std::min<uint64_t>(address - buffer->address, buffer->data.size());
+}
+
+std::optional<uint64_t> GlobalMemory::start_near(uint64_t address) const {
+  const Buffer* buffer = buffer_near(address);
+  return buffer != nullptr ? std::optional(buffer->address) : std::nullopt;
 }
 
 std::string GlobalMemory::name_of(uint64_t address) const {
   const Buffer* buffer = buffer_near(address);
   if (buffer == nullptr) return fmt::format("address {:#x}", address);
-  return fmt::format("'{}'{:+}", buffer->name, static_cast<int64_t>(address - base_of(region_of(address))));
+  return fmt::format("'{}'{:+}", buffer->name, static_cast<int64_t>(address - buffer->address));
 }
 
-void GlobalMemory::fail(uint64_t address, uint64_t bytes) const {
-  const Buffer* buffer = buffer_near(address);
+std::byte* GlobalMemory::locate_on_host(uint64_t address, uint64_t bytes) {
+  Buffer* buffer = buffer_near(address);
+  if (std::byte* data = buffer != nullptr ? reach(*buffer, address, bytes) : nullptr) return data;
   std::string why = "which is in no buffer";
   if (buffer != nullptr)
-    why = buffer->owner == nullptr ? "but that buffer was freed"
-                                   : fmt::format("but that buffer has {} bytes", buffer->data.size());
+    why = buffer->is_released ? "but that buffer was freed"
+                              : fmt::format("but that buffer has {} bytes", buffer->data.size());
+  else if (is_on_host(address) && region_of(address) != 0)
+    why += ": it looks like a pointer to the host's memory";
   throw KernelFault(HazardKind::kOutOfBounds, "{} bytes of global memory at {}, {}", bytes, name_of(address), why);
 }
+
+void GlobalMemory::touch(Buffer& buffer) {
+  const std::scoped_lock lock(touch_mutex_);
+  if (std::atomic_ref(buffer.touched).load()) return;
+  touched_.push_back(buffer.address);
+  if (originals_) originals_->try_emplace(buffer.address, buffer.data.begin(), buffer.data.end());
+  std::atomic_ref(buffer.touched).store(true);
+}
+
+int64_t GlobalMemory::take_touched_bytes() {
+  int64_t bytes = 0;
+  for (const uint64_t address : std::exchange(touched_, {}))
+    if (Buffer* buffer = buffer_near(address); buffer != nullptr && std::exchange(buffer->touched, false))
+      bytes += std::ssize(buffer->data);
+  return bytes;
+}
+
+void GlobalMemory::keep_originals() {
+  take_touched_bytes();
+  originals_.emplace();
+}
+
+GlobalMemory::Contents GlobalMemory::take_originals() { return std::exchange(originals_, {}).value_or(Contents{}); }
 
 }  // namespace fmha::sim

@@ -1,7 +1,7 @@
+// The rules of tensor maps. tensor_map_format.cpp has their bits.
 #include "sim/machine/tensor_map.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/error.hpp"
 #include "core/math.hpp"
@@ -10,12 +10,22 @@ namespace fmha::sim {
 namespace {
 
 using Element = TensorMapShape::Element;
+using Interleave = TensorMapShape::Interleave;
+using Swizzle = TensorMapShape::Swizzle;
 
 constexpr uint64_t kAlignment = 16;
 constexpr uint64_t kMaxSize = uint64_t{1} << 32;
 constexpr uint64_t kStrideLimit = uint64_t{1} << 40;
+constexpr uint64_t kAddressLimit = uint64_t{1} << 57;
 constexpr uint32_t kLargestBox = TensorMapShape::kLargestBox;
 constexpr uint32_t kMaxElementStride = 8;
+constexpr uint32_t kPaddedRow = 128;
+
+bool is_padded(Element element) { return element >= Element::kU4Padded; }
+
+uint64_t alignment_of(const TensorMap& map) {
+  return map.interleave == Interleave::k32B || is_padded(map.element) ? 2 * kAlignment : kAlignment;
+}
 
 std::optional<std::string> broken_rule_of_dimension(const TensorMap& map, size_t i) {
   if (map.sizes[i] == 0 || map.sizes[i] > kMaxSize)
@@ -24,72 +34,65 @@ std::optional<std::string> broken_rule_of_dimension(const TensorMap& map, size_t
     return fmt::format("the box is {} along dimension {}; it must be 1 to {}", map.box[i], i, kLargestBox);
   if (map.element_strides[i] == 0 || map.element_strides[i] > kMaxElementStride)
     return fmt::format("the element stride of dimension {} must be 1 to {}", i, kMaxElementStride);
-  if (i > 0 && (map.strides_bytes[i - 1] % kAlignment != 0 || map.strides_bytes[i - 1] >= kStrideLimit))
+  if (i > 0 && (map.strides_bytes[i - 1] % alignment_of(map) != 0 || map.strides_bytes[i - 1] >= kStrideLimit))
     return fmt::format("dimension {} has a stride of {} bytes; it must be a multiple of {} below 2^40", i,
-                       map.strides_bytes[i - 1], kAlignment);
+                       map.strides_bytes[i - 1], alignment_of(map));
+  return std::nullopt;
+}
+
+std::optional<std::string> broken_rule_of_packed_type(const TensorMap& map) {
+  if (map.element == Element::kU4 && map.sizes[0] % 2 != 0) return "a row of 4-bit elements must have an even length";
+  if (!is_padded(map.element)) return std::nullopt;
+  if (map.sizes[0] % kPaddedRow != 0 || map.box[0] != kPaddedRow)
+    return fmt::format("with padded 4- or 6-bit elements, a row of the box has {0} and the tensor's a multiple of {0}",
+                       kPaddedRow);
+  const bool has_six_bits = map.element == Element::kU6Padded;
+  if (has_six_bits && map.interleave != Interleave::kNone) return "6-bit elements cannot be interleaved";
+  if (map.swizzle != Swizzle::kNone && map.swizzle != Swizzle::k128B && map.swizzle != Swizzle::k128BAtom32B &&
+      (map.swizzle != Swizzle::k128BAtom64B || !has_six_bits))
+    return "padded 4- or 6-bit elements cannot have this swizzle";
   return std::nullopt;
 }
 
 }  // namespace
 
-uint32_t TensorMap::element_bytes() const {
-  switch (element) {
-    case Element::kU8: return 1;
-    case Element::kU16:
-    case Element::kFp16:
-    case Element::kBf16: return 2;
-    case Element::kU32:
-    case Element::kS32:
-    case Element::kFp32: return 4;
-    case Element::kU64:
-    case Element::kS64:
-    case Element::kFp64: return 8;
-  }
-  return 0;
+uint32_t TensorMap::element_bits() const {
+  constexpr std::array<uint32_t, 16> kBits{8, 16, 32, 32, 64, 64, 16, 32, 64, 16, 32, 32, 32, 4, 4, 6};
+  return element <= Element::kU6Padded ? kBits[static_cast<size_t>(element)] : 0;
 }
 
+uint32_t TensorMap::swizzle_bytes() const { return 16U << static_cast<int>(std::min(swizzle, Swizzle::k128B)); }
+
+uint32_t TensorMap::row_bytes() const { return is_padded(element) ? box[0] : box[0] * element_bits() / 8; }
+
 uint32_t TensorMap::extent(size_t dimension) const {
-  return dimension == 0 ? box[0] : ceil_div(box[dimension], uint32_t{element_strides[dimension]});
+  return dimension == 0 ? box[0] : ceil_div(box[dimension], element_strides[dimension]);
 }
 
 std::optional<std::string> TensorMap::broken_rule() const {
-  if (base == 0 || rank() > kMaxRank || element_bytes() == 0 || swizzle > kSwizzleOf32ByteUnits)
+  if (base == 0 || base >= kAddressLimit || rank() > kMaxRank || element_bits() == 0 ||
+      swizzle > Swizzle::k128BAtom64B || interleave > Interleave::k32B)
     return "these bytes are not an encoded tensor map";
-  if (interleave != 0) return "interleaved layouts are not modelled";
-  if (base % kAlignment != 0) return fmt::format("the tensor's address must be aligned to {} bytes", kAlignment);
+  if (base % alignment_of(*this) != 0)
+    return fmt::format("the tensor's address must be aligned to {} bytes", alignment_of(*this));
   for (size_t i = 0; i < rank(); ++i)
     if (auto rule = broken_rule_of_dimension(*this, i)) return rule;
-  if (row_bytes() % kAlignment != 0)
+  if (interleave != Interleave::kNone && rank() < 3) return "an interleaved tensor has 3 dimensions or more";
+  if (row_bytes() % kAlignment != 0 || (element == Element::kU4 && box[0] % 2 != 0))
     return fmt::format("a row of the box has {} bytes; it must be a multiple of {}", row_bytes(), kAlignment);
-  if (swizzle != TensorMapShape::Swizzle::kNone && row_bytes() > swizzle_bytes())
+  if (interleave == Interleave::kNone && swizzle != Swizzle::kNone && row_bytes() > swizzle_bytes())
     return fmt::format("a row of the box has {} bytes, more than its swizzle of {}", row_bytes(), swizzle_bytes());
-  if (fill_with_nan != 0 && element < Element::kFp16) return "only floating-point elements can be filled with NaN";
-  return std::nullopt;
+  if (fill_with_nan && (element < Element::kFp16 || element >= Element::kU4))
+    return "only floating-point elements can be filled with NaN";
+  return broken_rule_of_packed_type(*this);
 }
 
-TensorMapBytes TensorMap::encode(const TensorMapShape& shape, uint64_t base) {
-  const size_t rank = shape.sizes.size();
-  if (rank == 0 || rank > kMaxRank) throw InputError("a tensor map has 1 to {} dimensions, not {}", kMaxRank, rank);
-  if (shape.box.size() != rank || shape.strides_bytes.size() != rank - 1 ||
-      (!shape.element_strides.empty() && shape.element_strides.size() != rank))
-    throw InputError("a tensor map of {} dimensions needs {} box sides and {} strides", rank, rank, rank - 1);
-
-  TensorMap map{.base = base,
-                .last_dimension = static_cast<uint8_t>(rank - 1),
-                .element = shape.element,
-                .swizzle = shape.swizzle,
-                .fill_with_nan = static_cast<uint8_t>(shape.fill_with_nan)};
-  std::ranges::copy(shape.sizes, map.sizes.begin());
-  std::ranges::copy(shape.strides_bytes, map.strides_bytes.begin());
-  std::ranges::copy(shape.box, map.box.begin());
-  map.element_strides.fill(1);
-  std::ranges::transform(shape.element_strides, map.element_strides.begin(),
-                         [](uint32_t stride) { return static_cast<uint8_t>(std::min(stride, kMaxElementStride + 1)); });
-  if (const auto rule = map.broken_rule()) throw InputError("bad tensor map: {}", *rule);
-
-  TensorMapBytes encoded{};
-  std::memcpy(encoded.bytes.data(), &map, sizeof map);
-  return encoded;
+std::optional<std::string_view> TensorMap::unmodelled_feature() const {
+  if (is_im2col) return "the im2col mode";
+  if (interleave != Interleave::kNone) return "an interleaved layout";
+  if (swizzle > Swizzle::k128BAtom32B) return "a swizzle in flipped or 64-byte units";
+  if (is_padded(element)) return "padded 4- or 6-bit elements";
+  return std::nullopt;
 }
 
 }  // namespace fmha::sim

@@ -4,43 +4,67 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
+#include "device/arch.hpp"
 #include "device/tensor_map.hpp"
 
 namespace fmha::sim {
 
-/// The simulator's own encoding of a tensor map. A map of zeros can be filled in by `tensormap.replace`.
+/// What the hardware's 128 bytes say. The CuTe DSL writes those bytes itself, so the simulator keeps the same format.
 struct TensorMap {
   static constexpr size_t kMaxRank = 5;
-  /// sm_100's 128-byte swizzle in units of 32 bytes.
-  static constexpr auto kSwizzleOf32ByteUnits = TensorMapShape::Swizzle{4};
+
+  /// What `tensormap.replace` can write.
+  enum class Field : uint8_t {
+    kAddress,
+    kLastDimension,
+    kBox,
+    kSize,
+    kStride,
+    kElementStride,
+    kElement,
+    kInterleave,
+    kSwizzle,
+    kSwizzleAtom,
+    kFill,
+  };
 
   uint64_t base = 0;
-  uint64_t reserved = 0;  ///< CUTLASS edits a bit of this word, to work around a driver
   std::array<uint64_t, kMaxRank - 1> strides_bytes{};
   std::array<uint64_t, kMaxRank> sizes{};
   std::array<uint32_t, kMaxRank> box{};
-  std::array<uint8_t, kMaxRank> element_strides{};
+  std::array<uint32_t, kMaxRank> element_strides{};
   uint8_t last_dimension = 0;
   TensorMapShape::Element element{};
   TensorMapShape::Swizzle swizzle{};
-  uint8_t fill_with_nan = 0;
-  uint8_t interleave = 0;
+  TensorMapShape::Interleave interleave{};
+  bool fill_with_nan = false;
+  bool is_im2col = false;
+  /// Bit 85, which the driver sets for a tensor that it takes to have 128 KiB or more.
+  bool reaches_past_base = false;
 
-  /// Throws InputError where cuTensorMapEncodeTiled would fail.
-  static TensorMapBytes encode(const TensorMapShape& shape, uint64_t base);
+  /// What cuTensorMapEncodeTiled gives on this architecture. Throws InputError where that would fail.
+  static TensorMapBytes encode(const TensorMapShape& shape, uint64_t base, const ArchSpec& arch);
+  /// Of any bytes: ask `broken_rule` before using the result.
+  static TensorMap decode(const TensorMapBytes& bytes);
+  /// `value` is as PTX gives it. Returns false if the field cannot hold it.
+  static bool replace(TensorMapBytes& bytes, Field field, size_t dimension, uint64_t value);
 
   size_t rank() const { return last_dimension + size_t{1}; }
-  uint32_t element_bytes() const;
+  /// In global memory.
+  uint32_t element_bits() const;
   /// 16 stands for no swizzle.
-  uint32_t swizzle_bytes() const { return swizzle == kSwizzleOf32ByteUnits ? 128 : 16U << static_cast<int>(swizzle); }
-  uint32_t row_bytes() const { return box[0] * element_bytes(); }
+  uint32_t swizzle_bytes() const;
+  /// Of a row of the box, in shared memory.
+  uint32_t row_bytes() const;
   /// How many elements a copy takes along a dimension.
   uint32_t extent(size_t dimension) const;
 
   /// The first rule of tensor maps that this one breaks.
   std::optional<std::string> broken_rule() const;
+  /// What a legal map has that the simulator cannot copy with.
+  std::optional<std::string_view> unmodelled_feature() const;
 };
-static_assert(sizeof(TensorMap) <= sizeof(TensorMapBytes));
 
 }  // namespace fmha::sim
