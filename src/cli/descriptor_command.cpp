@@ -50,7 +50,8 @@ Exit decode_descriptor(const Arguments& arguments) {
   }
   if (bits >> 32) throw InputError("an instruction descriptor has 32 bits, and {:#x} has more", bits);
   const sim::InstructionDescriptor instruction{
-      static_cast<uint32_t>(bits), static_cast<sim::MmaKind>(choice(arguments, "kind", {"f16", "tf32", "f8f6f4"}, 0))};
+      static_cast<uint32_t>(bits),
+      static_cast<sim::MmaKind>(choice(arguments, "kind", {sim::kMmaKindNames.begin(), sim::kMmaKindNames.end()}, 0))};
   const int cta_group = 1 + static_cast<int>(choice(arguments, "cta-group", {"1", "2"}, 0));
   return show("tcgen05.mma instruction descriptor", instruction.fields(), instruction.fault(cta_group));
 }
@@ -64,7 +65,8 @@ Command descriptor_command() {
           .min_operands = 1,
           .max_operands = 1,
           .flags = {{"as", "FORMAT", "tcgen05, wgmma, instruction [by the value's width]", "Descriptor"},
-                    {"kind", "KIND", "The instruction's kind: f16, tf32, f8f6f4 [f16]", "Descriptor"},
+                    {"kind", "KIND", "The instruction's kind: f16, tf32, f8f6f4, i8, mxf8f6f4, mxf4, mxf4nvf4 [f16]",
+                     "Descriptor"},
                     {"cta-group", "N", "The instruction's cta_group: 1, 2 [1]", "Descriptor"}},
           .examples =
               "  fmha-bench decode-descriptor 0x4000404004000040\n"

@@ -51,7 +51,7 @@ std::vector<Key> other_keys() {
       {"precision", kTiming, "PERCENT", "Stop when the median's 95% interval is this close [0.5]"},
       {"max-time", kTiming, "SECONDS", "Or after this long for each result [1]"},
 
-      {"device", kExecution, "NAME", "auto, cuda[:N], cuda:all, sim:sm80, sim:sm90, sim:sm100 [auto]"},
+      {"device", kExecution, "NAME", "auto, cuda[:N], cuda:all, sim:sm80, sim:sm90, sim:sm100, sim:sm103, sim:sm120 [auto]"},
       {"jobs", kExecution, "N", "Cases to run at once on the simulator [1]"},
       {"timeout", kExecution, "SECONDS", "A launch that takes longer is a hang [GPU 30, with Python 300, simulator 3600]"},
   };

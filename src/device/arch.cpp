@@ -16,6 +16,11 @@ constexpr ArchSpec since_sm90(ArchSpec arch) {
   return arch;
 }
 
+constexpr ArchSpec since_sm100(ArchSpec arch) {
+  arch.has_sm100_ptx = arch.has_launch_control = true;
+  return since_sm90(arch);
+}
+
 constexpr CardSpec kA100{.name = "A100",
                          .sm_count = 108,
                          .l2_bytes = 40 << 20,
@@ -34,6 +39,20 @@ constexpr CardSpec kB200{.name = "B200",
                          .clock_ghz = 1.86,
                          .memory_gbps = 7700,
                          .mma_flops_per_clock = 8192};
+constexpr CardSpec kB300{.name = "B300",
+                         .sm_count = 148,
+                         .l2_bytes = 126 << 20,
+                         .clock_ghz = 1.86,
+                         .memory_gbps = 7700,
+                         .mma_flops_per_clock = 8192,
+                         .fp4_speedup = 6,
+                         .ex2_per_clock = 32};
+constexpr CardSpec kRtxPro6000{.name = "RTX PRO 6000",
+                               .sm_count = 188,
+                               .l2_bytes = 128 << 20,
+                               .clock_ghz = 2.617,
+                               .memory_gbps = 1792,
+                               .mma_flops_per_clock = 1024};
 
 constexpr auto kArchs = std::to_array<ArchSpec>({
     {.number = 80, .shared_bytes_per_cta = 163 << 10, .card = kA100},
@@ -41,23 +60,30 @@ constexpr auto kArchs = std::to_array<ArchSpec>({
     {.number = 87, .shared_bytes_per_cta = 163 << 10},
     {.number = 89, .shared_bytes_per_cta = 99 << 10},
     since_sm90({.number = 90, .shared_bytes_per_cta = 227 << 10, .has_wgmma = true, .card = kH100}),
-    since_sm90({.number = 100,
-                .shared_bytes_per_cta = 227 << 10,
-                .has_tensor_memory = true,
-                .has_launch_control = true,
-                .card = kB200}),
-    since_sm90({.number = 103,
-                .shared_bytes_per_cta = 227 << 10,
-                .has_tensor_memory = true,
-                .has_launch_control = true,
-                .min_cuda = {12, 9}}),
-    since_sm90({.number = 110,
-                .shared_bytes_per_cta = 227 << 10,
-                .has_tensor_memory = true,
-                .has_launch_control = true,
-                .min_cuda = {13, 0}}),
-    since_sm90({.number = 120, .shared_bytes_per_cta = 99 << 10, .has_launch_control = true}),
-    since_sm90({.number = 121, .shared_bytes_per_cta = 99 << 10, .has_launch_control = true, .min_cuda = {12, 9}}),
+    since_sm100({.number = 100,
+                 .shared_bytes_per_cta = 227 << 10,
+                 .has_tensor_memory = true,
+                 .has_float_redux = true,
+                 .has_stochastic_rounding = true,
+                 .has_tmem_int8 = true,
+                 .card = kB200}),
+    since_sm100({.number = 103,
+                 .shared_bytes_per_cta = 227 << 10,
+                 .has_tensor_memory = true,
+                 .has_float_redux = true,
+                 .has_stochastic_rounding = true,
+                 .has_tmem_reduction = true,
+                 .has_fp4_k96 = true,
+                 .min_cuda = {12, 9},
+                 .card = kB300}),
+    since_sm100({.number = 110,
+                 .shared_bytes_per_cta = 227 << 10,
+                 .has_tensor_memory = true,
+                 .has_tmem_int8 = true,
+                 .has_tmem_reduction = true,
+                 .min_cuda = {13, 0}}),
+    since_sm100({.number = 120, .shared_bytes_per_cta = 99 << 10, .has_scaled_mma_sync = true, .card = kRtxPro6000}),
+    since_sm100({.number = 121, .shared_bytes_per_cta = 99 << 10, .has_scaled_mma_sync = true, .min_cuda = {12, 9}}),
 });
 static_assert(std::ranges::is_sorted(kArchs, {}, &ArchSpec::number));
 

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 #include "core/math.hpp"
 #include "core/text.hpp"
 #include "sim/decode/join_points.hpp"
+#include "sim/decode/refusals.hpp"
 #include "sim/isa/control.hpp"
 #include "sim/isa/instruction_set.hpp"
+#include "sim/machine/cluster.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -21,7 +24,7 @@ constexpr uint64_t kMaxGlobalBytes = uint64_t{1} << 30;
 class Builder {
  public:
   Builder(const ptx::Module& module, const GlobalAddresses& globals, int arch, std::vector<uint32_t> slots = {})
-      : module_(module), arch_(arch_spec(arch)), storage_(program_, globals, std::move(slots)) {}
+      : module_(module), globals_(globals), arch_(arch_spec(arch)), storage_(program_, globals, std::move(slots)) {}
 
   /// Decodes the kernel only to learn which of its registers can share slots.
   std::vector<uint32_t> plan_slots(const ptx::Function& kernel) && {
@@ -31,6 +34,7 @@ class Builder {
 
   Program build(const ptx::Function& kernel) && {
     add_kernel(kernel);
+    if (!refused_->empty()) add_refusals_of_other_kernels(kernel);
     storage_.finish();
     find_join_points(program_.instructions);
     return std::move(program_);
@@ -43,6 +47,21 @@ class Builder {
       frame.bind_parameter(parameter, storage_.place_parameter(parameter));
     add_function(frame);
     add_statement({.opcode = "exit"}, frame);
+  }
+
+  /// So that one run names all that stands between a module and the simulator.
+  void add_refusals_of_other_kernels(const ptx::Function& kernel) {
+    for (const auto& [name, function] : module_.functions) {
+      if (!function.is_entry || &function == &kernel) continue;
+      Builder other(module_, globals_, arch_.number);
+      try {
+        other.add_kernel(function);
+      } catch (const InputError& error) {
+        other.refused_->push_back(
+            {name, error.what(), function.statements.empty() ? 0 : function.statements.front().ptx_line});
+      }
+      refused_->insert(refused_->end(), other.refused_->begin(), other.refused_->end());
+    }
   }
 
   uint32_t next_pc() const { return static_cast<uint32_t>(program_.instructions.size()); }
@@ -80,7 +99,7 @@ class Builder {
   void decode(const ptx::Statement& statement, Frame& frame, Instruction& instruction, std::optional<Frame>& callee) {
     const Form* form = find_form(statement);
     const auto modifiers_in_name = form != nullptr ? std::ranges::count(form->name.substr(1), '.') : 0;
-    Decoder decoder(statement, modifiers_in_name, frame, program_, instruction);
+    Decoder decoder(statement, modifiers_in_name, frame, program_, instruction, arch_);
     if (statement.guard) instruction.guard = decoder.predicate(*statement.guard);
     instruction.flow = {};  // control flow carries no data
 
@@ -89,7 +108,7 @@ class Builder {
       return emit_call(statement, decoder);
     }
     if (form == nullptr) throw Refusal("it is not modelled");
-    if (form->needs != nullptr && !(arch_.*form->needs)) throw Refusal("sm_{} does not have it", arch_.number);
+    if (form->needs != nullptr) decoder.require_feature(form->needs);
     form->decode(decoder);
     decoder.require_all_taken();
   }
@@ -99,10 +118,12 @@ class Builder {
     instruction.collective.reset();
     instruction.targets.clear();
     instruction.falls_through = false;
-    Decoder(statement, 0, frame, program_, instruction).emit([reason = std::move(reason)](Warp& warp) {
-      throw KernelFault(HazardKind::kUnsupportedInstruction, "the simulator cannot execute {}: {}",
-                        warp.instruction().mnemonic, reason);
-    });
+    refused_->push_back({instruction.mnemonic, std::move(reason), statement.ptx_line, statement.location});
+    Decoder(statement, 0, frame, program_, instruction, arch_)
+        .emit([all = refused_, index = refused_->size() - 1](Warp& warp) {
+          throw KernelFault(HazardKind::kUnsupportedInstruction, "{}",
+                            describe_refusals((*all)[index], *all, warp.cluster.grid.program));
+        });
   }
 
   const ptx::Function* callee_of(const ptx::Statement& statement) const {
@@ -135,10 +156,12 @@ class Builder {
   }
 
   const ptx::Module& module_;
+  const GlobalAddresses& globals_;
   ArchSpec arch_;
   Program program_;
   Storage storage_;
   std::vector<const ptx::Function*> call_stack_;
+  std::shared_ptr<std::vector<RefusedStatement>> refused_ = std::make_shared<std::vector<RefusedStatement>>();
 };
 
 std::vector<uint64_t> directive(const ptx::Function& kernel, std::string_view name) {
@@ -153,6 +176,14 @@ uint64_t product(const std::vector<uint64_t>& values) {
   return result;
 }
 
+std::optional<uint64_t> largest_setmaxnreg(const ptx::Function& kernel) {
+  std::optional<uint64_t> largest;
+  for (const ptx::Statement& statement : kernel.statements)
+    if (statement.opcode == "setmaxnreg" && !statement.operands.empty())
+      largest = std::max(largest.value_or(0), statement.operands.front().value);
+  return largest;
+}
+
 void read_launch_directives(const ptx::Function& kernel, Program& program) {
   constexpr uint64_t kRegistersInSm = 65536;
   constexpr uint64_t kMaxRegisters = 255;
@@ -163,13 +194,16 @@ void read_launch_directives(const ptx::Function& kernel, Program& program) {
       program.required_block.empty() ? directive(kernel, "maxntid") : program.required_block;
   program.max_threads = bounds.empty() ? 0 : product(bounds);
 
-  // ptxas gives a kernel that uses setmaxnreg all the registers that its launch bounds allow.
+  // ptxas gives a kernel that uses setmaxnreg all the registers that its launch bounds allow, up to its largest count.
   const uint64_t resident_threads =
       round_up(program.max_threads, kWarpSize) * product(directive(kernel, "minnctapersm"));
   const uint64_t allowed = kRegistersInSm / std::max<uint64_t>(resident_threads, 1) / 8 * 8;
   const std::vector<uint64_t> limit = directive(kernel, "maxnreg");
-  program.registers_at_launch =
-      static_cast<int>(round_up(std::min(limit.empty() ? allowed : limit[0], kMaxRegisters), 8));
+  const std::optional<uint64_t> largest = largest_setmaxnreg(kernel);
+  program.registers_at_launch = static_cast<int>(
+      round_up(std::min({limit.empty() ? allowed : limit[0], kMaxRegisters, largest.value_or(kMaxRegisters)}), 8));
+  program.honours_setmaxnreg =
+      largest && (!limit.empty() || (!bounds.empty() && kernel.directives.contains("minnctapersm")));
 }
 
 uint64_t initial_value(const ptx::Operand& operand, const ptx::Variable& variable, const GlobalAddresses& globals) {
@@ -179,12 +213,13 @@ uint64_t initial_value(const ptx::Operand& operand, const ptx::Variable& variabl
   return target != globals.end() ? target->second + operand.value : 0;
 }
 
-/// A target that ends in "a" or "f" serves one generation; any other serves the later ones too.
+/// A target that ends in "a" serves no later architecture, and one that ends in "f" no later generation. PTX for a
+/// later architecture of the same generation runs, as far as it keeps to the instructions that this one has.
 void require_runnable(const std::string& target, int arch) {
   if (!target.starts_with("sm_")) return;
-  const int generation = std::atoi(target.c_str() + 3) / 10;
-  const bool is_specific = target.ends_with('a') || target.ends_with('f');
-  if (generation > arch / 10 || (is_specific && generation != arch / 10))
+  const int number = std::atoi(target.c_str() + 3);
+  if (number / 10 > arch / 10 || (target.ends_with('a') && number < arch) ||
+      (target.ends_with('f') && number / 10 != arch / 10))
     throw InputError("this PTX is for {}, which sm_{} cannot run: choose another --device", target, arch);
 }
 

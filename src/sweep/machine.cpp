@@ -56,7 +56,7 @@ DeviceChoice DeviceChoice::parse(std::string_view name, std::string_view origin)
   const std::string lower = to_lower(trim(name));
   if (lower == "auto") return {Kind::kAuto};
   if (lower == "cuda:all") return {Kind::kAllGpus};
-  if (lower == "sim") return {Kind::kSimulator, simulated_archs().back().number};
+  if (lower == "sim") return {Kind::kSimulator, kDefaultSimulatedArch};
   if (const std::optional<int> index = gpu_index(lower)) return {Kind::kGpu, *index};
 
   std::vector<std::string> names{"auto", "cuda", "cuda:N", "cuda:all"};

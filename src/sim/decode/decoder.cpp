@@ -32,13 +32,18 @@ std::span<const ptx::Operand> items_of(const ptx::Operand& operand, size_t count
 }
 
 Decoder::Decoder(const ptx::Statement& statement, size_t first_modifier, Frame& names, Program& program,
-                 Instruction& result)
+                 Instruction& result, const ArchSpec& arch)
     : frame(names),
       instruction(result),
       scope(statement.scope),
       statement_(statement),
       program_(program),
+      arch_(arch),
       modifiers_(statement.modifiers.begin() + static_cast<ptrdiff_t>(first_modifier), statement.modifiers.end()) {}
+
+void Decoder::require_feature(ArchFeature feature) const {
+  if (!(arch_.*feature)) throw Refusal("sm_{} does not have it", arch_.number);
+}
 
 bool Decoder::take(std::string_view modifier) {
   const auto found = std::ranges::find(modifiers_, modifier);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "device/arch.hpp"
 #include "sim/decode/frame.hpp"
 #include "sim/machine/address.hpp"
 #include "sim/machine/program.hpp"
@@ -20,7 +21,11 @@ namespace fmha::sim {
 /// order; whatever is left over refuses the instruction. Every method throws Refusal for what does not fit.
 class Decoder {
  public:
-  Decoder(const ptx::Statement& statement, size_t first_modifier, Frame& names, Program& program, Instruction& result);
+  Decoder(const ptx::Statement& statement, size_t first_modifier, Frame& names, Program& program, Instruction& result,
+          const ArchSpec& arch);
+
+  /// For a form that only some architectures have.
+  void require_feature(ArchFeature feature) const;
 
   // Modifiers, without their dots.
   bool take(std::string_view modifier);
@@ -122,6 +127,7 @@ class Decoder {
 
   const ptx::Statement& statement_;
   Program& program_;
+  const ArchSpec& arch_;
   std::vector<std::string_view> modifiers_;
   size_t next_ = 0;
 };

@@ -34,7 +34,17 @@ void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, 
       data.fill(fill);
       if (chunk.bytes > 0) std::memcpy(data.data(), global_part(cta.cluster, chunk), chunk.bytes);
     }
-    cta.shared.store(chunk.shared_offset, data.data(), kChunkBytes, access);
+    const Undefined padding{0xffffU >> chunk.packed_bytes() << chunk.packed_bytes(), access.actor.pc};
+    cta.shared.store(chunk.shared_offset, data.data(), kChunkBytes, access, padding);
+  }
+}
+
+/// `.b6p2x16`: a store takes each 6-bit element from the low bits of a byte.
+void pack_six_bit_elements(std::byte* to, const std::byte* from) {
+  for (uint32_t group = 0; group < kChunkBytes / 4; ++group) {
+    uint32_t bits = 0;
+    for (uint32_t i = 0; i < 4; ++i) bits |= (std::to_integer<uint32_t>(from[4 * group + i]) & 0x3f) << 6 * i;
+    std::memcpy(to + 3 * group, &bits, 3);
   }
 }
 
@@ -42,6 +52,11 @@ void store_chunk(Cta& cta, const BulkChunk& chunk, const std::optional<BulkReduc
   std::byte* to = global_part(cta.cluster, chunk);
   const std::byte* from = cta.shared.at(chunk.shared_offset);
   const size_t bytes = chunk.bytes;
+  if (chunk.element_bits == 6) return pack_six_bit_elements(to, from);
+  if (chunk.stored_bytes != BulkChunk().stored_bytes) {
+    for (const int byte : EachLane(chunk.stored_bytes)) to[byte] = from[byte];
+    return;
+  }
   if (!reduction) {
     std::memcpy(to, from, bytes);
     return;
@@ -59,6 +74,7 @@ struct BulkCopy {
   Reg bytes;
   BulkSignal signal;
   std::optional<BulkReduction> reduction;
+  std::optional<Reg> byte_mask;
 
   uint32_t checked_bytes(const Warp& warp, int lane) const {
     const uint32_t count = warp.registers.words(bytes)[lane];
@@ -100,7 +116,11 @@ void execute(const BulkCopy& op, Warp& warp) {
       return locate_shared(warp, address.space, address.of(warp, lane), bytes, kChunkBytes);
     };
     if (op.to.space == Space::kGlobal) {
-      start_bulk_store(warp, linear_chunks(warp, shared(op.from).offset, op.to.of(warp, lane), bytes), op.reduction);
+      std::vector<BulkChunk> chunks = linear_chunks(warp, shared(op.from).offset, op.to.of(warp, lane), bytes);
+      if (op.byte_mask)
+        for (BulkChunk& chunk : chunks)
+          chunk.stored_bytes = static_cast<uint16_t>(warp.registers.get(*op.byte_mask, lane));
+      start_bulk_store(warp, std::move(chunks), op.reduction);
     } else if (op.from.space == Space::kGlobal) {
       const SharedPlace to = shared(op.to);
       start_bulk_load(warp, lane, to, op.signal, linear_chunks(warp, to.offset, op.from.of(warp, lane), bytes), 0);
@@ -126,6 +146,10 @@ void decode_bulk_copy(Decoder& decoder) {
       throw Refusal("it is modelled only for 16 to 64 bits in global memory");
   }
   take_cache_hints(decoder);
+  if (!kReduces && op.to.space == Space::kGlobal && decoder.take("cp_mask")) {
+    decoder.require_feature(&ArchSpec::has_sm100_ptx);
+    op.byte_mask = decoder.source(kB16);
+  }
   decoder.emit_op(op);
 }
 
@@ -158,7 +182,7 @@ void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSign
   if (!signal.multicast && !is_in_peer) require_same_cta(to, {barrier});
   const uint32_t ranks = signal.multicast ? warp.registers.words(*signal.multicast)[lane] & 0xffff : 1U << to.cta->rank;
 
-  const auto bytes = static_cast<uint32_t>(chunks.size() * kChunkBytes);
+  const auto bytes = static_cast<uint32_t>(chunks.empty() ? 0 : chunks.size() * chunks.front().packed_bytes());
   warp.emit(MemoryRead{global_access(chunks)});
   const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
   for (const int rank : EachLane(ranks)) {
@@ -176,9 +200,11 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
   std::erase_if(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; });
   const Access access{&warp.clock, warp.bulk_stores.next_epoch(), warp.actor(), Route::kAsyncProxy};
   for (BulkChunk& chunk : chunks) {
-    const Undefined undefined = warp.cta.shared.shadow.read(chunk.shared_offset, chunk.bytes, access);
+    Undefined undefined =
+        warp.cta.shared.shadow.read(chunk.shared_offset, chunk.bytes * 8 / chunk.element_bits, access);
+    undefined.bytes &= chunk.stored_bytes;
     check_output(warp.cluster, warp.actor(), undefined, chunk.global_address);
-    chunk.bytes = kChunkBytes;  // an H100 stores all of a chunk, even where the tensor's row ends inside it
+    chunk.bytes = chunk.packed_bytes();  // an H100 stores all of a chunk, even where the tensor's row ends inside it
     global_part(warp.cluster, chunk);
   }
   const MemoryAccess written = global_access(chunks);

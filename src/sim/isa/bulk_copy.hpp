@@ -15,6 +15,11 @@ struct BulkChunk {
   uint32_t shared_offset = 0;
   uint32_t bytes = ShadowMemory::kChunkBytes;  ///< that lie inside the tensor; a load fills the rest
   uint64_t global_address = 0;
+  uint16_t stored_bytes = 0xffff;  ///< a bit for each byte that a store writes: `.cp_mask`
+  uint8_t element_bits = 8;        ///< 4 or 6 where the chunk is 16 such elements, padded in shared memory
+
+  /// What the whole chunk takes in global memory, and counts for on an mbarrier.
+  uint32_t packed_bytes() const { return ShadowMemory::kChunkBytes * element_bits / 8; }
 };
 
 /// The operands of a load after its source.

@@ -76,15 +76,18 @@ void decode_trap(Decoder& decoder) {
 void decode_setmaxnreg(Decoder& decoder) {
   constexpr uint64_t kFewest = 24;
   constexpr uint64_t kMost = 256;
-  decoder.require_one_of({"inc", "dec"});
+  const bool increases = decoder.require_one_of({"inc", "dec"}) == 0;
   decoder.ignore({"sync", "aligned", "u32"});
   const uint64_t count = decoder.immediate();
   if (count < kFewest || count > kMost || count % 8 != 0)
     throw Refusal("its count must be a multiple of 8 from {} to {}", kFewest, kMost);
   decoder.instruction.collective = Collective{};
-  decoder.emit([wanted = static_cast<int>(count)](Warp& warp) {
+  decoder.emit([increases, wanted = static_cast<int>(count)](Warp& warp) {
     uint32_t& spare = warp.cta.spare_registers;
     const int more = wanted - warp.register_budget;
+    if (warp.cluster.grid.program.honours_setmaxnreg && (increases ? more < 0 : more > 0))
+      throw KernelFault(HazardKind::kBarrierMisuse, "setmaxnreg.{} to {} registers in a warp that has {}: use .{}",
+                        increases ? "inc" : "dec", wanted, warp.register_budget, increases ? "dec" : "inc");
     if (more > static_cast<int>(spare)) {
       warp.sleep({warp.cta.register_transfers, [=, &spare] {
                     return Stall{fmt::format("for {} more registers a thread, but the block has {} left for it: the "

@@ -13,6 +13,8 @@ namespace {
 /// Holds every 64-bit integer and every double.
 using Exact = long double;
 
+constexpr int kSingleMantissaBits = 23;
+
 struct Convert {
   Type to;
   Type from;
@@ -23,12 +25,13 @@ struct Convert {
   bool relu = false;
   bool satfinite = false;
   Reg result;
-  Reg high;  ///< the first source: where two `.f32` are packed, it goes to the high half
-  Reg low;
+  std::vector<Reg> sources;        ///< where several `.f32` are packed, the first goes to the highest bits
+  std::optional<Reg> random_bits;  ///< of `.rs`
 
-  bool packs_two_sources() const { return to.count == 2 && from.count == 1; }
+  Reg high() const { return sources.front(); }
+  Reg low() const { return sources.back(); }
   bool is_plain() const {
-    return rounding == Rounding::kNearestEven && !to_integer && !ftz && !sat && !relu && !satfinite;
+    return rounding == Rounding::kNearestEven && !to_integer && !ftz && !sat && !relu && !satfinite && !random_bits;
   }
 };
 
@@ -51,13 +54,33 @@ uint64_t saturated_integer(const Convert& op, Exact value) {
   return static_cast<uint64_t>(std::clamp(value, Exact{0}, 2 * half_range - 1));
 }
 
-uint64_t convert_one(const Convert& op, uint64_t bits) {
+uint32_t reversed_half(uint32_t bits) {
+  uint32_t reversed = 0;
+  for (int i = 0; i < 16; ++i) reversed |= (bits >> i & 1) << (15 - i);
+  return reversed;
+}
+
+/// What `.rs` adds to the element `index` places from the lowest, in units of the result's last place.
+double random_fraction(const Convert& op, uint32_t random, int index) {
+  if (op.to.count == 2) {
+    const int width = kSingleMantissaBits - op.to.format->mantissa_bits;
+    return std::ldexp(random >> 16 * index & ((1U << width) - 1), -width);
+  }
+  // Two neighbours share 16 bits, which the higher one reads backwards. The 4-bit type takes a byte from each half.
+  const int pair = index / 2;
+  const uint32_t shared = op.to.format == &kE2m1 ? (random >> 8 * pair & 0xff) | (random >> (8 + 8 * pair) & 0xff00)
+                                                 : random >> 16 * pair & 0xffff;
+  return std::ldexp(index % 2 == 0 ? shared : reversed_half(shared), -16);
+}
+
+uint64_t convert_one(const Convert& op, uint64_t bits, std::optional<double> random_fraction) {
   Exact value = value_of(op, bits);
   if (op.to_integer) value = round_to_integer(static_cast<double>(value), *op.to_integer);
   if (!op.to.is_float()) return saturated_integer(op, value);
 
   if (op.sat) value = saturate(value);
   if (op.relu && value <= 0) value = 0;
+  if (random_fraction) value = op.to.format->round_stochastically(static_cast<double>(value), *random_fraction);
   if (op.to.format != nullptr) return op.to.format->encode(static_cast<double>(value), op.rounding, op.satfinite);
   if (op.to == kF64) return std::bit_cast<uint64_t>(static_cast<double>(value));
   const auto single = static_cast<float>(value);
@@ -67,10 +90,13 @@ uint64_t convert_one(const Convert& op, uint64_t bits) {
 
 void execute(const Convert& op, Warp& warp) {
   for (const int lane : EachLane(warp.active())) {
-    uint64_t result = convert_one(op, warp.registers.get(op.low, lane));
-    if (op.to.count == 2) {
-      const uint64_t high = warp.registers.get(op.high, lane) >> (op.from.count == 2 ? op.from.bits / 2 : 0);
-      result |= convert_one(op, high) << op.to.bits / 2;
+    uint64_t result = 0;
+    for (int i = 0; i < op.to.count; ++i) {
+      const uint64_t bits = op.from.count == 1 ? warp.registers.get(op.sources[op.to.count - 1 - i], lane)
+                                               : warp.registers.get(op.low(), lane) >> i * op.from.bits / op.from.count;
+      std::optional<double> fraction;
+      if (op.random_bits) fraction = random_fraction(op, warp.registers.words(*op.random_bits)[lane], i);
+      result |= convert_one(op, bits, fraction) << i * op.to.bits / op.to.count;
     }
     warp.registers.set(op.result, lane, result);
   }
@@ -78,7 +104,7 @@ void execute(const Convert& op, Warp& warp) {
 
 template <class Function>
 void emit_vector(Decoder& decoder, const Convert& op, Function function) {
-  decoder.emit([result = op.result, high = op.high, low = op.low, function](Warp& warp) {
+  decoder.emit([result = op.result, high = op.high(), low = op.low(), function](Warp& warp) {
     run_vectorised([&] {
       warp.write(result, map_lanes<uint32_t>(function, warp.read<uint32_t>(high), warp.read<uint32_t>(low)));
     });
@@ -103,8 +129,8 @@ bool emit_vector_for(Decoder& decoder, const Convert& op) {
 
 void emit_between_integers(Decoder& decoder, const Convert& op) {
   decoder.emit([op](Warp& warp) {
-    const Lanes<uint32_t> low = warp.read<uint32_t>(op.low);
-    const Lanes<uint32_t> high = warp.read<uint32_t>(op.low.wide ? op.low.high() : op.low);
+    const Lanes<uint32_t> low = warp.read<uint32_t>(op.low());
+    const Lanes<uint32_t> high = warp.read<uint32_t>(op.low().wide ? op.low().high() : op.low());
     const auto resize = [&](uint64_t h, uint32_t l) { return extend(extend(h << 32 | l, op.from), op.to); };
     if (op.result.wide) return warp.write(op.result, map_lanes<uint64_t>(resize, high, low));
     warp.write(op.result, map_lanes<uint32_t>(resize, high, low));
@@ -112,26 +138,43 @@ void emit_between_integers(Decoder& decoder, const Convert& op) {
 }
 
 void set_taint_rule(DataFlow& flow, const Convert& op) {
-  if (op.packs_two_sources() && op.to.bits == 32)
+  if (op.sources.size() == 2 && op.to.bits == 32 && !op.random_bits)
     flow.rule = [op](const Warp& warp, size_t) {
-      return Taint{warp.shadow.taint(op.low).any(), warp.shadow.taint(op.high).any()};
+      return Taint{warp.shadow.taint(op.low()).any(), warp.shadow.taint(op.high()).any()};
     };
-  else if (!op.packs_two_sources() && (op.from.bits <= 16 || (!op.from.is_float() && op.to.bits <= 16)))
-    flow.rule = [op](const Warp& warp, size_t) { return Taint::whole(warp.shadow.taint(op.low.low()).low); };
+  else if (op.sources.size() == 1 && (op.from.bits <= 16 || (!op.from.is_float() && op.to.bits <= 16)))
+    flow.rule = [op](const Warp& warp, size_t) { return Taint::whole(warp.shadow.taint(op.low().low()).low); };
+}
+
+void require_types(const Decoder& decoder, const Convert& op, bool is_stochastic) {
+  for (const Type& type : {op.to, op.from}) {
+    if (type.bits < 8 || type.bits > 64 || type.name == "f32x2") throw Refusal("it is not modelled for .{}", type.name);
+    if (type.format != nullptr && (!type.format->has_nan || type.format == &kUe8m0))
+      decoder.require_feature(&ArchSpec::has_sm100_ptx);
+  }
+  if (is_stochastic) decoder.require_feature(&ArchSpec::has_stochastic_rounding);
+  if (op.from.count > 1 && op.from.count != op.to.count) throw Refusal("its types differ in how many values they hold");
+  if (is_stochastic ? op.from != kF32 || op.to.count == 1 : op.to.count == 4)
+    throw Refusal("its .rs and its types do not go together");
 }
 
 Convert decode_operands(Decoder& decoder) {
   Convert op{decoder.take_type(), decoder.take_type(), decoder.take_rounding().value_or(Rounding::kNearestEven)};
-  for (const Type& type : {op.to, op.from})
-    if (type.bits < 8 || type.bits > 64 || type.name == "f32x2") throw Refusal("it is not modelled for .{}", type.name);
+  const bool is_stochastic = decoder.take("rs");
+  require_types(decoder, op, is_stochastic);
   if (const auto mode = decoder.take_one_of({"rni", "rzi", "rmi", "rpi"})) op.to_integer = static_cast<Rounding>(*mode);
   op.ftz = decoder.take("ftz");
   op.sat = decoder.take("sat");
   op.relu = decoder.take("relu");
   op.satfinite = decoder.take("satfinite");
   op.result = decoder.loose_destination(decoder.take_operand(), op.to);
-  op.high = decoder.loose_source(decoder.take_operand(), op.from);
-  op.low = op.packs_two_sources() ? decoder.source(op.from) : op.high;
+  if (op.to.count == 4) {
+    op.sources = decoder.sources(op.from, 4);
+  } else {
+    for (int i = 0; i < op.to.count / op.from.count; ++i)
+      op.sources.push_back(decoder.loose_source(decoder.take_operand(), op.from));
+  }
+  if (is_stochastic) op.random_bits = decoder.source(kB32);
   return op;
 }
 

@@ -26,6 +26,8 @@ struct FloatOp {
 
 using OnDoubles = double (*)(double, double, double);
 
+uint32_t result_bits(float value) { return value != value ? kCanonicalNan : std::bit_cast<uint32_t>(value); }
+
 FloatOp decode_operands(Decoder& decoder, const Type& type, size_t arity) {
   if (!type.is_float() || (type.format != nullptr && type.bits / type.count != 16))
     throw Refusal("it is not modelled for .{}", type.name);
@@ -45,8 +47,7 @@ void execute_f32(const FloatOp& op, const Function& function, Warp& warp, uint32
   Lanes<float> result = map_lanes<float>(function, operand(0), operand(1), operand(2));
   if (op.ftz) result = map_lanes<float>(flush_subnormal, result);
   if (op.sat) result = map_lanes<float>(saturate<float>, result);
-  const auto bits = [](float value) { return value != value ? kCanonicalNan : std::bit_cast<uint32_t>(value); };
-  warp.write({op.result.slot + word}, map_lanes<uint32_t>(bits, result));
+  warp.write({op.result.slot + word}, map_lanes<uint32_t>([](float value) { return result_bits(value); }, result));
 }
 
 void execute_f64(const FloatOp& op, OnDoubles function, Warp& warp) {
@@ -82,6 +83,34 @@ void execute_half(const FloatOp& op, OnDoubles function, Warp& warp) {
 void emit_on_doubles(Decoder& decoder, const FloatOp& op, OnDoubles function) {
   const auto execute = op.type == kF64 ? execute_f64 : execute_half;
   decoder.emit([=](Warp& warp) { execute(op, function, warp); });
+}
+
+/// `add`, `sub` and `fma` on `.f32.f16` or `.f32.bf16`: every operand but the last has 16 bits, and all three are an
+/// fma. False for other types.
+bool decode_mixed_precision(Decoder& decoder, Arithmetic operation, const Type& type) {
+  const std::optional<size_t> narrow = type == kF32 ? decoder.take_one_of({"f16", "bf16"}) : std::nullopt;
+  if (!narrow) return false;
+  decoder.require_feature(&ArchSpec::has_sm100_ptx);
+  const Rounding rounding = decoder.take_rounding().value_or(Rounding::kNearestEven);
+  const bool sat = decoder.take("sat");
+  const Reg result = decoder.destination(kF32);
+  const Reg a = decoder.source(kB16);
+  const Reg b = operation == Arithmetic::kMad ? decoder.source(kB16) : a;
+  const Reg c = decoder.source(kF32);
+  const auto one_lane = [=, widen = narrow == 0 ? half_to_float : bfloat_to_float](uint16_t x, uint16_t y, float z) {
+    const float sum =
+        std::fma(widen(x), operation == Arithmetic::kMad ? widen(y) : 1.0F, operation == Arithmetic::kSub ? -z : z);
+    return result_bits(sat ? saturate(sum) : sum);
+  };
+  decoder.emit([=](Warp& warp) {
+    warp.write(result,
+               map_lanes<uint32_t>(one_lane, warp.read<uint16_t>(a), warp.read<uint16_t>(b), warp.read<float>(c)));
+  });
+  decoder.instruction.flow.rule = [=](const Warp& warp, size_t) {
+    return Taint::whole(warp.shadow.taint(a).low | warp.shadow.taint(b).low | warp.shadow.taint(c).any());
+  };
+  run_with_rounding(decoder, rounding);
+  return true;
 }
 
 /// `function(a, b, c)` takes floats and doubles, and ignores the operands that the instruction lacks.
@@ -135,6 +164,7 @@ double fma_rounded_to_odd(double a, double b, double c) {
 }
 
 void decode_fma(Decoder& decoder, const Type& type) {
+  if (decode_mixed_precision(decoder, Arithmetic::kMad, type)) return;
   if (type.format != nullptr && decoder.take("rn"))
     return emit_on_doubles(decoder, decode_operands(decoder, type, 3), fma_rounded_to_odd);
   emit_float(decoder, type, 3, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
@@ -195,6 +225,9 @@ constexpr auto kForms = std::to_array<Form>({
 std::span<const Form> float_forms() { return kForms; }
 
 void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type& type) {
+  if ((operation == Arithmetic::kAdd || operation == Arithmetic::kSub) &&
+      decode_mixed_precision(decoder, operation, type))
+    return;
   switch (operation) {
     case Arithmetic::kAdd: return emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a + b; });
     case Arithmetic::kSub: return emit_float(decoder, type, 2, [](auto a, auto b, auto) { return a - b; });
@@ -206,6 +239,18 @@ void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type&
     case Arithmetic::kMin: return decode_extreme<false>(decoder, type);
     case Arithmetic::kMax: return decode_extreme<true>(decoder, type);
   }
+}
+
+FloatReduction FloatReduction::take(Decoder& decoder) {
+  return {decoder.require_one_of({"min", "max"}) == 1, decoder.take("abs"), decoder.take("NaN")};
+}
+
+uint32_t FloatReduction::operator()(uint32_t left, uint32_t right) const {
+  const auto value = [&](uint32_t bits) { return std::bit_cast<float>(takes_magnitudes ? bits & 0x7fff'ffff : bits); };
+  const float a = value(left);
+  const float b = value(right);
+  if (keeps_nan && (std::isnan(a) || std::isnan(b))) return kCanonicalNan;
+  return result_bits(is_max ? extreme<true>(a, b) : extreme<false>(a, b));
 }
 
 void run_with_rounding(Decoder& decoder, Rounding rounding) {

@@ -12,6 +12,16 @@ enum class Arithmetic : uint8_t { kAdd, kSub, kMul, kMad, kDiv, kMin, kMax, kAbs
 
 void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type& type);
 
+/// The `.min` or `.max` of `redux.sync` and `tcgen05.ld.red`, on the bits of `.f32` values.
+struct FloatReduction {
+  bool is_max = false;
+  bool takes_magnitudes = false;  ///< `.abs`
+  bool keeps_nan = false;         ///< `.NaN`
+
+  static FloatReduction take(Decoder& decoder);
+  uint32_t operator()(uint32_t left, uint32_t right) const;
+};
+
 /// Makes the instruction just emitted run with the host's arithmetic rounding this way.
 void run_with_rounding(Decoder& decoder, Rounding rounding);
 

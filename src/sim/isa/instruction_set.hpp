@@ -36,6 +36,7 @@ std::span<const Form> mbarrier_forms();
 std::span<const Form> mma_forms();
 std::span<const Form> move_forms();
 std::span<const Form> system_call_forms();
+std::span<const Form> tcgen05_copy_forms();
 std::span<const Form> tcgen05_forms();
 std::span<const Form> tcgen05_mma_forms();
 std::span<const Form> tcgen05_move_forms();

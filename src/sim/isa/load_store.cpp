@@ -145,10 +145,34 @@ void decode_st_async(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
+/// `st.bulk`, which fills shared memory with zeros.
+void decode_st_bulk(Decoder& decoder) {
+  constexpr uint32_t kUnitBytes = 8;
+  decoder.take("weak");
+  const Address address = decoder.address(decoder.take_space());
+  const Reg size = decoder.loose_source(decoder.take_operand(), kB32);
+  if (decoder.immediate() != 0) throw Refusal("it can store only zeros");
+  decoder.emit([=](Warp& warp) {
+    check_defined(warp, address);
+    for (const int lane : EachLane(warp.active())) {
+      const auto bytes = static_cast<uint32_t>(std::min<uint64_t>(warp.registers.get(size, lane), ~(kUnitBytes - 1)));
+      if (bytes % kUnitBytes != 0)
+        throw KernelFault(HazardKind::kMisaligned, "an st.bulk of {} bytes; it must be a multiple of {}", bytes,
+                          kUnitBytes);
+      const SharedPlace to = locate_shared(warp, address.space, address.of(warp, lane), bytes, kUnitBytes);
+      const uint64_t zeros = 0;
+      for (uint32_t i = 0; i < bytes; i += kUnitBytes)
+        to.cta->shared.store(to.offset + i, &zeros, kUnitBytes, warp.access());
+      warp.emit(MemoryWrite{{Memory::kShared, bytes}});
+    }
+  });
+}
+
 constexpr auto kForms = std::to_array<Form>({
     {"ld", decode_ld},
     {"ldu", decode_ld},
     {"st", decode_st},
+    {"st.bulk", decode_st_bulk, &ArchSpec::has_sm100_ptx},
     {"st.async", decode_st_async, &ArchSpec::has_clusters},
 });
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "sim/decode/decoder.hpp"
@@ -14,6 +15,15 @@ namespace fmha::sim {
 /// Takes the type of A or B. Throws Refusal unless it is modelled.
 Type take_mma_type(Decoder& decoder);
 
+/// Takes `.kind::NAME`, if it is there.
+std::optional<MmaKind> take_mma_kind(Decoder& decoder);
+
+/// Takes `.block_scale` and its size, and gives how many scales each row has where K is not 96.
+int take_scales_per_row(Decoder& decoder, MmaKind kind);
+
+/// Takes the formats of an instruction that spreads padded 4- or 6-bit elements over bytes. 8 if it has none.
+int take_packed_source_bits(Decoder& decoder);
+
 /// Lane l holds a run of row l / 4. Registers step by 8 rows, as far as there are any, and then along the depth.
 void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, MmaOperand& operand);
 
@@ -24,16 +34,25 @@ struct SharedMatrix {
   uint32_t stride_bytes = 0;
   uint32_t swizzle_bytes = 16;  ///< 16 stands for none
   bool mn_major = false;
+  bool swizzles_32_byte_units = false;
+  bool has_absolute_leading_address = false;
+  uint32_t base_offset = 0;
 
   /// Throws KernelFault for bits that no descriptor has.
   static SharedMatrix of(const MatrixDescriptor& descriptor, bool mn_major);
 
   /// Of the 16 bytes that start at this element, which run along the major dimension.
-  uint32_t chunk_address(uint32_t row, uint32_t k, uint32_t element_bytes) const;
+  uint32_t chunk_address(uint32_t row, uint32_t k, uint32_t element_bits) const;
 };
 
-/// Reads `operand.rows` rows from `first_row` on. Throws KernelFault if they leave the CTA's shared memory.
-void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, int first_row, const Access& access,
-                        MmaOperand& operand);
+/// An element of an operand.
+struct MatrixCorner {
+  int row = 0;
+  int k = 0;
+};
+
+/// Reads as much as `operand` holds, from `corner` on. Throws KernelFault if that leaves the CTA's shared memory.
+void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, MatrixCorner corner,
+                        const Access& access, MmaOperand& operand);
 
 }  // namespace fmha::sim

@@ -20,7 +20,7 @@ struct Tile {
 
 Tile read_tile(const Warp& warp, const Accumulator& from, size_t index) {
   std::array<Lanes<float>, 2> columns{};
-  if (from.is_half && !from.registers.empty()) {
+  if (from.is_half() && !from.registers.empty()) {
     for (int lane = 0; lane < kWarpSize; ++lane)
       for (int half = 0; half < 2; ++half)
         columns[half][lane] = half_to_float(warp.registers.words(from.registers[index])[lane] >> 16 * half);
@@ -31,7 +31,7 @@ Tile read_tile(const Warp& warp, const Accumulator& from, size_t index) {
 }
 
 void write_tile(Warp& warp, const Accumulator& to, size_t index, const Tile& tile) {
-  if (to.is_half) {
+  if (to.is_half()) {
     const auto columns = std::bit_cast<std::array<Lanes<float>, 2>>(tile);
     for (int lane = 0; lane < kWarpSize; ++lane)
       warp.registers.words(to.registers[index])[lane] =
@@ -62,13 +62,23 @@ void add_product(Tile& tile, const float* a, const float* b, int b_rows, int dep
   }
 }
 
+void add_integers(Warp& warp, const Tile& products, const Accumulator& c, const Accumulator& d, size_t index) {
+  const auto columns = std::bit_cast<std::array<Lanes<float>, 2>>(products);
+  for (size_t odd = 0; odd < columns.size(); ++odd) {
+    Lanes<uint32_t> sums = c.registers.empty() ? Lanes<uint32_t>{} : warp.registers.words(c.registers[2 * index + odd]);
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      sums[lane] = add_to_integer_sum(sums[lane], columns[odd][lane], d.type);
+    warp.registers.words(d.registers[2 * index + odd]) = sums;
+  }
+}
+
 /// Zero times undefined is undefined: it may be NaN.
 void spread_undefined(Warp& warp, const MmaOperand& a, const MmaOperand& b, const Accumulator& c,
                       const Accumulator& d) {
   const bool operands_defined = a.undefined_rows.none() && b.undefined_rows.none();
   if (operands_defined && c.registers.data() == d.registers.data()) return;
   for (size_t i = 0; i < d.registers.size(); ++i) {
-    const size_t tile = d.is_half ? i : i / 2;
+    const size_t tile = d.is_half() ? i : i / 2;
     Taint fresh;
     for (const int lane : EachLane(operands_defined ? 0 : kAllLanes)) {
       const auto is_undefined = [&](size_t odd) {
@@ -76,7 +86,7 @@ void spread_undefined(Warp& warp, const MmaOperand& a, const MmaOperand& b, cons
                                b.undefined_rows[tile / 2 * kSide + lane % kQuad * 2 + odd];
         return undefined ? lane_bit(lane) : 0;
       };
-      fresh = fresh | (d.is_half ? Taint{is_undefined(0), is_undefined(1)} : Taint::whole(is_undefined(i % 2)));
+      fresh = fresh | (d.is_half() ? Taint{is_undefined(0), is_undefined(1)} : Taint::whole(is_undefined(i % 2)));
     }
     const Reg from = c.registers.empty() ? d.registers[i] : c.registers[i];
     const Taint carried = c.registers.empty() ? Taint{} : warp.shadow.taint(from);
@@ -89,13 +99,20 @@ void spread_undefined(Warp& warp, const MmaOperand& a, const MmaOperand& b, cons
 
 }  // namespace
 
+SumType take_sum_type(Decoder& decoder, bool saturates) {
+  const Type type = decoder.take_type();
+  if (type.name == "s32") return saturates ? SumType::kSaturatedS32 : SumType::kS32;
+  if (saturates || (type != kF32 && type.name != "f16")) throw Refusal("it is not modelled for sums of .{}", type.name);
+  return type == kF32 ? SumType::kFloat : SumType::kHalfFloat;
+}
+
 void multiply_accumulate(Warp& warp, const MmaOperand& a, const MmaOperand& b, Accumulator c, Accumulator d) {
   spread_undefined(warp, a, b, c, d);
   run_vectorised([&] {
     for (size_t index = 0; index < static_cast<size_t>(2 * b.rows / kSide); ++index) {
-      Tile tile = read_tile(warp, c, index);
+      Tile tile = read_tile(warp, is_integer(d.type) ? Accumulator{} : c, index);
       add_product(tile, &a.values[index % 2 * kSide], &b.values[index / 2 * kSide], b.rows, a.depth);
-      write_tile(warp, d, index, tile);
+      is_integer(d.type) ? add_integers(warp, tile, c, d, index) : write_tile(warp, d, index, tile);
     }
   });
 }

@@ -12,10 +12,15 @@ struct Accumulator {
   static constexpr int kRows = 16;
 
   std::span<const Reg> registers;
-  bool is_half = false;
+  SumType type = SumType::kFloat;
+
+  bool is_half() const { return type == SumType::kHalfFloat; }
 };
 
-/// D = A B + C, where a C with no registers is zero. Sums are in fp32, in the order of k.
+/// Takes the type of D or C; `saturates` says that the instruction has `.satfinite`.
+SumType take_sum_type(Decoder& decoder, bool saturates);
+
+/// D = A B + C, where a C with no registers is zero. Sums of floats are in fp32, in the order of k.
 void multiply_accumulate(Warp& warp, const MmaOperand& a, const MmaOperand& b, Accumulator c, Accumulator d);
 
 }  // namespace fmha::sim

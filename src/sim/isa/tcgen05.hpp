@@ -6,8 +6,6 @@
 /// What the tcgen05 families share.
 namespace fmha::sim {
 
-/// The architectures that have tensor memory.
-
 /// `.cta_group::1` or `::2`
 int take_cta_group(Decoder& decoder);
 
@@ -16,5 +14,9 @@ std::vector<Cta*> ctas_of_group(Warp& warp, int cta_group);
 
 /// `[taddr]`, which is in no state space.
 Address take_tmem_address(Decoder& decoder);
+
+/// `tcgen05.shift`, on the 8 columns from `column` on. In each quarter, every lane but the last takes the next one's
+/// cell.
+void shift_rows_down(Warp& warp, int cta_group, uint32_t column);
 
 }  // namespace fmha::sim

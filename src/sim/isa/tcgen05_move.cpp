@@ -1,9 +1,10 @@
-// `tcgen05.ld`, `tcgen05.st` and `tcgen05.cp`.
+// `tcgen05.ld` and `tcgen05.st`.
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
+#include "sim/isa/floating.hpp"
 #include "sim/isa/instruction_set.hpp"
-#include "sim/isa/mma_loads.hpp"
 #include "sim/isa/tcgen05.hpp"
 #include "sim/machine/addressing.hpp"
 
@@ -152,6 +153,40 @@ void decode_ld(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
+/// `tcgen05.ld.red`: each thread also gets the least or the greatest of what it loaded.
+struct ReducingLoad {
+  TmemLoad load;
+  Reg result;
+  std::function<uint32_t(uint32_t, uint32_t)> combine;
+};
+
+void execute(const ReducingLoad& op, Warp& warp) {
+  execute(op.load, warp);
+  Lanes<uint32_t> totals = warp.registers.words(op.load.values.front());
+  for (const Reg value : op.load.values) {
+    std::ranges::transform(totals, warp.registers.words(value), totals.begin(), std::cref(op.combine));
+    warp.shadow.mark(op.result, Taint::whole(warp.shadow.taint(value).any()), warp.shadow.origin_pc(value));
+  }
+  warp.write(op.result, totals);
+}
+
+void decode_ld_red(Decoder& decoder) {
+  const auto [shape, count] = take_shape(decoder);
+  if ((shape != Shape::k32x32b && shape != Shape::k16x32bx2) || count == 1)
+    throw Refusal("it needs the shape .32x32b or .16x32bx2, and at least .x2");
+  ReducingLoad op{{{.shape = shape, .values = decoder.destinations(kB32, count)}}, decoder.destination(kB32)};
+  take_addresses(decoder, op.load);
+  if (const size_t type = decoder.require_one_of({"f32", "s32", "u32"}); type == 0) {
+    op.combine = FloatReduction::take(decoder);
+  } else {
+    const bool is_max = decoder.require_one_of({"min", "max"}) == 1;
+    op.combine = [is_max, sign = type == 1 ? 1U << 31 : 0](uint32_t a, uint32_t b) {
+      return ((a ^ sign) < (b ^ sign)) == is_max ? b : a;
+    };
+  }
+  decoder.emit_op(std::move(op));
+}
+
 void decode_st(Decoder& decoder) {
   const auto [shape, count] = take_shape(decoder);
   TmemStore op{{.shape = shape, .packs = decoder.take("unpack::16b")}};
@@ -160,75 +195,10 @@ void decode_st(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-struct TmemCopy {
-  int cta_group = 1;
-  uint32_t rows = 0;
-  uint32_t row_bytes = 0;
-  bool pairs_neighbours = false;  ///< `.warpx2::01_23`
-  Address to;
-  Reg descriptor;
-
-  uint32_t row_of(uint32_t lane) const {
-    return pairs_neighbours ? lane / 64 * kWarpSize + lane % kWarpSize : lane % rows;
-  }
-};
-
-void copy_rows(const TmemCopy& op, Cta& cta, const SharedMatrix& matrix, uint32_t first_column, const Access& access) {
-  constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
-  for (uint32_t lane = 0; lane < TensorMemory::kLanes; ++lane) {
-    for (uint32_t byte = 0; byte < op.row_bytes; byte += kChunkBytes) {
-      std::array<uint32_t, kChunkBytes / 4> words;
-      const uint32_t address = matrix.chunk_address(op.row_of(lane), byte, 1);
-      cta.shared.require(address, kChunkBytes, kChunkBytes);
-      const Undefined undefined = cta.shared.load(address, words.data(), kChunkBytes, access);
-      for (uint32_t i = 0; i < words.size(); ++i) {
-        TensorMemory::Column& column = cta.tensor_memory.column(first_column + byte / 4 + i);
-        column.cells[lane] = words[i];
-        const auto lanes_if = [&](uint32_t half) {
-          return (undefined.bytes >> (4 * i + 2 * half) & 3) != 0 ? kAllLanes : 0;
-        };
-        column.set_taint(lane / kWarpSize, LaneMask{1} << lane % kWarpSize, {lanes_if(0), lanes_if(1)},
-                         undefined.origin_pc);
-      }
-    }
-  }
-}
-
-void execute(const TmemCopy& op, Warp& warp) {
-  for (const int lane : EachLane(warp.active())) {
-    const TmemAddress corner = TmemAddress::of(static_cast<uint32_t>(op.to.of(warp, lane)));
-    if (corner.lane != 0)
-      throw KernelFault(HazardKind::kTmemMisuse, "a copy fills all lanes, so its address needs lane 0, not {}",
-                        corner.lane);
-    const SharedMatrix matrix =
-        SharedMatrix::of({warp.registers.get(op.descriptor, lane), DescriptorFormat::kTcgen05}, false);
-    const VectorClock after = warp.tcgen05().view({Tcgen05Order::kMmas, Tcgen05Order::kCopies});
-    const Epoch epoch = warp.tcgen05().issue(Tcgen05Order::kCopies);
-    for (Cta* cta : ctas_of_group(warp, op.cta_group)) {
-      for (uint32_t band = 0; band < TensorMemory::kLanes; band += kBandLanes)
-        cta->tensor_memory.write({band, corner.column}, op.row_bytes / 4,
-                                 {&after, epoch, warp.actor(), Route::kAsyncCopy});
-      copy_rows(op, *cta, matrix, corner.column, {&warp.clock, epoch, warp.actor(), Route::kAsyncProxy});
-      warp.emit(MemoryRead{{Memory::kShared, int64_t{op.rows} * op.row_bytes}});
-    }
-    warp.tcgen05().occupy(op.row_bytes);
-  }
-}
-
-void decode_cp(Decoder& decoder) {
-  const size_t shape = decoder.require_one_of({"128x256b", "128x128b", "64x128b", "32x128b"});
-  TmemCopy op{take_cta_group(decoder), std::array<uint32_t, 4>{128, 128, 64, 32}[shape], shape == 0 ? 32U : 16U};
-  if (op.rows == 64) op.pairs_neighbours = decoder.require_one_of({"warpx2::02_13", "warpx2::01_23"}) == 1;
-  if (op.rows == 32) decoder.require("warpx4");
-  op.to = take_tmem_address(decoder);
-  op.descriptor = decoder.source(kB64);
-  decoder.emit_op(op);
-}
-
 constexpr auto kForms = std::to_array<Form>({
     {"tcgen05.ld", decode_ld, &ArchSpec::has_tensor_memory},
     {"tcgen05.st", decode_st, &ArchSpec::has_tensor_memory},
-    {"tcgen05.cp", decode_cp, &ArchSpec::has_tensor_memory},
+    {"tcgen05.ld.red", decode_ld_red, &ArchSpec::has_tmem_reduction},
 });
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "sim/numerics/float_format.hpp"
 #include "sim/numerics/vector_code.hpp"
-#include "sim/numerics/widen.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -36,21 +36,25 @@ void add_product(Tile& tile, const float* a, int a_rows, const float* b, int b_r
 }
 
 void read_cells(const uint32_t* cells, const Accumulation& how, Band& values) {
-  if (!how.adds_d)
+  if (!how.adds_d || is_integer(how.type))
     values.fill(0);
-  else if (how.is_half)
+  else if (how.type == SumType::kHalfFloat)
     for (int i = 0; i < kBand; ++i) values[i] = half_to_float(static_cast<uint16_t>(cells[i])) * how.scale;
   else
     for (int i = 0; i < kBand; ++i) values[i] = std::bit_cast<float>(cells[i]) * how.scale;
 }
 
 void write_cells(const Band& values, const Accumulation& how, uint32_t* cells) {
-  if (!how.is_half && how.kept_lanes == 0) {
+  if (how.type == SumType::kFloat && how.kept_lanes == 0) {
     std::memcpy(cells, values.data(), sizeof values);
     return;
   }
-  for (const int i : EachLane(~how.kept_lanes & kBandMask))
-    cells[i] = how.is_half ? float_to_half(values[i]) : std::bit_cast<uint32_t>(values[i]);
+  for (const int i : EachLane(~how.kept_lanes & kBandMask)) {
+    if (is_integer(how.type))
+      cells[i] = add_to_integer_sum(how.adds_d ? cells[i] : 0, values[i], how.type);
+    else
+      cells[i] = how.type == SumType::kHalfFloat ? float_to_half(values[i]) : std::bit_cast<uint32_t>(values[i]);
+  }
 }
 
 void spread_undefined(TensorMemory& memory, TmemAddress corner, OperandRows a, OperandRows b, const Accumulation& how) {
@@ -85,23 +89,6 @@ void multiply_into_band(TensorMemory& memory, TmemAddress corner, OperandRows a,
       add_product(tile, &a.operand.values[a.first], a.operand.rows, &b.operand.values[b.first + n], b.operand.rows,
                   a.operand.depth);
       for (int i = 0; i < kColumnsAtOnce; ++i) write_cells(tile[i], how, cells(i));
-    }
-  });
-}
-
-void load_band(TensorMemory& memory, TmemAddress corner, const Type& type, uint32_t pc, MmaOperand& a) {
-  const uint32_t quarter = corner.lane / kWarpSize;
-  with_widener(type.format, [&]<class Element>(Element, const auto& widen) {
-    constexpr int kRun = sizeof(uint32_t) / sizeof(Element);
-    for (int k = 0; k < a.depth; k += kRun) {
-      const TensorMemory::Column& column = memory.column(corner.column + k / kRun);
-      const auto values = widened<Element, kBand * kRun>(&column.cells[corner.lane], widen);
-      for (int i = 0; i < kRun; ++i)
-        for (int row = 0; row < kBand; ++row) a.at(k + i, row) = values[row * kRun + i];
-      for (const int row : EachLane(column.taints[quarter].any() >> corner.lane % kWarpSize & kBandMask)) {
-        a.undefined_rows.set(row);
-        a.origin_pc = column.origin_pc(quarter, pc);
-      }
     }
   });
 }

@@ -4,7 +4,6 @@
 
 #include "sim/machine/tensor_memory.hpp"
 #include "sim/numerics/mma_operand.hpp"
-#include "sim/ptx/types.hpp"
 
 namespace fmha::sim {
 
@@ -19,7 +18,7 @@ struct OperandRows {
 struct Accumulation {
   bool adds_d = false;
   float scale = 1;
-  bool is_half = false;
+  SumType type = SumType::kFloat;
   uint32_t kept_lanes = 0;  ///< of the band: they are not written
   uint32_t pc = 0;
 };
@@ -27,8 +26,5 @@ struct Accumulation {
 /// D = A B + D on the band of tensor memory at `corner`: a lane for each of A's 16 rows, and a column for each of B's.
 void multiply_into_band(TensorMemory& memory, TmemAddress corner, OperandRows a, OperandRows b,
                         const Accumulation& how);
-
-/// Reads the 16 rows of an A that is packed in the band at `corner`, the lowest k in the lowest bits.
-void load_band(TensorMemory& memory, TmemAddress corner, const Type& type, uint32_t pc, MmaOperand& a);
 
 }  // namespace fmha::sim

@@ -61,7 +61,7 @@ uint32_t row_pitch(const TensorMap& map) { return std::max(map.row_bytes(), map.
 
 uint32_t swizzled_by(const TensorMap& map, uint32_t address) {
   if (map.swizzle != TensorMapShape::Swizzle::k128BAtom32B) return swizzled(address, map.swizzle_bytes());
-  return address ^ (address >> 7 & 3) << 5;
+  return swizzled_in_32_byte_units(address);
 }
 
 /// The address of element 0 of the tensor's row that the box's `row` lies on, if the tensor has it.

@@ -1,6 +1,7 @@
 // Shuffles, votes and reductions across a warp.
 #include <algorithm>
 
+#include "sim/isa/floating.hpp"
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/lanewise.hpp"
 
@@ -139,26 +140,35 @@ void decode_match_all(Decoder& decoder) {
   });
 }
 
-void decode_redux(Decoder& decoder) {
-  const size_t operation = decoder.require_one_of({"add", "min", "max", "and", "or", "xor"});
-  const bool is_signed = decoder.require_one_of({"s32", "u32", "b32"}) == 0;
+/// `combine` takes and gives the bits of a value.
+template <class Combine>
+void emit_reduction(Decoder& decoder, const Type& type, Combine combine) {
   const Reg result = decoder.destination(kB32);
-  const Reg value = decoder.source(kB32);
+  const Reg value = decoder.source(type);
   emit_for_groups(decoder, result, [=](const Warp& warp, LaneMask group, int lane) {
-    const auto value_in = [&](int which) -> int64_t {
-      const uint32_t word = warp.registers.words(value)[which];
-      return is_signed ? int64_t{static_cast<int32_t>(word)} : int64_t{word};
-    };
-    int64_t total = value_in(lane);
-    for (const int other : EachLane(group & ~lane_bit(lane))) {
-      const int64_t x = value_in(other);
-      total = std::array{total + x, std::min(total, x), std::max(total, x), total & x, total | x, total ^ x}[operation];
-    }
-    return static_cast<uint32_t>(total);
+    const Lanes<uint32_t>& words = warp.registers.words(value);
+    uint32_t total = words[lane];
+    // A float meets itself too, which applies `.abs` in a group of one.
+    for (const int other : EachLane(type.is_float() ? group : group & ~lane_bit(lane)))
+      total = combine(total, words[other]);
+    return total;
   });
   decoder.instruction.flow.rule = [value](const Warp& warp, size_t) {
     return Taint::whole((warp.shadow.taint(value).any() & warp.active()) != 0 ? kAllLanes : 0);
   };
+}
+
+void decode_redux(Decoder& decoder) {
+  if (decoder.take("f32")) {
+    decoder.require_feature(&ArchSpec::has_float_redux);
+    return emit_reduction(decoder, kF32, FloatReduction::take(decoder));
+  }
+  const size_t operation = decoder.require_one_of({"add", "min", "max", "and", "or", "xor"});
+  const bool is_signed = decoder.require_one_of({"s32", "u32", "b32"}) == 0;
+  emit_reduction(decoder, kB32, [=](uint32_t a, uint32_t b) {
+    const bool is_less = is_signed ? static_cast<int32_t>(a) < static_cast<int32_t>(b) : a < b;
+    return std::array{a + b, is_less ? a : b, is_less ? b : a, a & b, a | b, a ^ b}[operation];
+  });
 }
 
 void decode_elect(Decoder& decoder) {

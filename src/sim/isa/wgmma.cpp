@@ -12,7 +12,7 @@ namespace {
 struct Wgmma {
   int columns = 0;
   int depth = 0;
-  bool is_half = false;
+  SumType sum_type = SumType::kFloat;
   Type type_a;
   Type type_b;
   std::vector<Reg> d;
@@ -63,7 +63,7 @@ const MmaOperand& load_b(const Wgmma& op, Warp& warp, Warpgroup& group, Access a
   b.writes_seen.clear();
   b.values.reset(op.columns, op.depth);
   access.writes_seen = &b.writes_seen;
-  load_shared_matrix(warp.cta, matrix, op.type_b, 0, access, b.values);
+  load_shared_matrix(warp.cta, matrix, op.type_b, {}, access, b.values);
   return b.values;
 }
 
@@ -75,14 +75,14 @@ void execute(const Wgmma& op, Warp& warp) {
 
   MmaOperand a(Accumulator::kRows, op.depth);
   if (op.a_registers.empty())
-    load_shared_matrix(warp.cta, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, warp_in_group * a.rows,
+    load_shared_matrix(warp.cta, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, {warp_in_group * a.rows},
                        access, a);
   else
     load_fragments(warp, op.a_registers, op.type_a, a);
   const MmaOperand& b = load_b(op, warp, group, access);
   if (op.negates) a.negate();
 
-  const Accumulator d{op.d, op.is_half};
+  const Accumulator d{op.d, op.sum_type};
   multiply_accumulate(warp, a, b, warp.registers.lanes_where(op.adds_d) != 0 ? d : Accumulator{}, d);
   check_fenced(op, warp, group);
   warp.shadow.lend(op.d, op.a_registers, access.epoch.count, warp.actor());
@@ -105,13 +105,16 @@ int take_columns(Decoder& decoder, int depth) {
 
 void decode_mma_async(Decoder& decoder) {
   decoder.ignore({"sync", "aligned"});
-  Wgmma op{
-      .is_half = decoder.take_type().name == "f16", .type_a = take_mma_type(decoder), .type_b = take_mma_type(decoder)};
-  if (op.type_a.bits != op.type_b.bits) throw Refusal("it is not modelled for these types");
+  Wgmma op{.sum_type = take_sum_type(decoder, decoder.take("satfinite")),
+           .type_a = take_mma_type(decoder),
+           .type_b = take_mma_type(decoder)};
+  if (op.type_a.bits != op.type_b.bits || op.type_a.bits < 8 || op.type_a.is_float() == is_integer(op.sum_type) ||
+      op.type_b.is_float() == is_integer(op.sum_type))
+    throw Refusal("it is not modelled for these types");
   op.depth = kDepthBytes / static_cast<int>(op.type_a.bytes());
   op.columns = take_columns(decoder, op.depth);
 
-  op.d = decoder.untracked_registers(op.columns / (op.is_half ? 4 : 2));
+  op.d = decoder.untracked_registers(op.columns / (op.sum_type == SumType::kHalfFloat ? 4 : 2));
   decoder.declare_accumulators(op.d);
   if (decoder.peek().kind == ptx::Operand::Kind::kVector)
     op.a_registers = decoder.sources(kB32, 4);
@@ -119,8 +122,10 @@ void decode_mma_async(Decoder& decoder) {
     op.a_descriptor = decoder.source(kB64);
   op.b_descriptor = decoder.source(kB64);
   op.adds_d = decoder.predicate();
-  const uint64_t scale_a = decoder.immediate();
-  op.negates = scale_a != decoder.immediate();
+  if (op.type_a.is_float()) {
+    const uint64_t scale_a = decoder.immediate();
+    op.negates = scale_a != decoder.immediate();
+  }
   if (op.type_a.bits == 16) {
     op.transposes_a = op.a_registers.empty() && decoder.immediate() != 0;
     op.transposes_b = decoder.immediate() != 0;

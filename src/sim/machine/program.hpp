@@ -88,7 +88,8 @@ struct Program {
   uint64_t max_threads = 0;
   bool grid_counts_clusters = false;  ///< `.blocksareclusters`, from `__block_size__`
   bool has_ordered_instructions = false;
-  int registers_at_launch = 0;  ///< for each thread, which `setmaxnreg` redistributes
+  int registers_at_launch = 0;      ///< for each thread, which `setmaxnreg` redistributes
+  bool honours_setmaxnreg = false;  ///< ptxas drops it unless the directives fix that count
 };
 
 }  // namespace fmha::sim

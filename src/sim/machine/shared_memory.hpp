@@ -61,4 +61,7 @@ constexpr uint32_t swizzled(uint32_t address, uint32_t width_bytes) {
 }
 static_assert(swizzled(0x480, 128) == 0x490 && swizzled(0x780, 64) == 0x7b0 && swizzled(0x780, 16) == 0x780);
 
+/// The same under sm_100's 128-byte swizzle in units of 32 bytes.
+constexpr uint32_t swizzled_in_32_byte_units(uint32_t address) { return address ^ (address >> 7 & 3) << 5; }
+
 }  // namespace fmha::sim

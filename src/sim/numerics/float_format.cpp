@@ -11,7 +11,8 @@ namespace {
 struct Codes {
   explicit Codes(const FloatFormat& format)
       : nan((1U << (format.exponent_bits + format.mantissa_bits)) - 1),
-        overflow(format.has_infinity ? nan >> format.mantissa_bits << format.mantissa_bits : nan),
+        overflow(format.has_infinity ? nan >> format.mantissa_bits << format.mantissa_bits
+                                     : nan + (format.has_nan ? 0 : 1)),
         sign(nan + 1),
         min_exponent(2 - (1 << (format.exponent_bits - 1))) {}
 
@@ -24,6 +25,23 @@ struct Codes {
 bool overflows_to_infinity(Rounding rounding, bool negative) {
   if (rounding == Rounding::kTowardZero) return false;
   return rounding != (negative ? Rounding::kUp : Rounding::kDown);
+}
+
+constexpr int kScaleBias = 127;
+constexpr uint32_t kScaleNan = 0xff;
+
+float decode_scale(uint32_t code) {
+  return code == kScaleNan ? std::numeric_limits<float>::quiet_NaN()
+                           : std::ldexp(1.0F, static_cast<int>(code) - kScaleBias);
+}
+
+/// The sign is dropped, and whatever lies below the smallest scale becomes that.
+uint32_t encode_scale(double value, Rounding rounding, bool saturate) {
+  if (std::isnan(value)) return kScaleNan;
+  const double magnitude = std::clamp(std::abs(value), 0x1p-127, 0x1p128);
+  const int exponent = std::ilogb(magnitude);
+  const bool rounds_up = rounding == Rounding::kUp && magnitude > std::ldexp(1.0, exponent);
+  return std::min<uint32_t>(exponent + kScaleBias + (rounds_up ? 1 : 0), saturate ? kScaleNan - 1 : kScaleNan);
 }
 
 }  // namespace
@@ -40,6 +58,7 @@ double round_to_integer(double value, Rounding rounding) {
 }
 
 float FloatFormat::decode(uint32_t bits) const {
+  if (mantissa_bits == 0) return decode_scale(bits & kScaleNan);
   const Codes codes(*this);
   bits >>= padding_bits;
   const uint32_t code = bits & codes.nan;
@@ -55,6 +74,7 @@ float FloatFormat::decode(uint32_t bits) const {
 }
 
 uint32_t FloatFormat::encode(double value, Rounding rounding, bool saturate) const {
+  if (mantissa_bits == 0) return encode_scale(value, rounding, saturate);
   const Codes codes(*this);
   if (std::isnan(value)) return codes.nan << padding_bits;
 
@@ -66,8 +86,15 @@ uint32_t FloatFormat::encode(double value, Rounding rounding, bool saturate) con
     code = (static_cast<uint32_t>(exponent - codes.min_exponent) << mantissa_bits) + static_cast<uint32_t>(units);
     saturate = saturate || !overflows_to_infinity(rounding, negative);
   }
-  code = std::min(code, saturate ? codes.overflow - 1 : codes.overflow);
+  code = std::min(code, saturate || !has_nan ? codes.overflow - 1 : codes.overflow);
   return (code | (negative ? codes.sign : 0)) << padding_bits;
+}
+
+double FloatFormat::round_stochastically(double value, double fraction) const {
+  if (!std::isfinite(value) || value == 0) return value;
+  const int last_place = std::max(std::ilogb(value), Codes(*this).min_exponent) - mantissa_bits;
+  const double units = std::floor(std::ldexp(std::abs(value), -last_place) + fraction);
+  return std::copysign(std::ldexp(units, last_place), value);
 }
 
 }  // namespace fmha::sim

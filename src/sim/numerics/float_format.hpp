@@ -14,11 +14,15 @@ struct FloatFormat {
   int mantissa_bits;
   bool has_infinity;
   int padding_bits = 0;  ///< ignored bits below the mantissa
+  bool has_nan = true;
 
   /// Exact.
   float decode(uint32_t bits) const;
-  /// Any NaN becomes the canonical one. With `saturate`, so does infinity become the largest finite value.
+  /// A NaN becomes the code of all ones but the sign, which is the largest value where there is no NaN. With
+  /// `saturate`, so does infinity become the largest finite value.
   uint32_t encode(double value, Rounding rounding = Rounding::kNearestEven, bool saturate = false) const;
+  /// `.rs`: adds `fraction` of the last place to the magnitude, and cuts off what lies below that place.
+  double round_stochastically(double value, double fraction) const;
   float smallest_normal() const { return decode(1U << (mantissa_bits + padding_bits)); }
 };
 
@@ -27,6 +31,11 @@ inline constexpr FloatFormat kBfloat{8, 7, true};
 inline constexpr FloatFormat kTensorFloat{8, 10, true, 13};
 inline constexpr FloatFormat kE4m3{4, 3, false};
 inline constexpr FloatFormat kE5m2{5, 2, true};
+inline constexpr FloatFormat kE2m3{2, 3, false, 0, false};
+inline constexpr FloatFormat kE3m2{3, 2, false, 0, false};
+inline constexpr FloatFormat kE2m1{2, 1, false, 0, false};
+/// A power of two, with no sign and no zero.
+inline constexpr FloatFormat kUe8m0{8, 0, false};
 
 /// What `.f32` arithmetic returns for every NaN.
 inline constexpr uint32_t kCanonicalNan = 0x7fff'ffff;

@@ -23,6 +23,7 @@ constexpr auto kFields = std::to_array<std::pair<const char*, int64_t Tally::*>>
 
 Tally& Tally::operator+=(const Tally& other) {
   for (const auto& [name, field] : kFields) this->*field += other.*field;
+  mma_flops_4bit += other.mma_flops_4bit;
   for (size_t i = 0; i < pmevents.size(); ++i) pmevents[i] += other.pmevents[i];
   return *this;
 }
@@ -30,6 +31,7 @@ Tally& Tally::operator+=(const Tally& other) {
 Counters Tally::counters() const {
   Counters all;
   for (const auto& [name, field] : kFields) all[name] = this->*field;
+  if (mma_flops_4bit != 0) all["mma_flops_4bit"] = mma_flops_4bit;
   for (size_t i = 0; i < pmevents.size(); ++i)
     if (pmevents[i] != 0) all["pmevent_" + std::to_string(i)] = pmevents[i];
   return all;
@@ -54,6 +56,7 @@ void TallyObserver::on(const Warp&, MemoryWrite write) {
 void TallyObserver::on(const Warp&, MmaComputed mma) {
   tally.mma_flops += mma.flops;
   if (mma.operand_bits == 8) tally.mma_flops_8bit += mma.flops;
+  if (mma.operand_bits == 4) tally.mma_flops_4bit += mma.flops;
 }
 
 }  // namespace fmha::sim

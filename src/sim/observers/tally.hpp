@@ -13,6 +13,7 @@ struct Tally {
   int64_t instructions = 0;  ///< each counts once for its warp
   int64_t mma_flops = 0;
   int64_t mma_flops_8bit = 0;  ///< the part of `mma_flops` that runs at twice the rate
+  int64_t mma_flops_4bit = 0;  ///< the part on packed 4-bit operands, which is faster still
   int64_t global_read_bytes = 0;
   int64_t global_write_bytes = 0;
   int64_t shared_read_bytes = 0;

@@ -35,6 +35,18 @@ constexpr auto kTypes = std::to_array<Type>({
     {"e4m3x2", kFloat, 16, &kE4m3, 2},
     {"e5m2", kFloat, 8, &kE5m2},
     {"e5m2x2", kFloat, 16, &kE5m2, 2},
+    {"e4m3x4", kFloat, 32, &kE4m3, 4},
+    {"e5m2x4", kFloat, 32, &kE5m2, 4},
+    {"e2m3", kFloat, 6, &kE2m3},
+    {"e2m3x2", kFloat, 16, &kE2m3, 2},
+    {"e2m3x4", kFloat, 32, &kE2m3, 4},
+    {"e3m2", kFloat, 6, &kE3m2},
+    {"e3m2x2", kFloat, 16, &kE3m2, 2},
+    {"e3m2x4", kFloat, 32, &kE3m2, 4},
+    {"e2m1", kFloat, 4, &kE2m1},
+    kE2m1x2,
+    {"e2m1x4", kFloat, 16, &kE2m1, 4},
+    {"ue8m0x2", kFloat, 16, &kUe8m0, 2},
 });
 
 constexpr auto kSpaces = std::to_array<std::pair<std::string_view, Space>>({

@@ -32,6 +32,7 @@ inline constexpr Type kB64{"b64", Type::Kind::kBits, 64};
 inline constexpr Type kB128{"b128", Type::Kind::kBits, 128};
 inline constexpr Type kF32{"f32", Type::Kind::kFloat, 32};
 inline constexpr Type kF64{"f64", Type::Kind::kFloat, 64};
+inline constexpr Type kE2m1x2{"e2m1x2", Type::Kind::kFloat, 8, &kE2m1, 2};
 
 /// `name` has no leading dot.
 std::optional<Type> type_named(std::string_view name);
