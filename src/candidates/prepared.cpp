@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/compile/ptxas_report.hpp"
+
 namespace fmha {
 namespace {
 
@@ -19,10 +21,12 @@ PreparedKernel prepare_plan(Plan plan, Device& device, const SourceFiles& files)
     counters[name] = std::max(counters[name], count);
   };
   std::vector<KernelHandle> kernels;
+  std::vector<Finding> warnings;
   for (const Launch& launch : plan.launches) {
     const CompiledKernel compiled = compile(launch.kernel, device.spec().arch, files);
     kernels.push_back(device.load(compiled));
     for (const auto& [name, count] : compiled.counters) keep_largest(name, count);
+    add_findings(warnings, ptxas_findings(compiled.log, compiled.entry));
     keep_largest("shared_bytes", launch.shape.shared_bytes);
   }
   auto bind = [&device, kernels, launches = std::move(plan.launches)](const Bindings& buffers) -> Call {
@@ -35,6 +39,7 @@ PreparedKernel prepare_plan(Plan plan, Device& device, const SourceFiles& files)
   };
   return {.tuning = std::move(plan.tuning),
           .counters = std::move(counters),
+          .warnings = std::move(warnings),
           .workspaces = std::move(plan.workspaces),
           .bind = std::move(bind)};
 }

@@ -46,6 +46,7 @@ struct PreparedKernel {
   Tuning tuning;
   Counters counters;
   std::vector<std::string> notes;
+  std::vector<Finding> warnings;  ///< from ptxas
   std::vector<Workspace> workspaces;
   /// Does the host's part of a call beforehand. `buffers` has the tensors and the workspaces.
   std::function<Call(const Bindings& buffers)> bind;

@@ -29,6 +29,7 @@ std::string command_to_exec(const Result& result, const SimOptions& simulator,
   if (simulator.schedule_seed != 0)
     words.insert(words.end(), {"--schedule-seed", std::to_string(simulator.schedule_seed)});
   if (simulator.strict) words.insert(words.end(), {"--hazards", "strict"});
+  if (!simulator.allowed.empty()) words.insert(words.end(), {"--allow", text_of(simulator.allowed)});
   words.emplace_back("--");
   words.insert(words.end(), command.begin(), command.end());
   return command_line(words, {});

@@ -24,7 +24,9 @@ std::vector<std::string> tensor_names(const std::string& load_path) {
 
 Method method_of_launch(const RunOptions& options, const Capabilities& device) {
   Method method = method_of(options, device);
-  std::erase_if(method, [](const auto& flag) { return flag.first != "load" && !flag.first.starts_with("schedule"); });
+  std::erase_if(method, [](const auto& flag) {
+    return flag.first != "load" && flag.first != "allow" && !flag.first.starts_with("schedule");
+  });
   return method;
 }
 

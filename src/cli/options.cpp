@@ -66,6 +66,32 @@ std::vector<std::string> pattern_list(const Setting& inputs) {
   return names;
 }
 
+/// Only findings that a launch goes on from can be allowed.
+std::vector<AllowRule> allow_rules(const Arguments& arguments) {
+  static const std::vector<std::string> kKinds{
+      "race",           "missing-proxy-fence",    "uninitialized",   "barrier-misuse",
+      "tmem-misuse",    "out-of-bounds",          "stray-write",     "input-modified",
+      "nondeterminism", "workspace-not-restored", "impossible-time", "spill",
+      "ptxas"};
+  static const std::vector<std::string> kFatalKinds{
+      "deadlock", "hang", "misaligned", "bad-descriptor", "unsupported-instruction", "trap"};
+  const Setting* allow = arguments.find("allow");
+  if (allow == nullptr) return {};
+  std::vector<AllowRule> rules;
+  try {
+    rules = parse_allow_rules(join(allow->texts, ","));
+  } catch (const InputError& error) {
+    allow->fail(error.what());
+  }
+  if (rules.empty()) allow->fail("it needs a kind of finding, as in race@kernel.cu:120");
+  for (AllowRule& rule : rules) {
+    if (std::ranges::count(kFatalKinds, rule.kind) > 0)
+      allow->fail(fmt::format("a launch cannot go on after a '{}', so that cannot be allowed", rule.kind));
+    rule.kind = kKinds[allow->parse_choice(rule.kind, kKinds)];
+  }
+  return rules;
+}
+
 /// The files that a command reads, which no output may replace.
 std::vector<std::string> files_read(const Settings& settings, const Arguments& arguments) {
   std::vector<std::string> files = arguments.operands;
@@ -140,6 +166,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
     require_output_path(*dump, files_read(settings, arguments));
     options.dump_path = dump->only();
   }
+  options.allowed = allow_rules(arguments);
   options.hazards_are_given = arguments.find("hazards") != nullptr;
   if (arguments.is_on("profile")) {
     options.profile = true;
@@ -156,12 +183,14 @@ SourceFiles kernel_sources(const Arguments& arguments) {
 
 Flags session_flags() {
   const std::string group = heading_of(Key::Group::kExecution);
-  return {{"trace", "FILE", "Write the simulator's last launch as a Perfetto trace", group},
-          {"hazards", "strict|lenient",
-           "Ask for every fence of the PTX ISA, or accept what compilers emit [strict for built-in kernels]", group},
-          {"step-limit", "N",
-           fmt::format("Steps after which the simulator calls a block hung [{}]", SimOptions().step_limit), group},
-          {"in-process", "", "Use no worker process, for a debugger; a hang is then not caught", group}};
+  return {
+      {"trace", "FILE", "Write the simulator's last launch as a Perfetto trace", group},
+      {"hazards", "strict|lenient",
+       "Ask for every fence of the PTX ISA, or accept what compilers emit [strict for built-in kernels]", group},
+      {"allow", "KIND[@FILE[:LINE]]", "Report such findings as warnings, which do not fail; may be repeated", group},
+      {"step-limit", "N",
+       fmt::format("Steps after which the simulator calls a block hung [{}]", SimOptions().step_limit), group},
+      {"in-process", "", "Use no worker process, for a debugger; a hang is then not caught", group}};
 }
 
 SessionOptions session_options(const Settings& settings, const Arguments& arguments, bool runs_builtin_kernels) {
@@ -176,6 +205,7 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   const Setting* hazards = arguments.find("hazards");
   options.simulator.strict =
       hazards == nullptr ? runs_builtin_kernels : hazards->parse_choice(hazards->only(), {"strict", "lenient"}) == 0;
+  options.simulator.allowed = allow_rules(arguments);
   if (const Setting* limit = arguments.find("step-limit"))
     options.simulator.step_limit = limit->integer(1, std::numeric_limits<int32_t>::max());
   if (const Setting* trace = arguments.find("trace")) {

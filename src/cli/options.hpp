@@ -31,7 +31,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments);
 /// The built-in sources, or those of --kernel-dir over them.
 SourceFiles kernel_sources(const Arguments& arguments);
 
-/// --trace, --hazards, --step-limit and --in-process.
+/// --trace, --hazards, --allow, --step-limit and --in-process.
 Flags session_flags();
 SessionOptions session_options(const Settings& settings, const Arguments& arguments, bool runs_builtin_kernels = true);
 Flags gate_flags();

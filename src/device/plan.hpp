@@ -59,6 +59,7 @@ struct LaunchShape {
   Dim3 block{1, 1, 1};
   Dim3 cluster{1, 1, 1};
   uint32_t shared_bytes = 0;  ///< dynamic shared memory
+  bool is_dependent = false;  ///< a programmatic dependent launch, which may start before the one ahead of it ends
 };
 
 struct Launch {

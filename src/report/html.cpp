@@ -81,6 +81,16 @@ std::string failure_section(const std::vector<Result>& results) {
   return failures == 0 ? "" : "<section><h2>Failures</h2>\n" + out + "</section>\n";
 }
 
+std::string warning_section(const std::vector<Warning>& warnings) {
+  std::string out;
+  for (const Warning& warning : warnings) {
+    std::string text;
+    for (const std::string& line : warning.lines) text += escape_markup(line) + '\n';
+    out += fmt::format("<details><summary>{}</summary><pre>{}</pre></details>\n", escape_markup(warning.id), text);
+  }
+  return warnings.empty() ? "" : "<section><h2>Warnings</h2>\n" + out + "</section>\n";
+}
+
 std::string result_section(const Report& report) {
   std::vector<std::string> ids;
   for (const Result& result : report.results) ids.push_back(result.id);
@@ -155,8 +165,9 @@ std::string write_html(const Report& report, const std::optional<Gate>& gate) {
 {9}</body></html>
 )",
                      headline_of(report, gate), embedded_page().at("page.css"), element("p", heading_of(report)),
-                     html_list(means), failure_section(report.results), gate ? gate_section(*gate) : "",
-                     result_section(report), footer_of(report), chart_data(report, gate), scripts());
+                     html_list(means), failure_section(report.results) + warning_section(warnings_of(report.results)),
+                     gate ? gate_section(*gate) : "", result_section(report), footer_of(report),
+                     chart_data(report, gate), scripts());
 }
 
 }  // namespace fmha

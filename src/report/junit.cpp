@@ -21,7 +21,10 @@ struct TestCase {
 
 TestCase test_of(const Result& result) {
   TestCase test{result.kernel, result.id, result.timing ? result.timing->median_us / 1e6 : 0};
-  if (result.status == Status::kPass) return test;
+  if (result.status == Status::kPass) {
+    if (!result.findings.empty()) test.details = explain(result);
+    return test;
+  }
   test.outcome = result.status == Status::kUnsupported ? "skipped"
                  : result.status == Status::kError     ? "error"
                                                        : "failure";
@@ -43,9 +46,11 @@ TestCase test_of(const CaseChange& change, const Gate& gate) {
 std::string element_of(const TestCase& test) {
   const std::string start = fmt::format(R"(    <testcase classname="{}" name="{}" time="{:.9f}")",
                                         escape_markup(test.group), escape_markup(test.name), test.seconds);
-  if (test.outcome.empty()) return start + "/>\n";
+  if (test.outcome.empty() && test.details.empty()) return start + "/>\n";
   std::string details;
   for (const std::string& line : test.details) details += escape_markup(line) + '\n';
+  if (test.outcome.empty())
+    return fmt::format("{}>\n      <system-out>{}</system-out>\n    </testcase>\n", start, details);
   const std::string type = test.outcome == "skipped" ? "" : fmt::format(R"( type="{}")", test.type);
   return fmt::format("{0}>\n      <{1}{2} message=\"{3}\">{4}</{1}>\n    </testcase>\n", start, test.outcome, type,
                      escape_markup(test.message), details);

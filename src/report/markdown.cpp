@@ -58,6 +58,17 @@ std::string failures_of(const std::vector<Result>& results) {
   return failures == 0 ? "" : "### Failures\n\n" + out;
 }
 
+std::string warning_blocks(const std::vector<Warning>& warnings) {
+  std::string out;
+  for (size_t i = 0; i < std::min<size_t>(warnings.size(), kMaxNotes); ++i) {
+    out += fmt::format("**pass** {}\n\n", escape(warnings[i].id));
+    for (const std::string& line : warnings[i].lines) out += fmt::format("    {}\n", printable(line));
+    out += '\n';
+  }
+  if (warnings.size() > kMaxNotes) out += fmt::format("... and {} more warnings.\n\n", warnings.size() - kMaxNotes);
+  return warnings.empty() ? "" : "### Warnings\n\n" + out;
+}
+
 }  // namespace
 
 std::string write_markdown(const Report& report, const std::optional<Gate>& gate) {
@@ -65,7 +76,7 @@ std::string write_markdown(const Report& report, const std::optional<Gate>& gate
   if (gate)
     out += fmt::format("### Against the baseline: {}\n\n{}{}", totals_of(*gate), markdown_table(grid_of(*gate)),
                        indices_of(gate->warnings));
-  out += failures_of(report.results);
+  out += failures_of(report.results) + warning_blocks(warnings_of(report.results));
   out += "### Results\n\n" + markdown_table(grid_of(report.results));
 
   const std::vector<std::string> means = mean_speedups_of(summarize(report.results));

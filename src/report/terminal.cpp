@@ -46,6 +46,17 @@ void add_paragraph(std::string& out, const std::vector<std::string>& lines) {
   if (lines.size() > kMaxExplained) out += fmt::format("... and {} more\n", lines.size() - kMaxExplained);
 }
 
+void add_warnings(std::string& out, const std::vector<Warning>& warnings, const TerminalStyle& style) {
+  for (size_t i = 0; i < std::min(warnings.size(), kMaxExplained); ++i) {
+    if (i == 0 || warnings[i].id != warnings[i - 1].id)
+      out += fmt::format("\n{} {}\n", paint("pass", Ink::kYellow, style),
+                         paint(printable(warnings[i].id), Ink::kBold, style));
+    for (const std::string& line : warnings[i].lines) out += fmt::format("  {}\n", printable(line));
+  }
+  if (warnings.size() > kMaxExplained)
+    out += fmt::format("\n... and {} more warnings, which the report has\n", warnings.size() - kMaxExplained);
+}
+
 void add_failures(std::string& out, const std::vector<Result>& results, const TerminalStyle& style) {
   size_t failures = 0;
   for (const Result& result : results) {
@@ -78,6 +89,7 @@ std::string render(const Report& report, const TerminalStyle& style) {
   if (!grid.caption.empty()) out += grid.caption + '\n';
   out += '\n' + render(grid, style);
   add_paragraph(out, remarks_on(report.results));
+  add_warnings(out, warnings_of(report.results, style.source), style);
   add_failures(out, report.results, style);
 
   const Summary summary = summarize(report.results);

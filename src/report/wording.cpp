@@ -32,11 +32,20 @@ void add_site(std::vector<std::string>& lines, std::string_view lead, const Site
     lines.push_back(fmt::format("      PTX | {}  (line {})", site.instruction, site.ptx_line));
 }
 
+std::string place_of(const Site& site) { return fmt::format("{}:{}", site.file, site.line); }
+
 void add_finding(std::vector<std::string>& lines, const Finding& finding, const SourceLookup& source) {
-  add_lines(lines, fmt::format("{}: {}", finding.kind, finding.message));
+  const char* lead = finding.allowed ? "allowed " : finding.is_error() ? "" : "warning ";
+  add_lines(lines, fmt::format("{}{}: {}", lead, finding.kind, finding.message));
   add_site(lines, "at", finding.site, source);
   if (finding.other) add_site(lines, "and", *finding.other, source);
-  if (finding.schedule_seed) lines.push_back(fmt::format("  replay with --schedule-seed {}", *finding.schedule_seed));
+  for (const Related& related : finding.related)
+    lines.push_back(fmt::format("  also at {}{}: {}", place_of(related.site),
+                                related.other ? " and " + place_of(*related.other) : "", related.message));
+  if (finding.schedule_seed)
+    lines.push_back(fmt::format("  {}replay with --schedule-seed {}",
+                                finding.count > 1 ? fmt::format("seen {} times; ", finding.count) : "",
+                                *finding.schedule_seed));
 }
 
 void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) {
@@ -95,6 +104,8 @@ std::string totals_of(const Report& report) {
   std::vector<std::string> parts;
   for (const auto& [status, count] : summarize(report.results).counts)
     parts.push_back(fmt::format("{} {}", count, name_of(status)));
+  if (const size_t warned = warnings_of(report.results).size(); warned > 0)
+    parts.push_back(fmt::format("{} warning{}", warned, warned > 1 ? "s" : ""));
   if (!report.is_complete())
     parts.push_back(fmt::format("{} not run", report.coverage.planned - std::ssize(report.results)));
   return parts.empty() ? "no results" : join(parts, ", ");
@@ -130,6 +141,20 @@ std::vector<std::string> remarks_on(const std::vector<Result>& results) {
   for (const auto& [why, count] : counts)
     notes.push_back(fmt::format("{}, {} unsupported: {}", why.first, count, why.second));
   return notes;
+}
+
+std::vector<Warning> warnings_of(const std::vector<Result>& results, const SourceLookup& source) {
+  std::vector<Warning> warnings;
+  std::vector<const Finding*> seen;
+  for (const Result& result : results) {
+    if (is_failure(result.status)) continue;
+    for (const Finding& finding : result.findings) {
+      if (std::ranges::any_of(seen, [&](const Finding* known) { return is_repeat(*known, finding); })) continue;
+      seen.push_back(&finding);
+      add_finding(warnings.emplace_back(Warning{result.id}).lines, finding, source);
+    }
+  }
+  return warnings;
 }
 
 std::vector<std::string> explain(const Result& result, const SourceLookup& source) {

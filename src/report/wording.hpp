@@ -41,6 +41,15 @@ std::vector<std::string> remarks_on(const std::vector<Result>& results);
 /// The text of a line of a kernel's source, or "" if it is not at hand.
 using SourceLookup = std::function<std::string(const std::string& file, int line)>;
 
+/// A finding of a result that did not fail.
+struct Warning {
+  std::string id;  ///< of the first result that has it
+  std::vector<std::string> lines;
+};
+
+/// Each once, since a sweep repeats a kernel's warnings for every problem.
+std::vector<Warning> warnings_of(const std::vector<Result>& results, const SourceLookup& source = {});
+
 /// All that is known of a failure, line by line: the reason, the findings and the command that repeats it.
 std::vector<std::string> explain(const Result& result, const SourceLookup& source = {});
 

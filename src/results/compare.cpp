@@ -186,7 +186,7 @@ std::vector<std::string> warnings_about(const Report& before, const Report& afte
   note("NVRTC", before.environment.nvrtc_version, after.environment.nvrtc_version);
   note("cuDNN", before.environment.cudnn_version, after.environment.cudnn_version);
   // A laxer check lets a kernel pass that the baseline's would have failed.
-  for (const char* flag : {"inputs", "load", "min-cosine", "declare", "hazards", "schedules", "step-limit"})
+  for (const char* flag : {"inputs", "load", "min-cosine", "declare", "hazards", "allow", "schedules", "step-limit"})
     if (describe_flag(before.method, flag) != describe_flag(after.method, flag))
       warnings.push_back(fmt::format("the baseline was checked {}, and the new run {}",
                                      describe_flag(before.method, flag), describe_flag(after.method, flag)));

@@ -97,12 +97,22 @@ void fields(Site& site, auto& field) {
   field("ptx_line", site.ptx_line);
 }
 
+void fields(Related& related, auto& field) {
+  field("message", related.message);
+  fields(related.site, field);
+  field("other", related.other);
+}
+
 void fields(Finding& finding, auto& field) {
   field("kind", finding.kind);
   field("message", finding.message);
   fields(finding.site, field);
   field("other", finding.other);
   field("schedule_seed", finding.schedule_seed);
+  field("severity", finding.severity);
+  field("allowed", finding.allowed);
+  field("count", finding.count);
+  field("related", finding.related);
 }
 
 void fields(Work& work, auto& field) {

@@ -8,13 +8,13 @@ namespace fmha {
 
 void record_outcome(Outcome outcome, Result& result) {
   result.counters.merge(outcome.counters);
-  result.findings = std::move(outcome.findings);
+  add_findings(result.findings, std::move(outcome.findings));
   if (outcome.status != Outcome::Status::kCompleted) {
     result.status = outcome.status == Outcome::Status::kHang ? Status::kHang : Status::kFault;
     result.reason = outcome.reason;
-  } else if (!result.findings.empty()) {
+  } else if (const Finding* error = first_error(result.findings)) {
     result.status = Status::kFail;
-    result.reason = fmt::format("{}: {}", result.findings.front().kind, result.findings.front().message);
+    result.reason = fmt::format("{}: {}", error->kind, error->message);
   }
 }
 

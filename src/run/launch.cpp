@@ -60,6 +60,7 @@ Result launch(Result result, const Manifest& manifest, const RunOptions& options
   LaunchBuffers buffers(device, options.load_path, manifest.plan.workspaces);
   const Call call = prepared.bind(buffers.bindings());
   result.counters = prepared.counters;
+  result.findings = prepared.warnings;
 
   const int64_t runs = options.schedules_on(device.spec());
   for (int64_t run = 0; run < runs && result.status == Status::kPass; ++run) {
@@ -72,6 +73,7 @@ Result launch(Result result, const Manifest& manifest, const RunOptions& options
     const bool is_readable =
         device.spec().capabilities().survives_faults || outcome.status == Outcome::Status::kCompleted;
     if (is_readable) buffers.inspect_guards(outcome.findings);
+    for (Finding& finding : outcome.findings) apply_rules(options.allowed, finding);
     record_outcome(std::move(outcome), result);
     if (is_readable && !options.dump_path.empty() && (run == 0 || result.status != Status::kPass))
       buffers.dump(options.dump_path);

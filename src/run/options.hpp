@@ -24,7 +24,8 @@ struct RunOptions {
   bool dump_per_result = false;           ///< the dump's name gains the result's id
   uint64_t schedule_seed = 0;             ///< the simulator's first schedule
   int64_t schedules = 1;                  ///< the first inputs run under this many; every launch takes the next seed
-  bool hazards_are_given = false;         ///< --hazards holds for every kernel, whatever it says of itself
+  std::vector<AllowRule> allowed;
+  bool hazards_are_given = false;  ///< --hazards holds for every kernel, whatever it says of itself
   bool screening = false;  ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
   bool profile = false;    ///< launch once for each input, inside an NVTX range
   bool times_loaded_inputs = false;     ///< in place of N(0,1) data

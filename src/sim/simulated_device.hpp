@@ -37,6 +37,8 @@ class SimulatedDevice final : public Device {
   void enqueue(KernelHandle kernel, const LaunchShape& shape,
                std::span<const std::vector<std::byte>> arguments) override;
   Outcome finish() override;
+  /// The launches so far are complete, so that the next cannot overlap them even if it is a dependent one.
+  void synchronize() {}
   void set_schedule(uint64_t seed) override { options_.schedule_seed = seed; }
 
   /// Changes `SimOptions::strict`, and returns what it was.

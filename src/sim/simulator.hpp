@@ -32,6 +32,8 @@ struct SimOptions {
   bool check_hazards = true;
   /// Whether every wait and fence that the PTX ISA asks for must be there, also those that compilers leave out.
   bool strict = false;
+  /// Findings that a launch goes on from, and that these name, are warnings.
+  std::vector<AllowRule> allowed;
   /// Takes what kernels `printf`, CTA by CTA.
   std::function<void(std::string_view)> print = print_to_standard_error;
   /// Called a few times a second during a launch, and at its end, from any of its threads but never from two at once.

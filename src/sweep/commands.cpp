@@ -16,6 +16,7 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
                 {"seed", std::to_string(options.seed)},
                 {"min-cosine", fmt::format("{}", options.min_cosine)}};
   if (const std::string words = words_of(options.declares); !words.empty()) method["declare"] = words;
+  if (!options.allowed.empty()) method["allow"] = text_of(options.allowed);
   if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
   if (options.layout != FileLayout::kBshd) method["layout"] = name_of(options.layout);
   if (device.has_seeded_schedules) {

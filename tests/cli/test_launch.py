@@ -69,3 +69,31 @@ def test_a_compile_error_names_the_users_line(bench, source):
 def test_arguments_that_do_not_fit_the_kernel_are_bad_input(bench, source):
     source.write_text(REVERSE.replace("float factor", "double factor"))
     assert "reverse" in bench(*LAUNCH, status=2).stderr
+
+
+def test_an_allowed_race_is_reported_and_does_not_fail(bench, source):
+    source.write_text(REVERSE.replace("__syncthreads();", ""))
+    allow = ("--allow", "race@reverse.cu:5", "--allow", "uninitialized")
+    shown = bench(*LAUNCH, *allow, "--schedules", 2, "--json", "report.json").stdout
+    assert "allowed race:" in shown and "warning" in shown.splitlines()[-1]
+    (result,) = json.loads(Path("report.json").read_text())["results"]
+    assert {(finding["severity"], finding["allowed"]) for finding in result["findings"]} == {("warning", True)}
+    assert "--allow race@reverse.cu:5,uninitialized" in result["repro"]
+    bench(*LAUNCH, "--allow", "race@reverse.cu:4", status=1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "says"), [("rase", "did you mean 'race'"), ("deadlock", "cannot go on"), ("race@a.cu:x", "line number")]
+)
+def test_a_bad_allow_is_refused(bench, rule, says):
+    assert says in bench(*LAUNCH, "--allow", rule, status=2).stderr
+
+
+def test_a_spill_is_a_warning(bench, source):
+    body = """float kept[64];
+    for (int i = 0; i < 64; ++i) kept[i] = ((const volatile float*)x)[i];
+    __syncthreads();
+    for (int i = 0; i < 64; ++i) factor = factor * kept[i] + ((const volatile float*)x)[i];"""
+    source.write_text(REVERSE.replace("void", "void __maxnreg__(24)").replace("__syncthreads();", body))
+    (result,) = bench.results(*LAUNCH)
+    assert [(finding["kind"], finding["severity"]) for finding in result["findings"]] == [("spill", "warning")]

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <sstream>
+#include <utility>
 
 namespace fmha {
 namespace {
@@ -35,6 +36,20 @@ std::vector<std::string> performance_warnings(std::string_view log) {
   for (std::string line; std::getline(lines, line);)
     if (line.find("(C75") != std::string::npos) warnings.push_back(line);
   return warnings;
+}
+
+std::vector<Finding> ptxas_findings(std::string_view log, std::string_view entry) {
+  std::vector<Finding> findings;
+  const auto warn = [&](std::string kind, std::string message) {
+    findings.push_back({.kind = std::move(kind), .message = std::move(message), .severity = Severity::kWarning});
+  };
+  for (const std::string& line : performance_warnings(log))
+    if (line.find("function '") == std::string::npos || line.find(fmt::format("'{}'", entry)) != std::string::npos)
+      warn("ptxas", line.substr(line.find("(C75")));
+  if (Counters counters = resource_counters(log, entry); counters["spill_bytes"] > 0)
+    warn("spill", fmt::format("ptxas spills {} bytes a thread to local memory in '{}', which has {} registers",
+                              counters["spill_bytes"], entry, counters["registers"]));
+  return findings;
 }
 
 }  // namespace fmha

@@ -11,6 +11,7 @@ void CaseRun::choose(size_t alternative) {
   result.tuning = kernel().tuning;
   result.counters = kernel().counters;
   result.notes = kernel().notes;
+  record(std::exchange(alternatives.front().warnings, {}));
 }
 
 void CaseRun::collect(const Call& call) {
@@ -29,9 +30,10 @@ void CaseRun::stop(Status status, std::string reason) {
 
 void CaseRun::record(std::vector<Finding> findings) {
   for (Finding& finding : findings) {
-    stop(Status::kFail, fmt::format("{}: {}", finding.kind, finding.message));
-    result.findings.push_back(std::move(finding));
+    apply_rules(allowed, finding);
+    if (finding.is_error()) stop(Status::kFail, fmt::format("{}: {}", finding.kind, finding.message));
   }
+  add_findings(result.findings, std::move(findings));
 }
 
 Gaps gaps_for(std::span<CaseRun* const> runs) {

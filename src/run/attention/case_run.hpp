@@ -20,14 +20,15 @@ struct CaseRun {
   Result result;
   Alternatives alternatives;
   std::optional<Workspaces> workspaces;
+  std::vector<AllowRule> allowed;
   uint64_t launches = 0;
   bool gives_lse = true;
 
   const PreparedKernel& kernel() const { return alternatives.front(); }
   Allowances allowances() const { return {.prescaled_q = kernel().declares.prescales_q, .has_lse = gives_lse}; }
   bool passing() const { return result.status == Status::kPass; }
-  /// A wrong answer leaves the other inputs worth trying. A finding, a hang or an error does not.
-  bool worth_running() const { return (passing() || result.status == Status::kFail) && result.findings.empty(); }
+  /// A wrong answer leaves the other inputs worth trying. A finding that is an error, a hang or an error does not.
+  bool worth_running() const { return (passing() || result.status == Status::kFail) && !has_error(result.findings); }
 
   /// Keeps one alternative.
   void choose(size_t alternative);

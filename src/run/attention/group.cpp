@@ -61,6 +61,7 @@ class GroupRun {
     const Case& one = group_[index];
     CaseRun& run = runs_[index];
     run.index = index;
+    run.allowed = options_.allowed;
     run.result = one.result(device_.spec().id, Status::kPass);
     run.result.tuning = one.request.for_planner();
     unfinished_.push_back(&run);

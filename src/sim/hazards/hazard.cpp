@@ -20,15 +20,19 @@ std::string_view name_of(HazardKind kind) {
   return "";
 }
 
-bool HazardLog::wants(HazardKind kind, Actor actor, std::optional<Actor> other) const {
-  constexpr int kMaxOfAKind = 64;
+bool HazardLog::is_new(HazardClass type, Actor actor, std::optional<Actor> other) {
+  constexpr int kMaxOfAClass = 64;
   int count = 0;
-  for (const Hazard& known : hazards_) {
-    if (known.kind != kind) continue;
-    const bool same_other = known.other.value_or(known.actor).pc == other.value_or(actor).pc;
-    if ((known.actor.pc == actor.pc && same_other) || ++count == kMaxOfAKind) return false;
+  for (size_t i = 0; i < hazards_.size(); ++i) {
+    Hazard& known = hazards_[i];
+    if (known.type != type) continue;
+    if (known.actor.pc == actor.pc && known.other.value_or(known.actor).pc == other.value_or(actor).pc) {
+      known.count += std::exchange(last_seen_[i], instructions_) != instructions_ ? 1 : 0;
+      return false;
+    }
+    ++count;
   }
-  return true;
+  return count < kMaxOfAClass;
 }
 
 }  // namespace fmha::sim

@@ -36,12 +36,32 @@ struct Actor {
   uint16_t warp = 0;
 };
 
+/// What a card makes of a mistake, which decides its severity and its place among the findings.
+enum class Harm : uint8_t {
+  kRootCause,  ///< an error that brings others about, so it comes first
+  kSuspect,    ///< as `kRootCause` if the launch has an error; otherwise as `kTolerated`
+  kReal,       ///< it can give a wrong result or a hang
+  kTolerated,  ///< the PTX ISA forbids it, but kernels that ship rely on it: an error only under `strict`
+  kDoubtful,   ///< always a warning
+};
+
+struct HazardClass {
+  // NOLINTNEXTLINE(google-explicit-constructor): most hazards are real
+  constexpr HazardClass(HazardKind its_kind, Harm its_harm = Harm::kReal) : kind(its_kind), harm(its_harm) {}
+  bool operator==(const HazardClass&) const = default;
+
+  HazardKind kind;
+  Harm harm;
+};
+
 /// A finding as the machine knows it, without source lines.
 struct Hazard {
-  HazardKind kind;
+  HazardClass type;
   std::string message;
   Actor actor;
   std::optional<Actor> other;
+  int64_t count = 1;
+  bool is_effect = false;  ///< of the first hazard in its list
 };
 
 /// What a kernel did that it cannot run on from. The scheduler adds who did it.
@@ -53,25 +73,42 @@ class KernelFault : public Error {
 
   HazardKind kind() const { return kind_; }
 
+  /// With the second side of the conflict.
+  KernelFault involving(Actor second) const {
+    KernelFault fault = *this;
+    fault.other_ = second;
+    return fault;
+  }
+  std::optional<Actor> other() const { return other_; }
+
  private:
   HazardKind kind_;
+  std::optional<Actor> other_;
 };
 
-/// The hazards of one cluster that do not stop it. A mistake in a loop is logged once.
+/// The hazards of one cluster that do not stop it. A mistake in a loop is logged once, and counted.
 class HazardLog {
  public:
+  /// `instructions` counts those of the cluster. A hazard counts once for an instruction, however many bytes it hits.
+  explicit HazardLog(const int64_t& instructions) : instructions_(instructions) {}
+
   /// `describe` is called only for a hazard that is new.
   template <class Describe>
-  void report(HazardKind kind, Actor actor, std::optional<Actor> other, const Describe& describe) {
-    if (wants(kind, actor, other)) hazards_.push_back({kind, describe(), actor, other});
+  void report(HazardClass type, Actor actor, std::optional<Actor> other, const Describe& describe) {
+    if (!is_new(type, actor, other)) return;
+    hazards_.push_back({type, describe(), actor, other});
+    last_seen_.push_back(instructions_);
   }
 
   const std::vector<Hazard>& hazards() const { return hazards_; }
 
  private:
-  bool wants(HazardKind kind, Actor actor, std::optional<Actor> other) const;
+  /// Counts one that is not.
+  bool is_new(HazardClass type, Actor actor, std::optional<Actor> other);
 
+  const int64_t& instructions_;
   std::vector<Hazard> hazards_;
+  std::vector<int64_t> last_seen_;
 };
 
 }  // namespace fmha::sim

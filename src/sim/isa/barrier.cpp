@@ -10,6 +10,7 @@ struct CtaBarrier {
   enum class Reduction : uint8_t { kCount, kAnd, kOr, kNone };
 
   bool waits = true;
+  bool is_aligned = false;
   Reduction reduction = Reduction::kNone;
   Reg result;
   Reg id;
@@ -18,7 +19,8 @@ struct CtaBarrier {
 };
 
 void execute(const CtaBarrier& op, Warp& warp) {
-  NamedBarrier::Arrival arrival{.id = static_cast<uint32_t>(warp.uniform(op.id)), .waits = op.waits};
+  NamedBarrier::Arrival arrival{
+      .id = static_cast<uint32_t>(warp.uniform(op.id)), .waits = op.waits, .is_aligned = op.is_aligned};
   if (arrival.id >= NamedBarrier::kCount)
     throw KernelFault(HazardKind::kBarrierMisuse, "there is no barrier {}: a block has {}", arrival.id,
                       NamedBarrier::kCount);
@@ -35,11 +37,12 @@ void execute(const CtaBarrier& op, Warp& warp) {
   barrier.arrive(warp, std::move(arrival));
 }
 
+template <bool kAlwaysAligned>
 void decode_cta_barrier(Decoder& decoder) {
-  decoder.ignore({"cta", "aligned"});
+  decoder.take("cta");
   const size_t action = decoder.require_one_of({"sync", "arrive", "red"});
   const bool reduces = action == 2;
-  CtaBarrier op{.waits = action != 1};
+  CtaBarrier op{.waits = action != 1, .is_aligned = decoder.take("aligned") || kAlwaysAligned};
   if (reduces) {
     op.reduction = static_cast<CtaBarrier::Reduction>(decoder.require_one_of({"popc", "and", "or"}));
     decoder.require_one_of({"u32", "pred"});
@@ -48,7 +51,8 @@ void decode_cta_barrier(Decoder& decoder) {
   op.id = decoder.source(kB32);
   if (!op.waits || decoder.operands_left() > (reduces ? 1 : 0)) op.threads = decoder.source(kB32);
   if (reduces) op.vote = decoder.predicate();
-  decoder.instruction.collective = Collective{.meeting = reduces ? Meeting::kSameInstruction : Meeting::kCtaBarrier};
+  decoder.instruction.collective =
+      Collective{.meeting = reduces ? Meeting::kSameInstruction : Meeting::kCtaBarrier, .barrier_id = op.id};
   decoder.emit_op(op);
 }
 
@@ -84,8 +88,8 @@ void decode_proxy_fence(Decoder& decoder) {
 }
 
 constexpr auto kForms = std::to_array<Form>({
-    {"bar", decode_cta_barrier},
-    {"barrier", decode_cta_barrier},
+    {"bar", decode_cta_barrier<true>},
+    {"barrier", decode_cta_barrier<false>},
     {"bar.warp.sync", decode_warp_barrier},
     {"barrier.cluster.arrive", decode_cluster_arrive, &ArchSpec::has_clusters},
     {"barrier.cluster.wait", decode_cluster_wait, &ArchSpec::has_clusters},

@@ -84,9 +84,9 @@ void decode_arrive(Decoder& decoder) {
       const auto count = static_cast<uint32_t>(std::popcount(lanes));
       if (!counted_in_init) barrier->add_pending(count);
       warp.cluster.defer(warp.actor(), [=, &warp, after = warp.clock, copies = warp.async_copies.last_epoch(),
-                                        actor = warp.actor()]() mutable {
+                                        by = warp.access()]() mutable {
         warp.async_copies.complete(copies, after);
-        barrier->arrive(count, after, actor);
+        barrier->arrive(count, {&after, by.epoch, by.actor});
       });
     });
     warp.tick();

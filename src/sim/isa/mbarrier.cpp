@@ -51,12 +51,12 @@ struct Arrive {
 void execute(const Arrive& op, Warp& warp) {
   for_each_address(warp, op.address, [&](uint64_t address, LaneMask lanes) {
     const auto [place, barrier] = locate_mbarrier(warp, op.address.space, address);
-    place.cta->note_visit(warp.access());
+    place.cta->note_visit(warp.access(), Visit::kSignal);
     const uint32_t phase = barrier->phase();
     const uint32_t count = sum_over(warp, op.count, lanes);
     if (op.expected_bytes) barrier->expect_bytes(sum_over(warp, *op.expected_bytes, lanes));
     if (op.drops) barrier->drop(count);
-    barrier->arrive(count, warp.clock, warp.actor());
+    barrier->arrive(count, warp.access());
     warp.registers.fill(op.state, phase, lanes);
   });
   warp.tick();

@@ -77,13 +77,12 @@ void execute(const Commit& op, Warp& warp) {
       Cta& cta = cta_of_rank(warp.cluster, rank);
       signals.push_back({{&cta, own.offset}, &cta.mbarrier_at(own.offset, warp.access())});
     }
-    warp.tcgen05().commit(
-        [signals = std::move(signals), actor = warp.actor()](const VectorClock& done, Epoch last_mma) {
-          for (const BarrierPlace& signal : signals) {
-            signal.place.cta->note_visit({&done, last_mma, actor});
-            signal.barrier->arrive(1, done, actor);
-          }
-        });
+    warp.tcgen05().commit([signals = std::move(signals), by = warp.access()](const VectorClock& done, Epoch last_mma) {
+      for (const BarrierPlace& signal : signals) {
+        signal.place.cta->note_visit({&done, last_mma, by.actor}, Visit::kSignal);
+        signal.barrier->arrive(1, {&done, by.epoch, by.actor});
+      }
+    });
   }
 }
 

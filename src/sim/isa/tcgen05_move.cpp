@@ -49,12 +49,20 @@ struct TmemStore : TmemTransfer {};
 TmemAddress begin_transfer(const TmemTransfer& op, Warp& warp, Tcgen05Order::Stream stream) {
   warp.require_all_lanes();
   check_defined(warp, op.address);
-  const TmemAddress corner = TmemAddress::of(static_cast<uint32_t>(op.address.of(warp, 0)));
+  TmemAddress corner = TmemAddress::of(static_cast<uint32_t>(op.address.of(warp, 0)));
   for (int lane = 1; lane < kWarpSize; ++lane)
     if (op.address.of(warp, lane) != op.address.of(warp, 0))
       throw KernelFault(HazardKind::kTmemMisuse,
                         "the threads of a warp give different addresses; all must give that of the warp's first lane");
   const uint32_t own = warp.index % 4 * kWarpSize;
+  // The hardware takes the quarter from the warp, so FlashMLA and DeepGEMM leave it out of the address.
+  if (corner.lane < kWarpSize && own > 0 && !warp.cluster.grid.options.strict) {
+    warp.cluster.log.report({HazardKind::kTmemMisuse, Harm::kTolerated}, warp.actor(), std::nullopt, [&] {
+      return fmt::format("this address has lane {}, but warp {} reaches only its own quarter, so it gets lane {}",
+                         corner.lane, warp.index, own + corner.lane);
+    });
+    corner.lane += own;
+  }
   if (corner.lane < own || corner.lane + op.lanes() > own + kWarpSize || corner.lane % kBandLanes != 0)
     throw KernelFault(HazardKind::kTmemMisuse,
                       "this uses lanes {} to {} of tensor memory, but warp {} has only lanes {} to {}", corner.lane,

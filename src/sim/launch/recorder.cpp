@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "sim/launch/findings.hpp"
 
 namespace fmha::sim {
 
@@ -19,6 +18,11 @@ void Recorder::add(uint64_t index, ClusterResult result) {
   }
 }
 
+void Recorder::flush() {
+  print(unprinted_.size());
+  log_.outcome.findings = log_.findings.by_cause();
+}
+
 void Recorder::print(size_t bytes) {
   if (bytes > 0) grid_.options.print(printable_lines(std::string_view(unprinted_).substr(0, bytes)));
   unprinted_.erase(0, bytes);
@@ -31,19 +35,15 @@ void Recorder::record(uint64_t index, const ClusterResult& result) {
   if (const size_t end = result.printed.rfind('\n'); end != std::string::npos)
     print(unprinted_.size() - result.printed.size() + end + 1);
 
-  std::vector<Finding> findings;
-  for (const Hazard& hazard : result.fatal) findings.push_back(to_finding(hazard, grid_, index));
-  if (!findings.empty()) {
-    const HazardKind kind = result.fatal.front().kind;
-    log_.outcome.status =
-        kind == HazardKind::kDeadlock || kind == HazardKind::kHang ? Outcome::Status::kHang : Outcome::Status::kFault;
-    const Finding& first = findings.front();
-    log_.outcome.reason = fmt::format("{} at {}:{}: {}", first.kind, first.site.file, first.site.line, first.message);
-  }
-  findings.insert(findings.end(), log_.outcome.findings.begin(), log_.outcome.findings.end());
-  for (const Hazard& hazard : result.hazards) findings.push_back(to_finding(hazard, grid_, index));
-  condense(findings);
-  log_.outcome.findings = std::move(findings);
+  for (const Hazard& hazard : result.hazards)
+    log_.findings.add(to_finding(hazard, grid_, index), hazard.type.harm, grid_.options);
+  if (result.fatal.empty()) return;
+  log_.findings.add_fatal(result.fatal, grid_, index);
+  const HazardKind kind = result.fatal.front().type.kind;
+  log_.outcome.status =
+      kind == HazardKind::kDeadlock || kind == HazardKind::kHang ? Outcome::Status::kHang : Outcome::Status::kFault;
+  const Finding first = to_finding(result.fatal.front(), grid_, index);
+  log_.outcome.reason = fmt::format("{} at {}:{}: {}", first.kind, first.site.file, first.site.line, first.message);
 }
 
 }  // namespace fmha::sim

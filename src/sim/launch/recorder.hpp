@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/launch/findings.hpp"
 #include "sim/machine/grid.hpp"
 #include "sim/observers/tally.hpp"
 #include "sim/observers/trace.hpp"
@@ -18,6 +19,7 @@ namespace fmha::sim {
 /// What launches add up to.
 struct LaunchLog {
   Outcome outcome;
+  FindingList findings;  ///< as they came; `outcome` has them in order
   Tally tally;
   int64_t footprint_bytes = 0;  ///< of the buffers that each launch used
   Trace trace;
@@ -41,8 +43,8 @@ class Recorder {
   /// From any thread.
   void add(uint64_t index, ClusterResult result);
 
-  /// At the end of the launch: prints the last line, if it has no end.
-  void flush() { print(unprinted_.size()); }
+  /// At the end of the launch: prints the last line, if it has no end, and puts the findings in order.
+  void flush();
 
   bool has_failure() const { return first_failure_ != kNone; }
   /// Nothing that such a cluster does will be recorded.

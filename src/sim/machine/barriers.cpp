@@ -17,10 +17,13 @@ void NamedBarrier::arrive(Warp& warp, Arrival arrival) {
                       arrival.id, threads, kWarpSize);
   if (!arrivals_.empty() && threads != threads_.value_or(block_threads))
     throw KernelFault(HazardKind::kBarrierMisuse, "barrier {} is given {} threads here, but warp {} gave it {}",
-                      arrival.id, threads, arrivals_.back().warp, threads_.value_or(block_threads));
+                      arrival.id, threads, arrivals_.back().actor.warp, threads_.value_or(block_threads))
+        .involving(arrivals_.back().actor);
+  if (warp.cluster.grid.options.check_hazards) check_arrival(warp, arrival);
 
   threads_ = arrival.threads;
-  arrivals_.push_back(warp.actor());
+  arrivals_.push_back({warp.actor(), warp.access().epoch, arrival.is_aligned});
+  past_warps_ |= 1U << warp.index;
   yes_votes_ += std::popcount(arrival.votes);
   all_votes_ += std::popcount(warp.paths.live());
   clock_.join(warp.clock);
@@ -30,6 +33,34 @@ void NamedBarrier::arrive(Warp& warp, Arrival arrival) {
     warp.sleep_whole({generation_, [this, &cta, id = arrival.id] { return stall(cta, id); }});
   }
   release_if_complete(cta);
+}
+
+/// The barrier takes whichever warps come first. So an arrival that nothing holds back until the last phase is full
+/// could have been counted in that phase, in the place of another.
+void NamedBarrier::check_arrival(const Warp& warp, const Arrival& arrival) const {
+  HazardLog& log = warp.cluster.log;
+  const bool is_alone = arrival.threads == kWarpSize && last_arrivals_.size() == 1;
+  const auto rival =
+      std::ranges::find_if(last_arrivals_, [&](const Member& last) { return !warp.clock.covers(last.epoch); });
+  if (rival != last_arrivals_.end() && !is_alone)
+    log.report({HazardKind::kBarrierMisuse, Harm::kRootCause}, warp.actor(), rival->actor, [&] {
+      return fmt::format(
+          "warp {} arrives at barrier {} with nothing to order it after warp {}, which was counted in the phase "
+          "before, "
+          "so the wrong warps may release each other. Give each group of warps an id of its own, and count all its "
+          "threads",
+          warp.index, arrival.id, rival->actor.warp);
+    });
+
+  if (arrivals_.empty() || arrival.threads) return;
+  const Member& first = arrivals_.front();
+  if (first.actor.pc != warp.actor().pc && first.is_aligned && arrival.is_aligned)
+    log.report({HazardKind::kBarrierMisuse, Harm::kDoubtful}, warp.actor(), first.actor, [&] {
+      return fmt::format(
+          "warps {} and {} meet at barrier {} from different instructions, but __syncthreads and bar.sync promise that "
+          "the whole block executes the same one. Move it out of the branch, or use barrier.sync",
+          warp.index, first.actor.warp, arrival.id);
+    });
 }
 
 uint32_t NamedBarrier::expected_threads(const Cta& cta) const {
@@ -44,58 +75,96 @@ void NamedBarrier::release_if_complete(const Cta& cta) {
     if (waiter.on_release) waiter.on_release(yes_votes_, all_votes_);
   }
   ++generation_;
+  std::swap(arrivals_, last_arrivals_);
   arrivals_.clear();
   waiters_.clear();
   yes_votes_ = all_votes_ = 0;
   clock_ = {};
 }
 
+Reach NamedBarrier::reach_of(const Warp& warp, uint32_t id) const {
+  if (warp.exited()) return Reach::kNever;
+  const Program& program = warp.cluster.grid.program;
+  const auto is_this_barrier = [&](uint32_t pc) {
+    const std::optional<Collective>& collective = program.instructions[pc].collective;
+    return collective && collective->barrier_id && literal_at(program, pc, *collective->barrier_id).value_or(id) == id;
+  };
+  const Reach reach = reach_from(program, warp.paths.all().front().pc, is_this_barrier);
+  return reach == Reach::kMaybe && (past_warps_ >> warp.index & 1) != 0 ? Reach::kAlways : reach;
+}
+
+/// The barrier is to blame unless enough warps are on their way to it, and only held up elsewhere.
 Stall NamedBarrier::stall(const Cta& cta, uint32_t id) const {
   std::string absent;
-  for (const Warp& warp : cta.warps)
-    if (std::ranges::find(arrivals_, warp.index, &Actor::warp) == arrivals_.end())
-      absent += fmt::format("{}{}{}", absent.empty() ? "; not there: warp " : ", ", warp.index,
-                            warp.exited() ? " (exited)" : "");
-  return {fmt::format("on barrier {} for phase {}, which has seen {} of {} threads{}", id, generation_,
-                      arrivals_.size() * kWarpSize, expected_threads(cta), absent),
-          threads_ ? Stall::Blame::kNobodyArrived : Stall::Blame::kBystander};
+  size_t sure = arrivals_.size();
+  size_t possible = sure;
+  for (const Warp& warp : cta.warps) {
+    if (std::ranges::any_of(arrivals_, [&](const Member& member) { return member.actor.warp == warp.index; })) continue;
+    absent += fmt::format("{}{}{}", absent.empty() ? "; not there: warp " : ", ", warp.index,
+                          warp.exited() ? " (exited)" : "");
+    const Reach reach = reach_of(warp, id);
+    sure += reach == Reach::kAlways ? 1 : 0;
+    possible += reach != Reach::kNever ? 1 : 0;
+  }
+  const uint32_t expected = expected_threads(cta);
+  Stall stall{fmt::format("on barrier {} for phase {}, which has seen {} of {} threads{}", id, generation_,
+                          arrivals_.size() * kWarpSize, expected, absent)};
+  if (sure * kWarpSize >= expected) return stall;
+  stall.what += fmt::format(". Only {} threads are on their way to it: does it count a warp that never joins it?",
+                            sure * kWarpSize);
+  stall.blame = possible * kWarpSize < expected ? Stall::Blame::kWrongCount : Stall::Blame::kNobodyComing;
+  return stall;
 }
 
 void ClusterBarrier::arrive(Warp& warp) {
-  if (warp.cluster_arrival)
-    throw KernelFault(HazardKind::kBarrierMisuse,
-                      "a second barrier.cluster.arrive, with no barrier.cluster.wait between");
-  warp.cluster_arrival = generation_;
-  count_arrival(warp.clock);
+  constexpr size_t kMaxOpenPhases = 64;
+  Progress& progress = warp.cluster_progress;
+  const size_t phase = progress.arrivals - generation_;
+  const auto describe = [] { return "a second barrier.cluster.arrive, with no barrier.cluster.wait between"; };
+  if (phase == kMaxOpenPhases) throw KernelFault(HazardKind::kBarrierMisuse, "{}", describe());
+  if (progress.arrivals > progress.waits)
+    warp.cluster.log.report({HazardKind::kBarrierMisuse, Harm::kTolerated}, warp.actor(), progress.last_arrival,
+                            describe);
+  if (phase == open_.size()) open_.push_back({live_, exited_});
+  --open_[phase].pending;
+  open_[phase].clock.join(warp.clock);
+  ++progress.arrivals;
+  progress.last_arrival = warp.actor();
+  complete_due_phases();
   warp.tick();
 }
 
 bool ClusterBarrier::try_wait(Warp& warp) {
-  if (!warp.cluster_arrival)
+  Progress& progress = warp.cluster_progress;
+  if (progress.waits == progress.arrivals)
     throw KernelFault(HazardKind::kBarrierMisuse, "barrier.cluster.wait, with no barrier.cluster.arrive before it");
-  if (warp.cluster_arrival == generation_) {
+  if (progress.waits >= generation_) {
     warp.sleep({generation_, [this] {
                   return Stall{fmt::format("on the cluster barrier for phase {}, which has seen {} of {} warps",
-                                           generation_, live_ - pending_, live_)};
+                                           generation_, live_ - open_.front().pending, live_)};
                 }});
     return false;
   }
-  warp.cluster_arrival.reset();
+  ++progress.waits;
   warp.wait_for(completed_);
   return true;
 }
 
 void ClusterBarrier::leave(const Warp& warp) {
   --live_;
-  if (warp.cluster_arrival != generation_) count_arrival(warp.clock);
+  exited_.join(warp.clock);
+  for (size_t phase = warp.cluster_progress.arrivals - generation_; phase < open_.size(); ++phase) {
+    --open_[phase].pending;
+    open_[phase].clock.join(warp.clock);
+  }
+  complete_due_phases();
 }
 
-void ClusterBarrier::count_arrival(const VectorClock& after) {
-  arriving_.join(after);
-  if (--pending_ > 0) return;
-  completed_ = arriving_;
-  pending_ = live_;
-  ++generation_;
+void ClusterBarrier::complete_due_phases() {
+  for (; !open_.empty() && open_.front().pending == 0; open_.pop_front()) {
+    completed_.join(open_.front().clock);
+    ++generation_;
+  }
 }
 
 }  // namespace fmha::sim

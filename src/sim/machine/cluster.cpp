@@ -41,7 +41,8 @@ Cluster::Stop Cluster::run(int64_t steps) {
   } catch (const KernelFault& fault) {
     // A kernel that polls only so long, and then traps, has met a deadlock.
     if (fault.kind() == HazardKind::kTrap && time_outs_ > 0) return end_with(stalls_);
-    return end_with({{fault.kind(), fault.what(), running_ != nullptr ? running_->actor() : event_actor_}});
+    return end_with(
+        {{fault.kind(), fault.what(), running_ != nullptr ? running_->actor() : event_actor_, fault.other()}});
   }
 }
 

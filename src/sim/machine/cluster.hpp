@@ -65,8 +65,8 @@ class Cluster {
   Schedule schedule;
   ClusterQueue& unstarted;
   std::vector<Hazard> fatal;  ///< what ended it early: a fault, a hang, or the waits of a deadlock
-  HazardLog log;              ///< the hazards that it ran on from
   StepCounter step_counter;
+  HazardLog log{step_counter.instructions()};  ///< the hazards that it ran on from
   ClusterBarrier barrier;
   std::deque<Cta> ctas;
   std::string printed;

@@ -24,14 +24,20 @@ Cta::Cta(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* ar
   for (uint32_t i = 0; i < live_warps_ / Warpgroup::kWarps; ++i) warpgroups.emplace_back(cluster.new_agent());
 }
 
+std::string Cta::name_of_mbarrier(uint32_t offset, uint32_t init_pc) const {
+  const ptx::SourceLine init = cluster.grid.program.line_of(init_pc);
+  return fmt::format("{}{} (init at {}:{})", shared.name_of(offset),
+                     cluster.ctas.size() > 1 ? fmt::format(" of cluster rank {}", rank) : "",
+                     init.file.substr(init.file.find_last_of('/') + 1), init.line);
+}
+
 Mbarrier& Cta::init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by) {
   shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
   shared.store(offset, &kMbarrierMark, Mbarrier::kBytes, by);
   auto found = mbarriers_.find(offset);
   if (found == mbarriers_.end()) {
-    std::string name = shared.name_of(offset);
-    if (cluster.ctas.size() > 1) name += fmt::format(" of cluster rank {}", rank);
-    found = mbarriers_.try_emplace(offset, name, cluster.new_agent(), cluster.log).first;
+    const auto namer = [this, offset](uint32_t init_pc) { return name_of_mbarrier(offset, init_pc); };
+    found = mbarriers_.try_emplace(offset, namer, cluster.new_agent(), cluster.log).first;
   }
   found->second.init(arrivals, by);
   return found->second;
@@ -56,18 +62,21 @@ void Cta::invalidate_mbarrier(uint32_t offset) {
   std::memset(shared.at(offset), static_cast<int>(kPoison), Mbarrier::kBytes);
 }
 
-void Cta::note_visit(const Access& access) {
+void Cta::note_visit(const Access& access, Visit::Purpose purpose) {
   if (access.actor.cta_rank == rank || !cluster.grid.options.check_hazards) return;
-  if (live_warps_ == 0) report_late_visit(access.actor);
-  visits_[access.epoch.agent] = {access.epoch, access.actor};
+  const Visit visit{access.epoch, access.actor, purpose};
+  if (live_warps_ == 0) report_late_visit(visit);
+  visits_[{access.epoch.agent, purpose}] = visit;
 }
 
-void Cta::report_late_visit(Actor visitor) {
-  cluster.log.report(HazardKind::kRace, visitor, last_exit_, [&] {
+/// A signal that comes too late has no reader, and FlashAttention-4 and ThunderKittens end with such signals in flight.
+void Cta::report_late_visit(const Visit& visit) {
+  const bool is_signal = visit.purpose == Visit::kSignal;
+  cluster.log.report({HazardKind::kRace, is_signal ? Harm::kTolerated : Harm::kReal}, visit.actor, last_exit_, [&] {
     return fmt::format(
-        "this reaches the shared memory of cluster rank {}, which may have exited by then. "
+        "this {} of cluster rank {}, which may have exited by then. "
         "That block must wait for it, or for a cluster barrier, before it ends",
-        rank);
+        is_signal ? "arrives on an mbarrier" : "reaches the shared memory", rank);
   });
 }
 
@@ -89,8 +98,8 @@ void Cta::on_exit(Warp& warp) {
   cluster.barrier.leave(warp);
   if (live_warps_ > 0) return;
   tensor_memory.report_leaks();
-  for (const auto& [agent, visit] : visits_)
-    if (!exit_clock_.covers(visit.epoch)) report_late_visit(visit.actor);
+  for (const auto& [key, visit] : visits_)
+    if (!exit_clock_.covers(visit.epoch)) report_late_visit(visit);
 }
 
 }  // namespace fmha::sim

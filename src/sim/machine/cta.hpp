@@ -5,6 +5,8 @@
 #include <deque>
 #include <map>
 #include <memory_resource>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "sim/machine/barriers.hpp"
@@ -17,6 +19,15 @@
 
 namespace fmha::sim {
 
+/// An access to a CTA's shared memory from another CTA.
+struct Visit {
+  enum Purpose : uint8_t { kData, kSignal };
+
+  Epoch epoch;
+  Actor actor;
+  Purpose purpose = kData;
+};
+
 /// A CTA: its warps and what they share.
 class Cta {
  public:
@@ -28,7 +39,7 @@ class Cta {
   void invalidate_mbarrier(uint32_t offset);
 
   /// Another CTA's access to this one's shared memory, which must come before this one exits.
-  void note_visit(const Access& access);
+  void note_visit(const Access& access, Visit::Purpose purpose = Visit::kData);
   void on_exit(Warp& warp);
   uint32_t live_warps() const { return live_warps_; }
   /// After all the warps that have exited.
@@ -47,15 +58,11 @@ class Cta {
   uint32_t register_transfers = 0;
 
  private:
-  struct Visit {
-    Epoch epoch;
-    Actor actor;
-  };
-
-  void report_late_visit(Actor visitor);
+  std::string name_of_mbarrier(uint32_t offset, uint32_t init_pc) const;
+  void report_late_visit(const Visit& visit);
 
   std::map<uint32_t, Mbarrier> mbarriers_;
-  std::map<Agent, Visit> visits_;
+  std::map<std::pair<Agent, Visit::Purpose>, Visit> visits_;
   uint32_t live_warps_ = 0;
   VectorClock exit_clock_;
   Actor last_exit_;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sim/hazards/shadow_memory.hpp"
 #include "sim/machine/paths.hpp"
@@ -14,13 +16,16 @@ class Mbarrier {
  public:
   static constexpr uint32_t kBytes = 8;
 
-  Mbarrier(std::string name, Agent agent, HazardLog& log) : name_(std::move(name)), agent_(agent), log_(&log) {}
+  /// Says where the barrier lies and, given the pc of its `init`, where that is in the source.
+  using Namer = std::function<std::string(uint32_t init_pc)>;
+
+  Mbarrier(Namer namer, Agent agent, HazardLog& log) : namer_(std::move(namer)), agent_(agent), log_(&log) {}
 
   void init(uint32_t arrivals, const Access& by);
   /// Reports a use that is not ordered after `init`.
   void check_published(const Access& by) const;
 
-  void arrive(uint32_t count, const VectorClock& after, Actor actor);
+  void arrive(uint32_t count, const Access& by);
   /// `mbarrier.arrive_drop`: later phases expect fewer.
   void drop(uint32_t count);
   /// `cp.async.mbarrier.arrive` without `.noinc`: this phase expects more.
@@ -38,10 +43,17 @@ class Mbarrier {
   Wait wait() const;
 
  private:
+  struct Arriver {
+    Actor actor;
+    Epoch epoch;
+  };
+
+  std::string name() const { return namer_(init_actor_.pc); }
+  void note_arriver(const Access& by);
   void complete_phase_if_due();
   Stall stall() const;
 
-  std::string name_;
+  Namer namer_;
   Agent agent_;
   HazardLog* log_;
 
@@ -57,6 +69,8 @@ class Mbarrier {
   Epoch init_epoch_;
   Actor init_actor_;
   std::optional<Actor> last_arrival_;
+  std::vector<Arriver> arrivers_;       ///< each warp once
+  std::vector<Arriver> last_arrivers_;  ///< of the phase before
   uint32_t observed_phase_ = 0;
 };
 

@@ -15,11 +15,11 @@ namespace fmha::sim {
 /// Why some threads cannot go on.
 struct Stall {
   /// In a deadlock, the likeliest cause is reported first.
-  enum class Blame : uint8_t { kWrongCount, kPartlyArrived, kNobodyArrived, kBystander };
+  enum class Blame : uint8_t { kWrongCount, kNobodyComing, kPartlyArrived, kNobodyArrived, kBystander };
 
   std::string what;  ///< reads on from "warp 3 waits "
   Blame blame = Blame::kBystander;
-  std::optional<Actor> last_arrival;
+  std::optional<Actor> other;  ///< the last arrival, or else the `init`
 };
 
 /// A sleep that lasts until a counter, which only grows, changes.

@@ -8,6 +8,7 @@
 
 #include "sim/hazards/register_shadow.hpp"
 #include "sim/machine/lanes.hpp"
+#include "sim/ptx/names.hpp"
 #include "sim/ptx/source_map.hpp"
 
 namespace fmha::sim {
@@ -31,6 +32,7 @@ enum class Meeting : uint8_t { kSameInstruction, kWarpBarrier, kCtaBarrier, kClu
 struct Collective {
   std::optional<Reg> members;  ///< the whole warp if absent
   Meeting meeting = Meeting::kSameInstruction;
+  std::optional<Reg> barrier_id;  ///< of a named barrier
 };
 
 inline constexpr uint32_t kNoPc = ~uint32_t{0};
@@ -90,6 +92,13 @@ struct Program {
   bool has_ordered_instructions = false;
   int registers_at_launch = 0;      ///< for each thread, which `setmaxnreg` redistributes
   bool honours_setmaxnreg = false;  ///< ptxas drops it unless the directives fix that count
+
+  /// The line of the source to show for an instruction, or else that of the PTX.
+  ptx::SourceLine line_of(uint32_t pc) const {
+    const ptx::SourceLine in_ptx{ptx_path.empty() ? ptx::source_name(entry) + ".ptx" : ptx_path,
+                                 instructions[pc].ptx_line};
+    return sources.kernel_line(instructions[pc].location).value_or(in_ptx);
+  }
 };
 
 }  // namespace fmha::sim

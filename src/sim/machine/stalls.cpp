@@ -56,8 +56,15 @@ std::vector<Waiters> waiters_of(const Cluster& cluster) {
 
 std::vector<Hazard> describe_deadlock(const Cluster& cluster) {
   std::vector<Hazard> hazards;
-  for (const Waiters& waiters : waiters_of(cluster))
-    hazards.push_back({HazardKind::kDeadlock, waiters.sentence(), waiters.first, waiters.stall.last_arrival});
+  const std::vector<Waiters> all = waiters_of(cluster);
+  for (const Waiters& waiters : all) {
+    const Stall::Blame blame = waiters.stall.blame;
+    hazards.push_back({.type = HazardKind::kDeadlock,
+                       .message = waiters.sentence(),
+                       .actor = waiters.first,
+                       .other = waiters.stall.other,
+                       .is_effect = blame > std::max(all.front().stall.blame, Stall::Blame::kPartlyArrived)});
+  }
   return hazards;
 }
 

@@ -18,7 +18,7 @@ class StepCounter {
   void count(MmaComputed mma) { mma_flops_ += mma.flops; }
   void count(const auto& /*other*/) {}
 
-  int64_t instructions() const { return instructions_; }
+  const int64_t& instructions() const { return instructions_; }
   /// Instructions, with more for those that move or multiply much.
   int64_t steps() const { return instructions_ + mma_flops_ / 2048 + shared_bytes_ / 128; }
 

@@ -10,6 +10,7 @@
 #include "sim/hazards/register_shadow.hpp"
 #include "sim/hazards/vector_clock.hpp"
 #include "sim/machine/async_queue.hpp"
+#include "sim/machine/barriers.hpp"
 #include "sim/machine/paths.hpp"
 #include "sim/machine/program.hpp"
 #include "sim/machine/register_file.hpp"
@@ -85,8 +86,8 @@ class Warp {
 
   AsyncQueue async_copies;
   AsyncQueue bulk_stores;
-  std::optional<uint32_t> cluster_arrival;  ///< the phase of the cluster barrier that it has yet to wait for
-  int register_budget;                      ///< `setmaxnreg`
+  ClusterBarrier::Progress cluster_progress;
+  int register_budget;  ///< `setmaxnreg`
   int64_t steps = 0;
   SpinWatch spin_watch;
 

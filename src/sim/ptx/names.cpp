@@ -2,9 +2,11 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <memory>
+#include <string_view>
 
 namespace fmha::sim::ptx {
 namespace {
@@ -22,9 +24,25 @@ std::string name_before_arguments(const std::string& symbol) {
   return name;
 }
 
+/// The CuTe DSL spells a kernel "kernel_cutlass_FUNCTION_ARGUMENTS_N". If its first argument is `self`, the class says
+/// more than the function, which is mostly called "kernel".
+std::string name_in_dsl(std::string_view name) {
+  constexpr size_t kLongest = 48;
+  size_t end = name.size();
+  for (const char* argument : {"_object_at_", "_tensorptr", "_tensor0", "_ptr", "_CopyAtom", "_TiledCopy", "_TiledMMA"})
+    end = std::min(end, name.find(argument, 1));
+  const size_t capital = name.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  const size_t start = name.substr(end).starts_with("_object_at_") && capital < end ? capital : 0;
+  return std::string(name.substr(start, std::min(end - start, kLongest)));
+}
+
 }  // namespace
 
 std::string source_name(const std::string& symbol) {
+  constexpr std::string_view kDslPrefix = "kernel_cutlass_";
+  if (symbol.starts_with(kDslPrefix) && symbol != kDslPrefix)
+    return name_in_dsl(std::string_view(symbol).substr(kDslPrefix.size()));
+  if (symbol.starts_with("__dynamic_shmem__")) return "smem";
   if (!symbol.starts_with("_Z")) return symbol;
   const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
                                                          std::free);

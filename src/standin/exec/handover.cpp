@@ -28,6 +28,7 @@ std::map<std::string, std::string> Handover::to_environment() const {
           entry("SEED", simulator.schedule_seed),
           entry("STEP_LIMIT", simulator.step_limit),
           entry("STRICT", simulator.strict),
+          entry("ALLOW", text_of(simulator.allowed)),
           entry("TRACE", simulator.trace_path),
           entry("RESULTS", results_path)};
 }
@@ -37,7 +38,8 @@ Handover Handover::from_environment() {
            .schedule_seed = std::stoull(value_of("SEED")),
            .trace_path = value_of("TRACE"),
            .step_limit = std::stoll(value_of("STEP_LIMIT")),
-           .strict = value_of("STRICT") == "true"},
+           .strict = value_of("STRICT") == "true",
+           .allowed = parse_allow_rules(value_of("ALLOW"))},
           value_of("RESULTS")};
 }
 

@@ -43,10 +43,11 @@ void add_launch(std::vector<Result>& results, Result launch) {
   const auto known = std::ranges::find(results, launch.id, &Result::id);
   if (known == results.end()) return results.push_back(std::move(launch));
   for (const auto& [name, count] : known->counters) launch.counters[name] += count;
-  if (is_failure(known->status))
-    known->counters = std::move(launch.counters);
-  else
-    *known = std::move(launch);
+  add_findings(known->findings, std::move(launch.findings));
+  known->counters = std::move(launch.counters);
+  if (is_failure(known->status)) return;
+  known->status = launch.status;
+  known->reason = std::move(launch.reason);
 }
 
 Result ending_of(const std::string& program, Process::Ending ending) {

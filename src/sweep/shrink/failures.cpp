@@ -20,7 +20,9 @@ constexpr size_t kMaxKinds = 4;
 /// Errors are left out: one that comes from a compiler does not depend on sizes.
 bool is_shrinkable(const Result& result) { return is_failure(result.status) && result.status != Status::kError; }
 
-std::string finding_of(const Result& result) { return result.findings.empty() ? "" : result.findings.front().kind; }
+std::string finding_of(const Result& result) {
+  return has_error(result.findings) ? first_error(result.findings)->kind : "";
+}
 
 auto kind_of(const Result& result) {
   const bool diagnosed = result.check && result.check->diagnosis;

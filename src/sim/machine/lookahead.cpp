@@ -1,0 +1,42 @@
+#include "sim/machine/lookahead.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace fmha::sim {
+
+Reach reach_from(const Program& program, uint32_t pc, const std::function<bool(uint32_t)>& is_goal) {
+  std::vector<bool> seen(program.instructions.size());
+  bool meets_goal = false;
+  bool meets_exit = false;
+  for (std::vector<uint32_t> ahead{pc}; !ahead.empty();) {
+    const uint32_t next = ahead.back();
+    ahead.pop_back();
+    meets_exit |= next >= seen.size();
+    if (next >= seen.size() || seen[next]) continue;
+    seen[next] = true;
+    if (is_goal(next)) {
+      meets_goal = true;
+      continue;
+    }
+    const Instruction& instruction = program.instructions[next];
+    ahead.insert(ahead.end(), instruction.targets.begin(), instruction.targets.end());
+    if (instruction.falls_through || instruction.guard) ahead.push_back(next + 1);
+  }
+  return !meets_goal ? Reach::kNever : meets_exit ? Reach::kMaybe : Reach::kAlways;
+}
+
+std::optional<uint64_t> literal_at(const Program& program, uint32_t pc, Reg operand) {
+  for (const Constant& constant : program.constants)
+    if (constant.reg.slot == operand.slot)
+      return constant.base == nullptr ? std::optional(constant.value) : std::nullopt;
+  while (pc-- > 0) {
+    const DataFlow& flow = program.instructions[pc].flow;
+    if (std::ranges::count(flow.destinations, operand.slot) == 0) continue;
+    if (!flow.is_copy || flow.destinations.size() != 1) break;
+    return literal_at(program, pc, {flow.sources.front()});
+  }
+  return std::nullopt;
+}
+
+}  // namespace fmha::sim

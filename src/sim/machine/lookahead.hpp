@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "sim/machine/program.hpp"
+
+/// What a kernel's text says of the instructions that lie ahead of a warp. It only sharpens findings.
+namespace fmha::sim {
+
+enum class Reach : uint8_t { kNever, kMaybe, kAlways };
+
+/// Whether the ways from `pc` to the kernel's exit pass an instruction for which `is_goal(pc)` holds.
+Reach reach_from(const Program& program, uint32_t pc, const std::function<bool(uint32_t)>& is_goal);
+
+/// The value of an operand of the instruction at `pc`, if it is a literal or was last copied from one.
+std::optional<uint64_t> literal_at(const Program& program, uint32_t pc, Reg operand);
+
+}  // namespace fmha::sim
