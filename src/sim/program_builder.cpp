@@ -10,6 +10,7 @@
 #include "sim/decode/refusals.hpp"
 #include "sim/isa/control.hpp"
 #include "sim/isa/instruction_set.hpp"
+#include "sim/isa/move.hpp"
 #include "sim/machine/cluster.hpp"
 
 namespace fmha::sim {
@@ -80,20 +81,50 @@ class Builder {
     call_stack_.pop_back();
   }
 
-  /// Every statement becomes one instruction, and a call is followed by those of its callee.
-  void add_statement(const ptx::Statement& statement, Frame& frame) {
+  /// `decode_into(Instruction&)` may throw Refusal, and the result then says that it did.
+  template <class Decode>
+  bool add_instruction(const ptx::Statement& statement, Frame& frame, const Decode& decode_into) {
     if (next_pc() > kMaxStatements) throw InputError("the kernel has over {} instructions", kMaxStatements);
     Instruction instruction{
         .mnemonic = statement.mnemonic(), .ptx_line = statement.ptx_line, .location = statement.location};
-    std::optional<Frame> callee;
+    bool is_decoded = true;
     try {
-      decode(statement, frame, instruction, callee);
+      decode_into(instruction);
     } catch (const Refusal& refusal) {
-      callee.reset();
+      is_decoded = false;
       refuse(statement, frame, instruction, refusal.what());
     }
     program_.instructions.push_back(std::move(instruction));
-    if (callee) add_function(*callee);
+    return is_decoded;
+  }
+
+  /// Every statement becomes one instruction, and a call is followed by those of its callee.
+  void add_statement(const ptx::Statement& statement, Frame& frame) {
+    std::optional<Frame> callee;
+    const auto decode_into = [&](Instruction& instruction) { decode(statement, frame, instruction, callee); };
+    if (!add_instruction(statement, frame, decode_into) || !callee) return;
+    pass_registers(statement, frame, *callee, false);
+    add_function(*callee);
+    pass_registers(statement, frame, *callee, true);
+  }
+
+  /// A move for each parameter, or each result, that the callee declares as `.reg`.
+  void pass_registers(const ptx::Statement& call, Frame& caller, Frame& callee, bool returns) {
+    const std::vector<ptx::Variable>& formals = returns ? callee.function.results : callee.function.parameters;
+    for (size_t i = 0; i < formals.size(); ++i) {
+      if (formals[i].space != Space::kRegister) continue;
+      const ptx::Operand& actual = (returns ? call.operands.front() : call.operands.back()).items[i];
+      const ptx::Operand formal{.kind = Kind::kName, .name = formals[i].name};
+      add_instruction(call, caller, [&](Instruction& instruction) {
+        const ptx::Statement at_entry;
+        Decoder outside(call, 0, caller, program_, instruction, arch_);
+        Decoder inside(at_entry, 0, callee, program_, instruction, arch_);
+        if (formals[i].type == kB128) throw Refusal("a .b128 register as a parameter is not modelled");
+        (returns ? inside : outside).source(returns ? formal : actual, formals[i].type);
+        (returns ? outside : inside).destination(returns ? actual : formal, formals[i].type);
+        emit_copy(outside);
+      });
+    }
   }
 
   void decode(const ptx::Statement& statement, Frame& frame, Instruction& instruction, std::optional<Frame>& callee) {
@@ -133,15 +164,16 @@ class Builder {
     return found != module_.functions.end() && !found->second.is_entry ? &found->second : nullptr;
   }
 
-  /// The callee's parameters are the caller's variables under other names.
+  /// The callee's `.param` parameters are the caller's variables under other names.
   void bind_call(const ptx::Statement& call, Frame& caller, Frame& callee) const {
     if (call_stack_.size() > kDeepestCall || std::ranges::count(call_stack_, &callee.function) > 0)
       throw Refusal("recursion is not modelled");
     const auto bind = [&](const std::vector<ptx::Variable>& formals, const ptx::Operand& list) {
-      const std::vector<uint64_t> addresses = caller.parameter_addresses(call.scope, list);
-      if (addresses.size() != formals.size())
+      if (list.items.size() != formals.size())
         throw Refusal("it does not match the parameters of '{}'", callee.function.name);
-      for (size_t i = 0; i < formals.size(); ++i) callee.bind_parameter(formals[i], addresses[i]);
+      for (size_t i = 0; i < formals.size(); ++i)
+        if (formals[i].space != Space::kRegister)
+          callee.bind_parameter(formals[i], caller.parameter_addresses(call.scope, {.items = {list.items[i]}}).front());
     };
     bind(callee.function.results, call.operands.front());
     bind(callee.function.parameters, call.operands.back());

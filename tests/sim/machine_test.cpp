@@ -305,6 +305,19 @@ TEST(Hang, ALoopThatNeverWaitsForItsCopiesEndsAtTheLimit) {
   EXPECT_EQ(kinds_of(outcome), "hang");
 }
 
+TEST(Call, PassesRegistersByValue) {
+  SimBench bench;
+  const Outcome outcome = bench.run({.entry = "k", .ptx = R"(.version 8.0 .target sm_80 .address_size 64
+      .func (.reg .u32 sum) twice_plus(.reg .u64 a, .reg .u32 b) { add.u64 a, a, a; cvt.u32.u64 sum, a; add.u32 sum, sum, b; ret; }
+      .entry k(.param .u64 in, .param .u64 out) { .reg .u32 x; .reg .u64 lane, at; .reg .pred is_odd;
+        mov.u32 x, %laneid; cvt.u64.u32 lane, x; setp.eq.u32 is_odd, x, 1;
+        call (x), twice_plus, (lane, x); @is_odd call (x), twice_plus, (50, x);
+        ld.param.u64 at, [out]; mad.lo.u64 at, lane, 4, at; st.global.u32 [at], x; })"},
+                                    {.block = {3, 1, 1}});
+  EXPECT_EQ(outcome.reason, "");
+  EXPECT_EQ(bench.output(3), (std::vector<uint32_t>{0, 103, 6}));
+}
+
 TEST(Refusal, NamesTheInstructionItsLineAndTheReason) {
   const auto reason = [](const std::string& text, int arch = 90) {
     return SimBench({.arch = arch}).run_ptx(text).reason;

@@ -1,4 +1,6 @@
 // Moves, and arithmetic on addresses.
+#include "sim/isa/move.hpp"
+
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/lanewise.hpp"
 #include "sim/machine/addressing.hpp"
@@ -8,18 +10,6 @@ namespace {
 
 using namespace address_map;
 using Kind = ptx::Operand::Kind;
-
-/// A move of whole slots, which ptxas makes free.
-void emit_copy(Decoder& decoder) {
-  DataFlow& flow = decoder.instruction.flow;
-  if (flow.sources.size() != flow.destinations.size()) throw Refusal("its operands differ in width");
-  flow.is_copy = true;
-  decoder.emit([](Warp& warp) {
-    const DataFlow& slots = warp.instruction().flow;
-    for (size_t i = 0; i < slots.sources.size(); ++i)
-      warp.write({slots.destinations[i]}, warp.registers.words({slots.sources[i]}));
-  });
-}
 
 Type part_type(const Type& whole, size_t parts) {
   if ((parts != 2 && parts != 4) || whole.bits > 64 || whole.bits < static_cast<int>(8 * parts))
@@ -164,5 +154,16 @@ constexpr auto kForms = std::to_array<Form>({
 }  // namespace
 
 std::span<const Form> move_forms() { return kForms; }
+
+void emit_copy(Decoder& decoder) {
+  DataFlow& flow = decoder.instruction.flow;
+  if (flow.sources.size() != flow.destinations.size()) throw Refusal("its operands differ in width");
+  flow.is_copy = true;
+  decoder.emit([](Warp& warp) {
+    const DataFlow& slots = warp.instruction().flow;
+    for (size_t i = 0; i < slots.sources.size(); ++i)
+      warp.write({slots.destinations[i]}, warp.registers.words({slots.sources[i]}));
+  });
+}
 
 }  // namespace fmha::sim
