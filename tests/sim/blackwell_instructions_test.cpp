@@ -120,6 +120,50 @@ TEST(BulkStores, FillWithZerosAndMaskBytes) {
       0x0016'0014);
 }
 
+/// Loads the box at `column` of a row of 256 narrow elements, whose bytes count up, and then runs `rest` on it in `s`.
+std::pair<Outcome, std::vector<uint32_t>> after_packed_load(TensorMapShape::Element element, int bytes, int column,
+                                                            const std::string& rest) {
+  std::vector<uint8_t> row(256);
+  std::iota(row.begin(), row.end(), 0);
+  SimBench bench({.arch = 100}, std::as_bytes(std::span(row)));
+  const TensorMapShape shape{.element = element, .sizes = {256}, .box = {128}};
+  bench.device->upload(bench.out + 256, bench.device->encode(shape, bench.in).bytes);
+  bench.device->upload(bench.out + 384, bench.device->encode(shape, bench.out).bytes);
+  const Outcome outcome = bench.run_ptx(
+      fmt::format(".shared .align 128 .b8 s[128]; .shared .u64 b; add.u64 %rd0, %out, 256; add.u64 %rd1, %out, 384;"
+                  "mbarrier.init.shared.b64 [b], 1; mbarrier.arrive.expect_tx.shared.b64 _, [b], {};"
+                  "cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes [s], [%rd0, {{{}}}], [b];"
+                  "WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [b], 0; @!%p0 bra WAIT; {}",
+                  bytes, column, rest),
+      {});
+  return {outcome, bench.output(3)};
+}
+
+TEST(PackedTensorMaps, PadEachSixteenElementsAndCountOnlyTheirBytes) {
+  using enum TensorMapShape::Element;
+  const auto word_at = [](TensorMapShape::Element element, int bytes, int offset) {
+    const auto [outcome, words] = after_packed_load(
+        element, bytes, 128, fmt::format("ld.shared.u32 %r0, [s+{}]; st.global.u32 [%out], %r0;", offset));
+    return outcome.findings.empty() ? fmt::format("{:#x}", words[0]) : outcome.findings[0].kind;
+  };
+  EXPECT_EQ(word_at(kU4, 64, 20), "0x57565554");
+  EXPECT_EQ(word_at(kU4Padded, 64, 20), "0x4f4e4d4c");
+  EXPECT_EQ(word_at(kU6Padded, 96, 24), "0x77767574");
+  EXPECT_EQ(word_at(kU4Padded, 64, 24), "uninitialized");
+  EXPECT_THAT(after_packed_load(kU4Padded, 64, 32, "").first.reason, HasSubstr("multiple of 128"));
+}
+
+TEST(PackedTensorMaps, StoreSixBitsOfEachByte) {
+  using enum TensorMapShape::Element;
+  const std::string store =
+      "mov.u32 %r0, s; add.u32 %r1, %r0, 128; FILL: st.shared.u32 [%r0], 0xc4c3c2c1; add.u32 %r0, %r0, 4; setp.lt.u32 "
+      "%p0, %r0, %r1;"
+      "@%p0 bra FILL; fence.proxy.async; cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%rd1, {0}], [s];"
+      "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;";
+  EXPECT_THAT(after_packed_load(kU6Padded, 96, 0, store).second, ElementsAre(0x8110'3081, 0x3081'1030, 0x1030'8110));
+  EXPECT_THAT(after_packed_load(kU4Padded, 64, 0, store).first.reason, HasSubstr("can only load"));
+}
+
 /// Row 9, column 3 of an sm_120 MMA whose A and B repeat one word. Each thread's scales are `scales` plus its lane.
 float scaled_product(const std::string& form, uint32_t a, uint32_t b, uint32_t scales = 0,
                      const std::string& selectors = "") {
@@ -151,6 +195,9 @@ TEST(Architectures, RefuseWhatTheyLack) {
   const std::vector<std::pair<std::string, std::vector<int>>> lacking{
       {"cvt.rn.bf16x2.ue8m0x2 %r0, %h0;", {90}},
       {"add.f32.bf16 %r0, %h0, %r0;", {90}},
+      {"add.f32x2 %rd0, %rd0, %rd0;", {90}},
+      {"max.f32 %r0, %r0, %r0, %r0;", {90}},
+      {"cvt.rn.f16x2.e4m3x2 %r0, %h0;", {80}},
       {"st.bulk [%rd0], 0, 0;", {90}},
       {"ldmatrix.sync.aligned.m16n16.x1.trans.b8 {%r0, %r1}, [%rd0];", {90}},
       {"cvt.rs.bf16x2.f32 %r0, %r0, %r0, %r0;", {90, 120}},
@@ -185,6 +232,18 @@ TEST(Refusal, ListsAllThatTheModuleHasWithItsLines) {
       run_module("sm_90", "{\nfrob;\nret;\nwobble.b32;\nfrob;\n}\n.entry other() {\nst.bulk [0], 0, 0;\n}", 90).reason,
       AllOf(HasSubstr("k.ptx:2: the simulator cannot execute frob"), HasSubstr("frob at k.ptx:5 (it is not modelled)"),
             HasSubstr("wobble.b32 at k.ptx:4"), HasSubstr("st.bulk at k.ptx:8 (sm_90 does not have it)")));
+}
+
+TEST(Refusal, NamesTheModeAndNotTheOperandsThatComeWithIt) {
+  EXPECT_THAT(
+      refusal("cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes.L2::cache_hint "
+              "[%r0], [%rd0, {0, 0, 0}], [%r0], {%h0}, %rd1;",
+              90),
+      HasSubstr("its .im2col is not modelled"));
+  EXPECT_THAT(refusal("wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16 {%r0, %r1, %r2, %r3}, %rd0, %rd1, %r4, 0, "
+                      "1, 1, 1, 0, 0;",
+                      90),
+              HasSubstr("its .sp is not modelled"));
 }
 
 TEST(Setmaxnreg, MustGoInItsDirection) {

@@ -166,6 +166,7 @@ std::span<const Form> bulk_copy_forms() { return kForms; }
 BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
   decoder.require("mbarrier::complete_tx::bytes");
   const bool may_signal_peer = decoder.take_one_of({"cta_group::1", "cta_group::2"}) == 1;
+  if (may_signal_peer) decoder.require_feature(&ArchSpec::has_tensor_memory);
   BulkSignal signal{decoder.address(may_signal_peer ? Space::kSharedCluster : space), may_signal_peer};
   if (decoder.take("multicast::cluster")) signal.multicast = decoder.source(kB16);
   return signal;

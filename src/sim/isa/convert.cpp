@@ -149,8 +149,7 @@ void set_taint_rule(DataFlow& flow, const Convert& op) {
 void require_types(const Decoder& decoder, const Convert& op, bool is_stochastic) {
   for (const Type& type : {op.to, op.from}) {
     if (type.bits < 8 || type.bits > 64 || type.name == "f32x2") throw Refusal("it is not modelled for .{}", type.name);
-    if (type.format != nullptr && (!type.format->has_nan || type.format == &kUe8m0))
-      decoder.require_feature(&ArchSpec::has_sm100_ptx);
+    require_format(decoder, type);
   }
   if (is_stochastic) decoder.require_feature(&ArchSpec::has_stochastic_rounding);
   if (op.from.count > 1 && op.from.count != op.to.count) throw Refusal("its types differ in how many values they hold");

@@ -31,6 +31,7 @@ uint32_t result_bits(float value) { return value != value ? kCanonicalNan : std:
 FloatOp decode_operands(Decoder& decoder, const Type& type, size_t arity) {
   if (!type.is_float() || (type.format != nullptr && type.bits / type.count != 16))
     throw Refusal("it is not modelled for .{}", type.name);
+  if (type.name == "f32x2") decoder.require_feature(&ArchSpec::has_sm100_ptx);
   FloatOp op{type, decoder.take("ftz"), decoder.take("sat"), type.format != nullptr && decoder.take("relu"),
              decoder.destination(type)};
   for (size_t i = 0; i < op.sources.size(); ++i) op.sources[i] = i < arity ? decoder.source(type) : op.sources[i - 1];
@@ -146,6 +147,7 @@ T extreme(T a, T b) {
 template <bool kIsMax>
 void decode_extreme(Decoder& decoder, const Type& type) {
   const size_t arity = decoder.operands_left() > 3 ? 3 : 2;
+  if (arity == 3) decoder.require_feature(&ArchSpec::has_sm100_ptx);
   if (decoder.take("NaN"))
     return emit_float(decoder, type, arity, [](auto a, auto b, auto c) {
       return std::isnan(a) || std::isnan(b) || std::isnan(c) ? a + b + c : extreme<kIsMax>(extreme<kIsMax>(a, b), c);
@@ -239,6 +241,13 @@ void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type&
     case Arithmetic::kMin: return decode_extreme<false>(decoder, type);
     case Arithmetic::kMax: return decode_extreme<true>(decoder, type);
   }
+}
+
+void require_format(const Decoder& decoder, const Type& type) {
+  // fp8 came with sm_89, whose PTX runs on the simulator of sm_90.
+  if (type.format == &kE4m3 || type.format == &kE5m2) decoder.require_feature(&ArchSpec::has_sm90_ptx);
+  if (type.format != nullptr && (!type.format->has_nan || type.format == &kUe8m0))
+    decoder.require_feature(&ArchSpec::has_sm100_ptx);
 }
 
 FloatReduction FloatReduction::take(Decoder& decoder) {

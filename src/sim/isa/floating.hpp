@@ -22,6 +22,9 @@ struct FloatReduction {
   uint32_t operator()(uint32_t left, uint32_t right) const;
 };
 
+/// Throws Refusal for a float type that is newer than the architecture.
+void require_format(const Decoder& decoder, const Type& type);
+
 /// Makes the instruction just emitted run with the host's arithmetic rounding this way.
 void run_with_rounding(Decoder& decoder, Rounding rounding);
 

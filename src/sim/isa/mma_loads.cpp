@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "sim/isa/floating.hpp"
 #include "sim/isa/mma_elements.hpp"
 #include "sim/machine/cluster.hpp"
 #include "sim/numerics/vector_code.hpp"
@@ -72,6 +73,7 @@ Type take_mma_type(Decoder& decoder) {
   const Type type = decoder.take_type();
   if (type.is_float() ? type.format == nullptr || type.count != 1 : type.bits != 8 || type.kind == Type::Kind::kBits)
     throw Refusal("it is not modelled for .{}", type.name);
+  require_format(decoder, type);
   return type;
 }
 

@@ -86,15 +86,20 @@ std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corne
   std::vector<BulkChunk> chunks;
   const uint64_t rows = rows_in_box(map);
   chunks.reserve(rows * map.row_bytes() / kChunkBytes);
+  const auto element_bits = static_cast<uint8_t>(map.is_padded() ? map.element_bits() : 8);
+  const int64_t packed_bytes = BulkChunk{.element_bits = element_bits}.packed_bytes();
   for (uint32_t row = 0; row < rows; ++row) {
     const std::optional<uint64_t> address = row_address(map, corner, row);
     for (uint32_t column = 0; column < map.row_bytes(); column += kChunkBytes) {
-      const int64_t position = start + column;
+      const int64_t position = start + column / kChunkBytes * packed_bytes;
       const int64_t inside =
-          address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, kChunkBytes) : 0;
+          address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, packed_bytes) : 0;
       const uint32_t offset = swizzled_by(map, shared.offset + row * row_pitch(map) + column);
       shared.cta->shared.require(offset, kChunkBytes, kChunkBytes);
-      chunks.push_back({offset, static_cast<uint32_t>(inside), address.value_or(0) + position});
+      chunks.push_back({.shared_offset = offset,
+                        .bytes = static_cast<uint32_t>(inside),
+                        .global_address = address.value_or(0) + position,
+                        .element_bits = element_bits});
     }
   }
   return chunks;
@@ -117,6 +122,18 @@ Type reduced_type(const TensorMap& map) {
   return type_named(kNames[static_cast<size_t>(map.element)]).value_or(kB32);
 }
 
+void require_packed_rules(const TensorCopy& op, const TensorMap& map, int64_t first_column) {
+  constexpr int64_t kPaddedBox = 128;
+  if (op.update)
+    throw KernelFault(HazardKind::kBadDescriptor, "a tensor of 4- or 6-bit elements cannot be reduced into");
+  if (!op.signal && map.element == TensorMapShape::Element::kU4Padded)
+    throw KernelFault(HazardKind::kBadDescriptor, "a map of padded 4-bit elements can only load");
+  if (const int64_t step = map.is_padded() ? kPaddedBox : 2 * kChunkBytes; first_column % step != 0)
+    throw KernelFault(HazardKind::kMisaligned,
+                      "a box of these {}-bit elements starts at column {}; that must be a multiple of {}",
+                      map.element_bits(), first_column, step);
+}
+
 /// An H100 faults here only if no page happens to lie under the base.
 void require_base(const TensorMap& map, const GlobalMemory& memory) {
   if (memory.contains(map.base)) return;
@@ -132,6 +149,7 @@ void execute(const TensorCopy& op, Warp& warp) {
     Coordinates corner{};
     for (size_t i = 0; i < op.coordinates.size(); ++i)
       corner[i] = static_cast<int32_t>(warp.registers.words(op.coordinates[i])[lane]);
+    if (map.element_bits() < 8) require_packed_rules(op, map, corner[0]);
     const auto bytes = static_cast<uint32_t>(std::min<uint64_t>(rows_in_box(map) * map.row_bytes(), ~uint32_t{0}));
     const SharedPlace shared = locate_shared(warp, op.shared.space, op.shared.of(warp, lane), bytes, kSharedAlignment);
 
@@ -162,6 +180,8 @@ void decode_tensor_copy(Decoder& decoder) {
   if (kReduces) decoder.order_among_clusters();
   const size_t rank = 1 + decoder.require_one_of({"1d", "2d", "3d", "4d", "5d"});
   TensorCopy op{.takes_four_rows = decoder.take_one_of({"tile", "tile::gather4", "tile::scatter4"}) > 0};
+  if (const auto rest = decoder.take_prefixed("im2col")) throw Refusal("its .im2col{} is not modelled", *rest);
+  if (op.takes_four_rows) decoder.require_feature(&ArchSpec::has_sm100_ptx);
   const Space to = decoder.take_space();
   const Space from = decoder.take_space();
   if (to == Space::kGlobal && from == Space::kShared) {

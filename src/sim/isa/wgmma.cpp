@@ -104,6 +104,7 @@ int take_columns(Decoder& decoder, int depth) {
 }
 
 void decode_mma_async(Decoder& decoder) {
+  if (decoder.take("sp")) throw Refusal("its .sp is not modelled");
   decoder.ignore({"sync", "aligned"});
   Wgmma op{.sum_type = take_sum_type(decoder, decoder.take("satfinite")),
            .type_a = take_mma_type(decoder),

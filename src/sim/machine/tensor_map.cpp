@@ -21,10 +21,8 @@ constexpr uint32_t kLargestBox = TensorMapShape::kLargestBox;
 constexpr uint32_t kMaxElementStride = 8;
 constexpr uint32_t kPaddedRow = 128;
 
-bool is_padded(Element element) { return element >= Element::kU4Padded; }
-
 uint64_t alignment_of(const TensorMap& map) {
-  return map.interleave == Interleave::k32B || is_padded(map.element) ? 2 * kAlignment : kAlignment;
+  return map.interleave == Interleave::k32B || map.is_padded() ? 2 * kAlignment : kAlignment;
 }
 
 std::optional<std::string> broken_rule_of_dimension(const TensorMap& map, size_t i) {
@@ -42,7 +40,7 @@ std::optional<std::string> broken_rule_of_dimension(const TensorMap& map, size_t
 
 std::optional<std::string> broken_rule_of_packed_type(const TensorMap& map) {
   if (map.element == Element::kU4 && map.sizes[0] % 2 != 0) return "a row of 4-bit elements must have an even length";
-  if (!is_padded(map.element)) return std::nullopt;
+  if (!map.is_padded()) return std::nullopt;
   if (map.sizes[0] % kPaddedRow != 0 || map.box[0] != kPaddedRow)
     return fmt::format("with padded 4- or 6-bit elements, a row of the box has {0} and the tensor's a multiple of {0}",
                        kPaddedRow);
@@ -63,7 +61,7 @@ uint32_t TensorMap::element_bits() const {
 
 uint32_t TensorMap::swizzle_bytes() const { return 16U << static_cast<int>(std::min(swizzle, Swizzle::k128B)); }
 
-uint32_t TensorMap::row_bytes() const { return is_padded(element) ? box[0] : box[0] * element_bits() / 8; }
+uint32_t TensorMap::row_bytes() const { return is_padded() ? box[0] : box[0] * element_bits() / 8; }
 
 uint32_t TensorMap::extent(size_t dimension) const {
   return dimension == 0 ? box[0] : ceil_div(box[dimension], element_strides[dimension]);
@@ -91,7 +89,6 @@ std::optional<std::string_view> TensorMap::unmodelled_feature() const {
   if (is_im2col) return "the im2col mode";
   if (interleave != Interleave::kNone) return "an interleaved layout";
   if (swizzle > Swizzle::k128BAtom32B) return "a swizzle in flipped or 64-byte units";
-  if (is_padded(element)) return "padded 4- or 6-bit elements";
   return std::nullopt;
 }
 

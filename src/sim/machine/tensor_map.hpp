@@ -54,6 +54,8 @@ struct TensorMap {
   size_t rank() const { return last_dimension + size_t{1}; }
   /// In global memory.
   uint32_t element_bits() const;
+  /// Whether each 16 elements of 4 or 6 bits take 16 bytes of shared memory.
+  bool is_padded() const { return element >= TensorMapShape::Element::kU4Padded; }
   /// 16 stands for no swizzle.
   uint32_t swizzle_bytes() const;
   /// Of a row of the box, in shared memory.
