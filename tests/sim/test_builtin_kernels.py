@@ -1,4 +1,4 @@
-"""The sm_90 attention kernels run clean on the simulator, under several schedules."""
+"""The built-in attention kernels run clean on the simulator, under several schedules."""
 
 import json
 import os
@@ -8,8 +8,8 @@ import pytest
 from paths import BUILD
 
 
-def run(*flags, **options):
-    command = [BUILD / "fmha-bench", "--device", "sim:sm90", "--json", "-", *flags]
+def run(*flags, device="sim:sm90", **options):
+    command = [BUILD / "fmha-bench", "--device", device, "--json", "-", *flags]
     process = subprocess.run(command, capture_output=True, text=True, **options)
     assert process.returncode == 0, process.stderr
     return json.loads(process.stdout)["results"]
@@ -50,3 +50,9 @@ def test_persistent_ctas_give_the_same_report_on_any_cores_and_are_not_hung():
     [on_one] = run(*flags, preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
     assert on_all["counters"]["instructions"] > 132 * 10000
     assert (on_all["status"], on_all["counters"], on_all["check"]) == ("pass", on_one["counters"], on_one["check"])
+
+
+@pytest.mark.parametrize(("device", "kernel"), [("sim:sm103", "sm100-decode"), ("sim:sm120", "sm80-attention")])
+def test_the_other_blackwell_simulators_choose_a_kernel_that_they_can_run(device, kernel):
+    [result] = run("--hd", "128", "--sk", "257", device=device)
+    assert (result["kernel"], result["device"], result["status"], result["findings"]) == (kernel, device, "pass", [])

@@ -58,3 +58,29 @@ def attention(q, k, v, o, tokens, scale, BM: tl.constexpr, BN: tl.constexpr, HD:
         output = tl.dot(weights.to(values.dtype), values, output * correction[:, None])
         maximum = new_maximum
     tl.store(o + head + rows[:, None] * HD, output / total[:, None], rows[:, None] < tokens)
+
+
+@triton.jit
+def scaled_matmul(a, a_scales, b, b_scales, c, A: tl.constexpr, B: tl.constexpr, BLOCK: tl.constexpr, N: tl.constexpr):
+    """c = a b^T for 128 rows and a depth of 256, where each BLOCK elements share a scale. e2m1 comes two to a byte."""
+    a_bytes: tl.constexpr = 64 if A == "e2m1" else 128
+    b_bytes: tl.constexpr = 64 if B == "e2m1" else 128
+    blocks: tl.constexpr = 128 // BLOCK
+    rows = tl.arange(0, 128)[:, None]
+    columns = tl.arange(0, N)
+    total = tl.zeros((128, N), tl.float32)
+    for step in range(2):
+        left = tl.load(a + (2 * rows + step) * a_bytes + tl.arange(0, a_bytes))
+        right = tl.load(b + (2 * columns + step) * b_bytes + tl.arange(0, b_bytes)[:, None])
+        left_scales = tl.load(a_scales + (2 * rows + step) * blocks + tl.arange(0, blocks))
+        right_scales = tl.load(b_scales + (2 * columns[:, None] + step) * blocks + tl.arange(0, blocks))
+        total = tl.dot_scaled(left, left_scales, A, right, right_scales, B, total)
+    tl.store(c + rows * N + columns, total)
+
+
+@triton.jit
+def integer_matmul(a, b, c):
+    """c = a b^T, on 64 by 64 bytes."""
+    side = tl.arange(0, 64)
+    square = side[:, None] * 64 + side
+    tl.store(c + square, tl.dot(tl.load(a + square), tl.load(b + square).T))

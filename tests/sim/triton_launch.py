@@ -16,7 +16,15 @@ from triton.backends.compiler import GPUTarget
 
 os.environ.setdefault("TRITON_CACHE_DIR", str(BUILD / "cache/triton"))
 
-TYPE_NAMES = {np.float32: "fp32", np.float16: "fp16", ml_dtypes.bfloat16: "bf16", ml_dtypes.float8_e4m3fn: "fp8e4nv"}
+TYPE_NAMES = {
+    np.uint8: "u8",
+    np.int8: "i8",
+    np.int32: "i32",
+    np.float32: "fp32",
+    np.float16: "fp16",
+    ml_dtypes.bfloat16: "bf16",
+    ml_dtypes.float8_e4m3fn: "fp8e4nv",
+}
 
 
 @dataclass
