@@ -25,6 +25,7 @@ endif()
 include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/layers.cmake)
 include(scripts/cmake/targets.cmake)
+include(scripts/cmake/stand_in.cmake)
 
 fmha_add_folders(src)
 fmha_check_layers()

@@ -16,6 +16,7 @@ namespace fmha {
 struct Collected {
   bool has_lse = true;
   std::vector<Finding> findings;
+  std::vector<std::string> notes;
 };
 
 /// One call on one set of buffers.

@@ -26,13 +26,23 @@ SimOptions simulator_for(const SessionOptions& where) {
 std::string command_to_exec(const Result& result, const SimOptions& simulator,
                             const std::vector<std::string>& command) {
   std::vector<std::string> words{"exec", "--device", result.device};
-  if (simulator.schedule_seed != 0)
-    words.insert(words.end(), {"--schedule-seed", std::to_string(simulator.schedule_seed)});
+  const uint64_t seed = result.findings.empty()
+                            ? simulator.schedule_seed
+                            : result.findings.front().schedule_seed.value_or(simulator.schedule_seed);
+  if (seed != 0) words.insert(words.end(), {"--schedule-seed", std::to_string(seed)});
   if (simulator.strict) words.insert(words.end(), {"--hazards", "strict"});
   if (!simulator.allowed.empty()) words.insert(words.end(), {"--allow", text_of(simulator.allowed)});
   words.emplace_back("--");
   words.insert(words.end(), command.begin(), command.end());
   return command_line(words, {});
+}
+
+/// Whether the program must run again for the other schedules.
+bool needs_more_runs(const std::vector<Result>& results) {
+  const auto was_not_replayed = [](const Result& result) {
+    return result.counters.contains("launches") && !result.counters.contains(std::string(exec::kReplaysCounter));
+  };
+  return std::ranges::none_of(results, is_failure, &Result::status) && std::ranges::any_of(results, was_not_replayed);
 }
 
 Exit exec_program(const Arguments& arguments) {
@@ -42,10 +52,10 @@ Exit exec_program(const Arguments& arguments) {
   const Destinations destinations(arguments, {arguments.operands.front(), simulator.trace_path});
 
   Report report{.environment = host_environment()};
-  const auto has_failed = [](const Result& result) { return is_failure(result.status); };
-  for (int64_t run = 0; run < options.schedules && std::ranges::none_of(report.results, has_failed); ++run) {
+  for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(report.results)); ++run) {
     simulator.schedule_seed = options.schedule_seed + run;
-    report.results = exec::run_program(arguments.operands, simulator, destinations.table_stream() != stdout);
+    report.results = exec::run_program(arguments.operands, simulator, run == 0 ? options.schedules : 1,
+                                       destinations.table_stream() != stdout);
   }
   for (Result& result : report.results) {
     result.request = {.kernel = result.kernel, .position = report.coverage.total++};
@@ -63,12 +73,13 @@ Command exec_command() {
   Flags simulator_flags = session_flags();
   std::erase_if(simulator_flags, [](const Flag& flag) { return flag.name == "in-process"; });
   return {.name = "exec",
-          .summary = "Run an ordinary CUDA program on the simulator",
+          .summary = "Run a CUDA program or a Python script on the simulator",
           .operands = "-- PROGRAM [ARGUMENT...]",
           .min_operands = 1,
           .max_operands = std::numeric_limits<size_t>::max(),
           .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + Destinations::flags(),
           .examples =
+              "  fmha-bench exec -- python my_kernel.py\n"
               "  nvcc -arch=compute_100a -code=compute_100a -lineinfo -cudart shared test.cu -o test\n"
               "  fmha-bench exec --schedules 4 -- ./test",
           .run = exec_program};

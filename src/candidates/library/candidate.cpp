@@ -62,7 +62,7 @@ class LibraryCandidate final : public CodePlugin {
 
   /// Where NVIDIA's runtime is not on the loader's path, the library may still be meant for the simulator.
   const Traits& traits_with_no_device() const override {
-    if (dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) load_stand_in();
+    if (dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) stand_in_for_cuda();
     return traits();
   }
 

@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "candidates/prepared.hpp"
+#include "sim/simulated_device.hpp"
 #include "standin/exec/runtime_folder.hpp"
 
 namespace fmha {
@@ -10,7 +13,7 @@ namespace {
 
 constexpr const char* kAttach = "fmhaAttachDevice";
 
-bool is_loaded(const char* name) { return dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
+bool is_loaded(std::string_view name) { return dlopen(std::string(name).c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
 
 }  // namespace
 
@@ -19,16 +22,20 @@ SharedLibrary load_library(const std::string& path, int visibility) {
   return SharedLibrary::open({path}).value();
 }
 
-SharedLibrary load_stand_in() {
-  return load_library(fmt::format("{}/{}", exec::runtime_folder(), exec::kRuntimeLibrary), RTLD_GLOBAL);
+void stand_in_for_cuda(sim::SimulatedDevice& simulator) {
+  if (dlsym(RTLD_DEFAULT, kAttach) == nullptr) {
+    if (std::ranges::any_of(exec::kStandInLibraries, is_loaded))
+      throw Refusal("this process has loaded NVIDIA's own libraries: run it on the simulator without --in-process");
+    const std::string folder = exec::runtime_folder();
+    for (const std::string_view library : exec::kStandInLibraries)
+      load_library(fmt::format("{}/{}", folder, library), RTLD_GLOBAL);
+  }
+  reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, kAttach))(&simulator);
 }
 
-bool is_stand_in_loaded() { return dlsym(RTLD_DEFAULT, kAttach) != nullptr; }
-
-void stand_in_for_cuda(sim::SimulatedDevice& simulator) {
-  if (!is_stand_in_loaded() && (is_loaded("libcudart.so.13") || is_loaded("libcudart.so.12")))
-    throw Refusal("on the simulator it cannot run beside PyTorch: run it alone");
-  load_stand_in().function<void(sim::SimulatedDevice*)>(kAttach)(&simulator);
+void stand_in_for_cuda() {
+  static sim::SimulatedDevice simulator({.arch = kDefaultSimulatedArch});
+  stand_in_for_cuda(simulator);
 }
 
 }  // namespace fmha

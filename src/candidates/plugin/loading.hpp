@@ -14,11 +14,11 @@ class SimulatedDevice;
 /// loader's message.
 SharedLibrary load_library(const std::string& path, int visibility);
 
-/// Loads the stand-in for NVIDIA's runtime, which libraries that are loaded later get in its place.
-SharedLibrary load_stand_in();
-bool is_stand_in_loaded();
-
-/// Sends those libraries' CUDA calls to this simulator. Throws Refusal if NVIDIA's runtime is already loaded.
+/// Loads the stand-in for NVIDIA's libraries, which those that are loaded later get in their place, and sends its
+/// launches to this simulator. Throws Refusal if NVIDIA's are already loaded.
 void stand_in_for_cuda(sim::SimulatedDevice& simulator);
+
+/// The same with the default simulator, for code that is loaded only to be asked about itself.
+void stand_in_for_cuda();
 
 }  // namespace fmha

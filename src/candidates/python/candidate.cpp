@@ -17,6 +17,8 @@
 #include "device/host_memory.hpp"
 #include "gpu/gpu.hpp"
 #include "problem/axes.hpp"
+#include "sim/simulated_device.hpp"
+#include "standin/exec/runtime_folder.hpp"
 
 // The two sides exchange JSON: package/fmha_bench/_host.py reads and writes the same keys.
 
@@ -65,12 +67,35 @@ std::string json_of(const std::vector<TensorSpec>& tensors, const Layouts& layou
   return json.dump();
 }
 
+/// While it lives, kernels on the simulator can reach the tensors that are staged in the host's memory.
+class SharedWithSimulator {
+ public:
+  SharedWithSimulator(const Stage& stage, const Bindings& buffers)
+      : simulator_(dynamic_cast<sim::SimulatedDevice*>(stage.home)) {
+    for (const TensorSpec& tensor : stage.tensors) {
+      if (simulator_ == nullptr || tensor.placement == Placement::kAlias) continue;
+      const std::span bytes(std::bit_cast<std::byte*>(buffers.at(tensor.name)), tensor.padded_bytes());
+      addresses_.push_back(simulator_->memory().map_host(bytes, tensor.name));
+    }
+  }
+  SharedWithSimulator(const SharedWithSimulator&) = delete;
+  SharedWithSimulator& operator=(const SharedWithSimulator&) = delete;
+  ~SharedWithSimulator() {
+    for (const DeviceAddress address : addresses_) simulator_->release(address);
+  }
+
+ private:
+  sim::SimulatedDevice* simulator_;
+  std::vector<DeviceAddress> addresses_;
+};
+
 /// The function on one set of buffers.
 class BoundFunction {
  public:
   BoundFunction(const PythonObject& prepared, const Stage& stage, const Layouts& layouts, const Bindings& buffers)
       : tensors_(stage.tensors),
         staging_(stage, buffers),
+        shared_(stage, staging_.bindings()),
         bound_(prepared.call("bind", json_of(tensors_, layouts, staging_.bindings()))) {}
 
   void run() const { bound_.call("run"); }
@@ -80,6 +105,7 @@ class BoundFunction {
     const Staging::Returned given = outputs();
     Collected collected = staging_.collect(given);
     collected.has_lse &= given.contains("lse");
+    if (std::string note = bound_.call("note").text(); !note.empty()) collected.notes.push_back(std::move(note));
     return collected;
   }
 
@@ -101,22 +127,43 @@ class BoundFunction {
 
   std::vector<TensorSpec> tensors_;
   Staging staging_;
+  SharedWithSimulator shared_;
   PythonObject bound_;
 };
 
 class PythonCandidate final : public CodePlugin {
  public:
-  PythonCandidate(std::string request, std::string target, double load_timeout_s)
-      : CodePlugin(std::move(request), load_timeout_s), target_(std::move(target)) {
+  PythonCandidate(std::string request, std::string target, double load_timeout_s, bool can_be_simulated)
+      : CodePlugin(std::move(request), load_timeout_s),
+        target_(std::move(target)),
+        can_be_simulated_(can_be_simulated) {
     PythonInstallation::find();
   }
 
   bool starts_slowly() const override { return true; }
 
  private:
-  std::optional<Unsupported> attach(Device& /*device*/) const override {
-    if (!is_stand_in_loaded()) return std::nullopt;
-    return unsupported("on the simulator it cannot run beside a library: run it alone");
+  /// Also for a function that runs on the CPU, since the next one may share the libraries that it imports.
+  std::optional<Unsupported> attach(Device& device) const override {
+    if (auto* simulator = dynamic_cast<sim::SimulatedDevice*>(&device);
+        simulator != nullptr && exec::find_runtime_folder()) {
+      stand_in_for_cuda(*simulator);
+      install_hooks();
+    }
+    return std::nullopt;
+  }
+
+  static void install_hooks() {
+    PythonObject::host().call("install_hooks", fmt::format("{}/{}", exec::runtime_folder(), exec::kPythonHooks));
+  }
+
+  /// A file may ask about the GPU as it is imported.
+  const Traits& traits_with_no_device() const override {
+    if (!SharedLibrary::open({"libcuda.so.1"}) && exec::find_runtime_folder()) {
+      stand_in_for_cuda();
+      install_hooks();
+    }
+    return traits();
   }
 
   OrUnsupported<Alternatives> prepare_supported(const Problem& problem, const Tuning& requested,
@@ -124,7 +171,8 @@ class PythonCandidate final : public CodePlugin {
     const OrUnsupported<Fit> fitted = fit(traits(), problem, requested, device.spec());
     if (!fitted) return fitted.why();
     Device& place = device.spec().capabilities().uses_host_memory ? host_memory() : device;
-    const PythonObject prepared = function().call("prepare", json_of(problem, fitted->tuning, place));
+    const Device& runs_on = can_be_simulated_ && exec::find_runtime_folder() ? device : place;
+    const PythonObject prepared = function().call("prepare", json_of(problem, fitted->tuning, runs_on));
     const Declarations declares = combined(traits().declares, added);
     const Stage stage{problem, fitted->tensors, traits().lse, &device, &place, gaps_for(declares)};
 
@@ -136,6 +184,7 @@ class PythonCandidate final : public CodePlugin {
       return call;
     };
     return Alternatives{{.declares = declares,
+                         .is_lenient = traits().is_lenient,
                          .tuning = fitted->tuning,
                          .notes = {prepared.call("describe").text()},
                          .workspaces = length_tables(problem),
@@ -150,6 +199,7 @@ class PythonCandidate final : public CodePlugin {
   }
 
   std::string target_;  ///< "/path/file.py:function" or "module:function"
+  bool can_be_simulated_;
   mutable std::optional<Traits> traits_;
 };
 
@@ -164,7 +214,7 @@ std::span<const Adapter> adapters() {
       {"flex", "flex:attention", "PyTorch's FlexAttention, compiled"},
       {"fa2", "flash_attention:version_2", "FlashAttention-2 (flash_attn)"},
       {"fa3", "flash_attention:version_3", "FlashAttention-3 (flash_attn_interface)"},
-      {"fa4", "flash_attention:version_4", "FlashAttention-4 (flash_attn.cute)"},
+      {"fa4", "flash_attention:version_4", "FlashAttention-4 (flash_attn.cute)", /*compiles_to_ptx*/ true},
       {"flashinfer", "flash_infer:attention", "FlashInfer's batch prefill and decode"},
   }};
   return kAdapters;
@@ -172,12 +222,14 @@ std::span<const Adapter> adapters() {
 
 std::shared_ptr<const Candidate> python_candidate(std::string request, const std::string& path,
                                                   const std::string& function, double load_timeout_s) {
-  return std::make_shared<PythonCandidate>(std::move(request), fmt::format("{}:{}", path, function), load_timeout_s);
+  return std::make_shared<PythonCandidate>(std::move(request), fmt::format("{}:{}", path, function), load_timeout_s,
+                                           true);
 }
 
 std::shared_ptr<const Candidate> python_candidate(const Adapter& adapter, double load_timeout_s) {
   return std::make_shared<PythonCandidate>(std::string(adapter.name),
-                                           fmt::format("fmha_bench.adapters.{}", adapter.function), load_timeout_s);
+                                           fmt::format("fmha_bench.adapters.{}", adapter.function), load_timeout_s,
+                                           adapter.compiles_to_ptx);
 }
 
 }  // namespace fmha

@@ -14,6 +14,7 @@ struct Adapter {
   std::string_view name;
   std::string_view function;  ///< "module:function", in fmha_bench.adapters
   std::string_view summary;
+  bool compiles_to_ptx = false;  ///< so that it can run on the simulator
 };
 
 std::span<const Adapter> adapters();

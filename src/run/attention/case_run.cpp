@@ -17,6 +17,8 @@ void CaseRun::choose(size_t alternative) {
 void CaseRun::collect(const Call& call) {
   Collected collected = call.collect();
   if (gives_lse && !collected.has_lse) result.notes.emplace_back("it gives no LSE, so only O is checked");
+  for (const std::string& note : collected.notes)
+    if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(note);
   gives_lse &= collected.has_lse;
   record(std::move(collected.findings));
 }

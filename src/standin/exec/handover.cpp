@@ -17,7 +17,7 @@ std::pair<const std::string, std::string> entry(std::string_view name, const T& 
 std::string value_of(std::string_view name) {
   const char* value = std::getenv(fmt::format("{}{}", kPrefix, name).c_str());
   if (value == nullptr)
-    throw EnvironmentError("this is fmha-bench's stand-in CUDA runtime: start the program with `fmha-bench exec`");
+    throw EnvironmentError("this is fmha-bench's stand-in for CUDA: start the program with `fmha-bench exec`");
   return value;
 }
 
@@ -30,8 +30,12 @@ std::map<std::string, std::string> Handover::to_environment() const {
           entry("STRICT", simulator.strict),
           entry("ALLOW", text_of(simulator.allowed)),
           entry("TRACE", simulator.trace_path),
-          entry("RESULTS", results_path)};
+          entry("SCHEDULES", schedules),
+          entry("RESULTS", results_path),
+          entry("REPLAYS", replays_launches)};
 }
+
+bool Handover::is_in_environment() { return std::getenv(fmt::format("{}RESULTS", kPrefix).c_str()) != nullptr; }
 
 Handover Handover::from_environment() {
   return {{.arch = std::stoi(value_of("ARCH")),
@@ -40,7 +44,9 @@ Handover Handover::from_environment() {
            .step_limit = std::stoll(value_of("STEP_LIMIT")),
            .strict = value_of("STRICT") == "true",
            .allowed = parse_allow_rules(value_of("ALLOW"))},
-          value_of("RESULTS")};
+          std::stoll(value_of("SCHEDULES")),
+          value_of("RESULTS"),
+          value_of("REPLAYS") == "true"};
 }
 
 }  // namespace fmha::exec

@@ -20,17 +20,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string prepended(const char* variable, std::string_view value) {
+void prepend(Invocation& invocation, const char* variable, std::string_view value, char separator = ':') {
   const char* old = std::getenv(variable);
-  return old != nullptr && *old != '\0' ? fmt::format("{}:{}", value, old) : std::string(value);
+  invocation.environment[variable] =
+      old != nullptr && *old != '\0' ? fmt::format("{}{}{}", value, separator, old) : std::string(value);
 }
 
 Process::Ending run_with_stand_in(const std::vector<std::string>& words, const Handover& handover,
                                   bool output_to_stderr) {
   Invocation invocation{.words = words, .environment = handover.to_environment()};
   // The search path serves a machine with no CUDA, and preloading a program that names a path of its own.
-  invocation.environment["LD_LIBRARY_PATH"] = prepended("LD_LIBRARY_PATH", runtime_folder());
-  invocation.environment["LD_PRELOAD"] = prepended("LD_PRELOAD", kRuntimeLibrary);
+  const std::string folder = runtime_folder();
+  prepend(invocation, "LD_LIBRARY_PATH", folder);
+  // By path, so that a child with a search path of its own finds them. LD_PRELOAD cannot quote a space.
+  const std::string prefix = folder.find(' ') == std::string::npos ? folder + '/' : "";
+  std::vector<std::string> preloaded;
+  for (const std::string_view library : kStandInLibraries) preloaded.push_back(prefix + std::string(library));
+  prepend(invocation, "LD_PRELOAD", join(preloaded, ":"));
+  // For a program that builds its own CUDA code. Its own flags come later, and so win.
+  prepend(invocation, "NVCC_PREPEND_FLAGS", "-cudart shared -lineinfo", ' ');
   if (output_to_stderr) invocation.output = STDERR_FILENO;
   try {
     return Process::spawn(invocation).wait();
@@ -46,6 +54,7 @@ void add_launch(std::vector<Result>& results, Result launch) {
   add_findings(known->findings, std::move(launch.findings));
   known->counters = std::move(launch.counters);
   if (is_failure(known->status)) return;
+  if (known->notes.empty() || is_failure(launch.status)) known->notes = std::move(launch.notes);
   known->status = launch.status;
   known->reason = std::move(launch.reason);
 }
@@ -63,20 +72,21 @@ Result ending_of(const std::string& program, Process::Ending ending) {
 
 }  // namespace
 
-std::vector<Result> run_program(const std::vector<std::string>& command, const SimOptions& simulator,
+std::vector<Result> run_program(const std::vector<std::string>& command, const SimOptions& simulator, int64_t schedules,
                                 bool output_to_stderr) {
   // A file in memory leaves nothing behind, and the program's own children can open it by this path too.
   const FileDescriptor file(memfd_create("results", MFD_CLOEXEC));
   if (!file) throw EnvironmentError("cannot make a file for the results: {}", last_system_error());
-  const Handover handover{simulator, fmt::format("/proc/{}/fd/{}", getpid(), file.get())};
+  const Handover handover{simulator, schedules, fmt::format("/proc/{}/fd/{}", getpid(), file.get())};
   const Result ending = ending_of(command.front(), run_with_stand_in(command, handover, output_to_stderr));
 
   std::vector<Result> results;
   for (const std::string& line : split(read_file(handover.results_path), '\n'))
     if (!line.empty()) add_launch(results, result_from_json(line));
-  if (results.empty())
+  if (std::ranges::all_of(results, [](const Result& result) { return result.id == kStaticRuntimeRefusal; }))
     throw InputError(
-        "{} launched no kernel on the simulator{}. Build it with `nvcc -cudart shared`, and with PTX embedded",
+        "{} launched no kernel on the simulator{}. CUDA C++ must be built with `nvcc -cudart shared`, and with PTX "
+        "embedded",
         shell_quote(command.front()), ending.reason.empty() ? "" : ", and " + ending.reason);
   results.push_back(ending);
   results.back().device = results.front().device;

@@ -8,10 +8,11 @@
 
 namespace fmha::exec {
 
-/// Runs a CUDA program with the stand-in runtime in place of NVIDIA's. There is a result for each kernel that it
-/// launched, summed over its launches, and a last one for how the program itself ended.
+/// Runs a program with the stand-in in place of NVIDIA's libraries. There is a result for each kernel that it launched,
+/// summed over its launches, and a last one for how the program itself ended. A launch from Python runs under
+/// `schedules` seeds, and any other under the first of them.
 /// Throws InputError if it cannot start or launches nothing, and EnvironmentError if the runtime is not installed.
-std::vector<Result> run_program(const std::vector<std::string>& command, const SimOptions& simulator,
+std::vector<Result> run_program(const std::vector<std::string>& command, const SimOptions& simulator, int64_t schedules,
                                 bool output_to_stderr);
 
 }  // namespace fmha::exec

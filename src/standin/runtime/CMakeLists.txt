@@ -1,15 +1,20 @@
-# The stand-in for NVIDIA's runtime and driver libraries, which `fmha-bench exec` loads into a user's program.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(fmha_cudart MODULE ${sources})
-target_link_libraries(fmha_cudart PRIVATE fmha_exec fmha_cuda_headers)
-target_compile_options(fmha_cudart PRIVATE -O1)  # nothing here is hot
-target_link_options(fmha_cudart PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined
-  LINKER:-soname,libcudart.so.13)  # once it is loaded, a plug-in needs no other
+# The stand-in for NVIDIA's runtime.
+fmha_stand_in(cudart runtime cuda_runtime_api.h "cuda(Success|Error[A-Za-z0-9]+)" driver_types.h)
+target_link_libraries(fmha_cudart PRIVATE fmha_cuda ${CMAKE_CURRENT_SOURCE_DIR}/aliases.ld)
+file(CREATE_LINK libfmha_cudart.so ${FMHA_STAND_IN_DIR}/libcudart.so SYMBOLIC)
 
-set(folder ${PROJECT_BINARY_DIR}/cudart)
-set_target_properties(fmha_cudart PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-file(MAKE_DIRECTORY ${folder})
-foreach(name libcudart.so.12 libcudart.so.13 libcuda.so.1)
-  file(CREATE_LINK libfmha_cudart.so ${folder}/${name} SYMBOLIC)
+# Programs ask for a library of NVIDIA's name that has a version of that name. These empty ones have both, and bring in
+# the stand-in, whose entry points have no version and so satisfy either.
+add_custom_target(fmha_stand_in DEPENDS fmha_python_hooks)
+foreach(major 12 13)
+  set(name libcudart.so.${major})
+  file(CONFIGURE OUTPUT ${name}.map CONTENT "${name} {};\n")
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(fmha_cudart${major} SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(fmha_cudart${major} PRIVATE fmha_cudart)
+  target_link_options(fmha_cudart${major} PRIVATE LINKER:--no-as-needed
+    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
+  set_target_properties(fmha_cudart${major} PROPERTIES OUTPUT_NAME cudart SUFFIX .so.${major})
+  fmha_place_in_stand_in(fmha_cudart${major})
+  add_dependencies(fmha_stand_in fmha_cudart${major})
 endforeach()
-install(DIRECTORY ${folder} DESTINATION lib/fmha-bench)

@@ -1,107 +1,84 @@
-// The device, errors, streams and events.
-#include <cuda_runtime_api.h>
-
+// The device, and finding the driver's entry points.
 #include <array>
-#include <limits>
-#include <utility>
+#include <cstddef>
+#include <cstring>
 
-#include "sim/launch/shape.hpp"
-#include "sim/machine/address_map.hpp"
 #include "standin/runtime/runtime.hpp"
 
-using namespace fmha;
 using namespace fmha::cudart;
+
+#undef cudaGetDeviceProperties
 
 namespace {
 
-struct ErrorText {
-  cudaError_t code;
-  const char* name;
-  const char* meaning;
+/// CUDA 13 took fields out of `cudaDeviceProp`, and the headers of this build describe only one of the two layouts.
+enum Layout : uint8_t { kCuda12, kCuda13 };
+constexpr Layout kOwnLayout = CUDART_VERSION >= 13000 ? kCuda13 : kCuda12;
+constexpr std::array<size_t, 2> kPropertiesBytes{1032, 1008};
+static_assert(sizeof(cudaDeviceProp) == kPropertiesBytes[kOwnLayout]);
+
+struct Property {
+  CUdevice_attribute attribute;
+  std::array<size_t, 2> offsets;  ///< by layout; 0 where it has no such field
+
+  consteval Property checked_against(size_t own_offset) const {
+    return offsets[kOwnLayout] == own_offset ? *this : throw "the headers put this field elsewhere";
+  }
 };
 
-constexpr auto kErrors = std::to_array<ErrorText>({
-    {cudaSuccess, "cudaSuccess", "no error"},
-    {cudaErrorInvalidValue, "cudaErrorInvalidValue", "invalid argument"},
-    {cudaErrorMemoryAllocation, "cudaErrorMemoryAllocation", "out of memory"},
-    {cudaErrorInvalidSymbol, "cudaErrorInvalidSymbol", "invalid device symbol"},
-    {cudaErrorInvalidDevice, "cudaErrorInvalidDevice", "invalid device ordinal"},
-    {cudaErrorNoKernelImageForDevice, "cudaErrorNoKernelImageForDevice", "the program has no PTX for the simulator"},
-    {cudaErrorLaunchFailure, "cudaErrorLaunchFailure", "a kernel faulted on the simulator"},
-    {cudaErrorLaunchTimeout, "cudaErrorLaunchTimeout", "a kernel hung on the simulator"},
-    {cudaErrorInvalidClusterSize, "cudaErrorInvalidClusterSize", "the cluster size is not allowed"},
-    {cudaErrorNotPermitted, "cudaErrorNotPermitted", "operation not permitted"},
-    {cudaErrorUnknown, "cudaErrorUnknown", "unknown error"},
+#define FMHA_PROPERTY(field, attribute, ...) \
+  Property{CU_DEVICE_ATTRIBUTE_##attribute, {__VA_ARGS__}}.checked_against(offsetof(cudaDeviceProp, field))
+constexpr auto kProperties = std::to_array<Property>({
+    FMHA_PROPERTY(sharedMemPerBlock, MAX_SHARED_MEMORY_PER_BLOCK, 296, 296),
+    FMHA_PROPERTY(regsPerBlock, MAX_REGISTERS_PER_BLOCK, 304, 304),
+    FMHA_PROPERTY(warpSize, WARP_SIZE, 308, 308),
+    FMHA_PROPERTY(memPitch, MAX_PITCH, 312, 312),
+    FMHA_PROPERTY(maxThreadsPerBlock, MAX_THREADS_PER_BLOCK, 320, 320),
+    FMHA_PROPERTY(maxThreadsDim[0], MAX_BLOCK_DIM_X, 324, 324),
+    FMHA_PROPERTY(maxThreadsDim[1], MAX_BLOCK_DIM_Y, 328, 328),
+    FMHA_PROPERTY(maxThreadsDim[2], MAX_BLOCK_DIM_Z, 332, 332),
+    FMHA_PROPERTY(maxGridSize[0], MAX_GRID_DIM_X, 336, 336),
+    FMHA_PROPERTY(maxGridSize[1], MAX_GRID_DIM_Y, 340, 340),
+    FMHA_PROPERTY(maxGridSize[2], MAX_GRID_DIM_Z, 344, 344),
+    FMHA_PROPERTY(totalConstMem, TOTAL_CONSTANT_MEMORY, 352, 352),
+    FMHA_PROPERTY(major, COMPUTE_CAPABILITY_MAJOR, 360, 360),
+    FMHA_PROPERTY(minor, COMPUTE_CAPABILITY_MINOR, 364, 364),
+    FMHA_PROPERTY(multiProcessorCount, MULTIPROCESSOR_COUNT, 388, 384),
+    FMHA_PROPERTY(canMapHostMemory, CAN_MAP_HOST_MEMORY, 400, 392),
+    FMHA_PROPERTY(unifiedAddressing, UNIFIED_ADDRESSING, 604, 588),
+    FMHA_PROPERTY(memoryBusWidth, GLOBAL_MEMORY_BUS_WIDTH, 612, 592),
+    FMHA_PROPERTY(l2CacheSize, L2_CACHE_SIZE, 616, 596),
+    FMHA_PROPERTY(maxThreadsPerMultiProcessor, MAX_THREADS_PER_MULTIPROCESSOR, 624, 604),
+    FMHA_PROPERTY(streamPrioritiesSupported, STREAM_PRIORITIES_SUPPORTED, 628, 608),
+    FMHA_PROPERTY(sharedMemPerMultiprocessor, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 640, 624),
+    FMHA_PROPERTY(regsPerMultiprocessor, MAX_REGISTERS_PER_MULTIPROCESSOR, 648, 632),
+    FMHA_PROPERTY(managedMemory, MANAGED_MEMORY, 652, 636),
+    FMHA_PROPERTY(concurrentManagedAccess, CONCURRENT_MANAGED_ACCESS, 676, 656),
+    FMHA_PROPERTY(sharedMemPerBlockOptin, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 696, 672),
+    FMHA_PROPERTY(maxBlocksPerMultiProcessor, MAX_BLOCKS_PER_MULTIPROCESSOR, 712, 688),
+    FMHA_PROPERTY(reservedSharedMemPerBlock, RESERVED_SHARED_MEMORY_PER_BLOCK, 720, 696),
+    FMHA_PROPERTY(hostRegisterSupported, HOST_REGISTER_SUPPORTED, 728, 704),
+    FMHA_PROPERTY(clusterLaunch, CLUSTER_LAUNCH, 772, 748),
+    {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, {348, 0}},
+    {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, {608, 0}},
 });
+#undef FMHA_PROPERTY
 
-const ErrorText& text_of(cudaError_t code) {
-  for (const ErrorText& text : kErrors)
-    if (text.code == code) return text;
-  return kErrors.back();
+/// The layouts agree up to the size of memory. A field of 8 bytes gets its low half, which on these hosts comes first.
+CUresult describe_device(cudaDeviceProp* properties, int device, Layout layout) {
+  if (properties == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::memset(properties, 0, kPropertiesBytes[layout]);
+  if (const CUresult result = cuDeviceGetName(properties->name, sizeof properties->name, device)) return result;
+  for (const auto& [attribute, offsets] : kProperties)
+    if (offsets[layout] != 0)
+      cuDeviceGetAttribute(reinterpret_cast<int*>(reinterpret_cast<char*>(properties) + offsets[layout]), attribute,
+                           device);
+  return cuDeviceTotalMem(&properties->totalGlobalMem, device);
 }
 
-cudaDeviceProp properties_of(const DeviceSpec& spec) {
-  cudaDeviceProp card{};
-  spec.name.copy(card.name, sizeof card.name - 1);
-  card.major = spec.arch / 10;
-  card.minor = spec.arch % 10;
-  card.multiProcessorCount = spec.sm_count;
-  card.totalGlobalMem = spec.memory_bytes;
-  card.l2CacheSize = static_cast<int>(spec.l2_bytes);
-  card.sharedMemPerBlock = kSharedBytesWithoutOptIn;
-  card.sharedMemPerBlockOptin = spec.shared_bytes_per_block;
-  card.reservedSharedMemPerBlock = sim::address_map::kReservedSharedBytes;
-  card.sharedMemPerMultiprocessor = card.sharedMemPerBlockOptin + card.reservedSharedMemPerBlock;
-  card.regsPerBlock = card.regsPerMultiprocessor = 65536;
-  card.warpSize = sim::kWarpSize;
-  card.maxThreadsPerBlock = card.maxThreadsDim[0] = card.maxThreadsDim[1] = 1024;
-  card.maxThreadsDim[2] = 64;
-  card.maxThreadsPerMultiProcessor = sim::kMaxThreadsPerSm;
-  card.maxBlocksPerMultiProcessor = sim::kMaxCtasPerSm;
-  card.maxGridSize[0] = std::numeric_limits<int>::max();
-  card.maxGridSize[1] = card.maxGridSize[2] = 65535;
-  card.unifiedAddressing = card.managedMemory = 1;
-  card.clusterLaunch = spec.architecture().has_clusters ? 1 : 0;
-  return card;
-}
-
-int attribute_of(const DeviceSpec& spec, cudaDeviceAttr attribute) {
-  const cudaDeviceProp card = properties_of(spec);
-  switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: return card.major;
-    case cudaDevAttrComputeCapabilityMinor: return card.minor;
-    case cudaDevAttrMultiProcessorCount: return card.multiProcessorCount;
-    case cudaDevAttrL2CacheSize: return card.l2CacheSize;
-    case cudaDevAttrMaxSharedMemoryPerBlock: return static_cast<int>(card.sharedMemPerBlock);
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return static_cast<int>(card.sharedMemPerBlockOptin);
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return static_cast<int>(card.sharedMemPerMultiprocessor);
-    case cudaDevAttrMaxRegistersPerBlock: return card.regsPerBlock;
-    case cudaDevAttrWarpSize: return card.warpSize;
-    case cudaDevAttrMaxThreadsPerBlock: return card.maxThreadsPerBlock;
-    case cudaDevAttrMaxThreadsPerMultiProcessor: return card.maxThreadsPerMultiProcessor;
-    case cudaDevAttrMaxGridDimX: return card.maxGridSize[0];
-    case cudaDevAttrMaxGridDimY:
-    case cudaDevAttrMaxGridDimZ: return card.maxGridSize[1];
-    case cudaDevAttrClusterLaunch: return card.clusterLaunch;
-    case cudaDevAttrClockRate: return static_cast<int>(simulated_card(spec.arch).clock_ghz * 1e6);
-    default:
-      throw ApiError(cudaErrorInvalidValue, "the simulator has no device attribute {}", static_cast<int>(attribute));
-  }
-}
-
-cudaError_t status() {
-  return call([](Runtime&) {});
-}
-
-/// Streams and events hold nothing, so any handle but null will do.
-template <class Handle>
-cudaError_t make_handle(Handle* handle) {
-  static char nothing;
-  *handle = reinterpret_cast<Handle>(&nothing);
-  return status();
-}
-
-cudaError_t answer(int* to, int value) {
+template <class T>
+cudaError_t answer(T* to, T value) {
+  if (to == nullptr) return checked(CUDA_ERROR_INVALID_VALUE);
   *to = value;
   return cudaSuccess;
 }
@@ -112,49 +89,58 @@ extern "C" {
 
 cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
 cudaError_t cudaGetDevice(int* device) { return answer(device, 0); }
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : last_error() = cudaErrorInvalidDevice; }
+cudaError_t cudaSetDevice(int ordinal) {
+  CUdevice device = 0;
+  return checked(cuDeviceGet(&device, ordinal));
+}
+cudaError_t cudaSetDeviceFlags(unsigned flags) { return checked(cuDevicePrimaryCtxSetFlags(0, flags)); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, CUDART_VERSION); }
-cudaError_t cudaDriverGetVersion(int* version) { return answer(version, CUDART_VERSION); }
+cudaError_t cudaDriverGetVersion(int* version) { return checked(cuDriverGetVersion(version)); }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  if (device != 0) return last_error() = cudaErrorInvalidDevice;
-  return call([&](Runtime& runtime) { *properties = properties_of(runtime.device().spec()); });
+  return checked(describe_device(properties, device, kCuda13));
 }
-
+cudaError_t cudaGetDeviceProperties_v2(cudaDeviceProp* properties, int device) {
+  return checked(describe_device(properties, device, kCuda12));
+}
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  if (device != 0) return last_error() = cudaErrorInvalidDevice;
-  return call([&](Runtime& runtime) { *value = attribute_of(runtime.device().spec(), attribute); });
+  return checked(cuDeviceGetAttribute(value, static_cast<CUdevice_attribute>(attribute), device));
+}
+cudaError_t cudaDeviceGetPCIBusId(char* id, int room, int device) {
+  return checked(cuDeviceGetPCIBusId(id, room, device));
+}
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  return checked(cuDeviceCanAccessPeer(can, device, peer));
+}
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  return checked(cuCtxGetStreamPriorityRange(least, greatest));
 }
 
-cudaError_t cudaDeviceSynchronize() { return status(); }
+cudaError_t cudaDeviceSynchronize() { return checked(cuCtxSynchronize()); }
 cudaError_t cudaDeviceReset() {
-  return call_always([](Runtime& runtime) { runtime.reset(); });
+  last_error() = cudaSuccess;
+  return checked(cuDevicePrimaryCtxReset(0));
 }
-cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return status(); }
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+  return checked(cuCtxSetLimit(static_cast<CUlimit>(limit), value));
+}
+cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
+  return checked(cuCtxGetLimit(value, static_cast<CUlimit>(limit)));
+}
+cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache config) {
+  return checked(cuCtxSetCacheConfig(static_cast<CUfunc_cache>(config)));
+}
+cudaError_t cudaProfilerStart() { return checked(fmhaStatus()); }
+cudaError_t cudaProfilerStop() { return checked(fmhaStatus()); }
 
-cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess); }
-cudaError_t cudaPeekAtLastError() { return last_error(); }
-const char* cudaGetErrorName(cudaError_t error) { return text_of(error).name; }
-const char* cudaGetErrorString(cudaError_t error) { return text_of(error).meaning; }
-
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return make_handle(stream); }
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return make_handle(stream); }
-cudaError_t cudaStreamDestroy(cudaStream_t) { return status(); }
-cudaError_t cudaStreamSynchronize(cudaStream_t) { return status(); }
-cudaError_t cudaStreamQuery(cudaStream_t) { return status(); }
-cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return status(); }
-
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return make_handle(event); }
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return make_handle(event); }
-cudaError_t cudaEventDestroy(cudaEvent_t) { return status(); }
-cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return status(); }
-cudaError_t cudaEventSynchronize(cudaEvent_t) { return status(); }
-cudaError_t cudaEventQuery(cudaEvent_t) { return status(); }
-
-/// The simulator has no time to give, and a program must not print a made-up one as a GPU's.
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) {
-  *milliseconds = std::numeric_limits<float>::quiet_NaN();
-  return status();
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                             unsigned long long flags, cudaDriverEntryPointQueryResult* found) {
+  return checked(cuGetProcAddress(name, function, static_cast<int>(version), flags,
+                                  reinterpret_cast<CUdriverProcAddressQueryResult*>(found)));
+}
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,
+                                    cudaDriverEntryPointQueryResult* found) {
+  return cudaGetDriverEntryPointByVersion(name, function, CUDART_VERSION, flags, found);
 }
 
 }  // extern "C"

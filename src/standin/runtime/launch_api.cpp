@@ -1,96 +1,62 @@
-// What nvcc's host code calls to register and launch kernels, and the calls that describe a kernel.
-#include <cuda_runtime_api.h>
-
+// Launches, libraries, and the calls that describe a kernel.
 #include <algorithm>
+#include <utility>
+#include <vector>
 
-#include "sim/launch/shape.hpp"
 #include "standin/runtime/runtime.hpp"
 
-using namespace fmha;
 using namespace fmha::cudart;
 
 namespace {
 
 /// What `<<<...>>>` says, on its way to the launch.
-struct Configuration {
-  dim3 grid;
-  dim3 block;
-  size_t shared_bytes;
-  cudaStream_t stream;
-};
-thread_local std::vector<Configuration> configurations;
+thread_local std::vector<cudaLaunchConfig_t> configurations;
 
-LaunchShape shape_of(dim3 grid, dim3 block, size_t shared_bytes) {
-  return {.grid = {grid.x, grid.y, grid.z},
-          .block = {block.x, block.y, block.z},
-          .shared_bytes = static_cast<uint32_t>(std::min<size_t>(shared_bytes, ~uint32_t{0}))};
+CUlaunchConfig config_of(const cudaLaunchConfig_t& config) {
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
+  return {config.gridDim.x,
+          config.gridDim.y,
+          config.gridDim.z,
+          config.blockDim.x,
+          config.blockDim.y,
+          config.blockDim.z,
+          static_cast<unsigned>(std::min<size_t>(config.dynamicSmemBytes, ~0U)),
+          config.stream,
+          reinterpret_cast<CUlaunchAttribute*>(config.attrs),
+          config.numAttrs};
 }
 
-LaunchShape shape_of(const cudaLaunchConfig_t& config) {
-  LaunchShape shape = shape_of(config.gridDim, config.blockDim, config.dynamicSmemBytes);
-  for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
-    const auto& cluster = attribute.val.clusterDim;
-    if (attribute.id == cudaLaunchAttributeClusterDimension) shape.cluster = {cluster.x, cluster.y, cluster.z};
-  }
-  return shape;
+template <class Call>
+cudaError_t with_function(const void* kernel, const Call& call) {
+  CUfunction function = nullptr;
+  return in_turn([&] { return find_function(&function, kernel); }, [&] { return call(function); });
 }
 
-void add_symbol(void** binary, const void* host, const char* name) {
-  call([&](Runtime& runtime) { runtime.add_symbol(host, *reinterpret_cast<Binary*>(binary), name); });
-}
-
-void set_attribute(Runtime& runtime, const void* kernel, cudaFuncAttribute attribute, int value) {
-  const sim::Program& program = runtime.program_of(kernel);
-  KernelAttributes& attributes = runtime.symbol(kernel).attributes;
-  const auto require_cluster = [&](size_t axis) {
-    if (!program.required_cluster.empty())
-      throw ApiError(cudaErrorNotPermitted, "the kernel's cluster size was fixed when it was compiled");
-    if (value < 0) throw ApiError(cudaErrorInvalidValue, "a cluster cannot have a side of {}", value);
-    attributes.required_cluster[axis] = value;
+CUresult describe_function(cudaFuncAttributes& described, CUfunction function) {
+  CUresult result = CUDA_SUCCESS;
+  const auto get = [&](CUfunction_attribute attribute) {
+    int value = 0;
+    if (result == CUDA_SUCCESS) result = cuFuncGetAttribute(&value, attribute, function);
+    return value;
   };
-  switch (attribute) {
-    case cudaFuncAttributeMaxDynamicSharedMemorySize: {
-      const int64_t max_bytes = runtime.device().spec().shared_bytes_per_block - program.static_shared_bytes;
-      if (value < 0 || value > max_bytes)
-        throw ApiError(cudaErrorInvalidValue, "{} bytes of dynamic shared memory; this kernel can have {}", value,
-                       max_bytes);
-      attributes.dynamic_shared_limit = value;
-      break;
-    }
-    case cudaFuncAttributeRequiredClusterWidth: require_cluster(0); break;
-    case cudaFuncAttributeRequiredClusterHeight: require_cluster(1); break;
-    case cudaFuncAttributeRequiredClusterDepth: require_cluster(2); break;
-    case cudaFuncAttributeNonPortableClusterSizeAllowed: attributes.allows_large_clusters = value != 0; break;
-    case cudaFuncAttributePreferredSharedMemoryCarveout: attributes.shared_carveout = value; break;
-    default: break;  // hints
-  }
-}
-
-int ctas_per_sm(Runtime& runtime, const void* kernel, uint64_t threads, size_t shared_bytes) {
-  if (std::cmp_greater(shared_bytes, runtime.dynamic_shared_limit(kernel))) return 0;
-  return sim::ctas_per_sm(runtime.program_of(kernel), threads, shared_bytes, runtime.device().spec());
+  described = {};
+  described.sharedSizeBytes = get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  described.localSizeBytes = get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+  described.maxThreadsPerBlock = get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  described.maxDynamicSharedSizeBytes = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  described.requiredClusterWidth = get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH);
+  described.requiredClusterHeight = get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT);
+  described.requiredClusterDepth = get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH);
+  described.nonPortableClusterSizeAllowed = get(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+  described.preferredShmemCarveout = get(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
+  described.ptxVersion = get(CU_FUNC_ATTRIBUTE_PTX_VERSION);
+  described.binaryVersion = get(CU_FUNC_ATTRIBUTE_BINARY_VERSION);
+  return result;
 }
 
 }  // namespace
 
 extern "C" {
-
-void** __cudaRegisterFatBinary(void* wrapper) {
-  Binary* binary = nullptr;
-  call([&](Runtime& runtime) { binary = &runtime.add_binary(wrapper); });
-  return reinterpret_cast<void**>(binary);
-}
-void __cudaRegisterFatBinaryEnd(void**) {}
-void __cudaUnregisterFatBinary(void**) {}
-char __cudaInitModule(void**) { return 1; }
-
-void __cudaRegisterFunction(void** binary, const char* host, char*, const char* name, int, uint3*, uint3*, dim3*, dim3*,
-                            int*) {
-  add_symbol(binary, host, name);
-}
-void __cudaRegisterVar(void** binary, char* host, char*, const char* name, int, size_t, int, int) {
-  add_symbol(binary, host, name);
-}
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
   configurations.push_back({grid, block, shared_bytes, stream});
@@ -99,22 +65,25 @@ unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes, cudaStream_t* stream) {
   if (configurations.empty()) return cudaErrorMissingConfiguration;
-  const Configuration& last = configurations.back();
-  *grid = last.grid;
-  *block = last.block;
-  *shared_bytes = last.shared_bytes;
+  const cudaLaunchConfig_t& last = configurations.back();
+  *grid = last.gridDim;
+  *block = last.blockDim;
+  *shared_bytes = last.dynamicSmemBytes;
   *stream = last.stream;
   configurations.pop_back();
   return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
-                             cudaStream_t) {
-  return call([&](Runtime& runtime) { runtime.launch(kernel, shape_of(grid, block, shared_bytes), arguments); });
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
+  const CUlaunchConfig converted = config_of(*config);
+  return with_function(kernel,
+                       [&](CUfunction function) { return cuLaunchKernelEx(&converted, function, arguments, nullptr); });
 }
 
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
-  return call([&](Runtime& runtime) { runtime.launch(kernel, shape_of(*config), arguments); });
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                             cudaStream_t stream) {
+  const cudaLaunchConfig_t config{grid, block, shared_bytes, stream};
+  return cudaLaunchKernelExC(&config, kernel, arguments);
 }
 
 // CUDA 13 launches through a handle, which here is the kernel's host address.
@@ -128,48 +97,90 @@ cudaError_t __cudaLaunchKernel(const void* handle, dim3 grid, dim3 block, void**
   return cudaLaunchKernel(handle, grid, block, arguments, shared_bytes, stream);
 }
 
+cudaError_t __cudaLaunchKernel_ptsz(const void* handle, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                                    cudaStream_t stream) {
+  return cudaLaunchKernel(handle, grid, block, arguments, shared_bytes, stream);
+}
+
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* dependencies,
+                                   size_t count, const cudaKernelNodeParams* given) {
+  return with_function(given->func, [&](CUfunction function) {
+    const auto [grid, block] = std::pair(given->gridDim, given->blockDim);
+    const CUDA_KERNEL_NODE_PARAMS parameters{
+        function,    grid.x, grid.y, grid.z, block.x, block.y, block.z, given->sharedMemBytes, given->kernelParams,
+        given->extra};
+    return cuGraphAddKernelNode(node, graph, dependencies, count, &parameters);
+  });
+}
+
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* kernel) {
+  return checked(find_function(function, kernel));
+}
+cudaError_t cudaGetKernel(cudaKernel_t* handle, const void* kernel) {
+  return checked(find_function(reinterpret_cast<CUfunction*>(handle), kernel));
+}
+
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
-  return call([&](Runtime& runtime) { set_attribute(runtime, kernel, attribute, value); });
+  return with_function(kernel, [&](CUfunction function) {
+    return cuFuncSetAttribute(function, static_cast<CUfunction_attribute>(attribute), value);
+  });
 }
-
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute, int value, int) {
+  return cudaFuncSetAttribute(kernel, attribute, value);
+}
+cudaError_t cudaFuncSetCacheConfig(const void* kernel, cudaFuncCache config) {
+  return with_function(
+      kernel, [&](CUfunction function) { return cuFuncSetCacheConfig(function, static_cast<CUfunc_cache>(config)); });
+}
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
-  return call([&](Runtime& runtime) {
-    const sim::Program& program = runtime.program_of(kernel);
-    *attributes = {};
-    attributes->sharedSizeBytes = program.static_shared_bytes;
-    attributes->localSizeBytes = program.local_bytes;
-    attributes->maxThreadsPerBlock = static_cast<int>(sim::max_threads_of(program));
-    attributes->maxDynamicSharedSizeBytes = runtime.dynamic_shared_limit(kernel);
-    const KernelAttributes& set = runtime.symbol(kernel).attributes;
-    const Dim3 cluster =
-        program.required_cluster.empty() ? set.required_cluster : sim::dim3_of(program.required_cluster);
-    attributes->requiredClusterWidth = static_cast<int>(cluster[0]);
-    attributes->requiredClusterHeight = static_cast<int>(cluster[1]);
-    attributes->requiredClusterDepth = static_cast<int>(cluster[2]);
-    attributes->nonPortableClusterSizeAllowed = set.allows_large_clusters ? 1 : 0;
-    attributes->preferredShmemCarveout = set.shared_carveout;
-    attributes->ptxVersion = runtime.symbol(kernel).binary->loaded_arch;
-    attributes->binaryVersion = runtime.device().spec().arch;
-  });
+  return with_function(kernel, [&](CUfunction function) { return describe_function(*attributes, function); });
+}
+cudaError_t cudaFuncGetName(const char** name, const void* kernel) {
+  return with_function(kernel, [&](CUfunction function) { return cuFuncGetName(name, function); });
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* kernel, int threads,
-                                                                   size_t shared_bytes, unsigned) {
-  return call([&](Runtime& runtime) { *blocks = ctas_per_sm(runtime, kernel, threads, shared_bytes); });
-}
-
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads,
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* ctas, const void* kernel, int threads,
                                                           size_t shared_bytes) {
-  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, kernel, threads, shared_bytes, 0);
+  return with_function(kernel, [&](CUfunction function) {
+    return cuOccupancyMaxActiveBlocksPerMultiprocessor(ctas, function, threads, shared_bytes);
+  });
+}
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* ctas, const void* kernel, int threads,
+                                                                   size_t shared_bytes, unsigned) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(ctas, kernel, threads, shared_bytes);
+}
+cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* bytes, const void* kernel, int ctas, int threads) {
+  return with_function(kernel, [&](CUfunction function) {
+    return cuOccupancyAvailableDynamicSMemPerBlock(bytes, function, ctas, threads);
+  });
+}
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* kernel, const cudaLaunchConfig_t* config) {
+  const CUlaunchConfig converted = config_of(*config);
+  return with_function(
+      kernel, [&](CUfunction function) { return cuOccupancyMaxActiveClusters(clusters, function, &converted); });
 }
 
-cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* kernel, const cudaLaunchConfig_t* config) {
-  return call([&](Runtime& runtime) {
-    const LaunchShape shape = shape_of(*config);
-    const int ctas =
-        runtime.device().spec().sm_count * ctas_per_sm(runtime, kernel, sim::volume(shape.block), shape.shared_bytes);
-    *clusters = static_cast<int>(ctas / sim::volume(runtime.cluster_of(kernel, shape.cluster)));
-  });
+// The options of a library concern its compilation, which the simulator does not do.
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* image, cudaJitOption*, void**, unsigned,
+                                cudaLibraryOption*, void**, unsigned) {
+  return checked(cuLibraryLoadData(library, image, nullptr, nullptr, 0, nullptr, nullptr, 0));
+}
+cudaError_t cudaLibraryLoadFromFile(cudaLibrary_t* library, const char* path, cudaJitOption*, void**, unsigned,
+                                    cudaLibraryOption*, void**, unsigned) {
+  return checked(cuLibraryLoadFromFile(library, path, nullptr, nullptr, 0, nullptr, nullptr, 0));
+}
+cudaError_t cudaLibraryUnload(cudaLibrary_t library) { return checked(cuLibraryUnload(library)); }
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+  return checked(cuLibraryGetKernel(kernel, library, name));
+}
+cudaError_t cudaLibraryGetKernelCount(unsigned* count, cudaLibrary_t library) {
+  return checked(cuLibraryGetKernelCount(count, library));
+}
+cudaError_t cudaLibraryEnumerateKernels(cudaKernel_t* kernels, unsigned room, cudaLibrary_t library) {
+  return checked(cuLibraryEnumerateKernels(kernels, room, library));
+}
+cudaError_t cudaLibraryGetGlobal(void** pointer, size_t* bytes, cudaLibrary_t library, const char* name) {
+  return checked(cuLibraryGetGlobal(reinterpret_cast<CUdeviceptr*>(pointer), bytes, library, name));
 }
 
 }  // extern "C"

@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import dataclasses
 import functools
+import importlib
 import platform
 from collections.abc import Iterator
 from typing import Any
 
 from ._dlpack import CPU, CUDA, View
 
+_DEFAULT_STREAM = 1  # CU_STREAM_LEGACY. A stream of 0 tells a function that it is on the CPU.
 _kept_for_ever: list[object] = []
 
 
@@ -18,13 +20,18 @@ def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
+def _stand_in() -> Any:
+    return importlib.import_module("fmha_standin.driver")
+
+
 class Framework:
     """For a function that takes plain DLPack objects, and enqueues on the stream itself."""
 
     def __init__(self, device: str, stream: int) -> None:
-        self.on_gpu = device != "cpu"
-        self.device = (CUDA, int(device.removeprefix("cuda:"))) if self.on_gpu else (CPU, 0)
-        self.stream = stream
+        self.on_gpu = device.startswith("cuda:")
+        self.is_simulated = device.startswith("sim:")
+        self.device = (CPU if device == "cpu" else CUDA, int(device.removeprefix("cuda:")) if self.on_gpu else 0)
+        self.stream = _DEFAULT_STREAM if self.is_simulated else stream
 
     def versions(self) -> str:
         return f"Python {platform.python_version()}"
@@ -35,8 +42,20 @@ class Framework:
     def view_of(self, tensor: Any) -> View:
         return View.of(tensor)
 
+    def for_program(self, view: View) -> View:
+        """The program reads what a function on the simulator returns as the host's memory, wherever it lies."""
+        if not self.is_simulated:
+            return view
+        address = view.address if view.device[0] == CPU else _stand_in().host_pointer(view.address, 0)
+        return dataclasses.replace(view, address=address, device=self.device)
+
+    def simulated_launches(self) -> int:
+        return int(_stand_in().library.fmhaLaunchCount()) if self.is_simulated else 0
+
     @contextlib.contextmanager
     def calling(self) -> Iterator[None]:
+        if self.is_simulated:
+            _stand_in().activate_context()
         yield
 
     def is_capturing(self) -> bool:
@@ -87,7 +106,7 @@ class Torch(Framework):
 
     @contextlib.contextmanager
     def calling(self) -> Iterator[None]:
-        with self._torch.no_grad(), contextlib.ExitStack() as contexts:
+        with super().calling(), self._torch.no_grad(), contextlib.ExitStack() as contexts:
             if self.on_gpu:
                 self._torch.cuda.set_stream(self._stream)
             if self.is_capturing():

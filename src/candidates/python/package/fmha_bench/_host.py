@@ -71,6 +71,13 @@ def _explain(error: BaseException) -> str:
 
 
 @functools.cache
+def install_hooks(folder: str) -> None:
+    """Those of the stand-in for CUDA, which the program has loaded."""
+    sys.path.append(folder)
+    importlib.import_module("fmha_standin").install()
+
+
+@functools.cache
 def _import_file(path: Path) -> ModuleType:
     _folders.enter(path.parent)
     # Compiled files go by whole seconds, and would hide a quick edit that keeps the size.
@@ -160,9 +167,12 @@ class Case:
     problem: Problem
     tuning: dict[str, int]
     framework: Framework
+    is_settled: bool = False  # on its framework's device
+    has_launched: bool = False
+    why_on_cpu: str = ""
 
     def describe(self, _: str) -> str:
-        return self.framework.versions() + ("" if self.framework.on_gpu else "; it ran on the CPU, not the simulator")
+        return self.framework.versions()
 
     def bind(self, text: str) -> "Call":
         return Call(self, json.loads(text))
@@ -186,10 +196,36 @@ class Call:
     def __init__(self, case: Case, operands: dict[str, Any]) -> None:
         self.result: Any = None
         self.has_run = False
+        self.case = case
+        self.operands = operands
         self.wants = case.function.wants
         self.folder = case.function.folder
-        self.framework = case.framework
         self.orders = {name: operand["order"] or range(len(operand["shape"])) for name, operand in operands.items()}
+        self._or_on_cpu(self._bind, self._bind)
+
+    @property
+    def framework(self) -> Framework:
+        return self.case.framework
+
+    def _or_on_cpu(self, step: Callable[[], None], again: Callable[[], None]) -> None:
+        """A function that fails on the simulator's tensors before it has launched anything may be one for the CPU."""
+        case, framework, launches = self.case, self.framework, self.framework.simulated_launches()
+        try:
+            step()
+        except Exception as error:
+            if not framework.is_simulated or case.is_settled or framework.simulated_launches() > launches:
+                raise
+            case.framework = type(framework)("cpu", 0)
+            try:
+                again()
+            except Exception:
+                case.framework = framework
+                raise error from None
+            case.why_on_cpu = f", since with tensors on cuda it raised {_explain(error).splitlines()[0]}"
+        case.has_launched |= framework.simulated_launches() > launches
+
+    def _bind(self) -> None:
+        case, operands = self.case, self.operands
         self.views = {name: self._view(operand, self.orders[name]) for name, operand in operands.items()}
         if not case.problem.kv_lens and not case.problem.page_size:
             del self.views["q_lens"], self.views["kv_lens"]
@@ -218,9 +254,22 @@ class Call:
             return self.call()
 
     def run(self, _: str) -> None:
+        def bind_and_run() -> None:
+            self._bind()
+            self._run()
+
+        self._or_on_cpu(self._run, bind_and_run)
+        self.case.is_settled = True
+
+    def _run(self) -> None:
         self.result = None  # so that this call may use the same memory again
         self.result = self._call()
         self.has_run = True
+
+    def note(self, _: str) -> str:
+        if self.framework.on_gpu or self.case.has_launched:
+            return ""
+        return _printable(f"it ran on the CPU, not the simulator{self.case.why_on_cpu}")
 
     def outputs(self, _: str) -> str:
         """Where the last call left O and the LSE, with strides in the program's order of dimensions."""
@@ -238,7 +287,7 @@ class Call:
     def _check(self, name: str, tensor: Any) -> View:
         if not hasattr(tensor, "__dlpack__"):
             raise Mistake(f"the function returned a {type(tensor).__name__} for '{name}', not a tensor")
-        found, wanted = self.framework.view_of(tensor), self.views[name]
+        found, wanted = self.framework.for_program(self.framework.view_of(tensor)), self.views[name]
         if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
             raise Mistake(
                 f"the function returned '{name}' as {found.dtype} {list(found.shape)}, "

@@ -66,7 +66,7 @@ def compiled() -> Any:
 @fmha_bench.kernel(tensors="dlpack", requires=REQUIRES)
 def attention(q: Any, k: Any, v: Any, out: Any, problem: fmha_bench.Problem, stream: int) -> None:
     if stream == 0:
-        raise fmha_bench.Unsupported("it needs a GPU; for the simulator, run mine.py and use mine.json")
+        raise fmha_bench.Unsupported("it needs a GPU or the simulator")
     sizes = (problem.batch, problem.heads, problem.sq, problem.sk)
     compiled()(*(pointer(t.address) for t in (q, k, v, out)), *sizes, problem.scale, CUstream(stream))
 

@@ -1,0 +1,9 @@
+# The hooks that fit Python's GPU libraries to the stand-in.
+file(GLOB_RECURSE paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/hooks hooks/*.py)
+foreach(path IN LISTS paths)
+  set(copy ${FMHA_STAND_IN_DIR}/python/${path})
+  add_custom_command(OUTPUT ${copy} DEPENDS hooks/${path} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/hooks/${path} ${copy})
+  list(APPEND copies ${copy})
+endforeach()
+add_custom_target(fmha_python_hooks DEPENDS ${copies})
