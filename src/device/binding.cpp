@@ -13,6 +13,14 @@ DeviceAddress address_of(const BufferRef& ref, const Bindings& buffers) {
   return found->second + ref.offset_bytes;
 }
 
+TensorMapBytes encode_map(const TensorMapRef& map, const Bindings& buffers, Device& device) {
+  constexpr size_t kBit = 85;
+  TensorMapBytes encoded = device.encode(map.shape, address_of(map.base, buffers));
+  if (map.clears_bit_85 && device.spec().architecture().has_sm100_ptx)
+    encoded.bytes[kBit / 8] &= ~std::byte{1 << kBit % 8};
+  return encoded;
+}
+
 template <class T>
 void write_at(std::vector<std::byte>& bytes, size_t offset, const T& value) {
   if (offset > bytes.size() || sizeof value > bytes.size() - offset)
@@ -28,7 +36,7 @@ std::vector<std::vector<std::byte>> bind_arguments(const Launch& launch, const B
     std::vector<std::byte>& bytes = bound.emplace_back(argument.bytes);
     for (const Argument::Patch& patch : argument.patches) {
       if (const auto* map = std::get_if<TensorMapRef>(&patch.value))
-        write_at(bytes, patch.offset_bytes, device.encode(map->shape, address_of(map->base, buffers)));
+        write_at(bytes, patch.offset_bytes, encode_map(*map, buffers, device));
       else
         write_at(bytes, patch.offset_bytes, address_of(std::get<BufferRef>(patch.value), buffers));
     }

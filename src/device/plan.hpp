@@ -34,6 +34,8 @@ struct BufferRef {
 struct TensorMapRef {
   BufferRef base;
   TensorMapShape shape;
+  /// NVIDIA's remedy for a map that is larger than its buffer. With the bit, Blackwell's TMA reads past a small buffer.
+  bool clears_bit_85 = false;
 };
 
 /// One kernel parameter: its bytes, with addresses and tensor maps to be filled in once buffers exist.

@@ -44,6 +44,9 @@ struct TensorMapShape {
   Interleave interleave = Interleave::kNone;
 };
 
+/// How far from its base a load may read, where the driver has set bit 85 of the map.
+inline constexpr int64_t kTensorMapReachBytes = 128 << 10;
+
 /// An encoded map, in the hardware's format.
 struct alignas(64) TensorMapBytes {
   std::array<std::byte, 128> bytes;

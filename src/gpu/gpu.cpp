@@ -172,8 +172,15 @@ class DriverGpu final : public Gpu {
     for (const std::vector<std::byte>& argument : arguments)
       pointers.push_back(const_cast<std::byte*>(argument.data()));
 
-    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-    cluster.value.clusterDim = {shape.cluster[0], shape.cluster[1], shape.cluster[2]};
+    std::vector<CUlaunchAttribute> attributes;
+    if (shape.cluster != Dim3{1, 1, 1}) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION});
+      attributes.back().value.clusterDim = {shape.cluster[0], shape.cluster[1], shape.cluster[2]};
+    }
+    if (shape.is_dependent) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
+      attributes.back().value.programmaticStreamSerializationAllowed = 1;
+    }
     const CUlaunchConfig config{.gridDimX = shape.grid[0],
                                 .gridDimY = shape.grid[1],
                                 .gridDimZ = shape.grid[2],
@@ -182,8 +189,8 @@ class DriverGpu final : public Gpu {
                                 .blockDimZ = shape.block[2],
                                 .sharedMemBytes = shape.shared_bytes,
                                 .hStream = stream_,
-                                .attrs = &cluster,
-                                .numAttrs = shape.cluster == Dim3{1, 1, 1} ? 0U : 1U};
+                                .attrs = attributes.data(),
+                                .numAttrs = static_cast<unsigned>(attributes.size())};
     const CUresult result = api_.cuLaunchKernelEx(&config, kernel.function, pointers.data(), nullptr);
     if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES ||
         result == CUDA_ERROR_INVALID_CLUSTER_SIZE)

@@ -8,6 +8,7 @@
 
 #include "sim/decode/storage.hpp"
 #include "sim/launch/arena_pool.hpp"
+#include "sim/launch/global_shadow.hpp"
 #include "sim/launch/recorder.hpp"
 #include "sim/machine/global_memory.hpp"
 #include "sim/simulator.hpp"
@@ -38,7 +39,7 @@ class SimulatedDevice final : public Device {
                std::span<const std::vector<std::byte>> arguments) override;
   Outcome finish() override;
   /// The launches so far are complete, so that the next cannot overlap them even if it is a dependent one.
-  void synchronize() {}
+  void synchronize() { global_shadow_.clear(); }
   void set_schedule(uint64_t seed) override { options_.schedule_seed = seed; }
 
   /// Changes `SimOptions::strict`, and returns what it was.
@@ -56,6 +57,7 @@ class SimulatedDevice final : public Device {
   std::deque<Program> programs_;
   std::map<std::pair<std::string, std::string>, KernelHandle> handles_;  ///< a sweep loads a kernel for every case
   LaunchLog log_;
+  GlobalShadow global_shadow_;
   ArenaPool resident_arenas_;
 };
 

@@ -27,18 +27,22 @@ DeviceAddress SimulatedDevice::allocate(int64_t bytes, std::string_view name) {
 }
 
 void SimulatedDevice::upload(DeviceAddress to, std::span<const std::byte> from) {
+  synchronize();
   std::ranges::copy(from, memory_.locate(to, from.size()));
 }
 
 void SimulatedDevice::download(std::span<std::byte> to, DeviceAddress from) {
+  synchronize();
   std::copy_n(memory_.locate(from, to.size()), to.size(), to.data());
 }
 
 void SimulatedDevice::copy(DeviceAddress to, DeviceAddress from, int64_t bytes) {
+  synchronize();
   std::copy_n(memory_.locate(from, bytes), bytes, memory_.locate(to, bytes));
 }
 
 void SimulatedDevice::fill(DeviceAddress to, std::byte value, int64_t bytes) {
+  synchronize();
   std::fill_n(memory_.locate(to, bytes), bytes, value);
 }
 
@@ -71,7 +75,7 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
                               std::span<const std::vector<std::byte>> arguments) {
   const Program& code = program(kernel);
   const Grid grid{code, options_, spec_, memory_, checked_shape(code, shape, spec_), pack_parameters(code, arguments)};
-  if (log_.outcome.status == Outcome::Status::kCompleted) run_grid(grid, log_, resident_arenas_);
+  if (log_.outcome.status == Outcome::Status::kCompleted) run_grid(grid, log_, global_shadow_, resident_arenas_);
 }
 
 Outcome SimulatedDevice::finish() {

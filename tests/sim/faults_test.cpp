@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/file.hpp"
 #include "core/number_format.hpp"
-#include "core/text.hpp"
 #include "sim/bench.hpp"
+#include "sim/planted.hpp"
 
 namespace fmha {
 namespace {
@@ -19,8 +18,6 @@ using ::testing::IsEmpty;
 
 constexpr uint64_t kSchedules = 8;
 constexpr int kColumns = 384;
-
-std::string path_of(const std::string& kernel) { return FMHA_SOURCE_DIR "/tests/sim/faults/" + kernel + ".cu"; }
 
 int arch_of(const std::string& kernel) { return kernel == "blackwell" ? 100 : 90; }
 
@@ -64,18 +61,6 @@ struct Trial {
   SimBench bench;
   Outcome outcome;
 };
-
-/// The line of the statement that `role: fault` marks, beside it or above it; 0 if there is none.
-int marked_line(const std::string& kernel, const std::string& role, const std::string& fault) {
-  const std::vector<std::string> lines = split(read_file(path_of(kernel)), '\n');
-  for (size_t i = 0; i < lines.size(); ++i) {
-    const size_t mark = lines[i].find("// " + role + ": ");
-    if (mark == std::string::npos || std::ranges::count(split(lines[i].substr(mark), ' '), fault) == 0) continue;
-    while (trim(lines[i]).starts_with("//")) ++i;
-    return static_cast<int>(i + 1);
-  }
-  return 0;
-}
 
 struct Fault {
   std::string kernel;

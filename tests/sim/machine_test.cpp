@@ -52,9 +52,9 @@ TEST(Divergence, ALockThatManyWarpsWantIsHandedOnSoon) {
   for (const auto& [take, release] : locks)
     for (const uint64_t seed : {0, 1, 2}) {
       SimBench bench({.schedule_seed = seed, .step_limit = 5'000'000});
-      const Outcome outcome =
-          bench.run_cuda(take + "out[1] = *(volatile unsigned*)(out + 1) + 1; __threadfence();" + release,
-                         {.block = {kThreads, 1, 1}});
+      const Outcome outcome = bench.run_cuda(
+          take + "__threadfence(); out[1] = *(volatile unsigned*)(out + 1) + 1; __threadfence();" + release,
+          {.block = {kThreads, 1, 1}});
       EXPECT_THAT(outcome.findings, IsEmpty()) << take;
       EXPECT_THAT(bench.output(2), ElementsAre(0, kThreads)) << take;
     }

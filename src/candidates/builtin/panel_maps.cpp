@@ -40,10 +40,13 @@ TensorMapRef clipping_kv_map(const Problem& problem, std::string buffer, const T
   using abi::WrappedHeads;
   const int64_t bytes = element_bytes(layout.dtype);
   const int64_t heads = abi::ClippedBox::origin_end(stored_keys(problem), box_rows) * problem.kv_heads;
-  return panel_map({std::move(buffer)}, layout.dtype, columns,
-                   {{box_rows, layout.token_stride, box_rows},
-                    {WrappedHeads::kBias + 1, WrappedHeads::wrap_stride(layout.head_stride * bytes) / bytes, 1},
-                    {WrappedHeads::kBias + heads, layout.head_stride, 1}});
+  TensorMapRef map =
+      panel_map({std::move(buffer)}, layout.dtype, columns,
+                {{box_rows, layout.token_stride, box_rows},
+                 {WrappedHeads::kBias + 1, WrappedHeads::wrap_stride(layout.head_stride * bytes) / bytes, 1},
+                 {WrappedHeads::kBias + heads, layout.head_stride, 1}});
+  map.clears_bit_85 = stored_keys(problem) * layout.token_stride * bytes < kTensorMapReachBytes;
+  return map;
 }
 
 TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,

@@ -56,6 +56,7 @@ Json map_entry(const TensorMapRef& ref) {
   map["swizzle"] = kSwizzleBytes.at(static_cast<size_t>(shape.swizzle));
   map["l2_promotion"] = kPromotionBytes.at(static_cast<size_t>(shape.l2_promotion));
   map["fill"] = shape.fill_with_nan ? "nan" : "zero";
+  if (ref.clears_bit_85) map["clear_bit_85"] = true;
   return {{"tensor_map", map}};
 }
 

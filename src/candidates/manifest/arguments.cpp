@@ -96,7 +96,7 @@ void read_choice(const JsonNode* value, Enum& choice, const std::vector<std::str
 
 Member read_tensor_map(const JsonNode& map, const Buffers& buffers) {
   map.allow_only({"buffer", "offset_bytes", "dtype", "sizes", "strides_bytes", "box", "element_strides", "swizzle",
-                  "l2_promotion", "fill"});
+                  "l2_promotion", "fill", "clear_bit_85"});
   TensorMapRef ref{.base = buffer_named(map.at("buffer"), buffers.names)};
   if (const JsonNode* offset = map.find("offset_bytes"))
     ref.base.offset_bytes = offset->integer(-kMaxOffset, kMaxOffset);
@@ -109,6 +109,7 @@ Member read_tensor_map(const JsonNode& map, const Buffers& buffers) {
   read_choice(map.find("swizzle"), shape.swizzle, {"0", "32", "64", "128"});
   read_choice(map.find("l2_promotion"), shape.l2_promotion, {"0", "64", "128", "256"});
   read_choice(map.find("fill"), shape.fill_with_nan, {"zero", "nan"});
+  if (const JsonNode* clears = map.find("clear_bit_85")) ref.clears_bit_85 = clears->setting().is_on();
 
   const size_t rank = shape.sizes.size();
   if (shape.box.size() != rank || shape.strides_bytes.size() + 1 != rank ||

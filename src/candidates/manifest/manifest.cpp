@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 constexpr int64_t kMaxWorkspaceBytes = int64_t{1} << 40;
 
 std::vector<std::string> launch_keys() {
-  return {"source", "entry", "defines", "grid", "block", "cluster", "shared_bytes", "args"};
+  return {"source", "entry", "defines", "grid", "block", "cluster", "shared_bytes", "dependent", "args"};
 }
 
 /// A launch's own keys, and behind them those at the manifest's top.
@@ -56,6 +56,7 @@ Launch read_launch(const LaunchNodes& nodes, const fs::path& folder, const std::
   if (const JsonNode* cluster = nodes.find("cluster")) launch.shape.cluster = read_dims(*cluster);
   if (const JsonNode* bytes = nodes.find("shared_bytes"))
     launch.shape.shared_bytes = static_cast<uint32_t>(bytes->integer(0));
+  if (const JsonNode* dependent = nodes.find("dependent")) launch.shape.is_dependent = dependent->setting().is_on();
   if (const JsonNode* args = nodes.find("args"))
     for (const JsonNode& argument : args->items()) launch.arguments.push_back(read_argument(argument, buffers, stored));
   return launch;

@@ -28,8 +28,31 @@ void WritesSeen::add(Epoch epoch, bool needs_proxy_fence) {
 
 bool WritesSeen::are_all_before(const VectorClock& clock) const {
   return std::ranges::all_of(writes_, [&](const Write& write) {
-    return write.needs_proxy_fence ? clock.covers_through_proxy_fence(write.epoch) : clock.covers(write.epoch);
+    return write.needs_proxy_fence ? clock.covers(write.epoch, Order::kSharedProxy) : clock.covers(write.epoch);
   });
+}
+
+/// For an access that did come after the earlier one, but perhaps not by the memory model. Shared memory has no cache,
+/// so a card gets these right, unless the signal can overtake a store to another CTA.
+inline void ShadowMemory::check_fences(const Record& earlier, uint32_t offset, const Access& access, bool is_write) {
+  if (is_async(earlier.route) && access.after_for_all_lanes == nullptr) return;
+  if (earlier.agent == access.epoch.agent) return;
+  const auto report = [&](Harm harm, std::string_view why) {
+    report_race(earlier, offset, access, is_write, harm, why);
+  };
+  if (access.after_for_all_lanes != nullptr && !access.after_for_all_lanes->covers(earlier.epoch()))
+    return report(Harm::kTolerated, "only some lanes of a warp wait, and no __syncwarp() follows");
+  if (earlier.route != Route::kPlain) return;
+  if (earlier.is_wide && !access.after->covers(earlier.epoch(), Order::kAllLanes))
+    return report(Harm::kTolerated, "only some lanes of a warp signal, and no __syncwarp() comes first");
+
+  const bool is_same_cta = earlier.actor.cta_rank == access.actor.cta_rank;
+  if ((is_same_cta && earlier.actor.warp == access.actor.warp) || (earlier.is_write && is_async(access.route))) return;
+  if (!access.after->covers(earlier.epoch(), Order::kCta))
+    report(earlier.is_write && earlier.is_remote ? Harm::kReal : Harm::kTolerated,
+           "the signal or the wait is volatile or relaxed, and has no fence");
+  else if (!is_same_cta && earlier.is_write && !access.after->covers(earlier.epoch(), Order::kCluster))
+    report(Harm::kTolerated, "the signal releases only at .cta scope, where the other block needs .cluster");
 }
 
 ShadowMemory::ShadowMemory(uint32_t bytes, HazardLog& log, Namer namer, std::pmr::memory_resource* arena)
@@ -60,7 +83,8 @@ Undefined ShadowMemory::read(uint32_t offset, uint32_t bytes, const Access& acce
     if (record.bytes == 0) spare = &record;
   }
   if (unrecorded != 0) {
-    const Record record{access.epoch.count, access.epoch.agent, unrecorded, access.actor, access.route, false};
+    const Record record{access.epoch.count, access.epoch.agent, unrecorded, access.actor, access.route, false,
+                        access.is_wide,     access.is_remote};
     (spare != nullptr ? *spare : chunk.records.emplace_back()) = record;
   }
 
@@ -73,7 +97,8 @@ void ShadowMemory::write(uint32_t offset, uint32_t bytes, const Access& access, 
   Chunk& chunk = chunks_[offset / kChunkBytes];
   const uint16_t mask = byte_mask(offset, bytes);
 
-  Record own{access.epoch.count, access.epoch.agent, mask, access.actor, access.route, true};
+  Record own{access.epoch.count, access.epoch.agent, mask, access.actor, access.route, true,
+             access.is_wide,     access.is_remote};
   for (Record& record : chunk.records) {
     const bool same_store =
         record.is_write && record.agent == own.agent && record.count == own.count && record.actor.pc == own.actor.pc;
@@ -83,6 +108,8 @@ void ShadowMemory::write(uint32_t offset, uint32_t bytes, const Access& access, 
       } else if (changes_value || !record.is_write) {
         report_race(record, offset, access, true);
       }
+    } else if ((record.bytes & mask) != 0 && (changes_value || !record.is_write)) {
+      check_fences(record, offset, access, true);
     }
     if (same_store) own.bytes |= record.bytes;
     record.bytes &= ~own.bytes;
@@ -100,24 +127,29 @@ inline void ShadowMemory::check_read(const Record& write, uint32_t offset, const
   if (access.writes_seen != nullptr) access.writes_seen->add(write.epoch(), needs_proxy_fence);
   if (!access.after->covers(write.epoch())) [[unlikely]] {
     if (!both_strong(write.route, access.route)) report_race(write, offset, access, false);
-  } else if (needs_proxy_fence && !access.after->covers_through_proxy_fence(write.epoch())) [[unlikely]] {
+  } else if (needs_proxy_fence && !access.after->covers(write.epoch(), Order::kSharedProxy)) [[unlikely]] {
     log_.report(HazardKind::kMissingProxyFence, access.actor, write.actor, [&] {
       return fmt::format(
           "this reads {} through the async proxy, with no fence.proxy.async since a thread stored there. "
           "Put the fence after the store, before the writer signals",
           namer_(offset));
     });
+  } else {
+    check_fences(write, offset, access, false);
   }
 }
 
 /// The reader is named first, so that a race reads the same whichever side a schedule ran first.
-void ShadowMemory::report_race(const Record& earlier, uint32_t offset, const Access& access, bool is_write) {
+void ShadowMemory::report_race(const Record& earlier, uint32_t offset, const Access& access, bool is_write, Harm harm,
+                               std::string_view why) {
   const bool swap = is_write && !earlier.is_write;
   const Route other_route = swap ? access.route : earlier.route;
-  log_.report(HazardKind::kRace, swap ? earlier.actor : access.actor, swap ? access.actor : earlier.actor, [&] {
-    return fmt::format("this {} {}, and no wait or barrier orders it with {} there",
-                       is_write && earlier.is_write ? "writes" : "reads", namer_(offset),
-                       is_async(other_route) ? "an asynchronous write" : "a store");
+  log_.report({HazardKind::kRace, harm}, swap ? earlier.actor : access.actor, swap ? access.actor : earlier.actor, [&] {
+    const char* verb = is_write && earlier.is_write ? "writes" : "reads";
+    const char* other = is_async(other_route) ? "an asynchronous write" : "a store";
+    return why.empty()
+               ? fmt::format("this {} {}, and no wait or barrier orders it with {} there", verb, namer_(offset), other)
+               : fmt::format("this {} {}, and is not ordered with {} there: {}", verb, namer_(offset), other, why);
   });
 }
 

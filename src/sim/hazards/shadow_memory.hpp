@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory_resource>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "sim/hazards/hazard.hpp"
@@ -41,6 +42,9 @@ struct Access {
   Actor actor;
   Route route = Route::kPlain;
   WritesSeen* writes_seen = nullptr;
+  const VectorClock* after_for_all_lanes = nullptr;  ///< if that is less, as only some lanes have waited
+  bool is_wide = false;                              ///< by several lanes, each for itself
+  bool is_remote = false;                            ///< to another CTA's memory
 };
 
 /// Which bytes of an access hold data that nothing wrote, and the instruction that first read that data.
@@ -70,6 +74,8 @@ class ShadowMemory {
     Actor actor;
     Route route;
     bool is_write;
+    bool is_wide;
+    bool is_remote;
 
     Epoch epoch() const { return {agent, count}; }
   };
@@ -82,7 +88,9 @@ class ShadowMemory {
   };
 
   void check_read(const Record& write, uint32_t offset, const Access& access);
-  void report_race(const Record& earlier, uint32_t offset, const Access& access, bool is_write);
+  void check_fences(const Record& earlier, uint32_t offset, const Access& access, bool is_write);
+  void report_race(const Record& earlier, uint32_t offset, const Access& access, bool is_write, Harm harm = Harm::kReal,
+                   std::string_view why = "");
 
   std::pmr::vector<Chunk> chunks_;
   HazardLog& log_;

@@ -2,57 +2,47 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <vector>
+
+#include "sim/hazards/agent_counts.hpp"
+#include "sim/hazards/cluster_counts.hpp"
 
 namespace fmha::sim {
 
-/// Something that accesses memory in an order of its own: a warp, a queue of asynchronous work, or the copies that
-/// complete on one mbarrier.
-using Agent = uint16_t;
-
-/// A stretch of one agent's work. Counts start at 1.
-struct Epoch {
-  Agent agent = 0;
-  uint32_t count = 0;
-};
-
-/// For each agent, how much of its work happens before some point of a run.
-class VectorClock {
- public:
-  bool covers(Epoch epoch) const { return entry(epoch.agent).ordered >= epoch.count; }
-  /// Whether a proxy fence lies on the way from `epoch` to this point.
-  bool covers_through_proxy_fence(Epoch epoch) const { return entry(epoch.agent).fenced >= epoch.count; }
-
-  void include(Epoch epoch) {
-    if (epoch.agent >= entries_.size()) entries_.resize(epoch.agent + size_t{1});
-    entries_[epoch.agent].ordered = std::max(entries_[epoch.agent].ordered, epoch.count);
-  }
+/// All that happens before some point of a run.
+struct VectorClock {
+  bool covers(Epoch epoch, Order order = Order::kExecuted) const { return own.covers(epoch, order); }
+  void include(Epoch epoch) { own.include(epoch); }
 
   void join(const VectorClock& other) {
-    if (other.entries_.size() > entries_.size()) entries_.resize(other.entries_.size());
-    for (size_t i = 0; i < other.entries_.size(); ++i) {
-      entries_[i].ordered = std::max(entries_[i].ordered, other.entries_[i].ordered);
-      entries_[i].fenced = std::max(entries_[i].fenced, other.entries_[i].fenced);
-    }
-    time = std::max(time, other.time);
+    own.join(other.own);
+    join_rest(other);
+  }
+  void join_relaxed(const VectorClock& other) {
+    own.join_relaxed(other.own);
+    join_rest(other);
   }
 
-  void fence_proxy() {
-    for (Entry& each : entries_) each.fenced = each.ordered;
+  /// Whether they order the same accesses.
+  bool is_like(const VectorClock& other) const {
+    return own == other.own && seen == other.seen && acquired == other.acquired && proxied == other.proxied &&
+           follows_earlier_launches == other.follows_earlier_launches;
   }
 
-  /// Logical time, for the trace: the longest chain of work that leads here.
-  uint64_t time = 0;
+  AgentCounts own;                        ///< of this cluster
+  ClusterCounts seen;                     ///< of others, learnt from strong reads of global memory
+  ClusterCounts acquired;                 ///< the part of `seen` that an acquire at `.gpu` scope has followed
+  ClusterCounts proxied;                  ///< the part that a `fence.proxy.async` has followed
+  bool follows_earlier_launches = false;  ///< `griddepcontrol.wait`
+  uint64_t time = 0;                      ///< logical, for the trace: the longest chain of work that leads here
 
  private:
-  struct Entry {
-    uint32_t ordered = 0;
-    uint32_t fenced = 0;
-  };
-
-  Entry entry(Agent agent) const { return agent < entries_.size() ? entries_[agent] : Entry{}; }
-
-  std::vector<Entry> entries_;
+  void join_rest(const VectorClock& other) {
+    seen.join(other.seen);
+    acquired.join(other.acquired);
+    proxied.join(other.proxied);
+    follows_earlier_launches |= other.follows_earlier_launches;
+    time = std::max(time, other.time);
+  }
 };
 
 }  // namespace fmha::sim

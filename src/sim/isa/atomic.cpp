@@ -6,7 +6,7 @@
 #include "sim/isa/floating.hpp"
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/lanewise.hpp"
-#include "sim/isa/memory_access.hpp"
+#include "sim/isa/thread_access.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -58,58 +58,68 @@ struct Atomic {
   Address address;
   std::vector<Reg> operands;
   Reg swap_in;
+  Ordering ordering;
 };
 
-uint64_t update_place(const Atomic& op, Warp& warp, int lane, size_t element) {
+/// One element of a lane's vector, which starts at `place`.
+uint64_t update_element(const Atomic& op, Warp& warp, int lane, size_t element, const Place& place,
+                        const Access& access) {
   const uint32_t bytes = op.type.bytes();
-  const uint64_t address = op.address.of(warp, lane) + element * bytes;
-  const Place place =
-      locate(warp, op.address.space, address, lane, bytes, element == 0 ? bytes * op.operands.size() : bytes);
+  const auto start = static_cast<uint32_t>(element * bytes);
   const uint64_t operand = warp.registers.get(op.operands[element], lane);
   const uint64_t swap_in = warp.registers.get(op.swap_in, lane);
   Undefined undefined = warp.shadow.stored(op.operands[element], lane, bytes);
+  if (place.space != Space::kShared)
+    return update_global(place.writable() + start, op.type, op.update, operand, swap_in);
 
-  if (place.space == Space::kGlobal) {
-    warp.emit(MemoryRead{{Memory::kGlobal, bytes, address}});
-    warp.emit(MemoryWrite{{Memory::kGlobal, bytes, address}});
-    check_output(warp.cluster, warp.actor(), undefined, address);
-    return update_global(place.writable(), op.type, op.update, operand, swap_in);
-  }
+  SharedMemory& shared = place.shared.cta->shared;
   uint64_t old = 0;
-  const Undefined before = load_from(warp, place, address, &old, bytes, Route::kStrong);
+  const Undefined before = shared.load(place.shared.offset + start, &old, bytes, access);
   if (before.bytes != 0 && op.update != Update::kExchange) undefined = before;
   if (!op.results.empty()) warp.shadow.mark_loaded(op.results[element], lane, bytes, before);
   const uint64_t fresh = updated(Memory::kShared, op.type, op.update, old, operand, swap_in);
-  store_to(warp, place, address, &fresh, bytes, Route::kStrong, undefined);
+  shared.store(place.shared.offset + start, &fresh, bytes, access, undefined);
   return old;
 }
 
-/// An atomic that returns a value acquires, and every one releases.
 void execute(const Atomic& op, Warp& warp) {
+  using enum ThreadAccess::Role;
   check_defined(warp, op.address);
+  const auto bytes = static_cast<uint32_t>(op.type.bytes() * op.operands.size());
+  const bool adds_floats = op.type.is_float() && op.update == Update::kAdd;
+  ThreadAccess atomic(warp,
+                      adds_floats          ? kAccumulate
+                      : op.results.empty() ? kCount
+                                           : kExchange,
+                      op.ordering, op.address, bytes);
   for (const int lane : EachLane(warp.active())) {
     const uint64_t address = op.address.of(warp, lane);
-    VectorClock& flag = warp.cluster.flag_clock(address);
-    if (!op.results.empty()) warp.clock.join(flag);
-    flag.join(warp.clock);
+    const Place place = locate(warp, op.address.space, address, lane, bytes, bytes);
+    const Access& access = atomic.begin_update(place, address, lane);
     for (size_t element = 0; element < op.operands.size(); ++element) {
-      const uint64_t old = update_place(op, warp, lane, element);
+      if (place.space == Space::kGlobal)
+        check_output(warp.cluster, warp.actor(), warp.shadow.stored(op.operands[element], lane, op.type.bytes()),
+                     address);
+      const uint64_t old = update_element(op, warp, lane, element, place, access);
       if (op.results.empty()) continue;
       warp.spin_watch.note(address, old);
       warp.registers.set(op.results[element], lane, old);
     }
   }
+  atomic.finish();
   if (!op.results.empty()) warp.end_poll();
-  warp.tick();
 }
 
 template <bool kReturnsOld>
 void decode_atomic(Decoder& decoder) {
-  take_ordering(decoder);
+  Ordering ordering = take_ordering(decoder);
+  ordering.via = Via::kAtomic;
   decoder.take("noftz");
   const size_t count = decoder.take_vector_length();
   Atomic op{decoder.take_type(), take_update(decoder)};
   if (op.type.bits < 16 || op.type.bits > 64) throw Refusal("it is not modelled for .{}", op.type.name);
+  if (op.type.bytes() * count > ShadowMemory::kChunkBytes) throw Refusal("it updates at most 16 bytes");
+  op.ordering = ordering;
   if (kReturnsOld) op.results = decoder.destinations(op.type, count);
   op.address = decoder.address(decoder.take_space());
   decoder.order_if_global(op.address.space);

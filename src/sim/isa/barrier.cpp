@@ -1,7 +1,7 @@
 // Barriers of the warp, the CTA and the cluster, and fences.
 
 #include "sim/isa/instruction_set.hpp"
-#include "sim/machine/cluster.hpp"
+#include "sim/isa/memory_access.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -34,6 +34,8 @@ void execute(const CtaBarrier& op, Warp& warp) {
   }
   warp.cluster.note_progress();
   NamedBarrier& barrier = warp.cta.barriers[arrival.id];
+  warp.lane_shadow.meet(kAllLanes);
+  warp.release(Scope::kCta);
   barrier.arrive(warp, std::move(arrival));
 }
 
@@ -57,15 +59,24 @@ void decode_cta_barrier(Decoder& decoder) {
 }
 
 void decode_warp_barrier(Decoder& decoder) {
-  decoder.instruction.collective = Collective{decoder.source(kB32), Meeting::kWarpBarrier};
-  decoder.emit([](Warp&) {});
+  const Reg members = decoder.source(kB32);
+  decoder.instruction.collective = Collective{members, Meeting::kWarpBarrier};
+  decoder.emit([members](Warp& warp) {
+    for (LaneMask left = warp.active(); left != 0;) {
+      const LaneMask group = warp.registers.words(members)[first_lane(left)];
+      warp.lane_shadow.meet(group);
+      left &= ~(group | lane_bit(first_lane(left)));
+    }
+  });
 }
 
 void decode_cluster_arrive(Decoder& decoder) {
-  decoder.ignore({"release", "relaxed", "aligned"});
+  decoder.ignore({"release", "aligned"});
   decoder.instruction.collective = Collective{.meeting = Meeting::kClusterArrive};
-  decoder.emit([](Warp& warp) {
+  decoder.emit([releases = !decoder.take("relaxed")](Warp& warp) {
     warp.cluster.note_progress();
+    warp.lane_shadow.meet(kAllLanes);
+    if (releases) warp.release(Scope::kCluster);
     warp.cluster.barrier.arrive(warp);
   });
 }
@@ -76,14 +87,49 @@ void decode_cluster_wait(Decoder& decoder) {
   decoder.emit([](Warp& warp) { return warp.cluster.barrier.try_wait(warp) ? Step::kNext : Step::kStay; });
 }
 
-/// Memory is sequentially consistent here.
-void decode_fence(Decoder& decoder) { decoder.emit_nothing(); }
+/// Memory is sequentially consistent here, so a fence changes no value. It only tells the race checks what is ordered.
+void decode_fence(Decoder& decoder) {
+  const Scope scope = take_scope(decoder, Scope::kGpu);
+  const bool releases = !decoder.take("acquire");
+  const bool acquires = !decoder.take("release");
+  decoder.emit_nothing();
+  decoder.emit([=](Warp& warp) {
+    if (acquires) warp.acquire(scope);
+    if (releases) warp.release(scope);
+    warp.tick();
+  });
+}
+
+void decode_mbarrier_init_fence(Decoder& decoder) {
+  decoder.emit_nothing();
+  decoder.emit([](Warp& warp) {
+    warp.tick();
+    warp.cta.publish_mbarriers(warp.access());
+  });
+}
 
 void decode_proxy_fence(Decoder& decoder) {
-  if (decoder.take_space() == Space::kGlobal) return decoder.emit_nothing();
-  decoder.emit([](Warp& warp) {
-    warp.clock.fence_proxy();
+  const Space space = decoder.take_space();
+  decoder.emit([space](Warp& warp) {
+    if (space != Space::kGlobal) warp.clock.own.fence(Order::kSharedProxy);
+    if (space == Space::kGlobal || space == Space::kGeneric) {
+      warp.clock.own.fence(Order::kGlobalProxy);
+      warp.clock.proxied.join(warp.clock.seen);
+    }
     warp.tick();
+  });
+}
+
+void decode_tensor_map_fence(Decoder& decoder) {
+  const Scope scope = take_scope(decoder, Scope::kGpu);
+  if (decoder.require_one_of({"release", "acquire"}) == 0)
+    return decoder.emit([scope](Warp& warp) { release_tensor_maps(warp, scope); });
+  const Address map = decoder.address(Space::kGeneric);
+  decoder.immediate();  // the size, which is always 128
+  decoder.emit([=](Warp& warp) {
+    warp.acquire(scope);
+    warp.tick();
+    for_each_address(warp, map, [&](uint64_t address, LaneMask) { warp.cta.acquire_tensor_map(address, warp); });
   });
 }
 
@@ -95,6 +141,10 @@ constexpr auto kForms = std::to_array<Form>({
     {"barrier.cluster.wait", decode_cluster_wait, &ArchSpec::has_clusters},
     {"fence", decode_fence},
     {"membar", decode_fence},
+    {"fence.mbarrier_init", decode_mbarrier_init_fence, &ArchSpec::has_sm90_ptx},
+    {"fence.proxy.alias", [](Decoder& d) { d.emit_nothing(); }},
+    {"membar.proxy.alias", [](Decoder& d) { d.emit_nothing(); }},
+    {"fence.proxy.tensormap::generic", decode_tensor_map_fence, &ArchSpec::has_tma},
     {"fence.proxy.async", decode_proxy_fence, &ArchSpec::has_sm90_ptx},
     {"fence.proxy.async::generic", [](Decoder& d) { d.emit_nothing(), decode_proxy_fence(d); },
      &ArchSpec::has_sm90_ptx},

@@ -25,6 +25,25 @@ MemoryAccess global_access(const std::vector<BulkChunk>& chunks) {
   return access;
 }
 
+void log_chunks(Warp& warp, const std::vector<BulkChunk>& chunks, Epoch epoch, Via via, bool is_write) {
+  if (!warp.checks_hazards()) return;
+  AccessLog& log = warp.cluster.global_accesses;
+  for (size_t i = 0; i < chunks.size();) {
+    const BulkChunk& first = chunks[i++];
+    uint64_t bytes = first.bytes;
+    const bool has_value = is_write && via == Via::kBulk;
+    for (; !has_value && i < chunks.size() && chunks[i].global_address == first.global_address + bytes; ++i)
+      bytes += chunks[i].bytes;
+    const std::byte* value = has_value ? warp.cta.shared.at(first.shared_offset) : nullptr;
+    if (first.stored_bytes == BulkChunk().stored_bytes)
+      log.add(first.global_address, bytes, value);
+    else
+      for (const int byte : EachLane(first.stored_bytes)) log.add(first.global_address + byte, 1, value + byte);
+  }
+  log.close({.actor = warp.actor(), .epoch = epoch, .via = via, .is_write = is_write, .is_async = true},
+            warp.snapshot());
+}
+
 void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, const Access& access) {
   for (const BulkChunk& chunk : chunks) {
     std::array<uint16_t, kChunkBytes / 2> data;
@@ -174,8 +193,8 @@ BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
 
 /// A multicast writes to the same offset, and signals the barrier at the same offset, in each CTA of its mask.
 /// With `.cta_group::2` the barrier is in that CTA of each pair whose parity the barrier's address has.
-void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
-                     std::vector<BulkChunk> chunks, uint16_t fill) {
+Epoch start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
+                      std::vector<BulkChunk> chunks, uint16_t fill) {
   const uint64_t barrier_address = signal.barrier.of(warp, lane);
   const SharedPlace barrier =
       locate_shared(warp, signal.barrier.space, barrier_address, Mbarrier::kBytes, Mbarrier::kBytes);
@@ -186,19 +205,25 @@ void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSign
   const auto bytes = static_cast<uint32_t>(chunks.empty() ? 0 : chunks.size() * chunks.front().packed_bytes());
   warp.emit(MemoryRead{global_access(chunks)});
   const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
+  Epoch done;  // for the warp's own CTA, if that is among them
   for (const int rank : EachLane(ranks)) {
     Cta& cta = cta_of_rank(warp.cluster, rank);
     Cta& signalled = signal.may_signal_peer ? cta_of_rank(warp.cluster, (rank & ~1) | (barrier.cta->rank & 1)) : cta;
+    Mbarrier& counter = signalled.mbarrier_at(barrier.offset, warp.access());
+    if (done.count == 0 || &cta == &warp.cta) done = counter.copy_epoch();
     warp.emit(MemoryWrite{{Memory::kShared, bytes}});
-    start_counted_copy(warp, {{&signalled, barrier.offset}, &signalled.mbarrier_at(barrier.offset, warp.access())},
-                       bytes, Route::kAsyncProxy,
+    start_counted_copy(warp, {{&signalled, barrier.offset}, &counter}, bytes, Route::kAsyncProxy,
                        [&cta, list, fill](const Access& access) { load_chunks(cta, *list, fill, access); });
   }
+  log_chunks(warp, *list, done, Via::kBulk, false);
+  return done;
 }
 
 /// The read is checked for races now, as it may happen at any time from here to the wait.
 void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<BulkReduction> reduction) {
   std::erase_if(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; });
+  warp.signal();
+  warp.tick();
   const Access access{&warp.clock, warp.bulk_stores.next_epoch(), warp.actor(), Route::kAsyncProxy};
   for (BulkChunk& chunk : chunks) {
     Undefined undefined =
@@ -208,6 +233,8 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
     chunk.bytes = chunk.packed_bytes();  // an H100 stores all of a chunk, even where the tensor's row ends inside it
     global_part(warp.cluster, chunk);
   }
+  if (!warp.bulk_writes) warp.bulk_writes = warp.cluster.new_agent();
+  log_chunks(warp, chunks, {*warp.bulk_writes, access.epoch.count}, reduction ? Via::kBulkReduce : Via::kBulk, true);
   const MemoryAccess written = global_access(chunks);
   const int64_t bytes = written.bytes;
   warp.emit(MemoryRead{{Memory::kShared, bytes}});

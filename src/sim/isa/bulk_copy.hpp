@@ -30,9 +30,9 @@ struct BulkSignal {
 };
 BulkSignal decode_bulk_signal(Decoder& decoder, Space space);
 
-/// `fill` repeats over the bytes outside a tensor.
-void start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
-                     std::vector<BulkChunk> chunks, uint16_t fill);
+/// `fill` repeats over the bytes outside a tensor. Returns the epoch in which the load completes.
+Epoch start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
+                      std::vector<BulkChunk> chunks, uint16_t fill);
 
 struct BulkReduction {
   Update update;

@@ -123,7 +123,6 @@ constexpr auto kForms = std::to_array<Form>({
     {"setmaxnreg", decode_setmaxnreg, &ArchSpec::has_sm90_ptx},
     {"pmevent", decode_pmevent},
     {"nanosleep", decode_hint},
-    {"griddepcontrol", decode_hint, &ArchSpec::has_sm90_ptx},  // launches never overlap here
     {"prefetch", decode_hint},
     {"prefetchu", decode_hint},
     {"applypriority", decode_hint},

@@ -14,6 +14,7 @@ struct AsyncCopy {
   uint32_t bytes = 0;
   std::optional<Reg> source_bytes;  ///< the rest is filled with zeros
   std::optional<Predicate> ignore_source;
+  Via via = Via::kL1;
 
   uint32_t bytes_read(const Warp& warp, int lane) const {
     if (ignore_source) return (warp.registers.get(ignore_source->reg, lane) != 0) != ignore_source->negated ? 0 : bytes;
@@ -34,33 +35,42 @@ void execute(const AsyncCopy& op, Warp& warp) {
   const Access access{&warp.clock, warp.async_copies.next_epoch(), warp.actor(), route};
   std::vector<Piece> pieces;
   pieces.reserve(kWarpSize);
+  LaneAccess lanes{.pc = warp.actor().pc, .bytes = op.bytes, .is_write = true};
   for (const int lane : EachLane(warp.active())) {
     const uint32_t read = op.bytes_read(warp, lane);
     if (read > op.bytes)
       throw KernelFault(HazardKind::kOutOfBounds, "a source size of {} in a copy of {} bytes", read, op.bytes);
     const SharedPlace to = locate_shared(warp, op.to.space, op.to.of(warp, lane), op.bytes, op.bytes);
     const std::byte* from = read > 0 ? locate_global(warp.cluster, op.from.of(warp, lane), read, op.bytes) : nullptr;
-    to.cta->shared.shadow.write(to.offset, op.bytes, access, {}, !to.cta->shared.repeats_copy(to.offset, from));
+    const bool repeats = to.cta->shared.repeats_copy(to.offset, from);
+    to.cta->shared.shadow.write(to.offset, op.bytes, access, {}, !repeats);
+    lanes.add_shared(lane, to.cta->rank, to.offset);
+    if (repeats) lanes.unchanged |= lane_bit(lane);
+    if (warp.checks_hazards()) warp.cluster.global_accesses.add(op.from.of(warp, lane), read);
     pieces.push_back({to.cta->shared.at(to.offset), from, read});
     warp.emit(MemoryRead{{Memory::kGlobal, read, op.from.of(warp, lane)}});
     warp.emit(MemoryWrite{{Memory::kShared, op.bytes}});
   }
+  warp.cluster.global_accesses.close({.actor = access.actor, .epoch = access.epoch, .via = op.via, .is_async = true},
+                                     warp.snapshot(), warp.clock_of_all_lanes());
   const uint64_t done_time = warp.clock.time + copy_ticks(op.bytes * pieces.size());
   warp.emit(CopyStarted{{warp.clock.time, done_time}});
-  warp.async_copies.push(warp.actor(), done_time, [bytes = op.bytes, pieces = std::move(pieces)] {
+  warp.async_copies.push(warp.actor(), done_time, [&warp, lanes, bytes = op.bytes, pieces = std::move(pieces)] {
+    warp.lane_shadow.land(lanes);
     for (const Piece& piece : pieces)
       std::fill(std::copy_n(piece.from, piece.bytes_read, piece.to), piece.to + bytes, std::byte{0});
   });
 }
 
 void decode_cp_async(Decoder& decoder) {
-  decoder.require_one_of({"ca", "cg"});
+  const Via via = decoder.require_one_of({"ca", "cg"}) == 0 ? Via::kL1 : Via::kL2;
   decoder.require_one_of({"shared", "shared::cta"});
   decoder.require("global");
   AsyncCopy op{decoder.address(Space::kShared), decoder.address(Space::kGlobal),
                static_cast<uint32_t>(decoder.immediate())};
   if (op.bytes != 4 && op.bytes != 8 && op.bytes != 16) throw Refusal("it copies 4, 8 or 16 bytes");
 
+  op.via = via;
   const bool has_policy = decoder.take("L2::cache_hint");
   if (decoder.operands_left() > (has_policy ? 1 : 0)) {
     const ptx::Variable* variable = decoder.frame.find_variable(decoder.scope, decoder.peek().name);
@@ -79,6 +89,7 @@ void decode_arrive(Decoder& decoder) {
   const bool counted_in_init = decoder.take("noinc");
   decoder.require("b64");
   decoder.emit([=, address = decoder.address(decoder.take_space())](Warp& warp) {
+    warp.signal();
     for_each_address(warp, address, [&](uint64_t at, LaneMask lanes) {
       Mbarrier* barrier = locate_mbarrier(warp, address.space, at).barrier;
       const auto count = static_cast<uint32_t>(std::popcount(lanes));
@@ -86,6 +97,8 @@ void decode_arrive(Decoder& decoder) {
       warp.cluster.defer(warp.actor(), [=, &warp, after = warp.clock, copies = warp.async_copies.last_epoch(),
                                         by = warp.access()]() mutable {
         warp.async_copies.complete(copies, after);
+        warp.lane_shadow.signal(kAllLanes);
+        after.own.release(Scope::kCta, warp.cta.agents);
         barrier->arrive(count, {&after, by.epoch, by.actor});
       });
     });
@@ -104,11 +117,19 @@ void decode_commit(Decoder& decoder) {
   decoder.emit([](Warp& warp) { (warp.*kQueue).commit(warp.active()); });
 }
 
-template <AsyncQueue Warp::* kQueue>
 void decode_wait_group(Decoder& decoder) {
-  decoder.take("read");
   decoder.emit([pending = decoder.immediate()](Warp& warp) {
-    wait_for_copies(warp, warp.*kQueue, (warp.*kQueue).retire_groups(warp.active(), pending));
+    wait_for_copies(warp, warp.async_copies, warp.async_copies.retire_groups(warp.active(), pending));
+  });
+}
+
+/// CUTLASS and DeepGEMM use this wait before they edit a tensor map, also one that loads have used.
+void decode_bulk_wait_group(Decoder& decoder) {
+  decoder.emit([awaits_writes = !decoder.take("read"), pending = decoder.immediate()](Warp& warp) {
+    const Epoch stores = warp.bulk_stores.retire_groups(warp.active(), pending);
+    wait_for_copies(warp, warp.bulk_stores, stores);
+    if (awaits_writes && warp.bulk_writes) warp.clock.include({*warp.bulk_writes, stores.count});
+    warp.clock.include(warp.map_reads);
   });
 }
 
@@ -123,10 +144,10 @@ constexpr auto kForms = std::to_array<Form>({
     {"cp.async", decode_cp_async},
     {"cp.async.mbarrier.arrive", decode_arrive},
     {"cp.async.commit_group", decode_commit<&Warp::async_copies>},
-    {"cp.async.wait_group", decode_wait_group<&Warp::async_copies>},
+    {"cp.async.wait_group", decode_wait_group},
     {"cp.async.wait_all", decode_wait_all},
     {"cp.async.bulk.commit_group", decode_commit<&Warp::bulk_stores>, &ArchSpec::has_tma},
-    {"cp.async.bulk.wait_group", decode_wait_group<&Warp::bulk_stores>, &ArchSpec::has_tma},
+    {"cp.async.bulk.wait_group", decode_bulk_wait_group, &ArchSpec::has_tma},
 });
 
 }  // namespace

@@ -1,4 +1,5 @@
 // `clusterlaunchcontrol`: a running cluster takes over the work of one that has not started.
+// `griddepcontrol`: launches run one after another here, so it only tells the race checks what could overlap.
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/memory_access.hpp"
 
@@ -49,7 +50,17 @@ void decode_query_cancel(Decoder& decoder) {
   });
 }
 
+void decode_launch_dependents(Decoder& decoder) {
+  decoder.emit([](Warp& warp) { warp.cta.trigger_dependents(warp); });
+}
+
+void decode_dependency_wait(Decoder& decoder) {
+  decoder.emit([](Warp& warp) { warp.clock.follows_earlier_launches = true; });
+}
+
 constexpr auto kForms = std::to_array<Form>({
+    {"griddepcontrol.launch_dependents", decode_launch_dependents, &ArchSpec::has_sm90_ptx},
+    {"griddepcontrol.wait", decode_dependency_wait, &ArchSpec::has_sm90_ptx},
     {"clusterlaunchcontrol.try_cancel", decode_try_cancel, &ArchSpec::has_launch_control},
     {"clusterlaunchcontrol.query_cancel", decode_query_cancel, &ArchSpec::has_launch_control},
 });

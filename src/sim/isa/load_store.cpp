@@ -1,9 +1,9 @@
-// `ld`, `st` and `st.async`. A strong store releases and a strong load acquires, whatever fences go with them.
+// `ld`, `st` and `st.async`.
 #include <cstring>
 
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/lanewise.hpp"
-#include "sim/isa/memory_access.hpp"
+#include "sim/isa/thread_access.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -13,7 +13,7 @@ using Bytes = std::array<std::byte, kWidestBytes + sizeof(uint64_t)>;  ///< any 
 
 struct Transfer {
   Type type;
-  Route route = Route::kPlain;
+  Ordering ordering;
   Address address;
   std::vector<Reg> values;
 
@@ -28,24 +28,25 @@ struct AsyncStore : Transfer {
 
 void execute(const Load& op, Warp& warp) {
   check_defined(warp, op.address);
+  ThreadAccess access(warp, ThreadAccess::Role::kLoad, op.ordering, op.address, op.bytes());
   Bytes data{};
   for (const int lane : EachLane(warp.active())) {
     const uint64_t address = op.address.of(warp, lane);
     const Place place = locate(warp, op.address.space, address, lane, op.bytes(), op.bytes());
-    if (op.route == Route::kStrong) warp.clock.join(warp.cluster.flag_clock(address));
-    Undefined undefined = load_from(warp, place, address, data.data(), op.bytes(), op.route);
+    Undefined undefined = access.load(place, address, lane, data.data());
     const std::byte* element = data.data();
     for (const Reg value : op.values) {
       uint64_t bits = 0;
       std::memcpy(&bits, element, sizeof bits);
       warp.registers.set(value, lane, extend(bits, op.type));
-      if (op.route == Route::kStrong) warp.spin_watch.note(address, bits);
+      if (op.ordering.is_strong()) warp.spin_watch.note(address, bits);
       if (undefined.bytes != 0) warp.shadow.mark_loaded(value, lane, op.type.bytes(), undefined);
       undefined.bytes >>= op.type.bytes();
       element += op.type.bytes();
     }
   }
-  if (op.route == Route::kStrong) warp.end_poll();
+  access.finish();
+  if (op.ordering.is_strong()) warp.end_poll();
 }
 
 Undefined gather(const Transfer& op, const Warp& warp, int lane, Bytes& data) {
@@ -65,15 +66,15 @@ Undefined gather(const Transfer& op, const Warp& warp, int lane, Bytes& data) {
 
 void execute(const Store& op, Warp& warp) {
   check_defined(warp, op.address);
+  ThreadAccess access(warp, ThreadAccess::Role::kStore, op.ordering, op.address, op.bytes());
   Bytes data;
   for (const int lane : EachLane(warp.active())) {
     const uint64_t address = op.address.of(warp, lane);
     const Place place = locate(warp, op.address.space, address, lane, op.bytes(), op.bytes());
     const Undefined undefined = gather(op, warp, lane, data);
-    store_to(warp, place, address, data.data(), op.bytes(), op.route, undefined);
-    if (op.route == Route::kStrong) warp.cluster.flag_clock(address).join(warp.clock);
+    access.store(place, address, lane, data.data(), undefined);
   }
-  if (op.route == Route::kStrong) warp.tick();
+  access.finish();
 }
 
 /// The lanes that signal one barrier complete together.
@@ -117,9 +118,9 @@ Type element_of(const Type& type) { return type == kB128 ? kB64 : type; }
 void decode_ld(Decoder& decoder) {
   const Space space = decoder.take_space();
   const auto [type, count] = take_shape(decoder, space);
-  Load op{{.type = element_of(type), .route = take_ordering(decoder), .values = decoder.destinations(type, count)}};
+  Load op{{.type = element_of(type), .ordering = take_ordering(decoder), .values = decoder.destinations(type, count)}};
   op.address = decoder.address(space);
-  if (op.route == Route::kStrong) decoder.order_if_global(op.address.space);
+  if (op.ordering.is_strong()) decoder.order_if_global(op.address.space);
   take_cache_hints(decoder);
   decoder.emit_op(std::move(op));
 }
@@ -132,7 +133,7 @@ Transfer decode_stored(Decoder& decoder) {
 
 void decode_st(Decoder& decoder) {
   Store op{decode_stored(decoder)};
-  if (op.route == Route::kStrong) decoder.order_if_global(op.address.space);
+  if (op.ordering.is_strong()) decoder.order_if_global(op.address.space);
   decoder.emit_op(std::move(op));
   take_cache_hints(decoder);
 }

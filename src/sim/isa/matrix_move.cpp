@@ -103,9 +103,11 @@ struct MatrixTransfer {
   std::vector<Reg> matrices;
   int element_bits = 16;
 
-  uint32_t row_offset(Warp& warp, size_t matrix, int row) const {
-    const uint64_t at = address.of(warp, static_cast<int>(matrix) * kSide + row);
-    return locate_shared(warp, address.space, at, kRowBytes, kRowBytes).offset;
+  uint32_t row_offset(Warp& warp, size_t matrix, int row, LaneAccess& rows) const {
+    const int lane = static_cast<int>(matrix) * kSide + row;
+    const uint32_t offset = locate_shared(warp, address.space, address.of(warp, lane), kRowBytes, kRowBytes).offset;
+    rows.add_shared(lane, warp.cta.rank, offset);
+    return offset;
   }
 };
 struct LoadMatrix : MatrixTransfer {};
@@ -114,15 +116,17 @@ struct StoreMatrix : MatrixTransfer {};
 void execute(const LoadMatrix& op, Warp& warp) {
   warp.require_all_lanes();
   const Access access = warp.access();
+  LaneAccess rows{access.actor.pc, kRowBytes, LaneAccess::Kind::kMatrix};
   std::array<Matrix, 4> loaded;  // a destination may be the address register
   for (size_t i = 0; i < op.matrices.size(); ++i) {
     for (int row = 0; row < kSide; ++row) {
       const Undefined undefined =
-          warp.cta.shared.load(op.row_offset(warp, i, row), &loaded[i].elements[row * kSide], kRowBytes, access);
+          warp.cta.shared.load(op.row_offset(warp, i, row, rows), &loaded[i].elements[row * kSide], kRowBytes, access);
       for (const int byte : EachLane(undefined.bytes)) loaded[i].undefined |= uint64_t{1} << (row * kSide + byte / 2);
       if (undefined.bytes != 0) loaded[i].origin_pc = undefined.origin_pc;
     }
   }
+  warp.lane_shadow.access(rows);
   for (size_t i = 0; i < op.matrices.size() && op.element_bits < 8; ++i)
     loaded[i] = loaded[i].unpacked(op.element_bits);
   for (size_t i = 0; i < op.matrices.size(); ++i) {
@@ -136,14 +140,16 @@ void execute(const LoadMatrix& op, Warp& warp) {
 
 void execute(const StoreMatrix& op, Warp& warp) {
   warp.require_all_lanes();
+  LaneAccess rows{warp.actor().pc, kRowBytes, LaneAccess::Kind::kMatrix, true};
   for (size_t i = 0; i < op.matrices.size(); ++i) {
     Matrix matrix = read_matrix(warp, op.matrices[i]);
     if (op.transposes) matrix = op.element_bits == 16 ? matrix.transposed() : transposed_accumulator(matrix);
     for (int row = 0; row < kSide; ++row)
-      warp.cta.shared.store(op.row_offset(warp, i, row), &matrix.elements[row * kSide], kRowBytes, warp.access(),
+      warp.cta.shared.store(op.row_offset(warp, i, row, rows), &matrix.elements[row * kSide], kRowBytes, warp.access(),
                             matrix.undefined_in(row));
     warp.emit(MemoryWrite{{Memory::kShared, sizeof(Matrix::elements)}});
   }
+  warp.lane_shadow.access(rows);
 }
 
 void take_common_modifiers(Decoder& decoder) {

@@ -1,4 +1,4 @@
-// PTX ISA, "mbarrier". Every arrival releases and every successful wait acquires, `.relaxed` or not.
+// PTX ISA, "mbarrier".
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/memory_access.hpp"
 
@@ -6,7 +6,8 @@ namespace fmha::sim {
 namespace {
 
 Space take_modifiers(Decoder& decoder) {
-  take_ordering(decoder);
+  take_scope(decoder, Scope::kCta);
+  decoder.ignore({"relaxed", "release", "acquire"});
   decoder.require("b64");
   return decoder.take_space();
 }
@@ -45,10 +46,14 @@ struct Arrive {
   Address address;
   Reg count;
   std::optional<Reg> expected_bytes;
+  std::optional<Scope> releases;
 };
 
 /// The `.expect_tx` form raises the byte count before it arrives.
 void execute(const Arrive& op, Warp& warp) {
+  warp.signal();
+  if (op.releases) warp.release(*op.releases);
+  warp.lane_shadow.signal(warp.active());
   for_each_address(warp, op.address, [&](uint64_t address, LaneMask lanes) {
     const auto [place, barrier] = locate_mbarrier(warp, op.address.space, address);
     place.cta->note_visit(warp.access(), Visit::kSignal);
@@ -66,8 +71,11 @@ void execute(const Arrive& op, Warp& warp) {
 template <bool kDrops>
 void decode_arrive(Decoder& decoder) {
   decoder.take("noComplete");
+  const Scope scope = take_scope(decoder, Scope::kCta);
+  const bool is_relaxed = decoder.take("relaxed");
   Arrive op{kDrops, decoder.destination(kB64), decoder.address(take_modifiers(decoder)),
             decoder.frame.storage.constant(1, false)};
+  if (!is_relaxed) op.releases = scope;
   if (decoder.take("expect_tx"))
     op.expected_bytes = decoder.source(kB32);
   else if (decoder.has_operand())
@@ -92,6 +100,7 @@ void decode_tx(Decoder& decoder) {
 
 struct TestWait {
   bool only_peeks;
+  bool acquires;
   Reg done;
   Address address;
   Reg phase;  ///< a parity, or the state that an arrive returned
@@ -109,7 +118,7 @@ Step execute(const TestWait& op, Warp& warp) {
       throw KernelFault(HazardKind::kBarrierMisuse, "a block cannot wait on another block's mbarrier");
     const LaneMask odd = warp.registers.lanes_where({op.phase.low()});
     const LaneMask passing = lanes & (barrier->phase() % 2 == 0 ? odd : ~odd);
-    if (passing != 0) warp.wait_for(barrier->observe(warp.actor()));
+    if (passing != 0) warp.wait_for(barrier->observe(warp.actor()), op.acquires);
     done |= passing;
     awaited = barrier;
   });
@@ -119,6 +128,7 @@ Step execute(const TestWait& op, Warp& warp) {
     warp.sleep(awaited->wait());
     return Step::kStay;
   }
+  if (done != 0) warp.lane_shadow.wait(done);
   warp.registers.write_predicate(op.done, done, warp.active());
   return Step::kNext;
 }
@@ -126,8 +136,8 @@ Step execute(const TestWait& op, Warp& warp) {
 template <bool kOnlyPeeks>
 void decode_wait(Decoder& decoder) {
   const bool by_parity = decoder.take("parity");
-  decoder.emit_op(TestWait{kOnlyPeeks, decoder.destination(kPred), decoder.address(take_modifiers(decoder)),
-                           decoder.source(by_parity ? kB32 : kB64)});
+  decoder.emit_op(TestWait{kOnlyPeeks, !decoder.take("relaxed"), decoder.destination(kPred),
+                           decoder.address(take_modifiers(decoder)), decoder.source(by_parity ? kB32 : kB64)});
   if (decoder.has_operand()) decoder.source(kB32);  // how long it may sleep
 }
 

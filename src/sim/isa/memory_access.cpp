@@ -1,13 +1,13 @@
 #include "sim/isa/memory_access.hpp"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
 namespace fmha::sim {
 
-Route take_ordering(Decoder& decoder) {
-  decoder.ignore({"weak", "mmio", "cta", "cluster", "gpu", "sys"});
-  return decoder.take_one_of({"volatile", "relaxed", "acquire", "release", "acq_rel"}) ? Route::kStrong : Route::kPlain;
+Scope take_scope(Decoder& decoder, Scope by_default) {
+  const std::optional<size_t> scope = decoder.take_one_of({"cta", "cluster", "gpu", "gl", "sys"});
+  return scope ? std::min(static_cast<Scope>(*scope), Scope::kGpu) : by_default;
 }
 
 void take_cache_hints(Decoder& decoder) {
@@ -16,29 +16,10 @@ void take_cache_hints(Decoder& decoder) {
   decoder.ignore({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"});
 }
 
-Undefined load_from(Warp& warp, const Place& place, uint64_t address, void* to, uint32_t bytes, Route route) {
-  if (place.space == Space::kShared) {
-    warp.emit(MemoryRead{{Memory::kShared, bytes}});
-    if (place.shared.cta != &warp.cta) place.shared.cta->note_visit(warp.access());
-    return place.shared.cta->shared.load(place.shared.offset, to, bytes, warp.access(route));
-  }
-  if (place.space == Space::kGlobal) warp.emit(MemoryRead{{Memory::kGlobal, bytes, address}});
-  std::memcpy(to, place.data, bytes);
-  return {};
-}
-
-void store_to(Warp& warp, const Place& place, uint64_t address, const void* from, uint32_t bytes, Route route,
-              Undefined data) {
-  if (place.space == Space::kShared) {
-    warp.emit(MemoryWrite{{Memory::kShared, bytes}});
-    if (place.shared.cta != &warp.cta) place.shared.cta->note_visit(warp.access());
-    return place.shared.cta->shared.store(place.shared.offset, from, bytes, warp.access(route), data);
-  }
-  if (place.space == Space::kGlobal) {
-    warp.emit(MemoryWrite{{Memory::kGlobal, bytes, address}});
-    check_output(warp.cluster, warp.actor(), data, address);
-  }
-  std::memcpy(place.writable(), from, bytes);
+void release_tensor_maps(Warp& warp, Scope scope) {
+  warp.release(scope);
+  warp.clock.own.fence(Order::kTensorMap);
+  warp.tick();
 }
 
 BarrierPlace locate_mbarrier(Warp& warp, Space space, uint64_t address) {
@@ -54,7 +35,10 @@ void require_same_cta(const SharedPlace& destination, const BarrierPlace& signal
 
 void start_counted_copy(Warp& warp, const BarrierPlace& signal, uint32_t bytes, Route route,
                         std::function<void(const Access&)> copy) {
+  warp.signal();
+  warp.lane_shadow.signal(warp.active());
   VectorClock after = warp.clock;
+  after.own.release(Scope::kCluster, warp.cta.agents);  // as `complete_tx` does
   after.time += copy_ticks(bytes);
   warp.tick();
   warp.emit(CopyStarted{{warp.clock.time, after.time}});

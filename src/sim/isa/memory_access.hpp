@@ -9,15 +9,13 @@
 /// What the families that reach memory share.
 namespace fmha::sim {
 
-/// Takes the modifiers for ordering and scope. Any of them makes an access strong.
-Route take_ordering(Decoder& decoder);
+/// `.cta`, `.cluster`, `.gpu` or `.sys`
+Scope take_scope(Decoder& decoder, Scope by_default);
 /// Takes the cache modifiers and, after the other operands, the cache policy.
 void take_cache_hints(Decoder& decoder);
 
-/// A thread's access to `bytes` that are aligned and in range, counted and checked for races.
-Undefined load_from(Warp& warp, const Place& place, uint64_t address, void* to, uint32_t bytes, Route route);
-void store_to(Warp& warp, const Place& place, uint64_t address, const void* from, uint32_t bytes, Route route,
-              Undefined data);
+/// The release half of a tensor map's proxy fence.
+void release_tensor_maps(Warp& warp, Scope scope);
 
 /// The mbarrier at an address, for the instruction in hand.
 struct BarrierPlace {

@@ -7,7 +7,8 @@
 namespace fmha::sim {
 namespace {
 
-/// `body(Warp&, TensorMemory&)` runs once for a whole warp. In a pair, each CTA does its own half.
+/// `body(Warp&, TensorMemory&, Cta* peer)` runs once for a whole warp. In a pair, each CTA does its own half,
+/// and `peer` is the other one if hazards are checked.
 template <class Body>
 void emit_for_warp(Decoder& decoder, Body body) {
   decoder.ignore({"sync", "aligned", "b32"});
@@ -17,16 +18,22 @@ void emit_for_warp(Decoder& decoder, Body body) {
       throw KernelFault(HazardKind::kTmemMisuse, "a whole warp must execute this, but only lanes {:#010x} do",
                         warp.active());
     ctas_of_group(warp, cta_group);
-    return body(warp, warp.cta.tensor_memory);
+    return body(warp, warp.cta.tensor_memory,
+                cta_group == 2 && warp.checks_hazards() ? &warp.cluster.ctas[warp.cta.rank ^ 1] : nullptr);
   });
 }
 
 void decode_alloc(Decoder& decoder) {
   const Address slot = decoder.address(decoder.take_space());
   const Reg count = decoder.source(kB32);
-  emit_for_warp(decoder, [=](Warp& warp, TensorMemory& memory) {
+  emit_for_warp(decoder, [=](Warp& warp, TensorMemory& memory, Cta* peer) {
     const auto columns = static_cast<uint32_t>(warp.uniform(count));
-    const std::optional<uint32_t> address = memory.allocate(columns, warp.actor());
+    if (peer != nullptr && !peer->has_started_before(warp.clock))
+      warp.cluster.log.report({HazardKind::kTmemMisuse, Harm::kTolerated}, warp.actor(), std::nullopt, [&] {
+        return fmt::format(
+            "a pair allocates, but cluster rank {} may not have started yet. Put a cluster barrier first", peer->rank);
+      });
+    const std::optional<uint32_t> address = memory.allocate(columns, warp.access());
     if (!address) {
       warp.sleep({memory.frees, [columns, &memory] {
                     return Stall{fmt::format("for {} columns of tensor memory, of which {} are free", columns,
@@ -45,18 +52,19 @@ void decode_alloc(Decoder& decoder) {
 void decode_dealloc(Decoder& decoder) {
   const Reg address = decoder.source(kB32);
   const Reg count = decoder.source(kB32);
-  emit_for_warp(decoder, [=](Warp& warp, TensorMemory& memory) {
+  emit_for_warp(decoder, [=](Warp& warp, TensorMemory& memory, Cta* peer) {
     VectorClock after = warp.tcgen05().view({});
     after.join(warp.clock);
     Access access = warp.access();
     access.after = &after;
     memory.free(static_cast<uint32_t>(warp.uniform(address)), static_cast<uint32_t>(warp.uniform(count)), access);
+    if (peer != nullptr) peer->tensor_memory.note_peer_free(access);
     warp.tcgen05().fence_after_sync();
   });
 }
 
 void decode_relinquish(Decoder& decoder) {
-  emit_for_warp(decoder, [](Warp&, TensorMemory& memory) { memory.relinquish(); });
+  emit_for_warp(decoder, [](Warp&, TensorMemory& memory, Cta*) { memory.relinquish(); });
 }
 
 struct Commit {

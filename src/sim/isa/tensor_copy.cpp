@@ -142,6 +142,33 @@ void require_base(const TensorMap& map, const GlobalMemory& memory) {
                     memory.name_of(map.base));
 }
 
+/// With bit 85 of its map set, Blackwell's TMA reads anywhere in the 128 KiB from the base in place of elements that
+/// are out of range. The driver sets the bit by the map's sizes, which may be far more than its buffer has.
+void check_reach(const TensorMap& map, const std::vector<BulkChunk>& chunks, Warp& warp) {
+  const Grid& grid = warp.cluster.grid;
+  if (!map.reaches_past_base || !grid.device.architecture().has_sm100_ptx) return;
+  if (std::ranges::none_of(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; })) return;
+  const uint64_t mapped = grid.memory.bytes_from(map.base);
+  if (mapped >= kTensorMapReachBytes) return;
+  warp.cluster.log.report(HazardKind::kOutOfBounds, warp.actor(), std::nullopt, [&] {
+    return fmt::format(
+        "this box leaves its tensor, so TMA may read up to 128 KiB past the map's base {}, where the buffer has {} "
+        "bytes. A card faults if no page is mapped there. Pad the buffer, or clear bit 85 of the map",
+        grid.memory.name_of(map.base), mapped);
+  });
+}
+
+/// TMA may read a map in global memory until the copy is `done`, or until the warp waits for its bulk groups.
+void log_map_read(Warp& warp, uint64_t address, Epoch done) {
+  Cluster& cluster = warp.cluster;
+  if (!warp.checks_hazards() || address_map::region_of(address) == address_map::kParamRegion) return;
+  if (warp.map_reads.count++ == 0) warp.map_reads.agent = cluster.new_agent();
+  cluster.global_accesses.add(address, sizeof(TensorMapBytes));
+  cluster.global_accesses.close(
+      {.actor = warp.actor(), .epoch = warp.map_reads, .or_epoch = done, .via = Via::kTensorMap, .is_async = true},
+      warp.snapshot(), warp.cta.tensor_map_acquired(address, warp.clock));
+}
+
 void execute(const TensorCopy& op, Warp& warp) {
   for (const Reg coordinate : op.coordinates) check_defined(warp, {coordinate});
   for (const int lane : EachLane(warp.active())) {
@@ -153,16 +180,19 @@ void execute(const TensorCopy& op, Warp& warp) {
     const auto bytes = static_cast<uint32_t>(std::min<uint64_t>(rows_in_box(map) * map.row_bytes(), ~uint32_t{0}));
     const SharedPlace shared = locate_shared(warp, op.shared.space, op.shared.of(warp, lane), bytes, kSharedAlignment);
 
+    Epoch done;
     if (op.signal) {
       std::vector<BulkChunk> chunks = chunks_of(op, map, corner, shared);
       if (chunks.front().bytes == 0) require_base(map, warp.cta.cluster.grid.memory);
-      start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanFill : 0);
+      check_reach(map, chunks, warp);
+      done = start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanFill : 0);
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
     } else {
       const auto reduction = op.update ? std::optional(BulkReduction{*op.update, reduced_type(map)}) : std::nullopt;
       start_bulk_store(warp, chunks_of(op, map, corner, shared), reduction);
     }
+    log_map_read(warp, op.map.of(warp, lane), done);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "sim/isa/instruction_set.hpp"
-#include "sim/isa/memory_access.hpp"
+#include "sim/isa/thread_access.hpp"
 #include "sim/machine/tensor_map.hpp"
 
 namespace fmha::sim {
@@ -42,8 +42,10 @@ void replace_field(Warp& warp, const Address& map, int lane, const NamedField& f
     throw KernelFault(HazardKind::kBadDescriptor, "bad tensor map: its {} cannot be {}", field.name, value);
   for (uint32_t at = 0; at < kMapBytes; at += kWordBytes) {
     if (std::equal(old + at, old + at + kWordBytes, &edited.bytes[at])) continue;
-    store_to(warp, locate(warp, map.space, address + at, lane, kWordBytes, kWordBytes), address + at, &edited.bytes[at],
-             kWordBytes, Route::kPlain, {});
+    ThreadAccess access(warp, ThreadAccess::Role::kStore, {}, map, kWordBytes);
+    access.store(locate(warp, map.space, address + at, lane, kWordBytes, kWordBytes), address + at, lane,
+                 &edited.bytes[at], {});
+    access.finish();
   }
 }
 
@@ -66,6 +68,7 @@ void decode_replace(Decoder& decoder) {
 void decode_publish(Decoder& decoder) {
   const Address to = decoder.address(Space::kGlobal);
   const Address from = decoder.address(Space::kShared);
+  const Scope scope = take_scope(decoder, Scope::kGpu);
   decoder.emit_nothing();
   decoder.instruction.collective = Collective{};
   decoder.emit([=](Warp& warp) {
@@ -74,6 +77,10 @@ void decode_publish(Decoder& decoder) {
     std::byte* published = locate_global(warp.cluster, to.of(warp, lane), kMapBytes, kMapBytes);
     for (uint32_t i = 0; i < kMapBytes; i += ShadowMemory::kChunkBytes)
       draft.cta->shared.load(draft.offset + i, published + i, ShadowMemory::kChunkBytes, warp.access());
+    AccessLog& log = warp.cluster.global_accesses;
+    if (warp.checks_hazards()) log.add(to.of(warp, lane), kMapBytes, published);
+    log.close({.actor = warp.actor(), .epoch = warp.access().epoch, .is_write = true}, warp.snapshot());
+    release_tensor_maps(warp, scope);
   });
 }
 

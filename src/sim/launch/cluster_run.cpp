@@ -16,10 +16,10 @@ int64_t cluster_bytes(const Grid& grid) {
   return static_cast<int64_t>(volume(grid.shape.cluster) * cta_bytes);
 }
 
-ClusterRun::ClusterRun(const Grid& grid, uint64_t index, ClusterQueue& queue, ArenaPool& pool)
+ClusterRun::ClusterRun(const Grid& grid, uint64_t index, ClusterQueue& queue, GlobalFlags& flags, ArenaPool& pool)
     : lease_(pool),
       arena_(lease_.memory.as().data(), lease_.memory.as().size()),
-      cluster_(grid, index, queue, observers_for(grid.options), &arena_) {}
+      cluster_(grid, index, queue, flags, observers_for(grid.options), &arena_) {}
 
 std::vector<Observer*> ClusterRun::observers_for(const SimOptions& options) {
   std::vector<Observer*> observers{&counters_};

@@ -16,7 +16,7 @@ int64_t cluster_bytes(const Grid& grid);
 /// A cluster with its memory and its observers.
 class ClusterRun {
  public:
-  ClusterRun(const Grid& grid, uint64_t index, ClusterQueue& queue, ArenaPool& pool);
+  ClusterRun(const Grid& grid, uint64_t index, ClusterQueue& queue, GlobalFlags& flags, ArenaPool& pool);
 
   Cluster& cluster() { return cluster_; }
   const Tally& tally() const { return counters_.tally; }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <set>
 
 #include "core/parallel.hpp"
@@ -46,13 +47,17 @@ struct Slot {
   int64_t stretch = 0;              ///< how many steps its next batch is expected to take
   bool made_progress = false;       ///< since the dispatcher last looked
   int64_t progress_seen = 0;
+  uint64_t last_index = 0;  ///< which stays when its cluster ends
+  AccessLog last_accesses;  ///< of a cluster that has ended, until the shadow has seen them
 };
 
 class Dispatcher {
  public:
-  Dispatcher(const Grid& grid, LaunchLog& log, ArenaPool& pool)
+  Dispatcher(const Grid& grid, LaunchLog& log, GlobalShadow& shadow, ArenaPool& pool)
       : grid_(grid),
         queue_(volume(grid.clusters())),
+        log_(log),
+        shadow_(shadow),
         pool_(pool),
         recorder_(grid, log),
         meter_(grid),
@@ -62,6 +67,7 @@ class Dispatcher {
   }
 
   void run() {
+    shadow_.begin_launch(grid_);
     while (!recorder_.has_failure() && !(waiting_.empty() && batch_.empty())) {
       const bool is_stalled = steps_without_progress_ > grid_.options.step_limit;
       if (!batch_.empty() && (is_stalled || waiting_.empty() || waiting_.begin()->first > horizon_))
@@ -73,6 +79,7 @@ class Dispatcher {
     }
     for (const Slot& slot : slots_)
       if (slot.index) recorder_.add(*slot.index, slot.run ? slot.run->take_result() : ClusterResult{});
+    shadow_.end_launch(log_.findings);
     recorder_.flush();
   }
 
@@ -82,6 +89,7 @@ class Dispatcher {
     if (!slot.index) {
       slot.index = queue_.take();
       if (!slot.index) return;
+      slot.last_index = *slot.index;
       recorder_.expect(*slot.index);
       return add_to_batch(slot);
     }
@@ -103,6 +111,7 @@ class Dispatcher {
     cluster.give_turn();
     const uint64_t unstarted = queue_.size();
     const Cluster::Stop stop = advance(slot, kTurnSteps);
+    check_accesses(slot);
     if (queue_.size() < unstarted) meter_.add(unstarted - queue_.size(), 0);
     return stop;
   }
@@ -116,9 +125,16 @@ class Dispatcher {
 
   void run_batch() {
     std::ranges::sort(batch_, {}, &Slot::index);
-    parallel_for(
-        std::ssize(batch_), [&](int64_t i) { run_to_next_turn(*batch_[i]); },
-        grid_.options.threads.value_or(usable_cores()));
+    std::mutex mutex;
+    std::vector<bool> has_run(batch_.size());
+    size_t checked = 0;
+    const auto run_and_check = [&](int64_t i) {
+      run_to_next_turn(*batch_[i]);
+      const std::scoped_lock lock(mutex);
+      has_run[i] = true;
+      for (; checked < batch_.size() && has_run[checked]; ++checked) check_accesses(*batch_[checked]);
+    };
+    parallel_for(std::ssize(batch_), run_and_check, grid_.options.threads.value_or(usable_cores()));
     for (Slot* slot : std::exchange(batch_, {})) {
       note_progress_of(*slot);
       wait(*slot);
@@ -126,10 +142,17 @@ class Dispatcher {
     horizon_ = kNever;
   }
 
+  /// In the order of turns, and within a batch in that of the clusters, whichever ends first. How far those after a
+  /// failed one have come depends on the host.
+  void check_accesses(Slot& slot) {
+    const AccessLog log = std::exchange(slot.run ? slot.run->cluster().global_accesses : slot.last_accesses, {});
+    if (!recorder_.is_after_failure(slot.last_index)) shadow_.add(slot.last_index, log);
+  }
+
   void run_to_next_turn(Slot& slot) {
     const int64_t start = slot.time;
     while (slot.index && !recorder_.is_after_failure(*slot.index)) {
-      if (!slot.run) slot.run = std::make_unique<ClusterRun>(grid_, *slot.index, queue_, pool_);
+      if (!slot.run) slot.run = std::make_unique<ClusterRun>(grid_, *slot.index, queue_, shadow_.flags, pool_);
       if (advance(slot, kSliceSteps) != Cluster::Stop::kOutOfSteps) break;
     }
     slot.stretch = std::max(slot.time - start, slot.stretch / 2);
@@ -141,8 +164,10 @@ class Dispatcher {
     Slot& slot =
         *std::ranges::min_element(slots_, {}, [](const Slot& each) { return each.index.value_or(~uint64_t{0}); });
     waiting_.erase({slot.time, &slot});
-    while (!slot.made_progress)
+    while (!slot.made_progress) {
       if (give_turn(slot) == Cluster::Stop::kOutOfSteps) run_to_next_turn(slot);
+      check_accesses(slot);
+    }
     note_progress_of(slot);
     wait(slot);
   }
@@ -159,6 +184,7 @@ class Dispatcher {
     meter_.add(has_ended ? 1 : 0, slot.run->tally().mma_flops - flops_before);
     if (has_ended) {
       recorder_.add(cluster.index, slot.run->take_result());
+      slot.last_accesses = std::move(cluster.global_accesses);
       slot.run.reset();
       slot.index.reset();
     }
@@ -178,6 +204,8 @@ class Dispatcher {
 
   const Grid& grid_;
   ClusterQueue queue_;
+  LaunchLog& log_;
+  GlobalShadow& shadow_;
   ArenaPool& pool_;
   Recorder recorder_;
   ProgressMeter meter_;
@@ -193,10 +221,10 @@ class Dispatcher {
 
 }  // namespace
 
-void run_grid(const Grid& grid, LaunchLog& log, ArenaPool& resident_arenas) {
+void run_grid(const Grid& grid, LaunchLog& log, GlobalShadow& shadow, ArenaPool& resident_arenas) {
   grid.memory.take_touched_bytes();
   ArenaPool few_arenas;
-  Dispatcher(grid, log, grid.program.has_ordered_instructions ? resident_arenas : few_arenas).run();
+  Dispatcher(grid, log, shadow, grid.program.has_ordered_instructions ? resident_arenas : few_arenas).run();
   // Which buffers the clusters after a failed one had reached depends on the host, so all buffers count then.
   log.footprint_bytes += log.outcome.status == Outcome::Status::kCompleted
                              ? grid.memory.take_touched_bytes()

@@ -14,13 +14,6 @@ constexpr size_t kMaxRelated = 8;
 /// Errors and warnings each, so that warnings cannot crowd an error out.
 constexpr ptrdiff_t kMaxEntries = 256;
 
-Site site_of(Actor actor, const Grid& grid, uint64_t cluster_index) {
-  const Instruction& instruction = grid.program.instructions[actor.pc];
-  const ptx::SourceLine source = grid.program.line_of(actor.pc);
-  return {source.file, source.line,          grid.cta_at(cluster_index, actor.cta_rank),
-          actor.warp,  instruction.mnemonic, instruction.ptx_line};
-}
-
 /// " (inlined: ring.cuh:12 < gemm.cu:80)", or nothing for an instruction of the kernel's own body.
 std::string inlining_of(Actor actor, const Program& program) {
   std::vector<std::string> frames;
@@ -35,6 +28,8 @@ bool is_kind(const Finding& finding, HazardKind kind) { return finding.kind == n
 
 /// One missing wait or fence puts an access in conflict with all that lie on its far side.
 bool has_same_cause(const Finding& first, const Finding& next) {
+  if (first.kind == next.kind && first.is_error() && !next.is_error() && !next.allowed && first.other && next.other)
+    return on_same_line(first.site, next.site) && on_same_line(*first.other, *next.other);
   if (first.kind != next.kind || first.severity != next.severity || first.allowed != next.allowed) return false;
   if (!first.other || !next.other || is_kind(first, HazardKind::kDeadlock)) return false;
   return on_same_line(first.site, next.site) || on_same_line(*first.other, *next.other);
@@ -49,6 +44,13 @@ void add_related(Finding& cause, const Finding& effect) {
 }
 
 }  // namespace
+
+Site site_of(Actor actor, const Grid& grid, uint64_t cluster_index) {
+  const Instruction& instruction = grid.program.instructions[actor.pc];
+  const ptx::SourceLine source = grid.program.line_of(actor.pc);
+  return {source.file, source.line,          grid.cta_at(cluster_index, actor.cta_rank),
+          actor.warp,  instruction.mnemonic, instruction.ptx_line};
+}
 
 Finding to_finding(const Hazard& hazard, const Grid& grid, uint64_t cluster_index) {
   Finding finding{.kind = std::string(name_of(hazard.type.kind)),
@@ -70,7 +72,10 @@ void FindingList::add(Finding finding, Harm harm, const SimOptions& options) {
   const auto known =
       std::ranges::find_if(entries_, [&](const Entry& each) { return is_repeat(each.finding, finding); });
   if (known != entries_.end()) {
-    known->finding.count += finding.count;
+    // Two lines may break several rules at once, of which the gravest says most.
+    finding.count += known->finding.count;
+    known->finding.count = finding.count;
+    if (harm < known->harm) *known = {std::move(finding), harm, false, may_be_error};
     return;
   }
   const auto is_as_severe = [&](const Entry& each) { return each.finding.severity == finding.severity; };

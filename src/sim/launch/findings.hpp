@@ -10,6 +10,7 @@
 
 namespace fmha::sim {
 
+Site site_of(Actor actor, const Grid& grid, uint64_t cluster_index);
 /// Gives a cluster's hazard its source lines and the seed that replays it.
 Finding to_finding(const Hazard& hazard, const Grid& grid, uint64_t cluster_index);
 

@@ -16,17 +16,20 @@ constexpr int kMaxTimeOuts = 1000;
 
 }  // namespace
 
-Cluster::Cluster(const Grid& launch, uint64_t cluster_index, ClusterQueue& queue, std::vector<Observer*> its_observers,
-                 std::pmr::memory_resource* arena)
+Cluster::Cluster(const Grid& launch, uint64_t cluster_index, ClusterQueue& queue, GlobalFlags& flags,
+                 std::vector<Observer*> its_observers, std::pmr::memory_resource* arena)
     : grid(launch),
       index(cluster_index),
+      id(flags.first_cluster + cluster_index),
       observers(std::move(its_observers)),
       schedule(grid.options.schedule_seed, index),
       unstarted(queue),
+      global_flags(flags),
       barrier(volume(grid.shape.cluster) * ceil_div(volume(grid.shape.block), kWarpSize)) {
   for (uint64_t rank = 0; rank < volume(grid.shape.cluster); ++rank)
     for (Warp& warp : ctas.emplace_back(*this, static_cast<uint16_t>(rank), arena).warps)
       runners_.push_back({&warp, schedule.magnitude(kHeaviestWeightLog2)});
+  for (Cta& cta : ctas) cta.agents.cluster_end = next_agent();
 }
 
 Agent Cluster::new_agent() {

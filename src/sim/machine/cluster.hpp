@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/hazards/global_flags.hpp"
 #include "sim/machine/cta.hpp"
 #include "sim/machine/schedule.hpp"
 #include "sim/machine/step_counter.hpp"
@@ -34,8 +35,8 @@ class Cluster {
  public:
   enum class Stop : uint8_t { kEnded, kNeedsTurn, kOutOfSteps };
 
-  Cluster(const Grid& launch, uint64_t cluster_index, ClusterQueue& queue, std::vector<Observer*> its_observers,
-          std::pmr::memory_resource* arena);
+  Cluster(const Grid& launch, uint64_t cluster_index, ClusterQueue& queue, GlobalFlags& flags,
+          std::vector<Observer*> its_observers, std::pmr::memory_resource* arena);
 
   /// Runs for about `steps`. Stopping and going on does not change the order in which its warps run.
   Stop run(int64_t steps);
@@ -48,11 +49,12 @@ class Cluster {
   bool take_turn() { return std::exchange(has_turn_, false); }
 
   Agent new_agent();
+  Agent next_agent() const { return static_cast<Agent>(agents_); }
   /// Runs `work` at a time that the schedule picks.
   void defer(Actor actor, std::function<void()> work) {
     schedule.defer(step_counter.instructions(), {actor, std::move(work)});
   }
-  /// What strong accesses to `address` pass on to each other. Addresses may share one, which only hides races.
+  /// What strong accesses to a shared `address` pass on to each other. Addresses may share one, which only hides races.
   VectorClock& flag_clock(uint64_t address) {
     return flag_clocks_[address_map::offset_of(static_cast<uint32_t>(address)) / 4 % flag_clocks_.size()];
   }
@@ -61,9 +63,12 @@ class Cluster {
 
   const Grid& grid;
   const uint64_t index;
+  const ClusterId id;
   const std::vector<Observer*> observers;
   Schedule schedule;
   ClusterQueue& unstarted;
+  GlobalFlags& global_flags;
+  AccessLog global_accesses;
   std::vector<Hazard> fatal;  ///< what ended it early: a fault, a hang, or the waits of a deadlock
   StepCounter step_counter;
   HazardLog log{step_counter.instructions()};  ///< the hazards that it ran on from

@@ -1,6 +1,10 @@
 #include "sim/machine/cta.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <memory>
+#include <ranges>
+#include <utility>
 
 #include "core/math.hpp"
 #include "sim/machine/cluster.hpp"
@@ -20,8 +24,10 @@ Cta::Cta(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* ar
       shared(owner.grid, owner.log, arena),
       tensor_memory(owner.grid, owner.log, arena),
       live_warps_(static_cast<uint32_t>(ceil_div(volume(owner.grid.shape.block), kWarpSize))) {
+  agents.first = cluster.next_agent();
   for (uint32_t i = 0; i < live_warps_; ++i) warps.emplace_back(*this, static_cast<uint16_t>(i), arena);
   for (uint32_t i = 0; i < live_warps_ / Warpgroup::kWarps; ++i) warpgroups.emplace_back(cluster.new_agent());
+  agents.end = cluster.next_agent();
 }
 
 std::string Cta::name_of_mbarrier(uint32_t offset, uint32_t init_pc) const {
@@ -57,15 +63,30 @@ Mbarrier& Cta::mbarrier_at(uint32_t offset, const Access& by) {
   return found->second;
 }
 
+void Cta::publish_mbarriers(const Access& by) {
+  for (auto& [offset, barrier] : mbarriers_) barrier.publish(by);
+}
+
 void Cta::invalidate_mbarrier(uint32_t offset) {
   shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
   std::memset(shared.at(offset), static_cast<int>(kPoison), Mbarrier::kBytes);
+}
+
+bool Cta::has_started_before(const VectorClock& clock) const {
+  return std::ranges::any_of(warps, [&](const Warp& warp) { return clock.covers({warp.access().epoch.agent, 1}); });
 }
 
 void Cta::note_visit(const Access& access, Visit::Purpose purpose) {
   if (access.actor.cta_rank == rank || !cluster.grid.options.check_hazards) return;
   const Visit visit{access.epoch, access.actor, purpose};
   if (live_warps_ == 0) report_late_visit(visit);
+  if (access.is_remote && !has_started_before(*access.after))
+    cluster.log.report(HazardKind::kRace, access.actor, std::nullopt, [&] {
+      return fmt::format(
+          "this reaches the shared memory of cluster rank {}, which may not have started yet. "
+          "Put a cluster barrier before it",
+          rank);
+    });
   visits_[{access.epoch.agent, purpose}] = visit;
 }
 
@@ -80,6 +101,32 @@ void Cta::report_late_visit(const Visit& visit) {
   });
 }
 
+void Cta::acquire_tensor_map(uint64_t address, Warp& warp) {
+  constexpr size_t kMaxFences = 64;  // two for each warp
+  std::vector<MapFence>& fences = map_fences_[address];
+  if (fences.size() == kMaxFences) fences.erase(fences.begin());
+  fences.push_back({warp.access().epoch, warp.snapshot()});
+}
+
+ClockSnapshot Cta::tensor_map_acquired(uint64_t address, const VectorClock& clock) const {
+  const auto found = map_fences_.find(address);
+  if (found == map_fences_.end()) return nullptr;
+  ClockSnapshot acquired;
+  for (const MapFence& fence : std::views::reverse(found->second)) {
+    if (!clock.covers(fence.epoch) || (acquired != nullptr && acquired->covers(fence.epoch))) continue;
+    VectorClock both = *fence.after;
+    if (acquired != nullptr) both.join(*acquired);
+    acquired = std::make_shared<const VectorClock>(std::move(both));
+  }
+  return acquired;
+}
+
+void Cta::trigger_dependents(Warp& warp) {
+  if (std::exchange(has_triggered_, true)) return;
+  cluster.global_accesses.triggers.push_back({warp.snapshot(), warp.clock.follows_earlier_launches});
+  warp.tick();
+}
+
 void Cta::on_exit(Warp& warp) {
   // CUTLASS's Blackwell epilogue leaves its last stores to the hardware.
   if (const auto store = warp.bulk_stores.unfinished(); store && cluster.grid.options.strict)
@@ -92,11 +139,14 @@ void Cta::on_exit(Warp& warp) {
   warp.bulk_stores.complete(warp.bulk_stores.last_epoch(), unobserved);
 
   --live_warps_;
+  warp.signal();
+  warp.release(Scope::kCta);
   exit_clock_.join(warp.clock);
   last_exit_ = warp.actor();
   for (NamedBarrier& barrier : barriers) barrier.release_if_complete(*this);
   cluster.barrier.leave(warp);
   if (live_warps_ > 0) return;
+  if (!has_triggered_) cluster.global_accesses.triggers.push_back({nullptr, exit_clock_.follows_earlier_launches});
   tensor_memory.report_leaks();
   for (const auto& [key, visit] : visits_)
     if (!exit_clock_.covers(visit.epoch)) report_late_visit(visit);

@@ -40,6 +40,16 @@ class Cta {
 
   /// Another CTA's access to this one's shared memory, which must come before this one exits.
   void note_visit(const Access& access, Visit::Purpose purpose = Visit::kData);
+  /// Whether something that this CTA did comes before `clock`, which alone shows that it runs.
+  bool has_started_before(const VectorClock& clock) const;
+  /// `fence.mbarrier_init`
+  void publish_mbarriers(const Access& by);
+  /// `fence.proxy.tensormap::generic.acquire` on the map at `address`.
+  void acquire_tensor_map(uint64_t address, Warp& warp);
+  /// What those of these fences that come before `clock` came after. Null if there are none.
+  ClockSnapshot tensor_map_acquired(uint64_t address, const VectorClock& clock) const;
+  /// `griddepcontrol.launch_dependents`
+  void trigger_dependents(Warp& warp);
   void on_exit(Warp& warp);
   uint32_t live_warps() const { return live_warps_; }
   /// After all the warps that have exited.
@@ -48,6 +58,7 @@ class Cta {
   Cluster& cluster;
   const uint16_t rank;
   const Dim3 id;
+  CtaAgents agents;
 
   SharedMemory shared;
   TensorMemory tensor_memory;
@@ -58,11 +69,18 @@ class Cta {
   uint32_t register_transfers = 0;
 
  private:
+  struct MapFence {
+    Epoch epoch;
+    ClockSnapshot after;
+  };
+
   std::string name_of_mbarrier(uint32_t offset, uint32_t init_pc) const;
   void report_late_visit(const Visit& visit);
 
   std::map<uint32_t, Mbarrier> mbarriers_;
   std::map<std::pair<Agent, Visit::Purpose>, Visit> visits_;
+  std::map<uint64_t, std::vector<MapFence>> map_fences_;
+  bool has_triggered_ = false;
   uint32_t live_warps_ = 0;
   VectorClock exit_clock_;
   Actor last_exit_;

@@ -39,4 +39,32 @@ std::optional<uint64_t> literal_at(const Program& program, uint32_t pc, Reg oper
   return std::nullopt;
 }
 
+bool is_result_used(const Program& program, uint32_t pc) {
+  const size_t count = program.instructions.size();
+  const std::vector<uint32_t>& results = program.instructions[pc].flow.destinations;
+  for (size_t step = 1; step <= count && !results.empty(); ++step) {
+    const Instruction& next = program.instructions[(pc + step) % count];
+    if (std::ranges::find_first_of(next.flow.sources, results) != next.flow.sources.end()) return true;
+    if (!next.guard && next.flow.destinations == results && !next.flow.is_copy) break;
+  }
+  return false;
+}
+
+bool is_polling(const Program& program, uint32_t pc) {
+  constexpr uint32_t kWindow = 24;
+  const Instruction& load = program.instructions[pc];
+  if (load.mnemonic.find(".acquire") != std::string::npos) return true;
+  std::vector<uint32_t> derived = load.flow.destinations;
+  for (size_t at = pc + 1; at < std::min<size_t>(pc + kWindow, program.instructions.size()); ++at) {
+    const Instruction& next = program.instructions[at];
+    const bool uses = std::ranges::find_first_of(next.flow.sources, derived) != next.flow.sources.end();
+    if (uses && next.mnemonic.starts_with("setp")) return true;
+    for (const uint32_t slot : next.flow.destinations) {
+      if (!next.guard) std::erase(derived, slot);
+      if (uses) derived.push_back(slot);
+    }
+  }
+  return false;
+}
+
 }  // namespace fmha::sim

@@ -17,4 +17,10 @@ Reach reach_from(const Program& program, uint32_t pc, const std::function<bool(u
 /// The value of an operand of the instruction at `pc`, if it is a literal or was last copied from one.
 std::optional<uint64_t> literal_at(const Program& program, uint32_t pc, Reg operand);
 
+/// Whether any instruction reads the result of the one at `pc`.
+bool is_result_used(const Program& program, uint32_t pc);
+
+/// Whether the load at `pc` reads a flag: it acquires, or its result is soon compared.
+bool is_polling(const Program& program, uint32_t pc);
+
 }  // namespace fmha::sim

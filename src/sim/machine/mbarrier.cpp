@@ -21,13 +21,29 @@ void Mbarrier::init(uint32_t arrivals, const Access& by) {
   observed_phase_ = 0;
   arriving_ = completed_ = {};
   init_epoch_ = by.epoch;
+  init_fences_.clear();
   last_arrival_.reset();
   arrivers_.clear();
   last_arrivers_.clear();
 }
 
+void Mbarrier::publish(const Access& by) {
+  if (by.after->covers(init_epoch_) && std::ranges::count(init_fences_, by.epoch.agent, &Epoch::agent) == 0)
+    init_fences_.push_back(by.epoch);
+}
+
 void Mbarrier::check_published(const Access& by) const {
-  if (by.after->covers(init_epoch_)) return;
+  if (by.after->covers(init_epoch_)) {
+    if (by.actor.cta_rank == init_actor_.cta_rank || by.after->covers(init_epoch_, Order::kCluster) ||
+        std::ranges::any_of(init_fences_, [&](Epoch fence) { return by.after->covers(fence); }))
+      return;
+    return log_->report({HazardKind::kBarrierMisuse, Harm::kTolerated}, by.actor, init_actor_, [&] {
+      return fmt::format(
+          "the init of mbarrier {} is not published to the cluster: a relaxed cluster barrier orders no memory. Put "
+          "fence.mbarrier_init.release.cluster between the init and that barrier",
+          name());
+    });
+  }
   log_->report({HazardKind::kBarrierMisuse, Harm::kRootCause}, by.actor, init_actor_, [&] {
     return fmt::format("mbarrier {} may not be initialised yet: no barrier lies between its mbarrier.init and here",
                        name());

@@ -22,6 +22,8 @@ class Mbarrier {
   Mbarrier(Namer namer, Agent agent, HazardLog& log) : namer_(std::move(namer)), agent_(agent), log_(&log) {}
 
   void init(uint32_t arrivals, const Access& by);
+  /// `fence.mbarrier_init`
+  void publish(const Access& by);
   /// Reports a use that is not ordered after `init`.
   void check_published(const Access& by) const;
 
@@ -68,6 +70,7 @@ class Mbarrier {
   VectorClock completed_;
   Epoch init_epoch_;
   Actor init_actor_;
+  std::vector<Epoch> init_fences_;  ///< the first of each warp since `init`
   std::optional<Actor> last_arrival_;
   std::vector<Arriver> arrivers_;       ///< each warp once
   std::vector<Arriver> last_arrivers_;  ///< of the phase before

@@ -21,6 +21,7 @@ bool Paths::reconverge() {
   for (size_t i = paths_.size(); i-- > 0;) {
     if (i == current_ || paths_[i].pc != current().pc) continue;
     current().lanes |= paths_[i].lanes;
+    ++merges_;
     erase(i);
   }
   Path& path = current();

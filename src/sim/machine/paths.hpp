@@ -59,6 +59,8 @@ class Paths {
   LaneMask live() const { return live_; }
   bool diverged() const { return paths_.size() > 1; }
   Path& current() { return paths_[current_]; }
+  /// How often paths have come together.
+  uint32_t merges() const { return merges_; }
   std::span<Path> all() { return paths_; }
   std::span<const Path> all() const { return paths_; }
 
@@ -88,6 +90,7 @@ class Paths {
   std::vector<Join> joins_;
   size_t current_ = 0;
   LaneMask live_;
+  uint32_t merges_ = 0;
 };
 
 }  // namespace fmha::sim

@@ -60,6 +60,9 @@ void Tcgen05Order::fence_after_sync() { fenced_ = warp_.clock; }
 
 void Tcgen05Order::commit(std::function<void(const VectorClock&, Epoch)> signal) {
   fence_before_sync();
+  warp_.signal();
+  warp_.release(Scope::kCta);
+  warp_.lane_shadow.signal(warp_.active());
   VectorClock done = warp_.clock;
   warp_.tick();
   done.include(issued_[kMmas]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <string>
+#include <utility>
 
 namespace fmha::sim {
 namespace {
@@ -60,7 +61,7 @@ uint32_t TensorMemory::free_columns() const {
   return count;
 }
 
-std::optional<uint32_t> TensorMemory::allocate(uint32_t columns, Actor actor) {
+std::optional<uint32_t> TensorMemory::allocate(uint32_t columns, const Access& by) {
   if (!std::has_single_bit(columns) || columns < kSmallestAllocation || columns > kColumns)
     throw KernelFault(HazardKind::kTmemMisuse, "an allocation of {} columns; it must be a power of two from {} to {}",
                       columns, kSmallestAllocation, kColumns);
@@ -80,7 +81,10 @@ std::optional<uint32_t> TensorMemory::allocate(uint32_t columns, Actor actor) {
       fresh.origin_pcs.fill(kNoPc);
     }
     last_size_ = columns;
-    allocations_.push_back({first, columns, actor});
+    allocations_.push_back({first, columns, by.actor});
+    if (cta_group_ == 2) pair_allocations_.push_back({by.epoch, by.actor});
+    if (cta_group_ == 2 && pair_allocations_.size() <= peer_frees_.size())
+      report_early_free(peer_frees_[pair_allocations_.size() - 1], by.actor, true);
     return first;
   }
   return std::nullopt;
@@ -92,9 +96,37 @@ void TensorMemory::free(uint32_t address, uint32_t columns, const Access& access
     throw KernelFault(HazardKind::kTmemMisuse,
                       "this frees {} columns at {:#x}, which is not what a tcgen05.alloc of this block returned",
                       columns, address);
-  for (uint32_t lane = 0; lane < kLanes; lane += kBandLanes) write({lane, address}, columns, access);
+  for (uint32_t lane = 0; lane < kLanes; lane += kBandLanes)
+    for_each_chunk({lane, address}, columns,
+                   [&](uint32_t offset, uint32_t count) { shadow_.write(offset, count, access); });
   allocations_.erase(held);
   ++frees;
+}
+
+/// Uses are not told apart by allocation, so only the last `dealloc` is held against them.
+void TensorMemory::note_peer_free(const Access& by) {
+  peer_frees_.push_back(by.actor);
+  if (peer_frees_.size() > pair_allocations_.size()) return;
+  const Use& allocation = pair_allocations_[peer_frees_.size() - 1];
+  if (!by.after->covers(allocation.epoch)) report_early_free(by.actor, allocation.actor, true);
+  if (peer_frees_.size() < pair_allocations_.size()) return;
+  for (const Use& use : std::exchange(uses_, {}))
+    if (!by.after->covers(use.epoch)) report_early_free(by.actor, use.actor, false);
+}
+
+void TensorMemory::note_use(const Access& access) {
+  if (cta_group_ != 2) return;
+  if (peer_frees_.size() >= pair_allocations_.size()) return report_early_free(peer_frees_.back(), access.actor, false);
+  const auto own = std::ranges::find_if(uses_, [&](const Use& use) { return use.epoch.agent == access.epoch.agent; });
+  (own != uses_.end() ? *own : uses_.emplace_back()) = {access.epoch, access.actor};
+}
+
+/// A `dealloc` that runs ahead of the peer's `alloc` is known to fail the launch on a B300.
+void TensorMemory::report_early_free(Actor freer, Actor user, bool is_allocation) {
+  log_.report({HazardKind::kTmemMisuse, is_allocation ? Harm::kReal : Harm::kTolerated}, freer, user, [&] {
+    return fmt::format("this frees a pair's tensor memory while cluster rank {} may {}. Synchronise the pair first",
+                       user.cta_rank, is_allocation ? "not yet have allocated it" : "still be using it");
+  });
 }
 
 void TensorMemory::require_cta_group(int size) {
@@ -126,11 +158,13 @@ void TensorMemory::require_allocated(TmemAddress corner, uint32_t columns) const
 
 void TensorMemory::read(TmemAddress corner, uint32_t columns, const Access& access) {
   require_allocated(corner, columns);
+  note_use(access);
   for_each_chunk(corner, columns, [&](uint32_t offset, uint32_t count) { shadow_.read(offset, count, access); });
 }
 
 void TensorMemory::write(TmemAddress corner, uint32_t columns, const Access& access) {
   require_allocated(corner, columns);
+  note_use(access);
   for_each_chunk(corner, columns, [&](uint32_t offset, uint32_t count) { shadow_.write(offset, count, access); });
 }
 

@@ -44,8 +44,11 @@ class TensorMemory {
   TensorMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena);
 
   /// Every method throws KernelFault for a misuse. This one returns nothing while too few columns are free.
-  std::optional<uint32_t> allocate(uint32_t columns, Actor actor);
+  std::optional<uint32_t> allocate(uint32_t columns, const Access& by);
   void free(uint32_t address, uint32_t columns, const Access& access);
+  /// The other CTA of the pair frees its half of an allocation, which must come after all that this one does with its
+  /// own.
+  void note_peer_free(const Access& by);
   void relinquish() { may_allocate_ = false; }
   /// All instructions of a kernel must name the same `.cta_group`.
   void require_cta_group(int size);
@@ -67,6 +70,13 @@ class TensorMemory {
     Actor actor;
   };
 
+  struct Use {
+    Epoch epoch;
+    Actor actor;
+  };
+
+  void note_use(const Access& access);
+  void report_early_free(Actor freer, Actor user, bool is_allocation);
   bool is_free(uint32_t first, uint32_t columns) const;
   void require_allocated(TmemAddress corner, uint32_t columns) const;
 
@@ -75,6 +85,9 @@ class TensorMemory {
   ShadowMemory shadow_;
   std::pmr::vector<Column> columns_;  ///< empty until the first allocation
   std::vector<Allocation> allocations_;
+  std::vector<Use> pair_allocations_;  ///< all so far
+  std::vector<Use> uses_;              ///< in a pair: each agent's last since the peer's last `dealloc`
+  std::vector<Actor> peer_frees_;
   uint32_t last_size_ = kColumns;
   bool may_allocate_ = true;
   int cta_group_ = 0;

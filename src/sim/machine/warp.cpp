@@ -74,6 +74,7 @@ inline bool Warp::step() {
     if (next.is_ordered && !cluster.take_turn()) return false;
     const bool must_gather = next.collective && paths.diverged();
     if (must_gather && !gather(*next.collective)) return true;
+    if (next.collective && (unsettled_lanes_ | informed_lanes_) != 0) converge(active_ | (must_gather ? members_ : 0));
     if (checks_hazards_) shadow.step(next.flow, *this, active_, actor_);
     const Step outcome = next.operation->execute(*this);
     if (outcome == Step::kNext) {
@@ -123,17 +124,6 @@ void Warp::require_all_lanes() const {
   if (active_ != kAllLanes)
     throw KernelFault(HazardKind::kBarrierMisuse,
                       "all 32 threads of a warp must execute this, but only lanes {:#010x} do", active_);
-}
-
-void Warp::tick() {
-  ++epoch_.count;
-  clock.include(epoch_);
-}
-
-void Warp::wait_for(const VectorClock& other) {
-  const uint64_t start = clock.time;
-  clock.join(other);
-  emit(WaitEnded{{start, clock.time + 1}});
 }
 
 void Warp::end_poll() {

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "sim/hazards/global_access.hpp"
+#include "sim/hazards/lane_shadow.hpp"
 #include "sim/hazards/register_shadow.hpp"
 #include "sim/hazards/vector_clock.hpp"
 #include "sim/machine/async_queue.hpp"
@@ -23,8 +25,8 @@ namespace fmha::sim {
 class Cta;
 class Cluster;
 
-/// The state of 32 threads, which handlers work on. To happens-before a warp is one agent, so its lanes never race
-/// with each other.
+/// The state of 32 threads, which handlers work on. To happens-before a warp is one agent; `LaneShadow` finds the
+/// races between its lanes.
 class Warp {
  public:
   Warp(Cta& owner, uint16_t index_in_cta, std::pmr::memory_resource* arena);
@@ -56,8 +58,23 @@ class Warp {
   Access access(Route route = Route::kPlain) const { return {&clock, epoch_, actor_, route}; }
   /// After handing `clock` to someone: what the warp does next is not part of that.
   void tick();
-  /// Orders the warp after `other`, and emits that as a wait.
-  void wait_for(const VectorClock& other);
+  /// Orders the warp after `other`, and emits that as a wait. A relaxed one takes full effect at the next fence.
+  void wait_for(const VectorClock& other, bool acquires = true);
+  /// The same for a strong read, which is no wait.
+  void observe(const VectorClock& other, bool acquires);
+  void observe(const ClusterCounts& others);
+  /// Before the active lanes hand `clock` to someone. `tick` must follow.
+  void signal();
+  /// The two halves of a fence. `tick` must follow the first.
+  void release(Scope scope);
+  void acquire(Scope scope);
+  /// `clock` as it is now.
+  const ClockSnapshot& snapshot();
+  /// What all the active lanes come after, or null if that is `clock`.
+  const ClockSnapshot& clock_of_all_lanes() const;
+  /// The active lanes have each accessed memory, which only their own signals or a meeting of the warp pass on.
+  void note_wide_access() { unsettled_lanes_ |= active_; }
+  bool checks_hazards() const { return checks_hazards_; }
   /// After an atomic or a strong load has told `spin_watch` what it found.
   void end_poll();
   /// The current path, or every path, sleeps.
@@ -81,11 +98,14 @@ class Warp {
   Paths paths;
   RegisterFile registers;
   RegisterShadow shadow;
+  LaneShadow lane_shadow{*this};
   std::pmr::vector<std::byte> local_memory;  ///< lane after lane
   VectorClock clock;
 
   AsyncQueue async_copies;
-  AsyncQueue bulk_stores;
+  AsyncQueue bulk_stores;            ///< its agent stands for their reads of shared memory,
+  std::optional<Agent> bulk_writes;  ///< and this one, with the same counts, for their writes
+  Epoch map_reads;                   ///< of tensor maps in global memory; the count is 0 until the first
   ClusterBarrier::Progress cluster_progress;
   int register_budget;  ///< `setmaxnreg`
   int64_t steps = 0;
@@ -95,6 +115,9 @@ class Warp {
   void fill_constants();
   /// False if it needs the turn.
   bool step();
+  void converge(LaneMask lanes);
+  void note_informed_lanes();
+  void take_relaxed_reads();
   bool gather(const Collective& collective);
   LaneMask lanes_waiting_at(Meeting meeting) const;
   void pass_waiting_lanes(Meeting meeting, LaneMask members);
@@ -107,7 +130,12 @@ class Warp {
   Epoch epoch_;
   Actor actor_;
   LaneMask active_ = 0;
-  LaneMask members_ = 0;  ///< of the collective in hand
+  std::optional<AgentCounts> read_relaxed_;  ///< since the last fence
+  ClockSnapshot snapshot_;
+  LaneMask unsettled_lanes_ = 0;
+  LaneMask informed_lanes_ = 0;    ///< those that have waited for something alone,
+  ClockSnapshot before_informed_;  ///< and the clock before that
+  LaneMask members_ = 0;           ///< of the collective in hand
 };
 
 }  // namespace fmha::sim
