@@ -3,8 +3,8 @@
 #
 #   scripts/setup.sh [--tests] [--long] [--cudnn]
 #
-# --tests  also installs the tests' Python packages, and builds the tests
-# --long   as --tests, and also installs the long tier's packages (several GB), and nvcc if there is none
+# --tests  also installs the tests' Python packages (4.5 GB, with PyTorch), and builds the tests
+# --long   as --tests, and also installs the long tier's packages, and nvcc if there is none
 # --cudnn  also fetches cuDNN (about 400 MB) if this machine has none
 #
 # System packages come from apt; everything else goes into .deps/. FMHA_BUILD_DIR moves the build, and
@@ -50,7 +50,7 @@ install_requirements() {
   cmp -s "$requirements" "$stamp" && return
   make_venv
   say "installing the Python packages of tests/$1 into $venv"
-  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --requirement "$requirements"
   cp "$requirements" "$stamp"
 }
 

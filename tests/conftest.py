@@ -14,7 +14,7 @@ def bench(request, tmp_path, monkeypatch):
     """fmha-bench, run in an empty folder, on a machine that seems to have no GPU."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    if not request.node.get_closest_marker("long"):
-        # So that a test goes the same way whether or not the long tier's packages are installed.
+    if not any(map(request.node.get_closest_marker, ("long", "with_torch"))):
+        # PyTorch takes seconds to import, and much must work without it.
         monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/without_torch"), prepend=os.pathsep)
     return Program()

@@ -11,6 +11,8 @@ endforeach()
 function(fmha_place_in_stand_in target)
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FMHA_STAND_IN_DIR}
     BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+  # It is loaded first, and must not bring the system's C++ library to a program that has a newer one, as conda's do.
+  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc)
 endfunction()
 
 # Writes FILE with one line for each match of PATTERN in one of NVIDIA's headers.
@@ -42,7 +44,8 @@ function(fmha_stand_in name api header error_pattern errors_header)
   fmha_batch(fmha_${name} ON)
   set_source_files_properties(missing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(fmha_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(fmha_${name} PRIVATE fmha_common fmha_cuda_headers
+  file(GLOB aliases *.ld)
+  target_link_libraries(fmha_${name} PRIVATE fmha_common fmha_cuda_headers ${aliases}
     ${CMAKE_CURRENT_BINARY_DIR}/${api}_ptsz.ld ${CMAKE_CURRENT_BINARY_DIR}/${api}_ptds.ld)
   target_compile_options(fmha_${name} PRIVATE -O1)  # nothing here is hot
   # It is loaded into other people's programs, which must see none of its C++.

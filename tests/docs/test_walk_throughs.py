@@ -85,7 +85,8 @@ def test_walk_through(prefix, new_user, page, heading):
 def test_the_cute_template_passes_on_the_simulator(new_user):
     Program("fmha-bench")("new", ".", "--template", "cute")
     Program("python3")("mine.py")
-    assert Program("fmha-bench").results("--kernel", "mine.json", "--sk", 50, "--heads", 2)[0]["status"] == "pass"
+    results = Program("fmha-bench").results("--kernel", "mine.json,function=mine.py", "--sk", 50, "--heads", 2)
+    assert [result["status"] for result in results] == ["pass", "pass"]
 
 
 def test_the_header_and_the_modules_are_installed(prefix):

@@ -2,11 +2,11 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from support.program import BUILD, read_report
+from support.packages import installed_apart
+from support.program import read_report
 
 PROGRAMS = Path(__file__).parent / "programs"
 SOURCE = PROGRAMS / "stand_alone.cu"
@@ -30,12 +30,7 @@ def execute(bench, *command, flags=(), status=0):
 
 
 def cutlass_headers():
-    """NVIDIA's package, without the Python libraries that it depends on."""
-    folder = BUILD / "cutlass"
-    if not folder.exists():
-        install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "nvidia-cutlass==4.2.0.0"]
-        subprocess.run([sys.executable, "-m", *install], check=True)
-    return folder / "cutlass_library/source/include"
+    return installed_apart("nvidia-cutlass==4.2.0.0") / "cutlass_library/source/include"
 
 
 def line_of(text):
@@ -128,6 +123,19 @@ def test_the_runtime_keeps_the_rules_of_a_card(bench, tmp_path):
         expected["threads of 3 sized clusters"] = str(3 * 2 * 64)
     assert {name: answers[name] for name in expected} == expected
     assert [result["status"] for result in results if result["kernel"] == "fault"] == ["fault"]
+
+
+@needs_nvcc
+def test_a_kernel_with_no_ptx_is_refused_by_name(bench, tmp_path):
+    (kernel, _), _ = execute(bench, build(tmp_path, SOURCE, code="sm"), status=1)
+    assert (kernel["kernel"], kernel["status"]) == ("transpose", "error")
+    assert "'transpose' cannot run: it has no PTX for sim:sm100" in kernel["reason"]
+
+
+@needs_nvcc
+def test_a_static_runtime_is_told_the_fix(bench, tmp_path):
+    message = bench("exec", "--", build(tmp_path, SOURCE, "-cudart=static"), status=2).stderr
+    assert "has NVIDIA's CUDA runtime linked into it" in message
 
 
 def test_what_cannot_run_is_bad_input(bench):

@@ -48,8 +48,11 @@ void Lexer::skip_space() {
   while (position_ < text_.size()) {
     const std::string_view rest = text_.substr(position_);
     size_t length = 1;
-    if (rest.starts_with("//")) {
+    // The CuTe DSL numbers the lines of an inline asm as if they were lines of the Python file.
+    if (rest.starts_with("//") || (in_inline_asm_ && (rest.starts_with(".loc\t") || rest.starts_with(".loc ")))) {
       length = std::min(rest.find('\n'), rest.size());
+      if (rest.starts_with("// begin inline asm")) in_inline_asm_ = true;
+      if (rest.starts_with("// end inline asm")) in_inline_asm_ = false;
     } else if (rest.starts_with("/*")) {
       const size_t end = rest.find("*/", 2);
       if (end == std::string_view::npos) throw InputError("PTX line {}: this comment never ends", line_);

@@ -43,6 +43,7 @@ class Lexer {
   std::string_view text_;
   size_t position_ = 0;
   int line_ = 1;
+  bool in_inline_asm_ = false;
   Token token_;
 };
 

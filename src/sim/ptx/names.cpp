@@ -29,7 +29,8 @@ std::string name_before_arguments(const std::string& symbol) {
 std::string name_in_dsl(std::string_view name) {
   constexpr size_t kLongest = 48;
   size_t end = name.size();
-  for (const char* argument : {"_object_at_", "_tensorptr", "_tensor0", "_ptr", "_CopyAtom", "_TiledCopy", "_TiledMMA"})
+  for (const char* argument : {"_object_at_", "_tensorptr", "_tensor0", "_ptr", "_CopyAtom", "_TiledCopy", "_TiledMMA",
+                               "_Tiled_MMA", "_Tiled_Copy", "_Copy_Atom"})
     end = std::min(end, name.find(argument, 1));
   const size_t capital = name.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
   const size_t start = name.substr(end).starts_with("_object_at_") && capital < end ? capital : 0;
@@ -40,8 +41,10 @@ std::string name_in_dsl(std::string_view name) {
 
 std::string source_name(const std::string& symbol) {
   constexpr std::string_view kDslPrefix = "kernel_cutlass_";
-  if (symbol.starts_with(kDslPrefix) && symbol != kDslPrefix)
-    return name_in_dsl(std::string_view(symbol).substr(kDslPrefix.size()));
+  // A kernel's `set_name_prefix` puts more before that.
+  if (const size_t at = symbol.find(kDslPrefix);
+      at != std::string::npos && !symbol.starts_with("_Z") && !symbol.ends_with(kDslPrefix))
+    return name_in_dsl(std::string_view(symbol).substr(at + kDslPrefix.size()));
   if (symbol.starts_with("__dynamic_shmem__")) return "smem";
   if (!symbol.starts_with("_Z")) return symbol;
   const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),

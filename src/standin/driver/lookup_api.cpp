@@ -93,6 +93,15 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
   return result == CUDA_SUCCESS && *function == nullptr ? CUDA_ERROR_NOT_FOUND : result;
 }
 
+#if CUDA_VERSION >= 12090
+// The driver's log, which PyTorch follows, stays empty: a call that fails says why on standard error.
+CUresult cuLogsRegisterCallback(CUlogsCallback, void*, CUlogsCallbackHandle* handle) {
+  if (handle != nullptr) *handle = nullptr;
+  return CUDA_SUCCESS;
+}
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle) { return CUDA_SUCCESS; }
+#endif
+
 /// NVIDIA's own runtime starts by asking for the driver's private tables, which are not documented.
 CUresult cuGetExportTable(const void** table, const CUuuid*) {
   if (table != nullptr) *table = nullptr;

@@ -83,11 +83,13 @@ std::vector<Result> run_program(const std::vector<std::string>& command, const S
   std::vector<Result> results;
   for (const std::string& line : split(read_file(handover.results_path), '\n'))
     if (!line.empty()) add_launch(results, result_from_json(line));
-  if (std::ranges::all_of(results, [](const Result& result) { return result.id == kStaticRuntimeRefusal; }))
+  if (std::ranges::all_of(results, [](const Result& result) { return result.id == kStaticRuntimeRefusal; })) {
+    const bool failed_by_itself = results.empty() && is_failure(ending.status);
     throw InputError(
-        "{} launched no kernel on the simulator{}. CUDA C++ must be built with `nvcc -cudart shared`, and with PTX "
-        "embedded",
-        shell_quote(command.front()), ending.reason.empty() ? "" : ", and " + ending.reason);
+        "{} launched no kernel on the simulator{}{}", shell_quote(command.front()),
+        ending.reason.empty() ? "" : ", and " + ending.reason,
+        failed_by_itself ? "" : ". CUDA C++ must be built with `nvcc -cudart shared`, and with PTX embedded");
+  }
   results.push_back(ending);
   results.back().device = results.front().device;
   return results;

@@ -7,3 +7,7 @@ foreach(path IN LISTS paths)
   list(APPEND copies ${copy})
 endforeach()
 add_custom_target(fmha_python_hooks DEPENDS ${copies})
+
+add_library(fmha_accelerator MODULE accelerator.cpp)
+fmha_place_in_stand_in(fmha_accelerator)
+add_dependencies(fmha_python_hooks fmha_accelerator)

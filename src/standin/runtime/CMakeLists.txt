@@ -1,6 +1,6 @@
 # The stand-in for NVIDIA's runtime.
 fmha_stand_in(cudart runtime cuda_runtime_api.h "cuda(Success|Error[A-Za-z0-9]+)" driver_types.h)
-target_link_libraries(fmha_cudart PRIVATE fmha_cuda ${CMAKE_CURRENT_SOURCE_DIR}/aliases.ld)
+target_link_libraries(fmha_cudart PRIVATE fmha_cuda)
 file(CREATE_LINK libfmha_cudart.so ${FMHA_STAND_IN_DIR}/libcudart.so SYMBOLIC)
 
 # Programs ask for a library of NVIDIA's name that has a version of that name. These empty ones have both, and bring in

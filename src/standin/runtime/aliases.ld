@@ -43,3 +43,15 @@ _cudaStreamWaitEvent = cudaStreamWaitEvent;
 
 /* CUDA 13 gave the third version the plain name, which CUDA 12's headers declare otherwise. */
 cudaStreamGetCaptureInfo = cudaStreamGetCaptureInfo_v3;
+
+/* These only bear on speed, or on a profiler. */
+cudaCtxResetPersistingL2Cache = fmhaIgnoreHint;
+cudaDeviceSetCacheConfig = fmhaIgnoreHint;
+cudaFuncSetCacheConfig = fmhaIgnoreHint;
+cudaMemAdvise = fmhaIgnoreHint;
+cudaMemAdvise_v2 = fmhaIgnoreHint;
+cudaMemPrefetchAsync = fmhaIgnoreHint;
+cudaMemPrefetchAsync_v2 = fmhaIgnoreHint;
+cudaProfilerStart = fmhaIgnoreHint;
+cudaProfilerStop = fmhaIgnoreHint;
+cudaStreamSetAttribute = fmhaIgnoreHint;

@@ -127,11 +127,9 @@ cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
 cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
   return checked(cuCtxGetLimit(value, static_cast<CUlimit>(limit)));
 }
-cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache config) {
-  return checked(cuCtxSetCacheConfig(static_cast<CUfunc_cache>(config)));
-}
-cudaError_t cudaProfilerStart() { return checked(fmhaStatus()); }
-cudaError_t cudaProfilerStop() { return checked(fmhaStatus()); }
+
+/// aliases.ld gives this the names of the calls that only bear on speed.
+cudaError_t fmhaIgnoreHint() { return checked(fmhaStatus()); }
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
                                              unsigned long long flags, cudaDriverEntryPointQueryResult* found) {

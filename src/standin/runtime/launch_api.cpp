@@ -128,10 +128,6 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute, int value, int) {
   return cudaFuncSetAttribute(kernel, attribute, value);
 }
-cudaError_t cudaFuncSetCacheConfig(const void* kernel, cudaFuncCache config) {
-  return with_function(
-      kernel, [&](CUfunction function) { return cuFuncSetCacheConfig(function, static_cast<CUfunc_cache>(config)); });
-}
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
   return with_function(kernel, [&](CUfunction function) { return describe_function(*attributes, function); });
 }

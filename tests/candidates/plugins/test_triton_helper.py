@@ -7,6 +7,7 @@ import sys
 import pytest
 import triton
 import triton.language as tl
+from support.packages import installed_apart
 from support.program import BUILD, ROOT
 
 os.environ.setdefault("TRITON_CACHE_DIR", str(BUILD / "cache/triton"))
@@ -41,9 +42,6 @@ def test_descriptors_become_arguments_and_assumptions_become_conditions(bench, a
 @pytest.mark.long
 def test_the_same_with_triton_3_9():
     """It passes another flag for each descriptor, and keeps a parameter's address in 32 bits."""
-    folder = BUILD / "triton-3.9"
-    if not folder.exists():
-        install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, "triton==3.9.0"]
-        subprocess.run([sys.executable, "-m", *install], check=True)
+    folder = installed_apart("triton==3.9.0")
     tests = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "descriptors"]
     subprocess.run(tests, env=os.environ | {"PYTHONPATH": str(folder)}, check=True)

@@ -1,5 +1,6 @@
 """Tensors on `cuda` are real ones in the simulator's memory, and PyTorch's own operators on them run on the CPU."""
 
+import ctypes
 import os
 from types import ModuleType
 
@@ -8,6 +9,7 @@ from .. import driver
 
 def prepare() -> None:
     driver.library.fmhaUseDefaultArch()  # PyTorch's own kernels must not choose the simulator
+    ctypes.CDLL(str(driver.FOLDER / "libfmha_accelerator.so"), ctypes.RTLD_GLOBAL)
     os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"  # so that a tensor that C++ allocates has its own bounds too
     os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")
 
@@ -15,10 +17,10 @@ def prepare() -> None:
 def adapt(torch: ModuleType) -> None:
     from . import operators
 
-    if not torch.backends.cuda.is_built():
+    operators.install()
+    if torch.backends.cuda.is_built():
+        torch.cuda.device_count = lambda: 1  # PyTorch would ask NVML, which knows of real cards
+    else:
         from . import cpu_build
 
         cpu_build.install()
-    else:
-        torch.cuda.device_count = lambda: 1  # PyTorch would ask NVML, which knows of real cards
-    operators.install()

@@ -189,11 +189,15 @@ def _kernels() -> dict[str, Callable[..., Any]]:
     }
 
 
+def register(name: str, kernel: Callable[..., Any], key: str = "CUDA") -> None:
+    _library.impl(name, _below_autograd(kernel), key, allow_override=True)
+
+
 def install() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that kernels are replaced
         for name, kernel in _kernels().items():
-            _library.impl(name, _below_autograd(kernel), "CUDA", allow_override=True)
+            register(name, kernel)
         for key in ("CUDA", "AutogradCUDA"):
             _library.impl("aten::scaled_dot_product_attention", _attention, key, allow_override=True)
     torch.backends.cudnn.enabled = False
