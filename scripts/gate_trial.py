@@ -2,7 +2,8 @@
 """Measure how far the regression gate can be trusted on this GPU.
 
 Runs a suite again and again in separate processes, some runs with the kernels made slower, then compares every pair
-of plain runs (any alarm is false) and every plain run with every slowed one (each should be caught).
+of plain runs (any alarm is false) and every plain run with every slowed one (each should be caught). With
+--baselines N, a baseline is N plain runs in a row.
 """
 
 import argparse
@@ -49,9 +50,15 @@ def record(args: argparse.Namespace, run_flags: list[str]) -> None:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
-def count_alarms(program: Path, pairs: list[tuple[Path, Path]]) -> int:
-    runs = (subprocess.run([program, "compare", *pair], stdout=subprocess.DEVNULL) for pair in pairs)
-    return sum(run.returncode == EXIT_SLOWER for run in runs)
+def count_alarms(args: argparse.Namespace, pairs: list[tuple[list[Path], Path]]) -> int:
+    def is_alarm(pair: tuple[list[Path], Path]) -> bool:
+        command = [args.program, "compare", *pair[0], pair[1], "--threshold", str(args.threshold)]
+        status = subprocess.run(command, stdout=subprocess.DEVNULL).returncode
+        if status not in (0, EXIT_SLOWER):
+            raise SystemExit(f"compare exited {status}")
+        return status == EXIT_SLOWER
+
+    return sum(map(is_alarm, pairs))
 
 
 def medians_by_id(reports: list[Path]) -> dict[str, list[float]]:
@@ -62,9 +69,10 @@ def medians_by_id(reports: list[Path]) -> dict[str, list[float]]:
     return medians
 
 
-def summarize(program: Path, folder: Path) -> None:
+def summarize(args: argparse.Namespace) -> None:
+    folder = args.folder
     plain, slowed = sorted(folder.glob("plain-*.json")), sorted(folder.glob("slowed-*.json"))
-    if len(plain) < 2 or not slowed:
+    if len(plain) <= args.baselines or not slowed:
         raise SystemExit("too few runs to compare: raise --seconds")
     slowed_medians = medians_by_id(slowed)
     print(f"{'time (us)':>10} {'drift':>7} {'slowed by':>10}  id")
@@ -73,9 +81,11 @@ def summarize(program: Path, folder: Path) -> None:
         slowdown = statistics.median(slowed_medians[name]) / statistics.median(times) - 1
         print(f"{statistics.median(times):10.2f} {drift:7.2%} {slowdown:10.1%}  {name}")
 
-    unchanged, changed = list(itertools.permutations(plain, 2)), list(itertools.product(plain, slowed))
-    print(f"false alarms: {count_alarms(program, unchanged)} of {len(unchanged)} ordered pairs of {len(plain)} runs")
-    print(f"caught: {count_alarms(program, changed)} of {len(changed)} pairs with one of {len(slowed)} slowed runs")
+    baselines = [plain[i : i + args.baselines] for i in range(0, len(plain) - args.baselines + 1, args.baselines)]
+    unchanged = [(baseline, run) for baseline in baselines for run in plain if run not in baseline]
+    changed = list(itertools.product(baselines, slowed))
+    print(f"false alarms: {count_alarms(args, unchanged)} of {len(unchanged)} pairs of {len(plain)} runs")
+    print(f"caught: {count_alarms(args, changed)} of {len(changed)} pairs with one of {len(slowed)} slowed runs")
 
 
 def main() -> None:
@@ -84,11 +94,13 @@ def main() -> None:
     parser.add_argument("--config", default="ci-gate")
     parser.add_argument("--seconds", type=float, default=300, help="start no run after this long; 0 only summarizes")
     parser.add_argument("--slowdown", type=float, default=5, help="in percent")
+    parser.add_argument("--threshold", type=float, default=3, help="in percent")
+    parser.add_argument("--baselines", type=int, default=1, help="the runs in one baseline")
     parser.add_argument("--program", type=Path, default=ROOT / "build/fmha-bench")
     args, run_flags = parser.parse_known_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     record(args, run_flags)
-    summarize(args.program, args.folder)
+    summarize(args)
 
 
 if __name__ == "__main__":

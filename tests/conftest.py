@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from support.program import ROOT, Program
@@ -17,4 +18,13 @@ def bench(request, tmp_path, monkeypatch):
     if not any(map(request.node.get_closest_marker, ("long", "with_torch"))):
         # PyTorch takes seconds to import, and much must work without it.
         monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/without_torch"), prepend=os.pathsep)
+    return Program()
+
+
+@pytest.fixture
+def gpu_bench(tmp_path, monkeypatch):
+    """The same, on a card."""
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("needs a GPU")
+    monkeypatch.chdir(tmp_path)
     return Program()

@@ -6,7 +6,7 @@ cuda_13_wheels=("${runtime_wheels[@]}" nvidia-cuda-nvrtc==13.0.88 nvidia-nvtx==1
 # Without NVRTC, so that they are never taken for the toolkit to build with.
 nvcc_wheels=("${runtime_wheels[@]}" nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88)
 cudnn_wheel=nvidia-cudnn-cu13==9.19.0.56
-cudnn_frontend_wheel=nvidia-cudnn-frontend==1.18.0
+cudnn_frontend_wheel=nvidia-cudnn-frontend==1.35.1
 oldest_cuda=12080
 cuda_root=
 
@@ -62,7 +62,11 @@ fetch_cudnn() { has_cudnn || unpack_wheels "$cudnn_wheel" || die "cuDNN could no
 
 # The peer is optional, so a failure here only leaves it out.
 fetch_cudnn_frontend() {
-  if has_cudnn && [[ ! -d $deps/include/cudnn_frontend ]]; then
-    unpack_wheels "$cudnn_frontend_wheel" || say "cuDNN's C++ headers could not be fetched: building without --kernel cudnn"
+  local stamp=$deps/$cudnn_frontend_wheel
+  if ! has_cudnn || [[ -f $stamp ]]; then return; fi
+  if unpack_wheels "$cudnn_frontend_wheel"; then
+    touch "$stamp"
+  else
+    say "cuDNN's C++ headers could not be fetched: --kernel cudnn may be left out"
   fi
 }

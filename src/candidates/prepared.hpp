@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "core/error.hpp"
 #include "device/binding.hpp"
 #include "device/compile/compiler.hpp"
+#include "device/region.hpp"
 
 namespace fmha {
 
@@ -28,10 +30,14 @@ struct Call {
 
   /// It may be captured in a graph.
   std::function<void()> enqueue;
-  // For a call that leaves its outputs elsewhere than in "o" and "lse". Neither is ever timed.
-  std::function<void()> poison = [] {};
-  /// Brings the outputs there, once the call has finished.
+  // The rest is for a call that keeps tensors elsewhere than in the buffers that it was bound to, and is never timed.
+  bool returns_outputs = false;  ///< it may allocate them itself
+  /// Where it keeps them, by name. Outputs that it allocates itself are there once it has been enqueued.
+  std::function<std::map<std::string, Region>()> elsewhere = [] { return std::map<std::string, Region>{}; };
+  /// Brings the outputs into their buffers, once the call has finished.
   std::function<Collected()> collect = [] { return Collected{}; };
+  /// Brings an input that was rewritten elsewhere into its buffer.
+  std::function<void(const std::string&)> collect_input = [](const std::string&) {};
 };
 
 /// From a library that says only when it is called that it cannot run a problem.

@@ -50,6 +50,12 @@ class ForwardChecker final : public Checker {
     trial_.emplace(Trial::of_file(problem_, settings_, inputs_));
   }
 
+  std::span<std::byte> renew_input(bool is_quick, uint64_t seed) override {
+    trial_.reset();
+    trial_.emplace(Trial::of_timed_call(problem_, {seed, settings_.min_cosine}, inputs_, is_quick));
+    return inputs_.q.bytes();
+  }
+
   bool has_rows_to_poison() const override { return trial_->poisons_unseen_keys(); }
   void poison_unused_rows() override { fmha::poison_unused_rows(problem_, inputs_); }
 

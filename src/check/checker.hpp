@@ -33,6 +33,10 @@ class Checker {
   virtual void use_timing_inputs() = 0;
   virtual void use_file(const AttentionFile& file) = 0;
 
+  /// After `use_timing_inputs`: room for other N(0,1) values of the operation's renewed input. A quick judgement
+  /// compares fewer rows, which `seed` chooses.
+  virtual std::span<std::byte> renew_input(bool is_quick, uint64_t seed) = 0;
+
   /// Whether these inputs have rows that no query uses, and that should be NaN for a kernel that tolerates it.
   virtual bool has_rows_to_poison() const = 0;
   virtual void poison_unused_rows() = 0;

@@ -62,9 +62,15 @@ Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, I
   const Random random = Random(settings.seed).fork('t');
   fill_pattern(Pattern::kGauss, problem, random, inputs);
   fill_full_indices(problem, random, inputs);
-  Criteria criteria{
-      .inputs = "timed", .min_cosine = min_cosine(problem, settings), .gain_test = weights_round_at_random(problem)};
-  return {problem, inputs, std::move(criteria), Bounds::kTight, kPatternBudget, settings.seed};
+  return of_timed_call(problem, settings, inputs, false);
+}
+
+Trial Trial::of_timed_call(const Problem& problem, const TrialSettings& settings, const Inputs& inputs, bool is_quick) {
+  Criteria criteria{.inputs = "timed", .gain_test = weights_round_at_random(problem)};
+  // Among many small outputs, a right one could miss a cosine by chance.
+  if (!is_quick) criteria.min_cosine = min_cosine(problem, settings);
+  return {problem,      inputs, std::move(criteria), Bounds::kTight, is_quick ? kQuickBudget : kPatternBudget,
+          settings.seed};
 }
 
 Trial Trial::of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs, double budget) {

@@ -17,6 +17,8 @@ namespace fmha {
 /// The most reference work for one pattern, in the units of `reference_cost`: a third of a second on one core.
 /// It is the same on every machine, and so is the verdict.
 inline constexpr double kPatternBudget = 4e9;
+/// For the timed call that is judged after each sample.
+inline constexpr double kQuickBudget = kPatternBudget / 32;
 /// A user's own tensors cannot be made cheap, and are the only ones compared, so they get more.
 inline constexpr double kFileBudget = 3e11;
 
@@ -34,6 +36,9 @@ class Trial {
   static Trial of_pattern(Pattern pattern, const Problem& problem, const TrialSettings& settings, Inputs& inputs);
   /// Independent N(0,1) values at any size, because a card's power, and so its speed, depends on the data.
   static Trial for_timing(const Problem& problem, const TrialSettings& settings, Inputs& inputs);
+  /// For such inputs that are already filled.
+  static Trial of_timed_call(const Problem& problem, const TrialSettings& settings, const Inputs& inputs,
+                             bool is_quick);
   /// For inputs that are already filled, with anything.
   static Trial of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs,
                        double budget = kFileBudget);

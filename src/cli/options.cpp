@@ -159,8 +159,9 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
   }
   if (const Setting* layout = settings.find("layout")) options.layout = layout->parse_enum<FileLayout>(layout->only());
   if (const Setting* data = settings.find("time-on")) {
-    options.times_loaded_inputs = data->parse_choice(data->only(), {"gauss", "inputs"}) == 1;
-    if (options.times_loaded_inputs && options.load_path.empty()) data->fail("'inputs' needs a file: add --load FILE");
+    options.timed_data = static_cast<TimedData>(data->parse_choice(data->only(), kTimedDataNames));
+    if (options.timed_data == TimedData::kInputs && options.load_path.empty())
+      data->fail("'inputs' needs a file: add --load FILE");
   }
   if (const Setting* dump = arguments.find("dump")) {
     require_output_path(*dump, files_read(settings, arguments));

@@ -47,7 +47,7 @@ std::vector<Key> other_keys() {
       {"no-timing", kTiming, "", "Check only"},
       {"cache", kTiming, "MODE", "cold, warm [cold]"},
       {"duty", kTiming, "MODE", "burst (with rests), sustained (at the power limit) [burst]"},
-      {"time-on", kTiming, "DATA", "gauss (N(0,1) data), inputs (the file of --load) [gauss]"},
+      {"time-on", kTiming, "DATA", "gauss (N(0,1), a new Q each call), fixed (one Q), inputs (--load) [gauss]"},
       {"precision", kTiming, "PERCENT", "Stop when the median's 95% interval is this close [0.5]"},
       {"max-time", kTiming, "SECONDS", "Or after this long for each result [1]"},
 

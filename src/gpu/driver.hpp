@@ -47,6 +47,11 @@ struct Driver {
   FMHA_DRIVER_FUNCTION(cuStreamSynchronize);
   FMHA_DRIVER_FUNCTION(cuStreamBeginCapture);
   FMHA_DRIVER_FUNCTION(cuStreamEndCapture);
+  FMHA_DRIVER_FUNCTION(cuStreamGetCaptureInfo_v3);
+  FMHA_DRIVER_FUNCTION(cuGraphGetNodes);
+  FMHA_DRIVER_FUNCTION(cuGraphGetEdges_v2);
+  FMHA_DRIVER_FUNCTION(cuGraphAddDependencies_v2);
+  FMHA_DRIVER_FUNCTION(cuGraphRemoveDependencies_v2);
   FMHA_DRIVER_FUNCTION(cuGraphInstantiateWithFlags);
   FMHA_DRIVER_FUNCTION(cuGraphUpload);
   FMHA_DRIVER_FUNCTION(cuGraphLaunch);

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "device/device.hpp"
+#include "gpu/region_table.hpp"
 
 struct CUstream_st;
 
@@ -24,6 +25,9 @@ class Gpu : public Device {
   /// As NVML takes it: "0000:1b:00.0".
   virtual std::string pci_bus_id() const = 0;
   virtual int64_t free_bytes() const = 0;
+  virtual std::unique_ptr<RegionTable> table_of(std::span<const Region> regions) {
+    return make_region_table(*this, regions);
+  }
 };
 
 struct GpuList {

@@ -48,30 +48,7 @@ std::shared_ptr<CUevent_st> make_event() {
   return {event, driver().cuEventDestroy};
 }
 
-std::shared_ptr<CUgraph_st> capture(CUstream stream, const std::function<void()>& enqueue_work) {
-  CUgraph graph = nullptr;
-  check_cuda(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "capture a graph");
-  try {
-    enqueue_work();
-  } catch (...) {
-    if (driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
-    throw;
-  }
-  check_cuda(driver().cuStreamEndCapture(stream, &graph), "capture a graph");
-  return {graph, driver().cuGraphDestroy};
-}
-
 }  // namespace
-
-Graph::Graph(Gpu& gpu, const std::function<void()>& enqueue_work) : stream_(gpu.stream()) {
-  CUgraphExec executable = nullptr;
-  check_cuda(driver().cuGraphInstantiateWithFlags(&executable, capture(stream_, enqueue_work).get(), 0),
-             "instantiate a graph");
-  executable_ = {executable, driver().cuGraphExecDestroy};
-  check_cuda(driver().cuGraphUpload(executable, stream_), "upload a graph");
-}
-
-void Graph::replay() const { check_cuda(driver().cuGraphLaunch(executable_.get(), stream_), "replay a graph"); }
 
 Stopwatch::Stopwatch(Gpu& gpu)
     : gpu_(gpu),

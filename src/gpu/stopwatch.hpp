@@ -1,26 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 
 #include "gpu/gpu.hpp"
 
 struct CUevent_st;
-struct CUgraphExec_st;
 
 namespace fmha {
-
-/// Work captured once and replayed with no host time between its launches.
-class Graph {
- public:
-  Graph(Gpu& gpu, const std::function<void()>& enqueue_work);
-  void replay() const;
-
- private:
-  CUstream_st* stream_;
-  std::shared_ptr<CUgraphExec_st> executable_;
-};
 
 /// Times a span of a GPU's stream, and prepares the card for it.
 class Stopwatch {

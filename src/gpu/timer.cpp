@@ -7,6 +7,7 @@
 
 #include "core/math.hpp"
 #include "core/statistics.hpp"
+#include "gpu/graph.hpp"
 #include "gpu/nvml.hpp"
 #include "gpu/stopwatch.hpp"
 
@@ -44,9 +45,13 @@ int64_t sets_to_stay_cold(int64_t touched_bytes, const DeviceSpec& device) {
 
 double microseconds_since(Clock::time_point start) { return Microseconds(Clock::now() - start).count(); }
 
+void rest_after(double burst_us, Clock::time_point ended, const Pace& pace) {
+  std::this_thread::sleep_until(ended + Microseconds(std::min(pace.rest_per_burst * burst_us, kMaxRestUs)));
+}
+
 /// A rough figure, to size the graph.
-double estimate_call_us(Gpu& gpu, Stopwatch& stopwatch, const TimedCall& call) {
-  const Graph graph(gpu, [&] { call(0); });
+double estimate_call_us(Gpu& gpu, Stopwatch& stopwatch, TimedCalls& calls) {
+  const Graph graph(gpu, calls.reserve(1), [&](int64_t call) { calls.enqueue(call); });
   graph.replay();
   stopwatch.hold();
   stopwatch.start();
@@ -70,17 +75,15 @@ int64_t calls_per_graph(double call_us, const Rotation& rotation, const TimingOp
 /// One candidate's graph and samples.
 class Series {
  public:
-  Series(Gpu& gpu, Stopwatch& stopwatch, const TimedCall& call, const Rotation& rotation, const TimingOptions& options,
+  Series(Gpu& gpu, Stopwatch& stopwatch, TimedCalls& work, const Rotation& rotation, const TimingOptions& options,
          const Pace& pace)
       : stopwatch_(stopwatch),
+        work_(work),
         pace_(pace),
         monitor_(gpu.pci_bus_id()),
-        call_us_(estimate_call_us(gpu, stopwatch, call)),
-        calls_(calls_per_graph(call_us_, rotation, options, pace)),
-        graph_(gpu,
-               [&] {
-                 for (int64_t i = 0; i < calls_; ++i) call(i % rotation.sets);
-               }),
+        call_us_(estimate_call_us(gpu, stopwatch, work)),
+        calls_(work.reserve(calls_per_graph(call_us_, rotation, options, pace))),
+        graph_(gpu, calls_, [&](int64_t call) { work.enqueue(call); }),
         timing_{.cache = options.cache, .duty = options.duty, .input_sets = rotation.sets} {
     const bool burst = options.duty == Duty::kBurst;
     timing_.l2_evicted = options.cache == CacheMode::kCold && (burst || !rotation.stays_cold);
@@ -95,6 +98,7 @@ class Series {
 
   void sample() {
     const bool burst = timing_.duty == Duty::kBurst;
+    work_.before_sample();
     if (burst)
       stopwatch_.hold();
     else
@@ -103,11 +107,14 @@ class Series {
     stopwatch_.start();
     for (int64_t i = 0; i < replays_; ++i) graph_.replay();
     stopwatch_.stop();
+    work_.at_stop();
     if (timing_.samples_us.size() % kSamplesPerCardReading == 0) monitor_.read();
 
     const double elapsed_us = stopwatch_.elapsed_us();
     timing_.samples_us.push_back(elapsed_us / static_cast<double>(timing_.calls_per_sample));
-    if (burst) rest_after(elapsed_us);
+    const Clock::time_point stopped = Clock::now();
+    work_.after_sample();
+    if (burst) rest_after(elapsed_us, stopped, pace_);
   }
 
   bool precise(double precision) const {
@@ -125,16 +132,13 @@ class Series {
     return timing;
   }
 
-  void rest_after(double burst_us) const {
-    std::this_thread::sleep_for(Microseconds(std::min(pace_.rest_per_burst * burst_us, kMaxRestUs)));
-  }
-
  private:
   int64_t replays_in(double microseconds) const {
     return std::max<int64_t>(1, std::llround(microseconds / (call_us_ * static_cast<double>(calls_))));
   }
 
   Stopwatch& stopwatch_;
+  TimedCalls& work_;
   Pace pace_;
   CardMonitor monitor_;
   double call_us_;
@@ -144,7 +148,7 @@ class Series {
   Timing timing_;
 };
 
-std::vector<Timing> time_at(const Pace& pace, Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets,
+std::vector<Timing> time_at(const Pace& pace, Gpu& gpu, std::span<TimedCalls* const> calls, int64_t input_sets,
                             int64_t touched_bytes, const TimingOptions& options,
                             const std::function<void(size_t)>& starting) {
   if (calls.empty()) return {};
@@ -154,12 +158,12 @@ std::vector<Timing> time_at(const Pace& pace, Gpu& gpu, std::span<const TimedCal
   all.reserve(calls.size());
   for (size_t i = 0; i < calls.size(); ++i) {
     starting(i);
-    all.emplace_back(gpu, stopwatch, calls[i], rotation, options, pace);
+    all.emplace_back(gpu, stopwatch, *calls[i], rotation, options, pace);
     stopwatch.start();
     all.back().run_for(options.duty == Duty::kSustained && i + 1 == calls.size() ? kHeatUs : 0);
     stopwatch.stop();
     const double warm_up_us = stopwatch.elapsed_us();
-    if (options.duty == Duty::kBurst) all.back().rest_after(warm_up_us);
+    if (options.duty == Duty::kBurst) rest_after(warm_up_us, Clock::now(), pace);
   }
 
   const Clock::time_point start = Clock::now();
@@ -188,13 +192,14 @@ int64_t input_sets_for(int64_t touched_bytes, const TimingOptions& options, cons
   return std::min(sets_to_stay_cold(touched_bytes, device), kMaxInputSets);
 }
 
-std::vector<Timing> time_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
+std::vector<Timing> time_calls(Gpu& gpu, std::span<TimedCalls* const> calls, int64_t input_sets, int64_t touched_bytes,
                                const TimingOptions& options, const std::function<void(size_t)>& starting) {
   return time_at(kMeasuring, gpu, calls, input_sets, touched_bytes, options, starting);
 }
 
-std::vector<Timing> screen_calls(Gpu& gpu, std::span<const TimedCall> calls, int64_t input_sets, int64_t touched_bytes,
-                                 const TimingOptions& options, const std::function<void(size_t)>& starting) {
+std::vector<Timing> screen_calls(Gpu& gpu, std::span<TimedCalls* const> calls, int64_t input_sets,
+                                 int64_t touched_bytes, const TimingOptions& options,
+                                 const std::function<void(size_t)>& starting) {
   return time_at(kScreening, gpu, calls, input_sets, touched_bytes, {.cache = options.cache, .max_seconds = 0},
                  starting);
 }

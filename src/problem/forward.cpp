@@ -92,7 +92,8 @@ const Operation& forward_pass() {
                "",
                [](const Problem& p) { return p.has_topk(); }},
           },
-      .work = forward_work};
+      .work = forward_work,
+      .renewed_input = "q"};
   return kForward;
 }
 

@@ -21,6 +21,8 @@ struct Work {
 struct Operation {
   std::vector<TensorKind> tensors;
   Work (*work)(const Problem&);
+  /// The input that is new in each timed call. It is dense, and no other input depends on it.
+  std::string_view renewed_input;
 
   const TensorKind& tensor(std::string_view name) const;
 };

@@ -95,7 +95,7 @@ std::string heading_of(const Report& report) {
     heading += fmt::format(": {} cache, {} duty", report.method.at("cache"), report.method.at("duty"));
   if (report.method.contains("cache") && report.method.contains("load"))
     heading +=
-        report.method.contains("time-on") ? ", timed on the file's data" : ", timed on N(0,1) data (see --time-on)";
+        is_timed_on_file(report.method) ? ", timed on the file's data" : ", timed on N(0,1) data (see --time-on)";
   if (!report.environment.cudnn_version.empty()) heading += ", cuDNN " + report.environment.cudnn_version;
   return heading;
 }

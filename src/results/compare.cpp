@@ -55,8 +55,12 @@ std::vector<Pair> match(std::span<const Report> baselines, const Report& current
       if (found == by_id.end()) found = by_id.find(id_as_requested(before));
       const Result* after = found == by_id.end() ? nullptr : found->second;
       const auto [place, is_new] = places.emplace(after != nullptr ? after->id : before.id, pairs.size());
-      (is_new ? pairs.emplace_back(Pair{.after = after}) : pairs[place->second])
-          .earlier.push_back({&before, &baseline});
+      std::vector<Run>& earlier = (is_new ? pairs.emplace_back(Pair{.after = after}) : pairs[place->second]).earlier;
+      // When auto moves to a kernel that also ran by name, two results of one baseline match: they are not two runs.
+      if (earlier.empty() || earlier.back().report != &baseline)
+        earlier.push_back({&before, &baseline});
+      else if (after != nullptr && before.id == after->id)
+        earlier.back().result = &before;
     }
   for (const Result& after : current.results)
     if (!places.contains(after.id)) pairs.push_back({.after = &after});
@@ -186,7 +190,7 @@ std::vector<std::string> warnings_about(const Report& before, const Report& afte
   note("NVRTC", before.environment.nvrtc_version, after.environment.nvrtc_version);
   note("cuDNN", before.environment.cudnn_version, after.environment.cudnn_version);
   // A laxer check lets a kernel pass that the baseline's would have failed.
-  for (const char* flag : {"inputs", "load", "min-cosine", "declare", "hazards", "allow", "schedules", "step-limit"})
+  for (const char* flag : {"inputs", "load", "min-cosine", "declare", "hazards", "allow", "schedules", "step-limit", "time-on"})
     if (describe_flag(before.method, flag) != describe_flag(after.method, flag))
       warnings.push_back(fmt::format("the baseline was checked {}, and the new run {}",
                                      describe_flag(before.method, flag), describe_flag(after.method, flag)));
@@ -237,7 +241,7 @@ void require_comparable(const Report& baseline, const Report& current, const Gat
                      baseline.device_name(), current.device_name(),
                      current.is_simulated() ? "" : ", or run cuDNN in both and use --relative-to cudnn");
   for (const char* flag : {"cache", "duty"}) require_same(baseline, current, flag);
-  if (describe_flag(baseline.method, "time-on") != describe_flag(current.method, "time-on"))
+  if (is_timed_on_file(baseline.method) != is_timed_on_file(current.method))
     throw InputError("the baseline was timed {} and the new run {}: use one method for both",
                      describe_flag(baseline.method, "time-on"), describe_flag(current.method, "time-on"));
   // These decide the data and the schedule, and so the paths that a kernel takes.

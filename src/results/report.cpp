@@ -49,6 +49,8 @@ std::string describe_flag(const Method& method, const std::string& flag) {
   return method.contains(flag) ? fmt::format("with --{} {}", flag, method.at(flag)) : "without --" + flag;
 }
 
+bool is_timed_on_file(const Method& method) { return method.contains("time-on") && method.at("time-on") == "inputs"; }
+
 std::string result_id(const Problem& problem, std::string_view kernel, const Tuning& requested) {
   std::string id = fmt::format("{}.{}", id_of(problem), kernel);
   for (const auto& [name, value] : requested) id += fmt::format(".{}{}", name, value);

@@ -56,6 +56,8 @@ using Method = std::map<std::string, std::string>;
 /// "with --seed 3", or "without --seed".
 std::string describe_flag(const Method& method, const std::string& flag);
 
+bool is_timed_on_file(const Method& method);
+
 struct Report {
   Tool tool;
   Environment environment;

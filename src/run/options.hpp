@@ -12,6 +12,13 @@
 
 namespace fmha {
 
+enum class TimedData : uint8_t {
+  kGauss,   ///< N(0,1), with a new Q for each call
+  kInputs,  ///< the loaded file
+  kFixed,   ///< N(0,1), the same for every call
+};
+inline const std::vector<std::string> kTimedDataNames{"gauss", "inputs", "fixed"};
+
 /// How cases are checked and timed.
 struct RunOptions {
   std::vector<std::string> inputs;  ///< pattern names; the default set if empty
@@ -28,7 +35,7 @@ struct RunOptions {
   bool hazards_are_given = false;  ///< --hazards holds for every kernel, whatever it says of itself
   bool screening = false;  ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
   bool profile = false;    ///< launch once for each input, inside an NVTX range
-  bool times_loaded_inputs = false;     ///< in place of N(0,1) data
+  TimedData timed_data = TimedData::kGauss;
   std::optional<TimingOptions> timing;  ///< absent: check only
 
   int64_t schedules_on(const DeviceSpec& device) const {

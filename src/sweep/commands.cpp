@@ -25,7 +25,8 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
   } else if (options.timing) {
     method["cache"] = name_of(options.timing->cache);
     method["duty"] = name_of(options.timing->duty);
-    if (options.times_loaded_inputs) method["time-on"] = "inputs";
+    if (options.timed_data != TimedData::kGauss)
+      method["time-on"] = kTimedDataNames.at(static_cast<size_t>(options.timed_data));
   } else {
     method["no-timing"] = "true";
   }

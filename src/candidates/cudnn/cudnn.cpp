@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -28,8 +29,14 @@ bool load_cudnn() {
                                          FMHA_DEPS_DIR "/nvidia/cudnn/lib"};
   const auto library = SharedLibrary::open({"libcudnn.so.9"}, folders);
   if (!library) return false;
-  // The front end opens the runtime by its bare name, which finds a copy that is already loaded.
-  SharedLibrary::open({"libcudart.so.13", "libcudart.so.12"}, folders);
+  // The front end opens a runtime by its bare name, which finds a copy that is already loaded. Left to choose, it
+  // would take CUDA 12's even for a cuDNN that was built for 13.
+  const size_t cuda_major = library->function<size_t()>("cudnnGetCudartVersion")() / 1000;
+  const std::string runtime = fmt::format("libcudart.so.{}", cuda_major);
+  if (SharedLibrary::open({runtime}, folders))
+    setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", runtime.c_str(), 0);
+  else
+    SharedLibrary::open({"libcudart.so.13", "libcudart.so.12"}, folders);
   fe::cudnn_dlhandle = library->handle();
   return true;
 }

@@ -50,19 +50,35 @@ Staging::Staging(Stage stage, const Bindings& buffers) : stage_(std::move(stage)
 }
 
 void Staging::add_copy(const TensorSpec& wanted, const Placed& original) {
-  Copy& copy = copies_.emplace_back(DeviceBuffer(*stage_.place, wanted.name, wanted.padded_bytes()));
-  bindings_[wanted.name] = copy.buffer.address();
-  if (wanted.is_output()) return copy.buffer.fill(kPoison);
-  HostBuffer contents = filled(wanted.padded_bytes(), stage_.gaps);
-  copy_elements(original.spec, downloaded(*stage_.home, original).as(), wanted, contents.as());
-  copy.buffer.upload(contents.as());
-  copy.contents = std::move(contents);
+  std::shared_ptr<StagedCopy>& copy = copies_[wanted.name];
+  std::weak_ptr<StagedCopy>& shared = (*stage_.input_copies)[original.address];
+  if (!wanted.is_output()) copy = shared.lock();
+  if (!copy) {
+    copy = std::make_shared<StagedCopy>(StagedCopy{DeviceBuffer(*stage_.place, wanted.name, wanted.padded_bytes())});
+    if (wanted.is_output()) {
+      copy->buffer.fill(kPoison);
+    } else {
+      copy->contents = filled(wanted.padded_bytes(), stage_.gaps);
+      copy_elements(original.spec, downloaded(*stage_.home, original).as(), wanted, copy->contents->as());
+      copy->buffer.upload(copy->contents->as());
+      shared = copy;
+    }
+  }
+  bindings_[wanted.name] = copy->buffer.address();
 }
 
-void Staging::poison(const Returned& returned) {
-  for (Copy& copy : copies_)
-    if (!copy.contents) copy.buffer.fill(kPoison);
-  for (const auto& [name, output] : returned) stage_.place->fill(output.address, kPoison, output.spec.bytes());
+std::map<std::string, Region> Staging::elsewhere(const Returned& returned) const {
+  std::map<std::string, Region> regions;
+  for (const auto& [name, copy] : copies_) regions[name] = {copy->buffer.address(), copy->buffer.bytes()};
+  for (const auto& [name, output] : returned) regions[name] = {output.address, output.spec.bytes()};
+  return regions;
+}
+
+void Staging::collect_input(const std::string& name) {
+  if (!copies_.contains(name)) return;
+  StagedCopy& copy = *copies_.at(name);
+  copy.buffer.download(copy.contents.value().as());
+  bring_home({*std::ranges::find(stage_.tensors, name, &TensorSpec::name), copy.buffer.address()}, false);
 }
 
 Collected Staging::collect(const Returned& returned) {
@@ -73,7 +89,8 @@ Collected Staging::collect(const Returned& returned) {
     const Placed& output = returned.contains(tensor.name) ? returned.at(tensor.name) : offered;
     bring_home(output, output.address != offered.address);
   }
-  for (auto& [buffer, contents] : copies_) {
+  for (const auto& [name, copy] : copies_) {
+    auto& [buffer, contents] = *copy;
     if (auto finding = buffer.inspect_guards()) collected.findings.push_back(std::move(*finding));
     if (auto finding = contents ? buffer.inspect_unchanged(contents->as()) : std::nullopt)
       collected.findings.push_back(std::move(*finding));
@@ -111,7 +128,8 @@ PreparedKernel with_traits(PreparedKernel kernel, const Traits& traits, const De
   kernel.bind = [stage, bind = std::move(kernel.bind)](const Bindings& buffers) {
     const auto staging = std::make_shared<Staging>(stage, buffers);
     Call call = bind(staging->bindings());
-    call.poison = [staging] { staging->poison(); };
+    call.elsewhere = [staging] { return staging->elsewhere(); };
+    call.collect_input = [staging](const std::string& name) { staging->collect_input(name); };
     call.collect = [staging] { return staging->collect(); };
     return call;
   };

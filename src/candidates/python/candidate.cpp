@@ -99,7 +99,8 @@ class BoundFunction {
         bound_(prepared.call("bind", json_of(tensors_, layouts, staging_.bindings()))) {}
 
   void run() const { bound_.call("run"); }
-  void poison() { staging_.poison(outputs()); }
+  std::map<std::string, Region> elsewhere() const { return staging_.elsewhere(outputs()); }
+  void collect_input(const std::string& name) { staging_.collect_input(name); }
 
   Collected collect() {
     const Staging::Returned given = outputs();
@@ -179,7 +180,9 @@ class PythonCandidate final : public CodePlugin {
     auto bind = [prepared, stage, layouts = traits().layouts](const Bindings& buffers) {
       const auto bound = std::make_shared<BoundFunction>(prepared, stage, layouts, buffers);
       Call call = [bound] { bound->run(); };
-      call.poison = [bound] { bound->poison(); };
+      call.returns_outputs = true;
+      call.elsewhere = [bound] { return bound->elsewhere(); };
+      call.collect_input = [bound](const std::string& name) { bound->collect_input(name); };
       call.collect = [bound] { return bound->collect(); };
       return call;
     };

@@ -34,7 +34,7 @@ class Check {
     if (runs.empty()) return;
     gaps_ = gaps_for(runs);
     bench_.upload_inputs(gaps_);
-    const bool large = Copies::stride_of(bench_.tensors.inputs()) > kCheapInputBytes;
+    const bool large = Copies::stride_of(all_of(bench_.tensors.inputs())) > kCheapInputBytes;
     watching_inputs_ = false;
     if (large && run_trusting(runs)) return;
     watching_inputs_ = true;

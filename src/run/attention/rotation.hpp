@@ -2,25 +2,30 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "run/attention/device_tensors.hpp"
 
 namespace fmha {
 
+using BufferList = std::vector<const DeviceBuffer*>;
+
+BufferList all_of(const BufferSet& buffers);
+
 /// Room for several copies of some buffers, in one allocation.
 class Copies {
  public:
-  Copies(Device& device, const BufferSet& originals, int64_t count);
+  Copies(Device& device, BufferList originals, int64_t count);
 
   /// The bytes of one copy of them all.
-  static int64_t stride_of(const BufferSet& originals);
+  static int64_t stride_of(const BufferList& originals);
 
   /// Points the originals' names at one copy.
   void bind(int64_t copy, Bindings& bindings) const;
   DeviceBuffer& storage() { return storage_; }
 
  private:
-  const BufferSet& originals_;
+  BufferList originals_;
   DeviceBuffer storage_;
 };
 

@@ -3,18 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 #include <vector>
 
-#include "run/attention/checking.hpp"
-#include "run/attention/rotation.hpp"
+#include "run/attention/timed_run.hpp"
 
 namespace fmha {
 namespace {
 
 /// As many as keep the L2 cold, unless they would take over a quarter of the free memory.
 int64_t set_count(const Bench& bench, const Gpu& gpu, const TimingOptions& options) {
-  const int64_t set_bytes = Copies::stride_of(bench.tensors.inputs()) + Copies::stride_of(bench.tensors.outputs());
+  const int64_t set_bytes =
+      Copies::stride_of(all_of(bench.tensors.inputs())) + Copies::stride_of(all_of(bench.tensors.outputs()));
   return std::min(input_sets_for(work_of(bench.problem).bytes, options, gpu.spec()),
                   1 + gpu.free_bytes() / 4 / set_bytes);
 }
@@ -35,94 +36,92 @@ std::optional<Finding> inspect_speed(const Problem& problem, const Timing& timin
                              timing.median_us, floor_us)};
 }
 
-/// A case's calls on every input set. Each writes outputs of its own, which are still there to judge afterwards.
-class TimedRun {
- public:
-  TimedRun(Bench& bench, const InputSets& sets, CaseRun& run)
-      : bench_(bench), run_(run), outputs_(bench.device, bench.tensors.outputs(), sets.count()) {
-    run.workspaces->reset();
-    for (int64_t set = 0; set < sets.count(); ++set) {
-      Bindings buffers = run.workspaces->added_to(sets.bindings(set));
-      outputs_.bind(set, buffers);
-      calls_.push_back(run.kernel().bind(buffers));
-    }
-  }
+using Slots = TimedRun::Slots;
 
-  CaseRun& run() const { return run_; }
-
-  void call(int64_t set) {
-    last_set_ = std::max(last_set_, set);
-    calls_[set]();
-  }
-
-  /// Wipes what the warm-up wrote, so that only timed launches can have made the outputs.
-  void before_replay() {
-    if (++replays_ > 2) return;
-    outputs_.storage().fill(kPoison);
-    for (const Call& call : calls_) call.poison();
-  }
-
-  void judge() {
-    std::vector<Finding> findings;
-    if (auto finding = outputs_.storage().inspect_guards()) findings.push_back(std::move(*finding));
-    run_.workspaces->inspect(findings);
-    if (auto finding = inspect_speed(bench_.problem, *run_.result.timing, bench_.device.spec()))
-      findings.push_back(std::move(*finding));
-    run_.record(std::move(findings));
-    // The first set and the last are both judged, and the report holds one comparison: a failed one if there is any.
-    download(last_set_);
-    if (last_set_ > 0 && bench_.checker->passes(run_.allowances())) download(0);
-    judge_outputs(bench_, run_);
-  }
-
- private:
-  void download(int64_t set) {
-    on_behalf_of(run_, bench_.events, [&] { run_.collect(calls_[set]); });
-    Bindings buffers;
-    outputs_.bind(set, buffers);
-    bench_.download_outputs(buffers);
-  }
-
-  Bench& bench_;
-  CaseRun& run_;
-  Copies outputs_;
-  std::vector<Call> calls_;
-  int64_t last_set_ = 0;
-  int64_t replays_ = 0;
-};
-
-/// Sets the timing of every case, or else ends the one whose call threw.
-void sample(Bench& bench, Gpu& gpu, const InputSets& sets, std::vector<TimedRun>& timed) {
-  std::vector<TimedCall> calls;
-  calls.reserve(timed.size());
-  for (TimedRun& one : timed) calls.emplace_back([&one](int64_t set) { one.call(set); });
+/// Empty if a call threw, which ends its case.
+std::vector<Timing> sample(TimingBench& timing, std::deque<TimedRun>& timed, const TimingOptions& options) {
+  Bench& bench = timing.bench;
+  if (timed.empty()) return {};
+  std::vector<TimedCalls*> calls;
+  for (TimedRun& one : timed) calls.push_back(&one);
   CaseRun* running = &timed.front().run();
   const auto starting = [&](size_t i) {
     running = &timed[i].run();
     bench.events.running(running->index);
-    timed[i].before_replay();
   };
   std::vector<Timing> timings;
   blame_for_errors(running, [&] {
-    timings = bench.timer(gpu, calls, sets.count(), work_of(bench.problem).bytes, *bench.options.timing, starting);
-    await(*running, gpu);
+    timings = bench.timer(timing.gpu, calls, timing.sets.count(), work_of(bench.problem).bytes, options, starting);
+    await(*running, timing.gpu);
   });
   bench.events.running(std::nullopt);
-  for (size_t i = 0; i < timings.size(); ++i)
-    if (timed[i].run().passing()) timed[i].run().result.timing = std::move(timings[i]);
+  return timings;
+}
+
+/// Calls that share buffers could live off each other. So they are timed again with a slot each, where that is
+/// impossible, and may be slower there only by what the colder slots and any copies can cost.
+void audit(TimingBench& timing, CaseRun& run, bool saves_outputs, int64_t budget_bytes) {
+  constexpr double kShare = 0.15, kColdMissUs = 1.5, kCopiesUs = 6, kSlowestMemoryGbps = 200;
+  constexpr int64_t kEvictionsPerSlotByte = 4;
+  const Bench& bench = timing.bench;
+  std::deque<TimedRun> timed;
+  on_behalf_of(run, bench.events, [&] {
+    timed.emplace_back(timing, run, saves_outputs ? Slots::kPerCallSaved : Slots::kPerCall, budget_bytes);
+  });
+  const CacheMode cache = bench.options.timing->cache;
+  const std::vector<Timing> timings = sample(timing, timed, {.cache = cache, .max_seconds = 0});
+  if (!run.passing()) return;
+
+  const std::optional<CardSpec> card = timing.gpu.spec().architecture().card;
+  const double bytes_per_us = 1e3 * (card ? card->memory_gbps / 2 : kSlowestMemoryGbps);
+  const int64_t colder_bytes = cache == CacheMode::kWarm
+                                   ? std::min(work_of(bench.problem).bytes, kEvictionsPerSlotByte * timing.slot_bytes())
+                                   : 0;
+  const int64_t more_bytes = colder_bytes + (saves_outputs ? timing.slot_bytes() : 0);
+  const double shared_us = run.result.timing->median_us;
+  const double apart_us = std::ranges::min(timings.front().samples_us);
+  if (apart_us <= shared_us * (1 + kShare) + kColdMissUs + (saves_outputs ? kCopiesUs : 0) +
+                      static_cast<double>(more_bytes) / bytes_per_us)
+    return;
+  run.record(
+      {{.kind = "skipped-work",
+        .message = fmt::format("a call takes {:.3g} us on buffers of its own, and {:.3g} us on those of an earlier "
+                               "call, whose work it must be reusing",
+                               apart_us, shared_us)}});
 }
 
 /// Times as many of the waiting cases together as there is memory for.
-void time_together(Bench& bench, Gpu& gpu, const InputSets& sets, std::span<CaseRun* const> waiting) {
-  const int64_t bytes_each = sets.count() * Copies::stride_of(bench.tensors.outputs());
-  const int64_t count = std::clamp<int64_t>(gpu.free_bytes() / 2 / bytes_each, 1, std::ssize(waiting));
-  std::vector<TimedRun> timed;
+void time_together(TimingBench& timing, std::span<CaseRun* const> waiting) {
+  Bench& bench = timing.bench;
+  const TimingOptions& options = *bench.options.timing;
+  const bool is_checked = !bench.options.screening;
+  // Elsewhere the method itself has calls come back to their buffers.
+  const bool has_slot_per_call = is_checked && options.cache == CacheMode::kCold && options.duty == Duty::kBurst;
+  const int64_t room = timing.gpu.free_bytes() / 3;  // a plug-in may keep a copy of each slot
+  const int64_t count = std::clamp<int64_t>(room / (timing.sets.count() * timing.slot_bytes()), 1, std::ssize(waiting));
+  std::deque<TimedRun> timed;
+  std::vector<std::pair<CaseRun*, bool>> audited;  // with whether its calls share their outputs
   for (CaseRun* run : waiting.first(count))
-    on_behalf_of(*run, bench.events, [&] { timed.emplace_back(bench, sets, *run); });
-  if (timed.empty()) return;
-  sample(bench, gpu, sets, timed);
-  for (TimedRun& one : timed)
-    if (one.run().result.timing && !bench.options.screening) one.judge();
+    on_behalf_of(*run, bench.events, [&] {
+      const bool shares_outputs = is_checked && TimedRun::shares_outputs(timing, *run);
+      const bool is_apart = has_slot_per_call && !shares_outputs;
+      timed.emplace_back(timing, *run, is_apart ? Slots::kPerCall : Slots::kPerSet, room / count);
+      if (is_checked && !is_apart) audited.emplace_back(run, shares_outputs);
+    });
+
+  std::vector<Timing> timings = sample(timing, timed, options);
+  for (size_t i = 0; i < timings.size(); ++i) {
+    CaseRun& run = timed[i].run();
+    timed[i].conclude();
+    if (!run.passing()) continue;
+    run.result.timing = std::move(timings[i]);
+    if (auto finding =
+            is_checked ? inspect_speed(bench.problem, *run.result.timing, bench.device.spec()) : std::nullopt)
+      run.record({std::move(*finding)});
+  }
+  timed.clear();
+  for (const auto& [run, shares_outputs] : audited)
+    if (run->result.timing) audit(timing, *run, shares_outputs, room);
 }
 
 }  // namespace
@@ -132,10 +131,12 @@ void choose_fastest(Bench& bench, Gpu& gpu, CaseRun& run) {
   on_behalf_of(run, bench.events, [&] {
     const InputSets sets(gpu, bench.tensors, set_count(bench, gpu, brief));
     run.workspaces->reset();
-    std::vector<TimedCall> calls;
+    std::deque<PlainCalls> plans;
+    std::vector<TimedCalls*> calls;
     for (const PreparedKernel& kernel : run.alternatives)
-      calls.emplace_back([&](int64_t set) { kernel.bind(run.workspaces->added_to(sets.bindings(set)))(); });
-    for (const TimedCall& call : calls) call(0);  // a library may load its code on the first call, outside a graph
+      calls.push_back(&plans.emplace_back(
+          [&](int64_t call) { kernel.bind(run.workspaces->added_to(sets.bindings(call % sets.count())))(); }));
+    for (PlainCalls& plan : plans) plan.enqueue(0);  // a library may load its code on the first call, outside a graph
     await(run, gpu);
     const std::vector<Timing> timings = bench.timer(gpu, calls, sets.count(), work_of(bench.problem).bytes, brief,
                                                     [&](size_t) { bench.events.running(run.index); });
@@ -145,12 +146,12 @@ void choose_fastest(Bench& bench, Gpu& gpu, CaseRun& run) {
 
 void time_cases(Bench& bench, Gpu& gpu, std::span<CaseRun* const> runs) {
   if (runs.empty()) return;
-  if (!bench.options.times_loaded_inputs) bench.checker->use_timing_inputs();
+  if (bench.options.timed_data != TimedData::kInputs) bench.checker->use_timing_inputs();
   bench.upload_inputs(gaps_for(runs));
-  const InputSets sets(gpu, bench.tensors, set_count(bench, gpu, *bench.options.timing));
+  TimingBench timing(bench, gpu, set_count(bench, gpu, *bench.options.timing));
   std::vector<CaseRun*> waiting(runs.begin(), runs.end());
   while (!waiting.empty()) {
-    time_together(bench, gpu, sets, waiting);
+    time_together(timing, waiting);
     std::erase_if(waiting, [](const CaseRun* one) { return !one->passing() || one->result.timing; });
   }
 }

@@ -1,7 +1,12 @@
 """FlashAttention 2, 3 and 4. All align a causal mask bottom right, and give the LSE in base e."""
 
+import inspect
+import itertools
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .. import Problem, Unsupported, kernel
@@ -52,6 +57,7 @@ def version_2(
     supports=["bf16", "fp16", "fp8", "window", "softcap", "shared-kv"],
     requires=["arch <= 90"],
     tuning={"splits": _AUTOMATIC},
+    setup=True,
 )
 def version_3(
     q: Tensor,
@@ -64,32 +70,61 @@ def version_3(
     scales: Tensor | None,
     splits: int,
     problem: Problem,
-) -> tuple[Tensor, Tensor]:
+) -> Callable[[], tuple[Tensor, Tensor]]:
     require_gpu(q)
     flash = library("flash_attn_interface", "flash_attn_3.flash_attn_interface")
-    more: dict[str, Any] = {}
+    window = (problem.window - 1, 0) if problem.window else (-1, -1)
+    common = {"causal": causal, "window_size": window, "num_splits": splits}
+    given: dict[str, Any] = {"softmax_scale": problem.scale, "softcap": problem.softcap or 0.0, **common}
     if problem.shared_kv and problem.hd > problem.hdv >= 256:
         # MLA: it adds qv V^T to the scores, so Q and K keep only the columns past V's.
-        more["qv"], q, k = q[..., : problem.hdv], q[..., problem.hdv :], k[..., problem.hdv :]
+        given["qv"], q, k = q[..., : problem.hdv], q[..., problem.hdv :], k[..., problem.hdv :]
     if scales is not None:
-        more |= {f"{name}_descale": scales[i].expand(problem.batch, problem.kv_heads) for i, name in enumerate("qkv")}
-    if problem.window:
-        more |= {"window_size_left": problem.window - 1, "window_size_right": 0}
-    with refusals():
-        o, lse, *_ = flash._flash_attn_forward(
-            q,
-            k,
-            v,
-            seqused_q=q_lens if len(set(problem.q_lens)) > 1 else None,
-            seqused_k=kv_lens,
-            page_table=page_table,
-            softmax_scale=problem.scale,
-            causal=causal,
-            softcap=problem.softcap or 0.0,
-            num_splits=splits,
-            **more,
-        )
-    return o, lse
+        given |= {f"{name}_descale": scales[i].expand(problem.batch, problem.kv_heads) for i, name in enumerate("qkv")}
+    is_uneven = len(set(problem.q_lens)) > 1
+    if kv_lens is not None:
+        # A server makes this once for all its layers, as the built-in kernels' work lists are made once.
+        starts = [0, *itertools.accumulate(problem.q_lens)]
+        with refusals():
+            given["scheduler_metadata"] = flash.get_scheduler_metadata(
+                problem.batch,
+                problem.sq,
+                problem.sk if page_table is None else page_table.shape[1] * problem.page_size,
+                problem.heads,
+                problem.kv_heads,
+                q.shape[-1],
+                kv_lens,
+                qkv_dtype=q.dtype,
+                headdim_v=problem.hdv,
+                cu_seqlens_q=torch.tensor(starts, dtype=torch.int32, device=q.device) if is_uneven else None,
+                page_size=problem.page_size or None,
+                has_softcap=bool(problem.softcap),
+                **common,
+            )
+
+    def call() -> tuple[Tensor, Tensor]:
+        with refusals():
+            if is_uneven:
+                o, lse, *_ = _padded_forward(
+                    flash, q=q, k=k, v=v, seqused_q=q_lens, seqused_k=kv_lens, page_table=page_table, **given
+                )
+            else:
+                o, lse, *_ = flash.flash_attn_with_kvcache(
+                    q, k, v, cache_seqlens=kv_lens, page_table=page_table, return_softmax_lse=True, **given
+                )
+        return o, lse
+
+    return call
+
+
+def _padded_forward(flash: ModuleType, **given: Any) -> Any:
+    """No public function takes padded queries together with pages, so this calls the one beneath them all."""
+    forward = flash._flash_attn_forward
+    parameters = inspect.signature(forward).parameters
+    if "window_size" in parameters:  # a plain function up to v2.8.3, with few defaults
+        return forward(**{name: None for name, one in parameters.items() if one.default is one.empty} | given)
+    given["window_size_left"], given["window_size_right"] = given.pop("window_size")
+    return forward(**given)
 
 
 # It splits the keys only on Blackwell.

@@ -6,10 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.nn.attention import flex_attention as flex
 
 from .. import Problem, kernel
 from . import DECLARE, refusals, require_gpu
+
+# PyTorch 2.9 brought the first, and deprecated the second.
+_ASKS_FOR_LSE: dict[str, Any] = (
+    {"return_aux": flex.AuxRequest(lse=True)} if hasattr(flex, "AuxRequest") else {"return_lse": True}
+)
 
 
 @functools.lru_cache(maxsize=1)
@@ -24,11 +29,15 @@ def _compiled(problem: Problem, diagonal: int | None, device: torch.device) -> C
         return softcap * torch.tanh(score / softcap)
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Any:
-        return flex_attention(
-            q, k, v, capped if softcap else None, blocks, problem.scale, problem.heads != problem.kv_heads, True
+        gqa = problem.heads != problem.kv_heads
+        o, extra = flex.flex_attention(
+            q, k, v, capped if softcap else None, blocks, problem.scale, gqa, **_ASKS_FOR_LSE
         )
+        return o, extra if "return_lse" in _ASKS_FOR_LSE else extra.lse
 
-    blocks = None if diagonal is None else create_block_mask(is_visible, None, None, problem.sq, problem.sk, device)
+    blocks = (
+        None if diagonal is None else flex.create_block_mask(is_visible, None, None, problem.sq, problem.sk, device)
+    )
     # After a few shapes of one function PyTorch would stop compiling it, and quietly run it unfused.
     torch._dynamo.eval_frame.remove_from_cache(attend.__code__)
     compiled: Callable[..., Any] = torch.compile(attend, dynamic=False, fullgraph=True)
