@@ -40,14 +40,14 @@ constexpr const char* kWgmmaTransposed = kBytes == 1           ? kNoFlag
 // The arguments after the register count are the operand numbers that follow the accumulators.
 // clang-format off
 #define FMHA_WGMMA(n, count, s0, s1, s2, s3, s4, s5, s6, s7)                                                         \
-  template <Element kElement, Major kMajorOfB>                                                                       \
+  template <Element kElement, Major kMajorOfB, Major kMajorOfA = Major::kK>                                          \
   FMHA_DEVICE void wgmma(Registers<float, count>& d, MatrixDescriptor a, MatrixDescriptor b, bool accumulate) {      \
     asm volatile("{ .reg .pred p;\n  setp.ne.u32 p, " s2 ", 0;\n"                                                    \
                  "  wgmma.mma_async.sync.aligned.m64n" #n s3                                                         \
                  " {" FMHA_SLOTS_##count "}, " s0 ", " s1 ", p, 1, 1" s4 s5 "; }"                                    \
                  : FMHA_OPERANDS_##count("+f", d)                                                                    \
                  : "l"(a.wgmma_bits()), "l"(b.wgmma_bits()), "r"(u32{accumulate}), "C"(kWgmmaTypes<kElement>),       \
-                   "C"(kWgmmaTransposed<bytes_of(kElement), Major::kK>),                                             \
+                   "C"(kWgmmaTransposed<bytes_of(kElement), kMajorOfA>),                                             \
                    "C"(kWgmmaTransposed<bytes_of(kElement), kMajorOfB>));                                            \
   }                                                                                                                  \
   template <Element kElement, Major kMajorOfB>                                                                       \

@@ -13,24 +13,32 @@ namespace {
 std::string usual_name(const std::string& stored) {
   static const std::map<std::string, std::string> kOtherNames{
       {"query", "q"},  {"key", "k"},           {"value", "v"},       {"out", "o"},
-      {"output", "o"}, {"softmax_lse", "lse"}, {"logsumexp", "lse"}, {"log_sum_exp", "lse"}};
+      {"output", "o"}, {"softmax_lse", "lse"}, {"logsumexp", "lse"}, {"log_sum_exp", "lse"},
+      {"dout", "do"},  {"d_o", "do"},          {"grad_out", "do"},   {"grad_output", "do"}};
   const std::string lower = to_lower(stored);
   return kOtherNames.contains(lower) ? kOtherNames.at(lower) : lower;
 }
 
 bool is_read(std::string_view name) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"q", "k", "v", "o", "lse", "sinks", "indices", "q_scale", "k_scale", "v_scale"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"q", "k", "v", "o", "lse", "do", "sinks", "indices", "q_scale", "k_scale", "v_scale"});
   return std::ranges::count(kNames, name) > 0;
 }
+
+bool is_gradient(std::string_view name) { return name == "dq" || name == "dk" || name == "dv" || name == "dsinks"; }
 
 }  // namespace
 
 AttentionFile::AttentionFile(std::string path, FileLayout layout) : file_(std::move(path)), layout_(layout) {
+  const auto holds = [&](std::string_view name) {
+    return std::ranges::any_of(file_.tensors(),
+                               [&](const TensorInfo& tensor) { return usual_name(tensor.name) == name; });
+  };
+  const bool has_do = holds("do"), has_sinks = holds("sinks");
   for (const TensorInfo& tensor : file_.tensors()) {
     const std::string name = usual_name(tensor.name);
     const bool yields = name != tensor.name && (file_.find(name) != nullptr || tensors_.contains(name));
-    if (yields || !is_read(name)) {
+    if (yields || !(is_read(name) || (has_do && is_gradient(name) && (has_sinks || name != "dsinks")))) {
       ignored_.push_back(tensor.name);
       continue;
     }
@@ -64,14 +72,14 @@ std::string AttentionFile::shape_as_stored(std::string_view name, std::vector<in
 }
 
 std::string AttentionFile::dimensions_as_stored(std::string_view name) const {
-  TensorKind kind = forward_pass().tensor(name);
+  TensorKind kind = backward_pass().tensor(name);
   if (is_transposed(name, kind.dimensions.size())) std::swap(kind.dimensions[1], kind.dimensions[2]);
   return kind.dimensions_text();
 }
 
 bool AttentionFile::is_transposed(std::string_view name, size_t rank) const {
   return layout_ == FileLayout::kBhsd && rank == 4 && !name.ends_with("_scale") &&
-         forward_pass().tensor(name).letters == "bshd";
+         backward_pass().tensor(name).letters == "bshd";
 }
 
 }  // namespace fmha

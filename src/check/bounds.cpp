@@ -13,11 +13,6 @@
 namespace fmha {
 namespace {
 
-constexpr double kSafety = 1.5;
-constexpr double kDeviations = 4;      // that a sum of independent errors may reach
-constexpr double kFlushed = 1e-30;     // anything smaller may become zero
-constexpr double kLseSteps = 0x1p-21;  // a few roundings of an fp32 LSE
-
 /// `kept` is the least that the kernel's sum of weights may be.
 FMHA_VECTORISED void bound_columns(const RowSums sums, double kept, bool tight, Precision output, RowAnswer& answer) {
   const double* o = answer.o.data();
@@ -66,7 +61,7 @@ double WeightError::dot_error(const Problem& problem, Bounds bounds) {
   constexpr double kFp8Cut = 0x1p-13;
   constexpr int64_t kFp8Products = 32;
   const auto terms = static_cast<double>(problem.hd);
-  if (problem.dtype != DType::kFp8) return kFp32Step * (terms / kTermsPerRounding + kSpareRoundings);
+  if (problem.dtype != DType::kFp8) return fp32_dot_error(problem.hd);
   const double likely = kDeviations / kSafety * std::sqrt(terms / 3);  // a uniform cut's mean square is a third
   const double product_cuts = bounds == Bounds::kTight ? std::min(terms, likely) : terms;
   return kFp8Cut * (product_cuts + 2 * static_cast<double>(ceil_div(problem.hd, kFp8Products)));

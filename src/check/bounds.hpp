@@ -11,6 +11,11 @@
 
 namespace fmha {
 
+inline constexpr double kSafety = 1.5;
+inline constexpr double kDeviations = 4;      ///< that a sum of independent errors may reach
+inline constexpr double kFlushed = 1e-30;     ///< anything smaller may become zero
+inline constexpr double kLseSteps = 0x1p-21;  ///< a few roundings of an fp32 LSE
+
 enum class Bounds : uint8_t {
   kNone,   ///< the answer alone
   kHard,   ///< every rounding error may point the same way: right for any data
@@ -33,25 +38,35 @@ double norm_of(std::span<const double> values);
 /// The largest error that a kernel may have in one key's weight, e = exp(logit - maximum).
 class WeightError {
  public:
+  static constexpr double kTanhRelativeError = 0x1p-11;  // that of tanh.approx
+
   WeightError(const Problem& problem, Bounds bounds);
 
   /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
   [[gnu::always_inline]] double operator()(double weight, double logit, double norms, double keys) const {
-    const double size = std::abs(logit);
-    const double drift = min_drift_ + kTanhRelativeError * (size < cap_ ? size : cap_) + dot_error_ * norms +
-                         kFp32Step * (keys / kTermsPerRounding + kSpareRoundings);
     const double rounding = roundoff_ * weight;
     const double underflow = weight < underflow_step_ ? weight : underflow_step_;
-    return (rounding > underflow ? rounding : underflow) + weight * drift;
+    return (rounding > underflow ? rounding : underflow) + weight * drift(logit, norms, keys);
+  }
+
+  /// Its relative part, before the weight is rounded.
+  [[gnu::always_inline]] double drift(double logit, double norms, double keys) const {
+    const double size = std::abs(logit);
+    return min_drift_ + kTanhRelativeError * (size < cap_ ? size : cap_) + dot_error_ * norms +
+           kFp32Step * (keys / kTermsPerRounding + kSpareRoundings);
+  }
+
+  /// Of an MMA's sum of so many products, over the product of the two vectors' lengths.
+  static double fp32_dot_error(int64_t terms) {
+    return kFp32Step * (static_cast<double>(terms) / kTermsPerRounding + kSpareRoundings);
   }
 
   /// While all weights are at least this, their errors are in proportion to them.
   double smallest_proportional() const { return underflow_step_ / roundoff_; }
 
  private:
-  static constexpr double kExpError = 0x1p-13;           // admits a cubic in place of exp2
-  static constexpr double kTanhError = 0x1p-21;          // absolute: admits exp2 and a reciprocal
-  static constexpr double kTanhRelativeError = 0x1p-11;  // that of tanh.approx
+  static constexpr double kExpError = 0x1p-13;   // admits a cubic in place of exp2
+  static constexpr double kTanhError = 0x1p-21;  // absolute: admits exp2 and a reciprocal
   static constexpr double kFp32Step = 0x1p-23;
   static constexpr double kTermsPerRounding = 8;  // an MMA adds at least this many products before it rounds
   static constexpr double kSpareRoundings = 4;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "check/backward/checker.hpp"
 #include "check/tensor_file.hpp"
 #include "check/unused_rows.hpp"
 
@@ -59,15 +60,7 @@ class ForwardChecker final : public Checker {
   bool has_rows_to_poison() const override { return trial_->poisons_unseen_keys(); }
   void poison_unused_rows() override { fmha::poison_unused_rows(problem_, inputs_); }
 
-  std::span<const std::byte> input(std::string_view name) const override {
-    if (name == "q") return inputs_.q.bytes();
-    if (name == "k") return inputs_.k.bytes();
-    if (name == "v") return inputs_.v.bytes();
-    if (name == "sinks") return inputs_.sinks.value().bytes();
-    if (name == "scales") return std::as_bytes(std::span(&inputs_.scales, 1));
-    if (name == "indices") return std::as_bytes(std::span(inputs_.indices));
-    throw std::logic_error(fmt::format("the forward pass has no input '{}'", name));
-  }
+  std::span<const std::byte> input(std::string_view name) const override { return inputs_.bytes_of(name); }
 
   std::span<std::byte> output(std::string_view name) override {
     if (name == "o") return outputs_.o.bytes();
@@ -119,6 +112,7 @@ class ForwardChecker final : public Checker {
 }  // namespace
 
 std::unique_ptr<Checker> make_checker(const Problem& problem, const TrialSettings& settings) {
+  if (problem.is_backward()) return make_backward_checker(problem, settings);
   return std::make_unique<ForwardChecker>(problem, settings);
 }
 

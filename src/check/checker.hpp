@@ -57,6 +57,7 @@ class Checker {
   virtual void dump(const std::string& path, const Allowances& allowances, const std::string& kernel) = 0;
 };
 
+/// For the problem's operation.
 std::unique_ptr<Checker> make_checker(const Problem& problem, const TrialSettings& settings);
 
 }  // namespace fmha

@@ -197,6 +197,9 @@ std::vector<Pattern> patterns_for(const Problem& problem, const std::vector<std:
   std::vector<Pattern> patterns = patterns_named(names);
   if (names.empty() && (problem.dtype != DType::kFp16 || std::abs(logit_scale(problem)) > kMaxScaleForHuge))
     std::erase(patterns, Pattern::kHuge);
+  // The LSE is given, so a backward pass has no maximum to follow. Gradients of the huge values would overflow.
+  if (names.empty() && problem.is_backward())
+    patterns = {Pattern::kGauss, Pattern::kOffset, Pattern::kNeedles, Pattern::kComb};
   return patterns;
 }
 

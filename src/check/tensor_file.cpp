@@ -17,7 +17,7 @@ namespace {
 
 using Shape = std::vector<int64_t>;
 
-const TensorKind& kind_named(std::string_view name) { return forward_pass().tensor(name); }
+const TensorKind& kind_named(std::string_view name) { return backward_pass().tensor(name); }
 
 constexpr std::array<std::pair<std::string_view, float Scales::*>, 3> kScales{
     {{"q_scale", &Scales::q}, {"k_scale", &Scales::k}, {"v_scale", &Scales::v}}};
@@ -113,6 +113,14 @@ void require_finite(const AttentionFile& file, std::string_view name, const Tens
                        shape_text({row / shape[2] / shape[1], token, row % shape[2], bad - values.begin()}), *bad);
     }
   });
+}
+
+void read_finite(const AttentionFile& file, std::string_view name, const Problem& problem, Tensor& tensor,
+                 const IsUsed& is_used) {
+  require_shape(file, name, problem);
+  dtype_of(file, name, {tensor.dtype()});
+  file.read(require(file, name), tensor.bytes());
+  require_finite(file, name, tensor, is_used);
 }
 
 void read_sinks(const AttentionFile& file, const Problem& problem, Tensor& sinks) {
@@ -231,18 +239,13 @@ std::string note_on_ignored(const AttentionFile& file) {
 }
 
 void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inputs) {
-  const auto read = [&](std::string_view name, Tensor& tensor, const IsUsed& is_used) {
-    require_shape(file, name, problem);
-    dtype_of(file, name, {tensor.dtype()});
-    file.read(require(file, name), tensor.bytes());
-    require_finite(file, name, tensor, is_used);
-  };
   if (problem.has_topk()) read_indices(file, problem, inputs);
   const std::vector<bool> used = keys_in_use(problem, inputs);
   const IsUsed is_seen = [&](int64_t batch, int64_t key) { return used[batch * problem.sk + key]; };
-  read("q", inputs.q, [&](int64_t batch, int64_t token) { return !is_padding({batch, token}, problem); });
-  read("k", inputs.k, is_seen);
-  read("v", inputs.v, is_seen);
+  read_finite(file, "q", problem, inputs.q,
+              [&](int64_t batch, int64_t token) { return !is_padding({batch, token}, problem); });
+  read_finite(file, "k", problem, inputs.k, is_seen);
+  read_finite(file, "v", problem, inputs.v, is_seen);
   inputs.scales = read_scales(file, problem);
   if (problem.shared_kv) require_shared(file, inputs);
   if (inputs.sinks) read_sinks(file, problem, *inputs.sinks);
@@ -262,8 +265,21 @@ Outputs read_outputs(const AttentionFile& file, const Problem& problem) {
   return outputs;
 }
 
+void read_output_gradient(const AttentionFile& file, const Problem& problem, Tensor& d_o) {
+  read_finite(file, "do", problem, d_o,
+              [&](int64_t batch, int64_t token) { return !is_padding({batch, token}, problem); });
+}
+
+std::optional<Tensor> read_output(const AttentionFile& file, std::string_view name, const Problem& problem) {
+  if (file.find(name) == nullptr) return std::nullopt;
+  require_shape(file, name, problem);
+  Tensor tensor(dtype_of(file, name, {problem.o_dtype(), DType::kFp32}), kind_named(name).dense_shape(problem));
+  file.read(require(file, name), tensor.bytes());
+  return tensor;
+}
+
 void write_tensors(const std::string& path, const Problem& problem, const Inputs& inputs, const Outputs& outputs,
-                   TensorMetadata metadata) {
+                   TensorMetadata metadata, const std::map<std::string, const Tensor*>& more) {
   std::vector<TensorToWrite> tensors;
   if (inputs.sinks) tensors.push_back(entry_for("sinks", *inputs.sinks));
   if (problem.has_scales())
@@ -275,6 +291,8 @@ void write_tensors(const std::string& path, const Problem& problem, const Inputs
   if (outputs.lse) tensors.push_back(entry_for("lse", *outputs.lse));  // the widest type first keeps all aligned
   tensors.insert(tensors.end(), {entry_for("o", outputs.o), entry_for("q", inputs.q), entry_for("k", inputs.k),
                                  entry_for("v", inputs.v)});
+  for (const auto& [name, tensor] : more)
+    tensors.insert(tensor->dtype() == DType::kFp32 ? tensors.begin() : tensors.end(), entry_for(name, *tensor));
   for (const Axis& axis : axes())
     if (axis.in_file == Axis::InFile::kMetadata && (!axis.is_default(problem) || axis.name == "mask"))
       metadata[axis.flag()] = axis.text(problem);

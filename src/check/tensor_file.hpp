@@ -26,8 +26,13 @@ void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inpu
 /// `o`, and `lse` if the file has it.
 Outputs read_outputs(const AttentionFile& file, const Problem& problem);
 
+/// `do`, which must be finite too.
+void read_output_gradient(const AttentionFile& file, const Problem& problem, Tensor& d_o);
+/// A gradient, in the problem's type or in fp32, if the file has it.
+std::optional<Tensor> read_output(const AttentionFile& file, std::string_view name, const Problem& problem);
+
 /// The metadata gains what the shapes do not tell, under the names of the flags: "mask", "window", ...
 void write_tensors(const std::string& path, const Problem& problem, const Inputs& inputs, const Outputs& outputs,
-                   TensorMetadata metadata);
+                   TensorMetadata metadata, const std::map<std::string, const Tensor*>& more = {});
 
 }  // namespace fmha

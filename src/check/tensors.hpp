@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -55,9 +56,9 @@ struct Scales {
   double of_logits() const { return double{q} * k; }
 };
 
-/// One of the forward pass's floating-point tensors, with undefined contents.
+/// One of either operation's floating-point tensors, with undefined contents.
 inline Tensor dense_tensor(std::string_view name, const Problem& problem) {
-  const TensorKind& kind = forward_pass().tensor(name);
+  const TensorKind& kind = backward_pass().tensor(name);
   return {enum_named<DType>(kind.format(problem).name).value(), kind.dense_shape(problem)};
 }
 
@@ -75,6 +76,16 @@ struct Inputs {
   /// Empty if the problem has no lists.
   std::span<const int32_t> indices_of(const RowId& row) const { return {indices.data() + indices_start(row), topk_}; }
   std::span<int32_t> indices_of(const RowId& row) { return {indices.data() + indices_start(row), topk_}; }
+
+  /// By its name in the operation's table.
+  std::span<const std::byte> bytes_of(std::string_view name) const {
+    if (name == "scales") return std::as_bytes(std::span(&scales, 1));
+    if (name == "indices") return std::as_bytes(std::span(indices));
+    return std::map<std::string_view, const Tensor*>{
+        {"q", &q}, {"k", &k}, {"v", &v}, {"sinks", sinks ? &*sinks : nullptr}}
+        .at(name)
+        ->bytes();
+  }
 
   std::optional<double> sink_of(int64_t head) const {
     return sinks ? std::optional<double>(sinks->at(0, head)) : std::nullopt;

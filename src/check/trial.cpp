@@ -23,6 +23,11 @@ std::optional<double> min_cosine(const Problem& problem, const TrialSettings& se
 }  // namespace
 
 double answer_bytes(const Problem& problem) {
+  if (problem.is_backward())  // a value and a bound for each element, and the forward pass's answers before them
+    return RepeatedRows::answer_bytes(problem) +
+           2 * sizeof(float) *
+               static_cast<double>(row_count(problem) * problem.hd +
+                                   problem.batch * problem.sk * problem.kv_heads * (problem.hd + problem.hdv));
   return problem.has_topk() ? RepeatedHeads(problem, kPatternBudget, Random(0)).answer_bytes()
                             : RepeatedRows::answer_bytes(problem);
 }

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "check/backward/checker.hpp"
 #include "check/tensor_file.hpp"
 #include "check/trial.hpp"
 #include "cli/command.hpp"
@@ -9,6 +10,7 @@
 #include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "problem/axes.hpp"
 
 namespace fmha {
 namespace {
@@ -20,10 +22,37 @@ std::string layout_hint(const AttentionFile& file, const Problem& problem, const
   return verdict.cosine > kUnrelatedCosine || doubt.empty() ? "" : "\n" + doubt;
 }
 
+bool has_gradients(const AttentionFile& file) {
+  return std::ranges::any_of(backward_pass().tensors, [&](const TensorKind& tensor) {
+    return tensor.role == Role::kOutput && file.find(tensor.name) != nullptr;
+  });
+}
+
+/// The forward pass if the file has its output, and the backward pass if it has gradients.
+std::vector<Problem> passes_in(const AttentionFile& file, Problem problem) {
+  std::vector<Problem> passes;
+  if (file.find("o") != nullptr || !has_gradients(file)) passes.push_back(problem);
+  if (!has_gradients(file)) return passes;
+  problem.op = Op::kBackward;
+  if (const std::optional<Conflict> conflict = conflict_in(problem)) {
+    if (passes.empty()) throw InputError("{}: {}", file.path(), conflict->reason);
+    note(fmt::format("the gradients are not checked, as {}", conflict->reason));
+  } else {
+    passes.push_back(problem);
+  }
+  return passes;
+}
+
 /// What a pass does not cover.
-std::vector<std::string> notes_on(const AttentionFile& file) {
+std::vector<std::string> notes_on(const AttentionFile& file, const Problem& problem) {
   std::vector<std::string> notes;
-  if (file.find("lse") == nullptr) notes.emplace_back("the file has no 'lse', so only O is checked");
+  if (!problem.is_backward() && file.find("lse") == nullptr)
+    notes.emplace_back("the file has no 'lse', so only O is checked");
+  if (!problem.is_backward() && file.find("do") != nullptr && !has_gradients(file))
+    notes.emplace_back("the file has 'do' and no 'dq', 'dk' or 'dv', so no gradient is checked");
+  for (const TensorSpec& tensor : tensors_of(problem))
+    if (problem.is_backward() && tensor.is_output() && file.find(tensor.name) == nullptr)
+      notes.push_back(fmt::format("the file has no '{}', so that is not checked", tensor.name));
   if (!file.ignored().empty()) notes.push_back(note_on_ignored(file));
   return notes;
 }
@@ -58,6 +87,10 @@ double budget_for(const Problem& problem, const Arguments& arguments) {
 Verdict judge_file(const AttentionFile& file, const Problem& problem, const Settings& settings,
                    const Arguments& arguments) {
   const RunOptions options = run_options(settings, arguments);
+  if (problem.is_backward())
+    return judge_gradient_file(
+        file, problem, {.prescaled_q = options.declares.prescales_q},
+        settings.find("min-cosine") != nullptr ? std::optional(options.min_cosine) : std::nullopt);
   const Outputs outputs = read_outputs(file, problem);
   Inputs inputs(problem);
   read_inputs(file, problem, inputs);
@@ -76,24 +109,27 @@ Exit check(const Arguments& arguments) {
   if (problems.size() != 1) throw InputError("a file holds one output: give each flag one value");
   const Destinations destinations(arguments, {path});
 
-  const Problem& problem = problems.front();
+  const std::vector<Problem> passes = passes_in(file, problems.front());
   const std::string name = std::filesystem::path(path).stem();
-  const Verdict verdict = judge_file(file, problem, settings, arguments);
-  const Comparison& comparison = verdict.comparisons.front();
-  Report report{
-      .environment = host_environment(), .method = method_of_check(settings), .coverage = {.total = 1, .planned = 1}};
-  report.results.push_back(
-      {.id = result_id(problem, "file", {}),
-       .problem = problem,
-       .kernel = name,
-       .request = {.kernel = name},
-       .device = "file",
-       .status = comparison.passed ? Status::kPass : Status::kFail,
-       .reason = comparison.passed ? "" : comparison.reason + layout_hint(file, problem, verdict),
-       .repro = command_to_check(path, report.method) + (arguments.is_on("sample") ? " --sample" : ""),
-       .notes = notes_on(file),
-       .check = verdict,
-       .work = work_of(problem)});
+  Report report{.environment = host_environment(),
+                .method = method_of_check(settings),
+                .coverage = {.total = std::ssize(passes), .planned = std::ssize(passes)}};
+  for (const Problem& problem : passes) {
+    const Verdict verdict = judge_file(file, problem, settings, arguments);
+    const Comparison& comparison = verdict.comparisons.front();
+    report.results.push_back(
+        {.id = result_id(problem, "file", {}),
+         .problem = problem,
+         .kernel = name,
+         .request = {.kernel = name},
+         .device = "file",
+         .status = comparison.passed ? Status::kPass : Status::kFail,
+         .reason = comparison.passed ? "" : comparison.reason + layout_hint(file, problem, verdict),
+         .repro = command_to_check(path, report.method) + (arguments.is_on("sample") ? " --sample" : ""),
+         .notes = notes_on(file, problem),
+         .check = verdict,
+         .work = work_of(problem)});
+  }
   destinations.publish(report);
   return exit_for(report);
 }
@@ -113,7 +149,8 @@ Command check_command() {
           .examples =
               "  fmha-bench check out.safetensors --mask causal\n\n"
               "The file holds q [batch, sq, heads, hd], k [batch, sk, kv_heads, hd], v [batch, sk, kv_heads, hdv],\n"
-              "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).",
+              "o [batch, sq, heads, hdv] and, if there is one, lse [batch, heads, sq] (fp32, natural log).\n"
+              "Where it has do and any of dq, dk, dv and dsinks, those gradients are judged too.",
           .run = check};
 }
 

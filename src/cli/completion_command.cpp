@@ -45,6 +45,7 @@ std::map<std::string, std::vector<std::string>> values_by_flag() {
           {"dtype", dtypes},
           {"inputs", pattern_names()},
           {"mask", enum_names<Mask>()},
+          {"op", enum_names<Op>()},
           {"v-layout", enum_names<VLayout>()},
           {"cache", enum_names<CacheMode>()},
           {"duty", enum_names<Duty>()}};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +10,7 @@ namespace fmha {
 
 /// One element of an output beside the reference. `got` may be NaN or infinite, and an LSE's `expected` infinite.
 struct Element {
-  std::string tensor;  ///< "o" or "lse"
+  std::string tensor;  ///< "o" or "lse", or a gradient such as "dq"
   int64_t batch = 0;
   int64_t head = 0;
   int64_t row = 0;
@@ -35,12 +36,13 @@ struct Comparison {
   int64_t compared_elements = 0;
   int64_t total_elements = 0;
   int64_t nan_count = 0;
-  std::optional<Element> worst;  ///< the element furthest over its bound, or nearest to it
+  std::optional<Element> worst;                   ///< the element furthest over its bound, or nearest to it
+  std::map<std::string, double> gradient_ratios;  ///< of a backward pass: the worst ratio of each output
 
   bool operator==(const Comparison&) const = default;
 };
 
-/// The errors of one head's O, in cells of `cell_rows` by `cell_columns` elements.
+/// The errors of one head's O or gradient, in cells of `cell_rows` by `cell_columns` elements.
 struct ErrorMap {
   int64_t batch = 0;
   int64_t head = 0;
@@ -48,6 +50,7 @@ struct ErrorMap {
   int64_t cell_columns = 1;
   /// Each cell's largest error over its bound, row by row: infinite for NaN, negative if nothing was compared.
   std::vector<std::vector<double>> ratios;
+  std::string tensor = "O";
 
   bool operator==(const ErrorMap&) const = default;
 };

@@ -7,6 +7,7 @@
 
 #include "core/digest.hpp"
 #include "core/text.hpp"
+#include "problem/features.hpp"
 
 namespace fmha {
 namespace {
@@ -72,6 +73,11 @@ std::span<const Axis> axes() {
       {.name = "topk", .type = optional_size_type(&Problem::topk),
        .help = "Each query sees the keys at so many indices, and its window if there is one", .aliases = {"top-k"},
        .fallback = "off", .id_part = "topk{}", .in_file = kTensors, .features = {{"topk", "top-k indices"}}},
+      {.name = "op", .type = choice_type(&Problem::op), .help = "forward, backward (the gradients of Q, K and V)",
+       .fallback = "forward", .id_part = "{}", .in_file = kNothing, .features = {{"backward", "the backward pass", "backward"}}},
+      {.name = "deterministic", .type = switch_type(&Problem::deterministic), .help = "A backward pass must repeat bit for bit",
+       .fallback = "false", .id_part = "deterministic", .in_file = kNothing,
+       .features = {{"deterministic", "a deterministic backward pass"}}},
   };
   // clang-format on
   return kAxes;
@@ -142,6 +148,11 @@ std::optional<Conflict> conflict_in(const Problem& problem) {
   if (problem.shared_kv && problem.hdv > problem.hd)
     return blame("shared_kv",
                  fmt::format("V is a part of K's {} columns: lower --hdv from {}", problem.hd, problem.hdv));
+  if (problem.deterministic && !problem.is_backward())
+    return blame("deterministic",
+                 "it is for --op backward: a forward pass must repeat unless its kernel declares otherwise");
+  if (const Features lacking = Features::of(problem) - backward_features(); problem.is_backward() && !lacking.empty())
+    return blame("op", fmt::format("the backward pass does not take {}: leave that out", lacking.phrases().front()));
   // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
   const double head_elements =
       static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);

@@ -100,6 +100,8 @@ AxisType switch_type(bool Problem::* member) {
       member, [](const Setting& setting, const std::string& word) { return std::vector{setting.parse_switch(word)}; });
 }
 
+AxisType choice_type(Op Problem::* member) { return type_of(member, parse_choice<Op>); }
+
 AxisType choice_type(Mask Problem::* member) { return type_of(member, parse_choice<Mask>); }
 
 AxisType choice_type(VLayout Problem::* member) { return type_of(member, parse_choice<VLayout>); }

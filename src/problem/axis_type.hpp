@@ -14,7 +14,7 @@
 namespace fmha {
 
 /// A size of 0, an empty optional and an empty list each stand for a feature that is off.
-using AxisValue = std::variant<bool, int64_t, std::optional<int64_t>, std::optional<double>, DType, Mask, VLayout,
+using AxisValue = std::variant<bool, int64_t, std::optional<int64_t>, std::optional<double>, DType, Mask, VLayout, Op,
                                std::vector<int64_t>>;
 
 /// As a flag takes it: "128", "bf16", "true" or "3,0,12". Empty for a value that is off.
@@ -43,6 +43,7 @@ AxisType optional_number_type(std::optional<double> Problem::* member, double mi
 /// Above 0, or "auto".
 AxisType scale_type(std::optional<double> Problem::* member);
 AxisType switch_type(bool Problem::* member);
+AxisType choice_type(Op Problem::* member);
 AxisType choice_type(Mask Problem::* member);
 AxisType choice_type(VLayout Problem::* member);
 AxisType dtype_type(DType Problem::* member);

@@ -65,4 +65,8 @@ Features operator-(Features first, const Features& second) {
 
 Features basic_features() { return {"bf16", "fp16", "gqa", "hdv", "causal", "causal-top-left"}; }
 
+Features backward_features() {
+  return basic_features() + Features{"window", "softcap", "sinks", "ragged", "backward", "deterministic"};
+}
+
 }  // namespace fmha

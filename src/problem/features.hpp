@@ -42,4 +42,7 @@ class Features {
 /// 16-bit attention under any causal mask, with any ratio of heads and of head dims.
 Features basic_features();
 
+/// All that a backward problem can have.
+Features backward_features();
+
 }  // namespace fmha

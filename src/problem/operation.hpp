@@ -30,7 +30,12 @@ struct Operation {
 /// O = softmax(scale Q K^T) V, and each row's log-sum-exp.
 const Operation& forward_pass();
 
-inline const Operation& operation_of(const Problem& /*problem*/) { return forward_pass(); }
+/// The gradients of Q, K, V and the sinks, from those tensors, O, the LSE and the gradient of O.
+const Operation& backward_pass();
+
+inline const Operation& operation_of(const Problem& problem) {
+  return problem.is_backward() ? backward_pass() : forward_pass();
+}
 
 inline Work work_of(const Problem& problem) { return operation_of(problem).work(problem); }
 

@@ -16,6 +16,14 @@ int64_t pairs_before(const Sequence& sequence, int64_t end_row) {
 
 }  // namespace
 
+std::string_view name_of(Op op) {
+  switch (op) {
+    case Op::kForward: return "forward";
+    case Op::kBackward: return "backward";
+  }
+  return "";
+}
+
 std::string_view name_of(Mask mask) {
   switch (mask) {
     case Mask::kNone: return "none";

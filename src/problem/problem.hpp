@@ -20,6 +20,9 @@ enum class Mask : uint8_t {
 
 enum class VLayout : uint8_t { kRow, kTransposed };
 
+enum class Op : uint8_t { kForward, kBackward };
+
+std::string_view name_of(Op op);
 std::string_view name_of(Mask mask);
 std::string_view name_of(VLayout layout);
 
@@ -44,6 +47,11 @@ struct Sequence {
   int64_t visible_keys(int64_t row) const { return std::clamp<int64_t>(row + diagonal + 1, 0, sk); }
   int64_t first_visible_key(int64_t row) const { return window ? visible_keys(row - *window) : 0; }
   KeyRange keys_of(int64_t row) const { return {first_visible_key(row), visible_keys(row)}; }
+  /// The queries that see a key, which may be none.
+  KeyRange queries_of(int64_t key) const {
+    return {std::clamp<int64_t>(key - diagonal, 0, sq),
+            window ? std::clamp<int64_t>(key - diagonal + *window, 0, sq) : sq};
+  }
   /// Those that some query sees. The others may hold NaN.
   KeyRange seen_keys() const { return sq == 0 ? KeyRange{} : KeyRange{first_visible_key(0), visible_keys(sq - 1)}; }
   /// The (query, key) pairs that the mask leaves.
@@ -75,12 +83,15 @@ struct Problem {
   /// Each query has this many indices of keys, for all its heads, among which -1 names none. It sees those keys,
   /// whatever the mask, and those of its window if there is one. A key that comes twice counts twice.
   int64_t topk = 0;
+  Op op = Op::kForward;
+  bool deterministic = false;  ///< a backward pass must repeat bit for bit
 
   bool operator==(const Problem&) const = default;
 
   double softmax_scale() const;
   /// Query heads for each KV head.
   int64_t group() const { return heads / kv_heads; }
+  bool is_backward() const { return op == Op::kBackward; }
   bool is_ragged() const { return !kv_lens.empty(); }
   bool is_paged() const { return page_size > 0; }
   bool has_topk() const { return topk > 0; }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <limits>
 #include <string_view>
 
@@ -50,7 +51,10 @@ std::vector<Shade> legend_of(const ErrorMap& map) {
 }
 
 std::string heading_of(const ErrorMap& map) {
-  return fmt::format("O of batch {}, head {}, in cells of {} by {} (rows by columns)", map.batch, map.head,
+  std::string tensor = map.tensor;  // from any report, and into a page
+  std::erase_if(tensor,
+                [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != ' ' && letter != '\''; });
+  return fmt::format("{} of batch {}, head {}, in cells of {} by {} (rows by columns)", tensor, map.batch, map.head,
                      map.cell_rows, map.cell_columns);
 }
 

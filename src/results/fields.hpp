@@ -61,6 +61,7 @@ void fields(Comparison& comparison, auto& field) {
   field("total_elements", comparison.total_elements);
   field("nan_count", comparison.nan_count);
   field("worst", comparison.worst);
+  field("gradient_ratios", comparison.gradient_ratios);
 }
 
 void fields(ErrorMap& map, auto& field) {
@@ -69,6 +70,7 @@ void fields(ErrorMap& map, auto& field) {
   field("cell_rows", map.cell_rows);
   field("cell_columns", map.cell_columns);
   field("ratios", map.ratios);
+  field("tensor", map.tensor);
 }
 
 void fields(Diagnosis& diagnosis, auto& field) {

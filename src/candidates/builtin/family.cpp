@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "candidates/builtin/backward.hpp"
 #include "candidates/builtin/mma_sync.hpp"
 #include "candidates/builtin/sm100_6warp.hpp"
 #include "candidates/builtin/sm100_decode.hpp"
@@ -44,8 +45,8 @@ std::optional<Unsupported> check_shape(const Family& family, const LaunchShape& 
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(),  sm90_latent(),
-                              sm100_6warp(),    sm100_prefill(), sm100_decode(), sm100_latent()};
+  static const std::array all{sm80_attention(), sm90_prefill(), sm90_decode(),  sm90_latent(),   sm100_6warp(),
+                              sm100_prefill(),  sm100_decode(), sm100_latent(), sm80_backward(), sm90_backward()};
   return all;
 }
 
@@ -72,7 +73,7 @@ OrUnsupported<const Family*> choose_family(const Problem& problem, const Tuning&
   const Family* best = nullptr;
   std::vector<std::string> reasons;
   for (const Family& family : families()) {
-    if (!runs_on(family, device)) continue;
+    if (!runs_on(family, device) || family.support.needs.contains("backward") != problem.is_backward()) continue;
     if (const auto plan = make_plan(family, problem, requested, device); !plan) {
       if (std::ranges::find(reasons, plan.why().reason) == reasons.end()) reasons.push_back(plan.why().reason);
     } else if (!best || family.suitability(problem, device) > best->suitability(problem, device)) {

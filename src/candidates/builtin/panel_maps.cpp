@@ -147,6 +147,14 @@ TensorMapRef stored_rows_map(const Problem& problem, std::string buffer, const T
                     {problem.is_paged() ? pool_pages(problem) : problem.batch, layout.batch_stride, 1}});
 }
 
+TensorMapRef query_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                            int box_rows) {
+  return panel_map({std::move(buffer)}, layout.dtype, columns,
+                   {{problem.sq, layout.token_stride, box_rows},
+                    {problem.heads, layout.head_stride, 1},
+                    {problem.batch, layout.batch_stride, 1}});
+}
+
 TensorMapRef value_map(const Problem& problem, int box_rows) {
   return kv_map(problem, "v", layout_of(problem).v, problem.hdv, box_rows);
 }

@@ -52,6 +52,10 @@ TensorMapRef key_map(const Problem& problem, int box_rows);
 TensorMapRef stored_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                              int box_rows);
 
+/// The same for a buffer with the shape of Q or O: (column, position, head, batch).
+TensorMapRef query_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
+                            int box_rows);
+
 /// As K's; if V is transposed, (key, column, KV head, batch).
 TensorMapRef value_map(const Problem& problem, int box_rows);
 

@@ -15,7 +15,9 @@ class CudnnCandidate final : public Candidate {
 
   TuningAxes tuning_axes() const override { return {std::set<std::string>{}}; }
   /// On Hopper, cuDNN's fp8 attention writes O only in fp8, where a problem asks for bf16.
-  Features features() const override { return basic_features() + Features{"window", "sinks", "ragged", "paged"}; }
+  Features features() const override {
+    return basic_features() + Features{"window", "sinks", "ragged", "paged", "backward", "deterministic"};
+  }
 
   OrUnsupported<Plan> preview(const Problem& /*problem*/, const Tuning& /*requested*/,
                               const Target& target) const override {
@@ -35,6 +37,8 @@ class CudnnCandidate final : public Candidate {
 
   OrUnsupported<Alternatives> prepare_supported(const Problem& problem, const Tuning& /*requested*/,
                                                 const Declarations& /*added*/, Device& device) const override {
+    if (problem.is_backward() && (problem.sinks || problem.is_ragged()))
+      return unsupported("the cuDNN peer's backward pass is not set up for sinks or a ragged batch");
     if (std::ranges::any_of(problem.q_lens, [&](int64_t queries) { return queries != problem.sq; }))
       return unsupported("cuDNN writes the padding rows of O, so its sequences may differ only in their keys");
     if (std::ranges::count(problem.kv_lens, 0) > 0) return unsupported("cuDNN gives NaN for a sequence with no keys");

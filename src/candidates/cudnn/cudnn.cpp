@@ -19,7 +19,22 @@ namespace {
 
 namespace fe = cudnn_frontend;
 
-enum TensorId : int64_t { kQ = 1, kK, kV, kO, kLse, kSinks, kQueryLengths, kKeyLengths, kKeyPages, kValuePages };
+enum TensorId : int64_t {
+  kQ = 1,
+  kK,
+  kV,
+  kO,
+  kLse,
+  kSinks,
+  kQueryLengths,
+  kKeyLengths,
+  kKeyPages,
+  kValuePages,
+  kDo,
+  kDq,
+  kDk,
+  kDv
+};
 
 /// The buffer that each tensor is bound to.
 using BufferNames = std::map<int64_t, std::string>;
@@ -56,7 +71,8 @@ std::vector<int64_t> strides_of(const TensorLayout& layout) {
 }
 
 /// Each mask takes the simplest form that means the same, since cuDNN has faster engines for those.
-void describe_mask(fe::graph::SDPA_attributes& attention, const Problem& problem) {
+template <class Attributes>
+void describe_mask(Attributes& attention, const Problem& problem) {
   bool slides = false, hides_later_keys = false, starts_top_left = true;
   for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) {
     const Sequence sequence = problem.sequence(batch);
@@ -99,9 +115,6 @@ void describe_tables(fe::graph::Graph& graph, fe::graph::SDPA_attributes& attent
 BufferNames describe_attention(fe::graph::Graph& graph, const Problem& problem) {
   BufferNames buffers{{kQ, "q"}, {kK, "k"}, {kV, "v"}, {kO, "o"}, {kLse, "lse"}};
   const DeviceLayout layout = layout_of(problem);
-  graph.set_io_data_type(problem.dtype == DType::kBf16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF)
-      .set_intermediate_data_type(fe::DataType_t::FLOAT)
-      .set_compute_data_type(fe::DataType_t::FLOAT);
   const auto input = [&](const char* name, TensorId id, int64_t heads, int64_t tokens, int64_t columns,
                          const TensorLayout& where) {
     const bool is_pool = id != kQ && problem.is_paged();
@@ -135,12 +148,46 @@ BufferNames describe_attention(fe::graph::Graph& graph, const Problem& problem) 
   return buffers;
 }
 
+BufferNames describe_gradients(fe::graph::Graph& graph, const Problem& problem) {
+  BufferNames buffers;
+  const auto describe = [&](fe::graph::Tensor_attributes& tensor, TensorId id, const char* name) -> auto& {
+    const TensorSpec spec = backward_pass().tensor(name).spec(problem);
+    std::vector<int64_t> sizes, strides;
+    for (const char letter : std::string_view("bhsd")) {
+      const size_t i = spec.letters.find(letter);
+      sizes.push_back(i == std::string_view::npos ? 1 : spec.shape[i]);
+      strides.push_back(i == std::string_view::npos ? 1 : spec.strides[i]);
+    }
+    buffers[id] = name;
+    if (id == kLse) tensor.set_data_type(fe::DataType_t::FLOAT);
+    return tensor.set_name(name).set_uid(id).set_dim(sizes).set_stride(strides);
+  };
+  const auto input = [&](TensorId id, const char* name) {
+    fe::graph::Tensor_attributes tensor;
+    return graph.tensor(describe(tensor, id, name));
+  };
+  auto attention = fe::graph::SDPA_backward_attributes()
+                       .set_name("gradients")
+                       .set_attn_scale(static_cast<float>(problem.softmax_scale()))
+                       .set_deterministic_algorithm(problem.deterministic);
+  describe_mask(attention, problem);
+  const auto [dq, dk, dv] = graph.sdpa_backward(input(kQ, "q"), input(kK, "k"), input(kV, "v"), input(kO, "o"),
+                                                input(kDo, "do"), input(kLse, "lse"), attention);
+  describe(dq->set_output(true), kDq, "dq");
+  describe(dk->set_output(true), kDk, "dk");
+  describe(dv->set_output(true), kDv, "dv");
+  return buffers;
+}
+
 class FrontendAttention final : public CudnnAttention {
  public:
   explicit FrontendAttention(Gpu& gpu) : handle_(handle_on(gpu)) {}
 
   fe::error_t build(const Problem& problem) {
-    buffer_names_ = describe_attention(graph_, problem);
+    graph_.set_io_data_type(problem.dtype == DType::kBf16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF)
+        .set_intermediate_data_type(fe::DataType_t::FLOAT)
+        .set_compute_data_type(fe::DataType_t::FLOAT);
+    buffer_names_ = problem.is_backward() ? describe_gradients(graph_, problem) : describe_attention(graph_, problem);
     if (auto status = graph_.validate(); status.is_bad()) return status;
     if (auto status = graph_.build_operation_graph(handle_); status.is_bad()) return status;
     if (auto status = graph_.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}); status.is_bad())

@@ -38,7 +38,9 @@ FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
           .topk = problem.topk,
           .shared_kv = problem.shared_kv,
           .arch = device.arch,
-          .sm_count = device.sm_count};
+          .sm_count = device.sm_count,
+          .op = problem.is_backward() ? FMHA_BACKWARD : FMHA_FORWARD,
+          .deterministic = problem.deterministic};
 }
 
 template <class T = void>
@@ -79,7 +81,9 @@ std::vector<Workspace> PreparedLibrary::workspaces() const {
 
 FmhaBuffers PreparedLibrary::describe(const Bindings& buffers) const {
   const auto strided = [&](const char* name) {
-    const TensorSpec& tensor = *std::ranges::find(tensors_, name, &TensorSpec::name);
+    const auto found = std::ranges::find(tensors_, name, &TensorSpec::name);
+    if (found == tensors_.end()) return FmhaTensor{};
+    const TensorSpec& tensor = *found;
     return FmhaTensor{pointer_to(name, buffers), tensor.stride_of('b'), tensor.stride_of('s'), tensor.stride_of('h'),
                       tensor.stride_of('d')};
   };
@@ -97,7 +101,12 @@ FmhaBuffers PreparedLibrary::describe(const Bindings& buffers) const {
           .indices = pointer_to<int32_t>("indices", buffers),
           .workspace = pointer_to("workspace", buffers),
           .zeroed_workspace = pointer_to("zeroed_workspace", buffers),
-          .stream = gpu != nullptr ? gpu->stream() : nullptr};
+          .stream = gpu != nullptr ? gpu->stream() : nullptr,
+          .d_o = strided("do"),
+          .dq = strided("dq"),
+          .dk = strided("dk"),
+          .dv = strided("dv"),
+          .dsinks = pointer_to<float>("dsinks", buffers)};
 }
 
 void PreparedLibrary::run(const FmhaBuffers& buffers) {

@@ -15,9 +15,9 @@ namespace {
 constexpr int64_t kManifestSchema = 1;
 
 /// Those that a problem lacks are null pointers.
-std::vector<std::string> tensor_names() {
+std::vector<std::string> tensor_names(const Problem& problem) {
   std::vector<std::string> names;
-  for (const TensorKind& tensor : forward_pass().tensors) names.emplace_back(tensor.name);
+  for (const TensorKind& tensor : operation_of(problem).tensors) names.emplace_back(tensor.name);
   return names;
 }
 
@@ -111,8 +111,8 @@ class ManifestCandidate final : public Candidate {
     const OrUnsupported<Resolved> resolved = resolve(problem, requested, device.spec());
     if (!resolved) return resolved.why();
     PreparedKernel kernel = prepare_manifest(resolved->manifest, device);
-    kernel.bind = [bind = std::move(kernel.bind)](Bindings buffers) {
-      for (const std::string& name : tensor_names()) buffers.try_emplace(name, 0);
+    kernel.bind = [bind = std::move(kernel.bind), names = tensor_names(problem)](Bindings buffers) {
+      for (const std::string& name : names) buffers.try_emplace(name, 0);
       return bind(buffers);
     };
     return Alternatives{with_traits(std::move(kernel), traits_, added, resolved->fit, problem, device)};
@@ -138,7 +138,7 @@ class ManifestCandidate final : public Candidate {
     }
     resolver.resolve_members(root);
 
-    Manifest manifest = read_manifest(root, path_, tensor_names());
+    Manifest manifest = read_manifest(root, path_, tensor_names(problem));
     if (auto why = check_device(manifest.plan, device)) return *why;
     manifest.plan.tuning = fitted->tuning;
     return Resolved{std::move(*fitted), std::move(manifest)};

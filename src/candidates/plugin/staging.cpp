@@ -24,11 +24,11 @@ HostBuffer filled(int64_t size, Gaps gaps) {
 }
 
 /// Leaves out the rows past each sequence's length.
-void copy_queries(const Problem& problem, TensorSpec from, std::span<const std::byte> from_bytes, const TensorSpec& to,
-                  std::span<std::byte> to_bytes) {
+void copy_tokens(std::span<const int64_t> lengths, TensorSpec from, std::span<const std::byte> from_bytes,
+                 const TensorSpec& to, std::span<std::byte> to_bytes) {
   from.shape[0] = 1;
-  for (int64_t i = 0; i < problem.batch; ++i) {
-    from.shape[from.letters.find('s')] = problem.q_lens[i];
+  for (int64_t i = 0; i < std::ssize(lengths); ++i) {
+    from.shape[from.letters.find('s')] = lengths[i];
     copy_elements(from, from_bytes.subspan(i * from.strides[0] * from.element_bytes()), to,
                   to_bytes.subspan(i * to.strides[0] * to.element_bytes()));
   }
@@ -60,6 +60,8 @@ void Staging::add_copy(const TensorSpec& wanted, const Placed& original) {
     } else {
       copy->contents = filled(wanted.padded_bytes(), stage_.gaps);
       copy_elements(original.spec, downloaded(*stage_.home, original).as(), wanted, copy->contents->as());
+      if (wanted.name == "lse" && stage_.lse == LseBase::kTwo)
+        for (float& lse : copy->contents->as<float>()) lse = static_cast<float>(lse * std::numbers::log2e);
       copy->buffer.upload(copy->contents->as());
       shared = copy;
     }
@@ -82,7 +84,7 @@ void Staging::collect_input(const std::string& name) {
 }
 
 Collected Staging::collect(const Returned& returned) {
-  Collected collected{.has_lse = stage_.lse != LseBase::kNone};
+  Collected collected{.has_lse = stage_.lse != LseBase::kNone || stage_.problem.is_backward()};
   for (const TensorSpec& tensor : stage_.tensors) {
     if (!tensor.is_output() || (tensor.name == "lse" && !collected.has_lse)) continue;
     const Placed offered{tensor, bindings_.at(tensor.name)};
@@ -102,7 +104,7 @@ void Staging::bring_home(const Placed& output, bool is_returned) {
   const Placed& home = originals_.at(output.spec.name);
   const bool changes_base = output.spec.name == "lse" && stage_.lse == LseBase::kTwo;
   // The padding of a tensor that the plug-in allocated may hold anything.
-  const bool skips_padding = is_returned && stage_.problem.is_ragged();
+  const bool skips_padding = is_returned && stage_.problem.is_ragged() && !output.spec.letters.empty();
   if (stage_.place == stage_.home && !changes_base && !skips_padding && output.spec.lies_like(home.spec)) {
     if (output.address != home.address) stage_.home->copy(home.address, output.address, home.spec.bytes());
     return;
@@ -110,7 +112,8 @@ void Staging::bring_home(const Placed& output, bool is_returned) {
   const HostBuffer found = downloaded(*stage_.place, output);
   HostBuffer arranged = filled(home.spec.bytes(), Gaps::kNan);
   if (skips_padding)
-    copy_queries(stage_.problem, output.spec, found.as(), home.spec, arranged.as());
+    copy_tokens(output.spec.name == "dk" || output.spec.name == "dv" ? stage_.problem.kv_lens : stage_.problem.q_lens,
+                output.spec, found.as(), home.spec, arranged.as());
   else
     copy_elements(output.spec, found.as(), home.spec, arranged.as());
   if (changes_base)

@@ -49,7 +49,7 @@ std::string read_order(const JsonNode& node, const TensorKind& tensor) {
 Layouts read_layouts(const JsonNode& node) {
   Layouts layouts;
   std::vector<std::string> names;
-  for (const TensorKind& tensor : forward_pass().tensors) {
+  for (const TensorKind& tensor : backward_pass().tensors) {
     if (tensor.letters.empty()) continue;
     const std::string& name = names.emplace_back(tensor.name);
     if (node.kind == JsonNode::Kind::kScalar && tensor.letters.ends_with('d')) layouts[name] = read_order(node, tensor);
@@ -57,7 +57,7 @@ Layouts read_layouts(const JsonNode& node) {
   if (node.kind == JsonNode::Kind::kScalar) return layouts;
   node.allow_only(names);
   for (const JsonNode& member : node.members())
-    layouts[member.key] = read_order(member, forward_pass().tensor(member.key));
+    layouts[member.key] = read_order(member, backward_pass().tensor(member.key));
   return layouts;
 }
 

@@ -160,14 +160,18 @@ std::string describe_region(const Evidence& evidence) {
   return axes.empty() ? std::string(tensors) : fmt::format("{}, in {}", tensors, join(axes, ", "));
 }
 
-ErrorMap map_errors(const Evidence& evidence, int64_t batch, int64_t head) {
-  const Problem& problem = evidence.problem;
+ErrorMap empty_map(int64_t batch, int64_t head, int64_t rows, int64_t columns) {
   ErrorMap map{.batch = batch,
                .head = head,
-               .cell_rows = cell_size(problem.sq, kMapRows),
-               .cell_columns = cell_size(problem.hdv, kMapColumns)};
-  map.ratios.assign(ceil_div(problem.sq, map.cell_rows),
-                    std::vector<double>(ceil_div(problem.hdv, map.cell_columns), -1));
+               .cell_rows = cell_size(rows, kMapRows),
+               .cell_columns = cell_size(columns, kMapColumns)};
+  map.ratios.assign(ceil_div(rows, map.cell_rows), std::vector<double>(ceil_div(columns, map.cell_columns), -1));
+  return map;
+}
+
+ErrorMap map_errors(const Evidence& evidence, int64_t batch, int64_t head) {
+  const Problem& problem = evidence.problem;
+  ErrorMap map = empty_map(batch, head, problem.sq, problem.hdv);
   for (int64_t token = 0; token < problem.sq; ++token) {
     const RowEvidence row = evidence.row({batch, token, head});
     const bool compared = evidence.expectation.covers(index_of(row.id, problem));

@@ -19,6 +19,8 @@ std::string describe_axis(const std::vector<Mark>& marks, std::string_view noun,
 /// Which elements are wrong, along each axis of the output.
 std::string describe_region(const Evidence& evidence);
 
+/// For a matrix of this size, with nothing compared yet.
+ErrorMap empty_map(int64_t batch, int64_t head, int64_t rows, int64_t columns);
 ErrorMap map_errors(const Evidence& evidence, int64_t batch, int64_t head);
 
 }  // namespace fmha

@@ -85,7 +85,8 @@ class Check {
 
   void repeat(CaseRun& run) {
     if (!launch(run)) return;
-    if (!run.kernel().declares.deterministic) {
+    const Problem& problem = bench_.problem;
+    if (problem.is_backward() ? !problem.deterministic : !run.kernel().declares.deterministic) {
       bench_.download_outputs(bench_.tensors.bindings());
       if (run.passing() && !bench_.checker->passes(run.allowances())) judge_outputs(bench_, run);
       return;

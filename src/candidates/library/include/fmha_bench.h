@@ -18,6 +18,7 @@ extern "C" {
 enum { FMHA_OK = 0, FMHA_UNSUPPORTED = 1, FMHA_ERROR = 2 };
 enum { FMHA_BF16 = 0, FMHA_FP16 = 1, FMHA_FP8_E4M3 = 2, FMHA_FP32 = 3 };
 enum { FMHA_MASK_NONE = 0, FMHA_MASK_CAUSAL = 1 /* aligned bottom right */, FMHA_MASK_CAUSAL_TOP_LEFT = 2 };
+enum { FMHA_FORWARD = 0, FMHA_BACKWARD = 1 };
 
 typedef struct FmhaTuning {
   const char* name;
@@ -46,6 +47,8 @@ typedef struct FmhaProblem {
   int32_t sm_count;
   int32_t tuning_count;
   const FmhaTuning* tuning; /* every axis of the traits */
+  int32_t op;               /* FMHA_BACKWARD only if the traits support "backward" */
+  int32_t deterministic;    /* a backward pass must repeat bit for bit */
 } FmhaProblem;
 
 /* This struct never grows. Strides count elements. */
@@ -67,6 +70,9 @@ typedef struct FmhaBuffers {
   void* workspace;           /* may hold anything */
   void* zeroed_workspace;    /* zeroed once, before the first call */
   void* stream;              /* a cudaStream_t */
+  /* The backward pass reads `d_o`, `o` and `lse`, and writes the rest. */
+  FmhaTensor d_o, dq, dk, dv;
+  float* dsinks; /* [heads] */
 } FmhaBuffers;
 
 /* The library's own, for one problem. It starts as zeros. */

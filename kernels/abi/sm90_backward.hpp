@@ -1,0 +1,74 @@
+#pragma once
+
+#include "abi/backward.hpp"
+
+namespace fmha::abi {
+
+/// One KV tile of one KV head, and the Q tiles that see it.
+struct alignas(16) BackwardItem {
+  Band band;
+  i32 batch_kv_head;
+  i32 key;
+  i32 q_begin;  ///< both are multiples of the Q tile
+  i32 q_end;
+};
+
+struct Sm90BackwardParams {
+  TensorMap q, k, v, d_o;
+  BackwardParams common;
+  u64 items;  ///< in the order in which CTAs draw them
+  u64 sums;   ///< the fp32 sums of dQ: a part for each consumer of each Q tile
+  u64 tickets;
+  i32 item_count;
+  Divisor heads, kv_heads;
+};
+
+struct Sm90BackwardLayout {
+  static constexpr int kConsumers = 2;
+  static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
+  static constexpr int kPart = 64;  ///< the keys of a consumer; the queries of one MMA; each side of a part of dQ
+  static constexpr int kKeys = kConsumers * kPart;
+  static constexpr int kSumBytes = kPart * kPart * sizeof(float);
+  static constexpr int kStages = 3;
+  static constexpr int kDsStages = 2;
+  static constexpr int kItemStages = 2;
+  static constexpr int kTurnStages = 2;
+  static constexpr int kStepBytes = 8;
+
+  int hd;
+  int hdv;
+
+  constexpr int qk_columns() const { return align_up(max(hd, hdv), Panels::kColumns); }
+  constexpr int v_columns() const { return align_up(hdv, Panels::kColumns); }
+  /// Narrow heads leave registers for K and V, and for a Q tile of two parts.
+  constexpr bool is_narrow() const { return qk_columns() == Panels::kColumns; }
+  constexpr int queries() const { return is_narrow() ? 2 * kPart : kPart; }
+
+  constexpr Panels k() const { return {kKeys, qk_columns()}; }
+  constexpr Panels v() const { return {kKeys, v_columns()}; }
+  constexpr Panels q() const { return {queries(), qk_columns()}; }
+  constexpr Panels d_o() const { return {queries(), v_columns()}; }
+  /// Transposed, as the consumers compute it.
+  constexpr Panels ds() const { return {kKeys, queries()}; }
+  constexpr int stats_bytes() const { return queries() / RowStats::kQueries * RowStats::kBytes; }
+
+  constexpr int k_offset() const { return 0; }
+  constexpr int q_offset() const { return k().bytes(); }
+  constexpr int do_offset() const { return q_offset() + kStages * q().bytes(); }
+  constexpr int sums_offset() const { return do_offset() + kStages * d_o().bytes(); }
+  constexpr int ds_offset() const { return sums_offset() + kConsumers * kSumBytes; }
+  /// A narrow V moves to registers before the first dS is written, so it needs no room of its own.
+  constexpr int v_offset() const { return ds_offset() + (is_narrow() ? 0 : kDsStages * ds().bytes()); }
+  constexpr int stats_offset() const {
+    return ds_offset() + kDsStages * ds().bytes() + (is_narrow() ? 0 : v().bytes());
+  }
+  constexpr int items_offset() const { return stats_offset() + kStages * stats_bytes(); }
+  constexpr int steps_offset() const { return items_offset() + kItemStages * int{sizeof(BackwardItem)}; }
+  constexpr int barriers_offset() const { return steps_offset() + kStages * kStepBytes; }
+  constexpr int shared_bytes() const {
+    return barriers_offset() + ring_barrier_bytes(kItemStages + 1 + kStages + kDsStages) +
+           kConsumers * (ring_barrier_bytes(1 + kTurnStages) + kMbarrierBytes);
+  }
+};
+
+}  // namespace fmha::abi

@@ -1,0 +1,45 @@
+// sm90-backward: a persistent, warp-specialised backward pass on TMA and wgmma, which repeats bit for bit.
+//
+// A CTA draws an item, which is 128 keys of one KV head, and walks the Q tiles that see them. Two consumer warpgroups
+// take 64 keys each (backward/consumer.cuh). The first warpgroup has four single threads: the loader, an adder for each
+// consumer's part of dQ, and the watcher of their turns (backward/dq_sums.cuh).
+//
+// Barrier           Filled by                    Released by               When
+// items             the loader                   everyone else             it needs the item no more
+// kv                the loader                   each consumer warp        the item's last dQ has finished
+// q                 the loader                   each consumer warp        the step's dK has finished
+// ds                each consumer warp           each consumer warp        the dQ that reads it has finished
+// sum, each         each warp of that consumer   its adder                 the part has left shared memory
+// sum_loaded, each  its adder, by TMA                                      the earlier tiles' sum is there
+// turn, each        the watcher                  that adder                it has seen it
+
+#include "sm90/backward/consumer.cuh"
+#include "sm90/backward/loader.cuh"
+
+namespace fmha::backward {
+
+constexpr int kProducerRegisters = 24;
+constexpr int kConsumerRegisters = (3 * registers_at_launch(Layout::kThreads) - kProducerRegisters) / 2;
+
+extern "C" __global__ __launch_bounds__(Layout::kThreads, 1) void sm90_backward(const __grid_constant__ Params params) {
+  const Shared shared;
+  const int warp = warp_index();
+  if (warp == 0 && elect_one()) shared.init_barriers();
+  __syncthreads();
+
+  if (warp < kWarpgroupWarps) {
+    setmaxnreg_dec<kProducerRegisters>();
+    if (!elect_one()) return;
+    if (warp == 0)
+      load_items(params, shared);
+    else if (warp == 1)
+      watch_turns(params, shared);
+    else
+      add_parts(params, shared, warp - 2);
+  } else {
+    setmaxnreg_inc<kConsumerRegisters>();
+    Consumer(params, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
+  }
+}
+
+}  // namespace fmha::backward

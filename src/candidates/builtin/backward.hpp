@@ -1,0 +1,10 @@
+#pragma once
+
+#include "candidates/builtin/family.hpp"
+
+namespace fmha {
+
+Family sm80_backward();
+Family sm90_backward();
+
+}  // namespace fmha

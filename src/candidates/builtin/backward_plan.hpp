@@ -1,0 +1,33 @@
+#pragma once
+
+#include "abi/backward.hpp"
+#include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/support.hpp"
+
+namespace fmha {
+
+abi::Band band_of(const Sequence& sequence);
+
+Support backward_support(int64_t max_head_dim);
+
+/// What the backward families share: the parameters, and the launches that make RowStats and the sinks' gradient.
+class BackwardPlan {
+ public:
+  /// A Q tile has at most `tile_queries`. With `has_turns`, the first launch also clears the counters.
+  BackwardPlan(const Problem& problem, int tile_queries, bool has_turns);
+
+  const abi::BackwardParams& params() const { return params_; }
+  int64_t stat_blocks() const { return params_.stats.block_index(params_.batch * params_.heads, 0); }
+  /// For an argument that has the parameters at this offset.
+  std::vector<Argument::Patch> patches(size_t offset_bytes) const;
+  /// One that has nothing else.
+  Argument argument() const;
+
+  Plan plan;
+
+ private:
+  abi::BackwardParams params_;
+  std::vector<Argument::Patch> patches_;
+};
+
+}  // namespace fmha
