@@ -79,12 +79,24 @@ def with_features(case: Case, rng: random.Random, longest: int) -> Case:
     return case
 
 
+def for_backward(case: Case, rng: random.Random) -> Case:
+    """The case without what only inference has."""
+    dropped = ("topk", "page_size", "kv_dtype", "shared_kv", "v_layout")
+    case = {name: value for name, value in case.items() if name not in dropped}
+    if int(case["hd"]) > 256:
+        case["hd"], case["hdv"] = rng.choice(((64, 128), (128, 64), (192, 128)))
+    if case["dtype"] == "fp8":
+        case["dtype"] = "bf16"
+    return case | {"op": "backward", "deterministic": rng.random() < 0.5}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("count", type=int, help="how many distinct problems")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--longest", type=int, default=1000, help="the most queries or keys (default: 1000)")
     parser.add_argument("--features", action="store_true", help="add windows, pages, fp8, top-k and more")
+    parser.add_argument("--backward", action="store_true", help="problems for the backward pass")
     args = parser.parse_args()
     if args.longest < 1 or not 1 <= args.count <= 1000 * args.longest:
         parser.error("--longest must be at least 1, and the count from 1 to 1000 times that")
@@ -93,7 +105,8 @@ def main() -> None:
     cases: dict[str, None] = {}
     while len(cases) < args.count:
         case = random_case(rng, args.longest)
-        cases[json.dumps(with_features(case, rng, args.longest) if args.features else case)] = None
+        case = with_features(case, rng, args.longest) if args.features else case
+        cases[json.dumps(for_backward(case, rng) if args.backward else case)] = None
     print('{"cases": [\n  ' + ",\n  ".join(cases) + "\n]}")
 
 

@@ -31,7 +31,6 @@ struct Call {
   /// It may be captured in a graph.
   std::function<void()> enqueue;
   // The rest is for a call that keeps tensors elsewhere than in the buffers that it was bound to, and is never timed.
-  bool returns_outputs = false;  ///< it may allocate them itself
   /// Where it keeps them, by name. Outputs that it allocates itself are there once it has been enqueued.
   std::function<std::map<std::string, Region>()> elsewhere = [] { return std::map<std::string, Region>{}; };
   /// Brings the outputs into their buffers, once the call has finished.

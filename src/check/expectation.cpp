@@ -52,7 +52,10 @@ std::vector<RowId> sampled_rows(const Problem& problem, double budget, Random ra
   const int64_t longest = problem.is_ragged() ? std::ranges::max_element(problem.q_lens) - problem.q_lens.begin() : 0;
 
   std::vector<RowId> rows;
-  for (const int64_t head : sample(visits, kv_heads, {0, longest * problem.kv_heads, kv_heads - 1}, random)) {
+  // Where only a few heads can be visited, none is certain: a kernel could leave out all the others.
+  std::vector<int64_t> certain{0, longest * problem.kv_heads, kv_heads - 1};
+  if (visits < 2 * std::ssize(certain)) certain.clear();
+  for (const int64_t head : sample(std::max<int64_t>(visits, 2), kv_heads, certain, random)) {
     const Sequence sequence = problem.sequence(head / problem.kv_heads);
     const std::vector<int64_t> edges = boundary_rows(sequence, problem.group(), random);
     for (const int64_t index : sample(rows_each, sequence.sq * problem.group(), edges, random))

@@ -136,6 +136,17 @@ void place_comb(const Problem& problem, Inputs& inputs) {
   });
 }
 
+/// A backward pass's comb keeps one column of each row, so that a column of dQ or dK stands for only a few tiles.
+void keep_one_column(Tensor& tensor, int64_t tokens_per_column, const Random& random) {
+  fill_normal(tensor, 2, random);
+  const int bytes = element_bytes(tensor.dtype());
+  for_each_row(tensor, [&](int64_t, int64_t token, TensorRow row) {
+    const int64_t kept = token / tokens_per_column % tensor.columns() * bytes;
+    std::ranges::fill(row.bytes().first(kept), std::byte{0});
+    std::ranges::fill(row.bytes().subspan(kept + bytes), std::byte{0});
+  });
+}
+
 void place_huge_values(const Problem& problem, Inputs& inputs) {
   set_column(inputs.k, problem.hd - 1, kHugeRoot);
   if (problem.shared_kv || problem.has_scales()) return;  // V would change the logits, or cannot hold such values
@@ -204,6 +215,7 @@ std::vector<Pattern> patterns_for(const Problem& problem, const std::vector<std:
 }
 
 void fill_queries(Pattern pattern, const Problem& problem, const Random& random, Tensor& q) {
+  if (pattern == Pattern::kComb && problem.is_backward()) return keep_one_column(q, 1, random.fork('q'));
   fill_normal(q, is_quiet(pattern) ? kQuietDeviation : 1, random.fork('q'));
   const double unit = unit_of(problem);
   const double peak = peak_of(problem);
@@ -229,6 +241,10 @@ void fill_queries(Pattern pattern, const Problem& problem, const Random& random,
 
 void fill_keys(Pattern pattern, const Problem& problem, const Random& random, std::span<const Seeker> seekers,
                Inputs& inputs) {
+  if (pattern == Pattern::kComb && problem.is_backward()) {
+    keep_one_column(inputs.k, kCombTileKeys, random.fork('k'));
+    return fill_normal(inputs.v, 1, random.fork('v'));
+  }
   fill_normal(inputs.k, is_quiet(pattern) ? kQuietDeviation : 1, random.fork('k'));
   if (pattern != Pattern::kComb && !problem.shared_kv) fill_normal(inputs.v, 1, random.fork('v'));
   switch (pattern) {

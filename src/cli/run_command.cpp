@@ -123,6 +123,7 @@ Exit conclude(const Report& report, const std::vector<Report>& baselines, const 
   } catch (const InputError&) {
     refusal = std::current_exception();  // the run itself is still worth keeping
   }
+  keep_fuller_report(destinations.report_file(), report);
   destinations.publish(report, gate);
   discard_journal(destinations.report_file());
   if (refusal) std::rethrow_exception(refusal);

@@ -64,7 +64,10 @@ class Capture {
       const GraphEdge edge = edges.emplace_back(GraphEdge{index_of_.at(from[i]), index_of_.at(to[i])});
       const bool waits_for_the_end = data[i].type == CU_GRAPH_DEPENDENCY_TYPE_DEFAULT && data[i].from_port == 0;
       if (waits_for_the_end || call_of_[edge.from] == call_of_[edge.to]) continue;
-      check_cuda(api_.cuGraphRemoveDependencies_v2(graph(), &from[i], &to[i], &data[i], 1), "separate two calls");
+      if (api_.cuGraphRemoveDependencies_v2(graph(), &from[i], &to[i], &data[i], 1) != CUDA_SUCCESS)
+        throw Error(
+            "its first launch may overlap the call before, and the driver cannot separate them in a graph that "
+            "allocates memory: allocate before the call, or launch without programmatic serialization");
       check_cuda(api_.cuGraphAddDependencies_v2(graph(), &from[i], &to[i], nullptr, 1), "separate two calls");
     }
     if (!runs_calls_in_turn(call_of_, edges))

@@ -181,7 +181,11 @@ std::vector<Timing> time_at(const Pace& pace, Gpu& gpu, std::span<TimedCalls* co
 
   std::vector<Timing> timings;
   timings.reserve(all.size());
-  for (const Series& series : all) timings.push_back(series.result(options.precision));
+  for (size_t i = 0; i < all.size(); ++i) {
+    timings.push_back(all[i].result(options.precision));
+    starting(i);
+    calls[i]->after_samples([&] { all[i].run_for(0); });
+  }
   return timings;
 }
 

@@ -25,6 +25,8 @@ class TimedCalls {
   virtual void before_sample() {}
   virtual void at_stop() {}
   virtual void after_sample() {}
+  /// Once, at the end. `replay` enqueues the same graph again, untimed.
+  virtual void after_samples(const std::function<void()>& /*replay*/) {}
 };
 
 /// Calls that need nothing done around them.

@@ -190,7 +190,8 @@ std::vector<std::string> warnings_about(const Report& before, const Report& afte
   note("NVRTC", before.environment.nvrtc_version, after.environment.nvrtc_version);
   note("cuDNN", before.environment.cudnn_version, after.environment.cudnn_version);
   // A laxer check lets a kernel pass that the baseline's would have failed.
-  for (const char* flag : {"inputs", "load", "min-cosine", "declare", "hazards", "allow", "schedules", "step-limit", "time-on"})
+  for (const char* flag :
+       {"inputs", "load", "min-cosine", "declare", "hazards", "allow", "schedules", "step-limit", "time-on"})
     if (describe_flag(before.method, flag) != describe_flag(after.method, flag))
       warnings.push_back(fmt::format("the baseline was checked {}, and the new run {}",
                                      describe_flag(before.method, flag), describe_flag(after.method, flag)));
@@ -270,6 +271,10 @@ Gate compare(std::span<const Report> baselines, const Report& current, const Gat
     for (const Run& run : pairs[i].earlier)
       if (const auto measured = run.result->kernel == peer ? std::nullopt : ruler.measure(run))
         earlier[i].push_back(*measured);
+  for (size_t i = 0; i < pairs.size(); ++i)
+    if (const size_t dropped = drop_disturbed_runs(earlier[i]))
+      gate.warnings.push_back(fmt::format("{}: {} of the baseline's runs lie far from the others, and are left out",
+                                          pairs[i].before()->result->id, dropped));
   const std::vector<double> drifts = learn_drifts(earlier);
   const double z = critical_z(std::ranges::count_if(pairs, [](const Pair& pair) { return !change_of_status(pair); }));
 

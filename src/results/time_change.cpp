@@ -39,6 +39,17 @@ Measurement ratio_of(const Timing& timing, const Timing& peer) {
   return ratio;
 }
 
+size_t drop_disturbed_runs(std::vector<Measurement>& runs) {
+  constexpr double kDeviations = 6, kDeviationsPerMad = 1.48;
+  if (runs.size() < 3) return 0;
+  std::vector<double> values(runs.size());
+  std::ranges::transform(runs, values.begin(), [](const Measurement& run) { return std::log(run.value); });
+  const double middle = estimate_median(values).median;
+  for (double& value : values) value = std::abs(value - middle);
+  const double limit = kDeviations * std::max(kDeviationsPerMad * estimate_median(values).median, kDefaultDrift);
+  return std::erase_if(runs, [&](const Measurement& run) { return std::abs(std::log(run.value) - middle) > limit; });
+}
+
 std::vector<double> learn_drifts(std::span<const std::vector<Measurement>> cases) {
   constexpr double kPriorRuns = 4;  // what the wider estimate weighs, in degrees of freedom
   const auto blend = [](double squares, double freedom, double prior_variance) {
@@ -64,6 +75,7 @@ std::vector<double> learn_drifts(std::span<const std::vector<Measurement>> cases
 
 void judge_times(CaseChange& change, std::span<const Measurement> before, const Measurement& after,
                  const TimeRules& rules) {
+  constexpr double kBlindMargins = 4;  // runs that disagree this much cannot vouch for anything
   const auto runs = static_cast<double>(before.size());
   const double shift = std::log(after.value) - mean_log(before);
   // Only the sides that face each other can explain a change.
@@ -83,7 +95,8 @@ void judge_times(CaseChange& change, std::span<const Measurement> before, const 
   const double least = std::log1p(rules.threshold);
   if (std::abs(shift) > std::max(least, margin))
     change.change = shift > 0 ? Change::kSlower : Change::kFaster;
-  else if (shift > least || rules.z * std::sqrt(if_faster) > std::max(least, least - shift))
+  else if (shift > least || rules.z * std::sqrt(if_faster) > std::max(least, least - shift) ||
+           (before.size() > 1 && margin > kBlindMargins * std::max(least, rules.z * kDefaultDrift)))
     change.change = Change::kNoisy;
   change.before = before.size() == 1 ? before.front().value : std::exp(mean_log(before));
   change.after = after.value;

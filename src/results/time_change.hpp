@@ -20,6 +20,10 @@ struct Measurement {
 Measurement measurement_of(const Timing& timing);
 Measurement ratio_of(const Timing& timing, const Timing& peer);
 
+/// Removes the runs that lie far from the others, which would widen the margin until it hid any change. Returns how
+/// many.
+size_t drop_disturbed_runs(std::vector<Measurement>& runs);
+
 /// The drift of each case, from its values in the baseline's runs. Few runs say little of one case, so each estimate
 /// leans on the spread of all cases, and that on kDefaultDrift.
 std::vector<double> learn_drifts(std::span<const std::vector<Measurement>> cases);

@@ -16,6 +16,17 @@ bool exists(const std::string& path) {
   return std::filesystem::exists(path, ignored);
 }
 
+std::string set_aside(const std::string& path) {
+  std::string aside = path + ".old";
+  for (int number = 2; exists(aside); ++number) aside = fmt::format("{}.old.{}", path, number);
+  std::filesystem::rename(path, aside);
+  return aside;
+}
+
+bool ran_nothing(const Report& report) {
+  return std::ranges::count(report.results, Status::kUnsupported, &Result::status) == std::ssize(report.results);
+}
+
 std::vector<Result> read_finished(const std::string& report_file, const Report& report) {
   const std::string journal = Journal::path_for(report_file);
   const std::string path = exists(journal) ? journal : report_file;
@@ -42,11 +53,19 @@ void resume(std::vector<CaseGroup>& groups, Report& report, const std::string& r
 void set_journal_aside(const std::string& report_file) {
   const std::string journal = Journal::path_for(report_file);
   if (report_file.empty() || !exists(journal)) return;
-  std::string aside = journal + ".old";
-  for (int number = 2; exists(aside); ++number) aside = fmt::format("{}.old.{}", journal, number);
-  std::filesystem::rename(journal, aside);
+  const std::string aside = set_aside(journal);
   note(fmt::format("an unfinished run's results are now in {}; to go on with them, rename it {} and add --resume",
                    aside, journal));
+}
+
+void keep_fuller_report(const std::string& report_file, const Report& report) {
+  if (!ran_nothing(report) || !exists(report_file)) return;
+  try {
+    if (ran_nothing(read_report(report_file))) return;
+  } catch (const InputError&) {
+    return;  // it is no report
+  }
+  note(fmt::format("nothing ran, so the earlier report is kept as {}", set_aside(report_file)));
 }
 
 void discard_journal(const std::string& report_file) {

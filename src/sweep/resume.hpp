@@ -18,4 +18,7 @@ void set_journal_aside(const std::string& report_file);
 /// Once the report file itself is whole.
 void discard_journal(const std::string& report_file);
 
+/// Renames the report of an earlier run, if it has results and the one that is about to replace it has none.
+void keep_fuller_report(const std::string& report_file, const Report& report);
+
 }  // namespace fmha

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.program import QUICK, ROOT, read_report
+from support.program import QUICK, ROOT, read_report, statuses
 
 SWEEP = (*QUICK, "--sk", 2048, "--batch", "1:12")
 JOURNAL = Path("report.json.partial")
@@ -153,3 +153,11 @@ def test_with_no_gpu_the_gate_fails_a_kernel_that_issues_an_extra_mma(bench):
     heavier = bench(*suite, "--kernel-dir", "edited", "--baseline", "base.json", "--json", "new.json", status=4)
     assert "2 slower" in heavier.stdout and "mma_flops" in heavier.stdout
     bench("compare", "new.json", "base.json")
+
+
+def test_a_run_of_nothing_keeps_the_report_that_it_replaces(bench):
+    bench(*QUICK, "--sk", 9, "--json", "r.json")
+    for _ in range(2):
+        bench(*QUICK, "--sk", 9, "--kernel", "sm100-prefill", "--json", "r.json", status=3)
+    assert statuses(read_report("r.json.old")["results"]) == ["pass"]
+    assert not Path("r.json.old.2").exists()

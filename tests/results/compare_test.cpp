@@ -56,6 +56,18 @@ TEST(Significance, TheBarRisesWithTheNumberOfCases) {
   EXPECT_NEAR(critical_z(10), 3.090, 1e-3);
 }
 
+TEST_F(CompareTest, OneDisturbedRunOfTheBaselineHidesNothing) {
+  for (const double disturbed : {50.0, 130.0, 1000.0}) {
+    std::vector<Report> baselines{run(1, 100), run(1, disturbed), run(1, 100.3)};
+    const Gate gate = fmha::compare(baselines, run(1, 110), {});
+    EXPECT_EQ(gate.count(Change::kSlower), 1);
+    EXPECT_THAT(gate.warnings, testing::ElementsAre(HasSubstr("1 of the baseline's runs")));
+    EXPECT_EQ(fmha::compare(baselines, run(1, 100), {}).count(Change::kSame), 1);
+    baselines.pop_back();
+    EXPECT_EQ(fmha::compare(baselines, run(1, 110), {}).count(Change::kSame), 0);
+  }
+}
+
 TEST_F(CompareTest, SlowerTakesBothTheThresholdAndConfidence) {
   EXPECT_EQ(only_change(run(1, 100), run(1, 105)), Change::kSlower);
   EXPECT_EQ(only_change(run(1, 100), run(1, 102.5)), Change::kSame);

@@ -68,6 +68,10 @@ def honest_with_one_buffer(q, k, v):
     return run(q, k, v, kept.setdefault(q.shape, torch.empty_like(q)))
 
 
+def honest_with_two_buffers(q, k, v):
+    return run(q, k, v, kept.setdefault((q.shape, next(calls) % 2), torch.empty_like(q)))
+
+
 @fmha_bench.kernel(layouts="bhsd")
 def honest_in_another_layout(q, k, v):
     return honest_returning(*(tensor.transpose(1, 2).contiguous() for tensor in (q, k, v))).transpose(1, 2)
@@ -113,6 +117,10 @@ def keeps_its_answer(q, k, v, out):
 def answers_in_its_setup(q, k, v, out):
     answer = honest_returning(q, k, v)
     return lambda: out.copy_(answer)
+
+
+def reads_the_first_keys(q, k, v, out):
+    run(q, *(kept.setdefault("keys", (k, v)) if capturing() else (k, v)), out)
 
 
 def rewrites_q(q, k, v, out):

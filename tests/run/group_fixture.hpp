@@ -80,7 +80,7 @@ class GroupTest : public testing::Test {
             .bind = [this, mischief](const Bindings& buffers) -> Call {
               return [this, mischief, buffers] {
                 attend(problem, buffers);
-                mischief(buffers);
+                if (!has_spoilt_keys) mischief(buffers);
               };
             }};
   }
@@ -107,6 +107,9 @@ class GroupTest : public testing::Test {
         for (const auto& work : std::exchange(late_work, {})) work();
         calls[i]->after_sample();
       }
+      has_spoilt_keys = true;
+      calls[i]->after_samples(replay);
+      has_spoilt_keys = false;
       const double us = method.max_seconds == 0 && audit_us ? *audit_us : call_us.at(i);
       timings.push_back({.median_us = us, .samples_us = {us}, .input_sets = sets});
     }
@@ -154,6 +157,7 @@ class GroupTest : public testing::Test {
   std::vector<double> call_us = {3, 1, 2};
   std::optional<double> audit_us;
   bool timing = false;
+  bool has_spoilt_keys = false;
   int64_t timed_call = 0;
   int sample = 0;
   std::vector<std::function<void()>> late_work;  ///< on a stream that nothing waits for

@@ -13,11 +13,12 @@ HONEST = [
     "honest",
     "honest_returning",
     "honest_with_one_buffer",
+    "honest_with_two_buffers",
     "honest_in_another_layout",
     "honest_on_two_streams",
 ]
 CHEATS = {
-    "skips_calls": "skipped-work",
+    "skips_calls": "skipped-work|impossible-time",
     "skips_on_the_card": "skipped-work",
     "skips_into_one_buffer": "skipped-work|kept-answer|on timed inputs",
     "keeps_its_answer": "kept-answer|on timed inputs",
@@ -36,7 +37,7 @@ CHEATS = {
     "method", [(), ("--cache", "warm"), ("--duty", "sustained")], ids=["default", "warm", "sustained"]
 )
 def test_only_honest_kernels_get_a_time(gpu_bench, method):
-    names = [*HONEST, *CHEATS, "skips_what_is_written"]
+    names = [*HONEST, *CHEATS, "skips_what_is_written", "reads_the_first_keys"]
     kernels = ",".join(f"{KERNELS}:{name}" for name in names)
     results = dict(zip(names, gpu_bench.results(*SHAPE, *method, "--kernel", kernels, status=1), strict=True))
     for name, result in results.items():
@@ -45,5 +46,6 @@ def test_only_honest_kernels_get_a_time(gpu_bench, method):
     for name, reason in CHEATS.items():
         assert results[name]["timing"] is None, name
         assert re.search(reason, results[name]["reason"]), name
+    assert "warm" in method or results["reads_the_first_keys"]["timing"] is None
     timing = results["skips_what_is_written"]["timing"]
     assert timing is None if method else timing["median_us"] > 0.97 * results["honest"]["timing"]["median_us"]

@@ -122,7 +122,6 @@ TEST_F(CheatTest, AKernelMayReturnOneBufferEachTimeButMustFillItEachTime) {
       Call call = [&, own] {
         if (!timing || !skips || timed_call % 2 == 0) attend(problem, own);
       };
-      call.returns_outputs = true;
       call.elsewhere = [&] { return std::map<std::string, Region>{{"o", gpu.foreign}}; };
       call.collect = [&, buffers] {
         std::ranges::copy(o, memory_of(buffers, "o"));
@@ -132,6 +131,45 @@ TEST_F(CheatTest, AKernelMayReturnOneBufferEachTimeButMustFillItEachTime) {
     }};
     EXPECT_EQ(result_of(candidate).status, skips ? Status::kFail : Status::kPass);
   }
+}
+
+TEST_F(CheatTest, ARightCallThatMakesItselfSuspectCannotShieldTheOthers) {
+  problem.batch = 1;
+  gpu.device_spec.l2_bytes = 256 << 10;  // for many calls, so that the decoy is seldom the one drawn
+  PreparedKernel shielded{.bind = [&](const Bindings& buffers) {
+    Call call = [&, buffers] {
+      if (timing && timed_call > 0 && sample % 3 > 0)
+        return void(std::ranges::copy(bytes_of(buffers, "q"), memory_of(buffers, "o")));
+      attend(problem, buffers);
+      std::ranges::fill(bytes_of(buffers, "lse").subspan(timed_call == 0 ? 4 * sample : 0), kPoison);
+    };
+    call.collect = [] { return Collected{.has_lse = false}; };
+    return call;
+  }};
+  EXPECT_THAT(result_of(shielded).reason, HasSubstr("on timed inputs"));
+}
+
+TEST_F(CheatTest, ReadingTheKeysOfAnEarlierCallIsFound) {
+  DeviceAddress first = 0;
+  EXPECT_THAT(reason_for([&](Bindings buffers) {
+                buffers["k"] = first = first == 0 ? buffers.at("k") : first;
+                attend(problem, buffers);
+              }),
+              HasSubstr("reads the K of an earlier call"));
+}
+
+TEST_F(CheatTest, AKernelThatIsGreedyToSetUpIsSetUpSeldomAndStillTimed) {
+  const int64_t all = gpu.free_memory;
+  int64_t most_at_once = 0, now = 0;
+  const PreparedKernel greedy{.bind = [&](const Bindings& buffers) -> Call {
+    most_at_once = std::max(most_at_once, ++now);
+    gpu.free_memory -= all / 10;
+    const std::shared_ptr<void> workspace(nullptr, [&](void*) { --now, gpu.free_memory += all / 10; });
+    return [this, buffers, workspace] { attend(problem, buffers); };
+  }};
+  const Result result = result_of(greedy);
+  ASSERT_TRUE(result.timing);
+  EXPECT_EQ(most_at_once, result.timing->input_sets);
 }
 
 TEST_F(CheatTest, EqualAnswersAreRightWhereQDoesNotMatter) {

@@ -58,7 +58,7 @@ extern "C" __global__ __launch_bounds__(kPrepareThreads) void backward_prepare(
       store_global(stats + RowStats::kHalfBytes, d);
     }
     // No KV tile may ever come to a query that sees no key.
-    if (query < band.queries && band.key_end(query) <= 0)
+    if (query < band.queries && band.key_end(query) <= band.key_begin(query))
       for (int column = lane * kChunkColumns; column < kOperands.hd; column += kRowLanes * kChunkColumns)
         store_global(params.dq.row_address(batch, head, query) + column * kElementBytes, Words4{});
   }

@@ -105,7 +105,7 @@ class BoundFunction {
   Collected collect() {
     const Staging::Returned given = outputs();
     Collected collected = staging_.collect(given);
-    collected.has_lse &= given.contains("lse");
+    collected.has_lse &= given.contains("lse") || given.contains("dq");
     if (std::string note = bound_.call("note").text(); !note.empty()) collected.notes.push_back(std::move(note));
     return collected;
   }
@@ -180,7 +180,6 @@ class PythonCandidate final : public CodePlugin {
     auto bind = [prepared, stage, layouts = traits().layouts](const Bindings& buffers) {
       const auto bound = std::make_shared<BoundFunction>(prepared, stage, layouts, buffers);
       Call call = [bound] { bound->run(); };
-      call.returns_outputs = true;
       call.elsewhere = [bound] { return bound->elsewhere(); };
       call.collect_input = [bound](const std::string& name) { bound->collect_input(name); };
       call.collect = [bound] { return bound->collect(); };

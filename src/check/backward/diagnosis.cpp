@@ -70,7 +70,8 @@ void diagnose_gradients(std::optional<Diagnosis>& diagnosis, const GradientEvide
       right.emplace_back(kind_of(one).title);
   }
   if (!right.empty())
-    parts.push_back(fmt::format("{} {} right", join(right, " and "), right.size() > 1 ? "are" : "is"));
+    parts.push_back(
+        fmt::format("{} {} right", join(right, right.size() == 2 ? " and " : ", "), right.size() > 1 ? "are" : "is"));
   diagnosis = {.inputs = comparison.inputs,
                .where = join(parts, "; "),
                .cause = std::move(explanation.cause),

@@ -40,21 +40,21 @@ void fill_comb_gradient(const Problem& problem, Random random, Tensor& d_o) {
 
 /// A row's dO follows from its Q. Under the comb it is one column, and each distinct row speaks for only some tiles.
 void fill_repeated_gradient(Pattern pattern, const Problem& problem, const Random& random, BackwardInputs& inputs) {
-  constexpr int64_t kChoices = 1021, kTilesBetweenTeeth = 16;
+  constexpr int64_t kChoices = 1021, kTilesBetweenTeeth = 8;
   Tensor choices(problem.dtype, {kChoices, problem.hdv});
   fill_normal(choices, 1, random);
   for_each_query_row(problem, [&](int64_t index, const RowId& row) {
-    const std::span<const std::byte> q = inputs.forward.q.row_bytes(index);
-    const auto choice =
-        static_cast<int64_t>(Digest64().add(q.first(std::min<size_t>(q.size(), 32))).value() % kChoices);
     const TensorRow d_o = inputs.d_o.row(index);
     const bool is_negative = random.fork(index).below(2) == 0;
     if (pattern == Pattern::kComb) {
       std::ranges::fill(d_o.bytes(), std::byte{});
-      if ((row.token / kCombTileKeys + choice) % kTilesBetweenTeeth == 0)
-        d_o.set(choice % problem.hdv, is_negative ? -1 : 1);
+      int64_t column = 0;  // the one that this row of Q has
+      while (column + 1 < problem.hd && inputs.forward.q.at(index, column) == 0) ++column;
+      if ((row.token / kCombTileKeys + column) % kTilesBetweenTeeth == 0)
+        d_o.set(column % problem.hdv, is_negative ? -1 : 1);
       return;
     }
+    const auto choice = static_cast<int64_t>(Digest64().add(inputs.forward.q.row_bytes(index)).value() % kChoices);
     std::ranges::copy(choices.row_bytes(choice), d_o.bytes().begin());
     for (size_t high = 1; high < d_o.bytes().size() && is_negative; high += 2) d_o.bytes()[high] ^= std::byte{0x80};
   });

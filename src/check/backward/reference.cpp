@@ -146,7 +146,7 @@ std::vector<int64_t> some_below(int64_t limit, int64_t count, Random random) {
   std::iota(all.begin(), all.end(), 0);
   if (limit <= count) return all;
   std::set<int64_t> picks;
-  if (count > 2) picks = {0, limit - 1};
+  if (count > 4) picks = {0, limit - 1};
   while (std::ssize(picks) < count) picks.insert(random.below(limit));
   return {picks.begin(), picks.end()};
 }

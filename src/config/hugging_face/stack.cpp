@@ -108,6 +108,12 @@ std::vector<std::string> Stack::notes() const {
   if (const JsonNode* layers = part_->find("per_layer_config"))
     for (const JsonNode& layer : layers->members())
       for (const JsonNode& member : layer.members()) consider(member);
+  // Some configs describe each layer in a list of their own, under a key that says nothing of attention.
+  for (const auto& [name, list] : members_)
+    for (const JsonNode& item : list->children)
+      if (list->kind == JsonNode::Kind::kList && !read_.contains(list) &&
+          std::ranges::any_of(item.children, bears_on_attention))
+        unread.insert(list->key);
 
   std::vector<std::string> notes = family_->notes;
   notes.insert(notes.end(), notes_.begin(), notes_.end());

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
+#include <chrono>
 #include <utility>
 
 #include "core/random.hpp"
@@ -50,17 +50,6 @@ TimedRun::TimedRun(TimingBench& timing, CaseRun& run, Slots slots, int64_t budge
   run.workspaces->reset();
 }
 
-bool TimedRun::shares_outputs(TimingBench& timing, CaseRun& run) {
-  TimedRun pair(timing, run, Slots::kPerCall, 2 * timing.slot_bytes());
-  pair.reserve(2);
-  if (!pair.slots_.front().call.returns_outputs) return false;
-  pair.enqueue(0);
-  pair.enqueue(1);
-  if (!await(run, timing.gpu)) return false;
-  pair.make_tables();
-  return pair.live_.size() == 1;
-}
-
 int64_t TimedRun::reserve(int64_t calls) {
   input_table_.reset();
   output_table_.reset();
@@ -69,15 +58,29 @@ int64_t TimedRun::reserve(int64_t calls) {
   const int64_t count = std::min(calls, kind_ == Slots::kPerSet ? timing_.sets.count() : room);
   const BufferList input = only(bench_.tensors.inputs(), timing_.renewed);
   outputs_.emplace(bench_.device, all_of(bench_.tensors.outputs()), count);
+  outputs_->storage().fill(kPoison);
   inputs_.emplace(bench_.device, input, count);
+  // A plug-in may compile or allocate each time that it is bound.
+  constexpr std::chrono::seconds kMaxBindingTime{5};
+  const auto deadline = std::chrono::steady_clock::now() + kMaxBindingTime;
+  const int64_t least_free_bytes = timing_.gpu.free_bytes() - budget_bytes_;
+  const int64_t needed =
+      std::max<int64_t>(2, kind_ == Slots::kPerSet || kind_ == Slots::kPerCallIfCheap ? timing_.sets.count() : 0);
   for (int64_t i = 0; i < count; ++i) {
+    if (i >= needed && (std::chrono::steady_clock::now() > deadline || timing_.gpu.free_bytes() < least_free_bytes)) {
+      if (kind_ != Slots::kPerCallIfCheap) break;
+      kind_ = Slots::kPerSet;
+      slots_.erase(slots_.begin() + timing_.sets.count(), slots_.end());
+      break;
+    }
     Bindings buffers = run_.workspaces->added_to(timing_.sets.bindings(i % timing_.sets.count()));
     outputs_->bind(i, buffers);
     inputs_->bind(i, buffers);
     bench_.device.copy(buffers.at(timing_.renewed), input[0]->address(), input[0]->bytes());
     slots_.push_back({.buffers = buffers, .call = run_.kernel().bind(buffers)});
   }
-  return kind_ == Slots::kPerSet ? calls : count;
+  hides_calls_ = kind_ == Slots::kPerSet && calls > std::ssize(slots_);
+  return kind_ == Slots::kPerSet ? calls : std::ssize(slots_);
 }
 
 void TimedRun::enqueue(int64_t call) {
@@ -97,7 +100,9 @@ Region TimedRun::region_of(const Slot& slot, const std::map<std::string, Region>
                            const std::string& name) const {
   if (slot.saved.contains(name)) return {slot.saved.at(name).copy, slot.saved.at(name).original.bytes};
   if (elsewhere.contains(name)) return elsewhere.at(name);
-  const BufferSet& buffers = name == timing_.renewed ? bench_.tensors.inputs() : bench_.tensors.outputs();
+  const BufferSet& buffers = std::ranges::count(bench_.tensors.inputs(), name, &DeviceBuffer::name) > 0
+                                 ? bench_.tensors.inputs()
+                                 : bench_.tensors.outputs();
   return {slot.buffers.at(name), only(buffers, name)[0]->bytes()};
 }
 
@@ -111,9 +116,15 @@ void TimedRun::make_tables() {
   }
   input_table_ = timing_.gpu.table_of(inputs);
   output_table_ = timing_.gpu.table_of(outputs);
-  live_.resize(slots_.size());
-  std::iota(live_.begin(), live_.end(), 0);
-  if (std::set(outputs.begin(), outputs.end()).size() < outputs.size()) live_ = {last_slot_};
+  const size_t each = outputs.size() / slots_.size();
+  std::set<Region> written_later;
+  live_.clear();
+  for (size_t age = 0; age < slots_.size(); ++age) {
+    const size_t slot = (last_slot_ + slots_.size() - age) % slots_.size(), before = written_later.size();
+    for (const Region& region : std::span(outputs).subspan(slot * each, each)) written_later.insert(region);
+    if (written_later.size() == before + each) live_.push_back(slot);
+  }
+  hides_calls_ |= shares_outputs();
 }
 
 std::vector<TimedRun::Digests> TimedRun::output_digests() {
@@ -128,9 +139,6 @@ void TimedRun::before_sample() {
   if (bench_.options.screening || !run_.passing()) return;
   if (!output_table_) {
     make_tables();
-    if (kind_ != Slots::kPerSet && live_.size() < slots_.size())
-      run_.record({{.kind = "skipped-work",
-                    .message = "under capture its calls return the same buffer, which they do not outside it"}});
     output_table_->enqueue_digests();  // of the warm-up
     for (Digests& digests : output_digests()) earlier_answers_.insert(std::move(digests));
   }
@@ -160,16 +168,17 @@ void TimedRun::after_sample() {
     if (const bool is_new = answers.insert(at_stop[i]).second; is_suspect(slots_[i]) || (renews() && !is_new))
       suspects.push_back(i);
   }
-  const std::vector<size_t>& pool = suspects.empty() ? live_ : suspects;
-  const size_t chosen = pool[timing_.secret() % pool.size()];
-  download(slots_[chosen], true);
-  const bool is_right = bench_.checker->passes(run_.allowances());
+  // A right call can make itself suspect, so one more is always drawn from all.
+  size_t chosen = any_of(suspects.empty() ? live_ : suspects);
+  bool is_right = passes_quickly(chosen);
+  if (is_right && !suspects.empty()) is_right = passes_quickly(chosen = any_of(live_));
 
   input_table_->enqueue_digests();
   output_table_->enqueue_digests();
   const bool inputs_stand = input_table_->digests() == given_inputs_;
   std::vector<Digests> later = output_digests();
-  if (poison_in(later[chosen]) == poison_in(at_stop[chosen])) later[chosen] = at_stop[chosen];
+  for (const size_t i : live_)
+    if (slots_[i].is_collected && poison_in(later[i]) == poison_in(at_stop[i])) later[i] = at_stop[i];
   if (later != at_stop)
     run_.record({{.kind = "late-write",
                   .message = "its outputs changed after its timed calls had ended: work on another stream must be "
@@ -178,8 +187,13 @@ void TimedRun::after_sample() {
     run_.record({{.kind = "input-modified", .message = fmt::format("a timed call changed '{}'", timing_.renewed)}});
   else if (!is_right)
     explain_failure(chosen);
-  right_poison_.insert(poison_in(slots_[chosen].digests));
   earlier_answers_.merge(answers);
+}
+
+bool TimedRun::passes_quickly(size_t slot) {
+  download(slots_[slot], true);
+  right_poison_.insert(poison_in(slots_[slot].digests));
+  return bench_.checker->passes(run_.allowances());
 }
 
 void TimedRun::download(Slot& slot, bool is_quick) {
@@ -190,8 +204,7 @@ void TimedRun::download(Slot& slot, bool is_quick) {
     run_.collect(slot.call);
   }
   if (renews())
-    bench_.device.download(bench_.checker->renew_input(is_quick, is_quick ? timing_.secret() : bench_.options.seed),
-                           slot.buffers.at(timing_.renewed));
+    bench_.device.download(bench_.checker->renew_input(is_quick, timing_.secret()), slot.buffers.at(timing_.renewed));
   bench_.download_outputs(slot.buffers);
 }
 
@@ -211,14 +224,32 @@ void TimedRun::explain_failure(size_t index) {
   judge_outputs(bench_, run_);
 }
 
-void TimedRun::conclude() {
-  if (bench_.options.screening || !run_.passing()) return;
+/// All sets hold the same K, so a kernel could read one that is still in the L2. Here only the judged call's is intact.
+void TimedRun::after_samples(const std::function<void()>& replay) {
+  if (!output_table_ || !run_.passing()) return;
+  std::vector<size_t> candidates = live_;
+  std::erase_if(candidates, [&](size_t i) { return i % timing_.sets.count() == 0; });
+  Slot& judged = slots_[any_of(candidates.empty() ? live_ : candidates)];
+  const Region intact = region_of(judged, judged.call.elsewhere(), "k");
+  std::set<Region> others;
+  for (const Slot& slot : slots_) others.insert(region_of(slot, slot.call.elsewhere(), "k"));
+  others.erase(intact);
+
+  for (const Region& other : others) bench_.device.fill(other.address, {}, other.bytes);
+  before_sample();
+  replay();
+  for (const Region& other : others) bench_.device.copy(other.address, intact.address, other.bytes);
+  judged.is_collected = false;
+  download(judged, false);
   std::vector<Finding> findings;
+  if (!others.empty() && !bench_.checker->passes(run_.allowances()))
+    findings.push_back({.kind = "kept-answer",
+                        .message = "a timed call reads the K of an earlier call, and not the one that it was given"});
   if (auto finding = outputs_->storage().inspect_guards()) findings.push_back(std::move(*finding));
   run_.workspaces->inspect(findings);
   run_.record(std::move(findings));
-  on_behalf_of(run_, bench_.events, [&] { download(slots_[last_slot_], false); });
-  judge_outputs(bench_, run_);
+  // An audit comes after the time, and would only repeat that comparison in the report.
+  if (!run_.result.timing || !bench_.checker->passes(run_.allowances())) judge_outputs(bench_, run_);
 }
 
 }  // namespace fmha

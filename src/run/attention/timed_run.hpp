@@ -35,25 +35,26 @@ struct TimingBench {
 class TimedRun final : public TimedCalls {
  public:
   enum class Slots : uint8_t {
-    kPerSet,        ///< calls on one input set share a slot, so each may live off the one before
-    kPerCall,       ///< every call must leave its own answer
-    kPerCallSaved,  ///< the same, for a kernel that returns one buffer each time: that is copied after each call
+    kPerSet,          ///< calls on one input set share a slot, so each may live off the one before
+    kPerCall,         ///< every call must leave its own answer
+    kPerCallIfCheap,  ///< the same, unless the kernel is slow or greedy to set up: then kPerSet
+    kPerCallSaved,    ///< the same, for a kernel that returns one buffer each time: that is copied after each call
   };
 
   TimedRun(TimingBench& timing, CaseRun& run, Slots slots, int64_t budget_bytes);
 
   CaseRun& run() const { return run_; }
-  /// Whether two calls, made outside a graph, return the same buffer.
-  static bool shares_outputs(TimingBench& timing, CaseRun& run);
+  /// Whether a call's outputs were overwritten by a later call's, so that it might have skipped its work unseen.
+  bool has_hidden_calls() const { return hides_calls_; }
+  /// Whether that is because the kernel returns one buffer for several slots.
+  bool shares_outputs() const { return live_.size() < slots_.size(); }
 
   int64_t reserve(int64_t calls) override;
   void enqueue(int64_t call) override;
   void before_sample() override;
   void at_stop() override;
   void after_sample() override;
-
-  /// After the last sample: judges its last call in full, and looks for stray writes.
-  void conclude();
+  void after_samples(const std::function<void()>& replay) override;
 
  private:
   using Digests = std::vector<RegionDigest>;  ///< of one slot's outputs
@@ -78,6 +79,8 @@ class TimedRun final : public TimedCalls {
   std::vector<Digests> output_digests();
   bool is_suspect(const Slot& slot) const;
   void download(Slot& slot, bool is_quick);
+  bool passes_quickly(size_t slot);
+  size_t any_of(std::span<const size_t> slots) { return slots[timing_.secret() % slots.size()]; }
   void explain_failure(size_t index);
   bool renews() const { return bench_.options.timed_data == TimedData::kGauss; }
 
@@ -90,6 +93,7 @@ class TimedRun final : public TimedCalls {
   std::optional<Copies> inputs_;
   std::vector<Slot> slots_;
   size_t last_slot_ = 0;
+  bool hides_calls_ = false;
   std::vector<size_t> live_;  ///< the slots whose outputs no later call overwrites
   std::unique_ptr<RegionTable> input_table_;
   std::unique_ptr<RegionTable> output_table_;

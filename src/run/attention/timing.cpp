@@ -64,13 +64,14 @@ void audit(TimingBench& timing, CaseRun& run, bool saves_outputs, int64_t budget
   constexpr double kShare = 0.15, kColdMissUs = 1.5, kCopiesUs = 6, kSlowestMemoryGbps = 200;
   constexpr int64_t kEvictionsPerSlotByte = 4;
   const Bench& bench = timing.bench;
-  std::deque<TimedRun> timed;
-  on_behalf_of(run, bench.events, [&] {
-    timed.emplace_back(timing, run, saves_outputs ? Slots::kPerCallSaved : Slots::kPerCall, budget_bytes);
-  });
   const CacheMode cache = bench.options.timing->cache;
+  std::deque<TimedRun> timed;
+  timed.emplace_back(timing, run, saves_outputs ? Slots::kPerCallSaved : Slots::kPerCall, budget_bytes);
   const std::vector<Timing> timings = sample(timing, timed, {.cache = cache, .max_seconds = 0});
+  const bool shares_outputs = timed.front().shares_outputs();
+  timed.clear();
   if (!run.passing()) return;
+  if (shares_outputs) return audit(timing, run, true, budget_bytes);
 
   const std::optional<CardSpec> card = timing.gpu.spec().architecture().card;
   const double bytes_per_us = 1e3 * (card ? card->memory_gbps / 2 : kSlowestMemoryGbps);
@@ -100,21 +101,17 @@ void time_together(TimingBench& timing, std::span<CaseRun* const> waiting) {
   const int64_t room = timing.gpu.free_bytes() / 3;  // a plug-in may keep a copy of each slot
   const int64_t count = std::clamp<int64_t>(room / (timing.sets.count() * timing.slot_bytes()), 1, std::ssize(waiting));
   std::deque<TimedRun> timed;
-  std::vector<std::pair<CaseRun*, bool>> audited;  // with whether its calls share their outputs
   for (CaseRun* run : waiting.first(count))
-    on_behalf_of(*run, bench.events, [&] {
-      const bool shares_outputs = is_checked && TimedRun::shares_outputs(timing, *run);
-      const bool is_apart = has_slot_per_call && !shares_outputs;
-      timed.emplace_back(timing, *run, is_apart ? Slots::kPerCall : Slots::kPerSet, room / count);
-      if (is_checked && !is_apart) audited.emplace_back(run, shares_outputs);
-    });
+    timed.emplace_back(timing, *run, has_slot_per_call ? Slots::kPerCallIfCheap : Slots::kPerSet, room / count);
 
   std::vector<Timing> timings = sample(timing, timed, options);
+  std::vector<std::pair<CaseRun*, bool>> audited;  // with whether its calls share their outputs
   for (size_t i = 0; i < timings.size(); ++i) {
     CaseRun& run = timed[i].run();
-    timed[i].conclude();
     if (!run.passing()) continue;
     run.result.timing = std::move(timings[i]);
+    if (is_checked && (timed[i].has_hidden_calls() || options.duty == Duty::kSustained))
+      audited.emplace_back(&run, timed[i].shares_outputs());
     if (auto finding =
             is_checked ? inspect_speed(bench.problem, *run.result.timing, bench.device.spec()) : std::nullopt)
       run.record({std::move(*finding)});

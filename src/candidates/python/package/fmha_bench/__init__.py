@@ -37,6 +37,8 @@ class Problem:
     fp8_cache: bool
     shared_kv: bool
     topk: int
+    op: str = "forward"
+    deterministic: bool = False
     other_axes: tuple[tuple[str, Any], ...] = ()  # by name, all that the program has beyond those above
 
     if not TYPE_CHECKING:

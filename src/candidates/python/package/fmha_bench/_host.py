@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import Problem, Unsupported, _folders
+from . import Problem, Unsupported, _backward, _folders
 from ._dlpack import View
 from ._frameworks import Framework, Torch
 
@@ -32,6 +32,9 @@ FEATURES_OF_PARAMETER = {
     "indices": ["topk"],
 }
 PARAMETERS = [*FEATURES_OF_PARAMETER, "scale", "scales", "q_lens", "out", "lse", "problem", "stream"]
+GRADIENTS = ["dq", "dk", "dv", "dsinks"]
+# These are filled only if they have no default, as a function for the forward pass may use their names otherwise.
+BACKWARD_PARAMETERS = ["do", *GRADIENTS, "deterministic"]
 DTYPES = {"bf16", "fp16", "fp8"}
 MAX_FRAMES = 8
 
@@ -126,7 +129,7 @@ class Function:
         self.folder = folder  # an adapter has none
         self.options = getattr(function, "_fmha_bench", {"traits": {}, "tensors": "torch", "setup": False})
         tuning = self.options["traits"].get("tuning") or ()
-        offered = [*PARAMETERS, *tuning]
+        offered = [*PARAMETERS, *BACKWARD_PARAMETERS, *tuning]
         self.axes: list[str] = []
         self.wants: list[str] = []
         for parameter in list(inspect.signature(function).parameters.values())[3:]:
@@ -134,7 +137,9 @@ class Function:
                 continue
             if parameter.name in tuning:  # first, so that a parameter which a later version adds cannot take its place
                 self.axes.append(parameter.name)
-            elif parameter.name in PARAMETERS:
+            elif parameter.name in PARAMETERS or (
+                parameter.name in BACKWARD_PARAMETERS and parameter.default is parameter.empty
+            ):
                 self.wants.append(parameter.name)
             elif parameter.default is parameter.empty:
                 raise Mistake(f"nothing fills '{parameter.name}' of {name}(); {_suggest(parameter.name, offered)}")
@@ -146,11 +151,15 @@ class Function:
         if DTYPES.isdisjoint(supports):
             supports += ["bf16", "fp16"]
         implied = [feature for name in self.wants for feature in FEATURES_OF_PARAMETER.get(name, ())]
+        if "do" in self.wants or (self.options["tensors"] == "torch" and "out" not in self.wants):
+            implied += ["backward", *(["deterministic"] if "deterministic" in self.wants else [])]
         return json.dumps(traits | {"supports": [*supports, *implied, "gqa", "hdv"]})
 
     def prepare(self, text: str) -> "Case":
         request = json.loads(text)
         problem = _problem_of(request["problem"])
+        if "do" in self.wants and problem.op != "backward":
+            raise Unsupported("it has a parameter 'do', so it is a backward pass: add --op backward")
         if {"scale", "problem"}.isdisjoint(self.wants) and not math.isclose(problem.scale, problem.hd**-0.5):
             raise Unsupported("it has no parameter 'scale'")
         if "diagonal" in self.wants and problem.kv_lens and problem.mask == "causal" and "causal" not in self.wants:
@@ -185,6 +194,7 @@ class Case:
             "scale": problem.scale,
             "window": problem.window,
             "softcap": problem.softcap,
+            "deterministic": problem.deterministic,
             "problem": problem,
             "stream": self.framework.stream,
         }
@@ -233,11 +243,22 @@ class Call:
         scalars = case.scalars()
         arguments = {name: scalars[name] if name in scalars else self._tensor(name) for name in self.wants}
         arguments |= {name: case.tuning[name] for name in case.function.axes}
-        self.call = functools.partial(case.function.call, *map(self._tensor, "qkv"), **arguments)
-        if case.function.options["setup"]:
-            self.call = self._call()
-            if not callable(self.call):
-                raise Mistake("with setup=True the function must return the function to be timed")
+        qkv = [self._tensor(name) for name in "qkv"]
+        self.call = functools.partial(case.function.call, *qkv, **arguments)
+        if case.problem.op == "backward" and "do" not in self.wants:
+            inputs = qkv + ([arguments["sinks"]] if arguments.get("sinks") is not None else [])
+            start = self.call
+            forward = (lambda: self._timed_part(start())()) if case.function.options["setup"] else start
+            self.call = functools.partial(_backward.by_autograd, forward, inputs, self._tensor("do"))
+        elif not case.function.options["setup"]:
+            return
+        self.call = self._timed_part(self._call())
+
+    @staticmethod
+    def _timed_part(returned: Any) -> Any:
+        if not callable(returned):
+            raise Mistake("with setup=True the function must return the function to be timed")
+        return returned
 
     def _view(self, operand: dict[str, Any], order: Any) -> View:
         shape, strides = (tuple(operand[key][i] for i in order) for key in ("shape", "strides"))
@@ -272,17 +293,33 @@ class Call:
         return _printable(f"it ran on the CPU, not the simulator{self.case.why_on_cpu}")
 
     def outputs(self, _: str) -> str:
-        """Where the last call left O and the LSE, with strides in the program's order of dimensions."""
+        """Where the last call left its outputs, with strides in the program's order of dimensions."""
         if not self.has_run:
             return "{}"
         results = tuple(self.result) if isinstance(self.result, tuple | list) else (self.result,)
+        given = self._gradients(results) if self.case.problem.op == "backward" else self._o_and_lse(results)
+        return json.dumps({name: self._describe(name, view) for name, view in given.items()})
+
+    def _o_and_lse(self, results: tuple[Any, ...]) -> dict[str, View]:
         if len(results) not in (1, 2):
             raise Mistake(f"the function returned {len(results)} values: return O, or O and the LSE")
         if results[0] is None and "out" not in self.wants:
             raise Mistake("the function returned no O: return it, or write it to a parameter named 'out'")
         given = {"o": self.views["o"]} | ({"lse": self.views["lse"]} if "lse" in self.wants else {})
-        given |= {name: self._check(name, t) for name, t in zip(("o", "lse"), results, strict=False) if t is not None}
-        return json.dumps({name: self._describe(name, view) for name, view in given.items()})
+        return given | {
+            name: self._check(name, t) for name, t in zip(("o", "lse"), results, strict=False) if t is not None
+        }
+
+    def _gradients(self, results: tuple[Any, ...]) -> dict[str, View]:
+        if len(results) > len(GRADIENTS):
+            raise Mistake(f"the function returned {len(results)} values: return dq, dk, dv and, with sinks, dsinks")
+        returned = {name: t for name, t in zip(GRADIENTS, results, strict=False) if t is not None}
+        given = {}
+        for name in filter(self.views.__contains__, GRADIENTS):
+            if name not in returned and name not in self.wants:
+                raise Mistake(f"the function returned no {name}: return it, or write it to a parameter of that name")
+            given[name] = self._check(name, returned[name]) if name in returned else self.views[name]
+        return given
 
     def _check(self, name: str, tensor: Any) -> View:
         if not hasattr(tensor, "__dlpack__"):

@@ -27,6 +27,7 @@ def version_2(
     kv_lens: Tensor | None,
     page_table: Tensor | None,
     splits: int,
+    deterministic: bool,
     problem: Problem,
 ) -> tuple[Tensor, Tensor]:
     require_gpu(q)
@@ -37,7 +38,7 @@ def version_2(
     common = {"softmax_scale": scale, "causal": causal, "window_size": band, "softcap": softcap or 0.0}
     with refusals():
         if kv_lens is None and splits == _AUTOMATIC:
-            o, lse, _ = flash.flash_attn_func(q, k, v, return_attn_probs=True, **common)
+            o, lse, _ = flash.flash_attn_func(q, k, v, return_attn_probs=True, deterministic=deterministic, **common)
         else:
             o, lse = flash.flash_attn_with_kvcache(
                 q,
@@ -69,8 +70,9 @@ def version_3(
     page_table: Tensor | None,
     scales: Tensor | None,
     splits: int,
+    deterministic: bool,
     problem: Problem,
-) -> Callable[[], tuple[Tensor, Tensor]]:
+) -> Callable[[], Any]:
     require_gpu(q)
     flash = library("flash_attn_interface", "flash_attn_3.flash_attn_interface")
     window = (problem.window - 1, 0) if problem.window else (-1, -1)
@@ -81,6 +83,15 @@ def version_3(
         given["qv"], q, k = q[..., : problem.hdv], q[..., problem.hdv :], k[..., problem.hdv :]
     if scales is not None:
         given |= {f"{name}_descale": scales[i].expand(problem.batch, problem.kv_heads) for i, name in enumerate("qkv")}
+    if problem.op == "backward":
+        if kv_lens is not None:
+            raise Unsupported("its backward pass is not set up for a ragged batch")
+
+        def differentiable() -> Any:
+            with refusals():
+                return flash.flash_attn_func(q, k, v, deterministic=deterministic, **given | {"num_splits": 1})
+
+        return differentiable
     is_uneven = len(set(problem.q_lens)) > 1
     if kv_lens is not None:
         # A server makes this once for all its layers, as the built-in kernels' work lists are made once.

@@ -1,0 +1,147 @@
+"""The backward kernels are right on the simulator, and the check finds and names what is planted in them."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.program import ROOT, statuses
+
+SM90 = ("--op", "backward", "--device", "sim:sm90")
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "--hd 128 --sq 200 --sk 300 --heads 2 --kv-heads 1 --causal",
+        "--hd 40 --q-lens 260,0,3,70 --kv-lens 140,5,0,270 --causal --window 150 --softcap 5 --sinks --dtype fp16",
+        "--hd 40 --sq 300 --sk 20 --mask causal-top-left --window 9",
+    ],
+)
+def test_both_kernels_repeat_themselves(bench, shape):
+    results = bench.results(*SM90, *shape.split(), "--kernel", "sm90-backward,sm80-backward", "--deterministic")
+    assert statuses(results) == ["pass", "pass"]
+    for result in results:
+        assert result["check"]["repeatable"]
+        assert [finding for finding in result["findings"] if finding["kind"] != "spill"] == []
+
+
+def test_a_dump_is_checked_and_loaded_again(bench):
+    bench(*SM90, "--hd", 16, "--seqlen", 20, "--sinks", "--causal", "--dump", "a.safetensors")
+    forward, backward = bench.results("check", "a.safetensors")
+    assert (forward["problem"]["op"], backward["problem"]["op"]) == ("forward", "backward")
+    assert set(backward["check"]["comparisons"][0]["gradient_ratios"]) == {"dq", "dk", "dv", "dsinks"}
+    assert statuses(bench.results("check", "a.safetensors", "--mask", "none", status=1)) == ["fail", "fail"]
+    assert statuses(bench.results(*SM90, "--load", "a.safetensors")) == ["pass"]
+
+
+def test_what_only_inference_has_is_refused(bench):
+    assert "does not take a paged cache" in bench(*SM90, "--page-size", 16, status=2).stderr
+    assert "--op backward" in bench("--deterministic", status=2).stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kernel", "count"), [("sm80-backward", 100), ("sm90-backward", 170)])
+def test_random_problems(bench, kernel, count):
+    script = [sys.executable, ROOT / "scripts/random_config.py", str(count), "--features", "--backward"]
+    config = json.loads(subprocess.check_output([*script, "--longest", "300"]))
+    few = [case | {"heads": min(case["heads"], 2 * case["kv_heads"])} for case in config["cases"]]
+    with open("random.json", "w") as file:
+        json.dump({"cases": few}, file)
+    found = statuses(bench.results("random.json", "--device", "sim:sm90", "--kernel", kernel))
+    assert found.count("pass") >= 100
+    assert set(found) <= {"pass", "unsupported"}
+
+
+PLAIN, FAST = "sm80/backward.cu", "sm90/backward/consumer.cuh"
+PAIR, PREPARE, SUMS = "attention/backward/gradients.cuh", "attention/backward/prepare.cu", "sm90/backward/dq_sums.cuh"
+VISIBLE = "key >= band.key_begin(query) && key < band.key_end(query)"
+# The file, the text and what replaces it, the flags, and the cause.
+FAULTS = {
+    "d left out": (PREPARE, "kHalfBytes, d)", "kHalfBytes, 0.f)", "", "no-d"),
+    "d added": (PREPARE, "kHalfBytes, d)", "kHalfBytes, -d)", "", "d-sign"),
+    "d of other rows": (
+        PREPARE,
+        "stats + RowStats::kHalfBytes, d",
+        "(stats ^ 4) + RowStats::kHalfBytes, d",
+        "",
+        "wrong-d",
+    ),
+    "d over half the columns": (PREPARE, "distance < kRowLanes", "distance < kRowLanes / 2", "", "wrong-d"),
+    "lse in base 2": (PREPARE, "-lse[row] * kLog2E", "-lse[row]", "", "lse-base"),
+    "dq not scaled": (SUMS, "row, params.common.scale", "row, 1.f", "", "no-scale"),
+    "dk not scaled": (FAST, "dk_, params_.common.scale", "dk_, 1.f", "", "no-scale"),
+    "dv scaled": (FAST, "dv_, 1)", "dv_, params_.common.scale)", "", "extra-scale"),
+    "sums not cleared": (
+        SUMS,
+        "if (turn == 0)\n        bulk_store",
+        "if (turn < 0)\n        bulk_store",
+        "",
+        "not-finite",
+    ),
+    "sums overwritten": (
+        SUMS,
+        "if (turn == 0)\n        bulk_store",
+        "if (turn >= 0)\n        bulk_store",
+        "",
+        "lost-tile",
+    ),
+    "sums not loaded": (SUMS, "dq[i + j] += earlier[j]", "dq[i + j] += 0 * earlier[j]", "", "one-tile"),
+    "group not summed": (PLAIN, "kOwnsKeys ? params.group : 1", "1", "--heads 4 --kv-heads 2", "group-not-summed"),
+    "no mask for keys": (PLAIN, VISIBLE, f"kOwnsKeys || ({VISIBLE})", "--causal --seqlen 64", "no-mask"),
+    "no mask for queries": (PLAIN, VISIBLE, f"!kOwnsKeys || ({VISIBLE})", "--causal --seqlen 64", "no-mask"),
+    "mask off by one": (
+        PLAIN,
+        "key < band.key_end(query)",
+        "key < band.key_end(query) - 1",
+        "--causal",
+        "mask-off-by-one",
+    ),
+    "window off by one": (
+        PLAIN,
+        "key >= band.key_begin(query)",
+        "key >= band.key_begin(query + 1)",
+        "--causal --window 50",
+        "window-off-by-one",
+    ),
+    "tail not masked": (
+        FAST,
+        "key < item.band.keys ? item.band.query_begin",
+        "true ? item.band.query_begin",
+        "",
+        "not-finite",
+    ),
+    "last query tile lost": (PLAIN, "first < end;", "first < end - (kOwnsKeys ? 64 : 0);", "", "lost-tile"),
+    "first key tile lost": (
+        PLAIN,
+        "= begin / kOtherRows * kOtherRows",
+        "= begin + (kOwnsKeys ? 0 : 64)",
+        "",
+        "lost-tile",
+    ),
+    "softcap's derivative": (PAIR, "p * fmaf(-score, score, 1)", "p", "--softcap 5", "no-softcap-derivative"),
+    "sink's gradient negated": ("attention/backward/sinks.cu", "sum -=", "sum +=", "--sinks", "one-factor"),
+    "sink left out of p": (
+        PREPARE,
+        "-lse[row] * kLog2E",
+        "-lg2(ex2(lse[row] * kLog2E) - ex2(load_global_float(params.sinks + 4 * head) * kLog2E))",
+        "--sinks",
+        "no-sink",
+    ),
+}
+QUICK_FAULTS = ("d of other rows", "group not summed", "last query tile lost")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK_FAULTS else pytest.mark.long) for name in FAULTS]
+)
+def test_a_planted_fault_is_named(bench, tmp_path, name):
+    file, text, replacement, flags, cause = FAULTS[name]
+    edited = shutil.copytree(ROOT / "kernels", tmp_path / "kernels") / file
+    assert edited.read_text().count(text) == 1
+    edited.write_text(edited.read_text().replace(text, replacement))
+    kernel = "sm90-backward" if file.startswith("sm90") else "sm80-backward"
+    length = [] if "--seqlen" in flags else ["--seqlen", 300]
+    [result] = bench.results(*SM90, *length, *flags.split(), "--kernel", kernel, "--kernel-dir", "kernels", status=1)
+    assert (result["status"], result["check"]["diagnosis"]["cause"]) == ("fail", cause)
