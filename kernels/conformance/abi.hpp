@@ -47,6 +47,8 @@ enum class WgmmaForm : int {
   kE4m3,
   kE5m2FromRegisters,
   kBf16Narrow,
+  kS8U8,
+  kS8SaturatedFromRegisters,
 };
 
 struct WgmmaParams {
@@ -56,7 +58,7 @@ struct WgmmaParams {
   i32 adds_d;
 };
 
-enum class MmaForm : int { kBf16, kF16, kF16K8, kF16Accumulator, kTf32, kTf32K4, kE4m3 };
+enum class MmaForm : int { kBf16, kF16, kF16K8, kF16Accumulator, kTf32, kTf32K4, kE4m3, kS8U8, kU8S8K16, kS8Saturated };
 
 constexpr int kTmaTileBytes = 8192;
 

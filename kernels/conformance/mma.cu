@@ -1,5 +1,5 @@
 // One `mma.sync` on registers taken straight from `in`, so that the result shows which element each one holds.
-#include "conformance/abi.hpp"
+#include "conformance/integer_sums.cuh"
 
 namespace fmha::conformance {
 
@@ -21,6 +21,15 @@ extern "C" __global__ void mma(const u32* in, u32* out, MmaForm form) {
     case MmaForm::kTf32: FMHA_FULL_MMA("m16n8k8.row.col.f32.tf32.tf32.f32"); break;
     case MmaForm::kTf32K4: FMHA_SHORT_MMA("m16n8k4.row.col.f32.tf32.tf32.f32"); break;
     case MmaForm::kE4m3: FMHA_FULL_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32"); break;
+    case MmaForm::kS8U8:
+      start_near_limits(d);
+      FMHA_FULL_MMA("m16n8k32.row.col.s32.s8.u8.s32");
+      break;
+    case MmaForm::kU8S8K16: FMHA_SHORT_MMA("m16n8k16.row.col.s32.u8.s8.s32"); break;
+    case MmaForm::kS8Saturated:
+      start_near_limits(d);
+      FMHA_FULL_MMA("m16n8k32.row.col.satfinite.s32.s8.s8.s32");
+      break;
     case MmaForm::kF16Accumulator:
       d[0] = words[6];
       d[1] = words[7];

@@ -1,4 +1,5 @@
 // One `wgmma` on a tile of random values. The host picks the descriptors, so the result shows which bytes they reach.
+#include "conformance/integer_sums.cuh"
 #include "conformance/log.cuh"
 
 namespace fmha::conformance {
@@ -19,7 +20,7 @@ namespace fmha::conformance {
   asm volatile(                                                                                                    \
       "{ .reg .pred p; setp.ne.b32 p, %66, 0;\n"                                                                   \
       "  wgmma.fence.sync.aligned;\n"                                                                              \
-      "  wgmma.mma_async.sync.aligned." form " {" d_list "}, " a_operand ", %65, p, " immediates                   \
+      "  wgmma.mma_async.sync.aligned." form " {" d_list "}, " a_operand ", %65, p" immediates                     \
       ";\n"                                                                                                        \
       "  wgmma.commit_group.sync.aligned;\n"                                                                       \
       "  wgmma.wait_group.sync.aligned 0; }"                                                                       \
@@ -39,18 +40,22 @@ extern "C" __global__ void wgmma(const u32* in, u32* out, WgmmaParams params) {
 
   using enum WgmmaForm;
   switch (params.form) {
-    case kBf16: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, "1, 1, 0, 0");
-    case kBf16TransposeA: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, "1, 1, 1, 0");
-    case kBf16TransposeB: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, "1, 1, 0, 1");
-    case kBf16NegateB: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, "1, -1, 0, 0");
-    case kBf16FromRegisters: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_REGISTERS, "1, 1, 1");
-    case kBf16Narrow: FMHA_WGMMA("m64n24k16.f32.bf16.bf16", FMHA_D12, FMHA_A_SHARED, "1, 1, 0, 0");
-    case kF16: FMHA_WGMMA("m64n128k16.f32.f16.f16", FMHA_D64, FMHA_A_SHARED, "1, 1, 1, 1");
-    case kF16Accumulator: FMHA_WGMMA("m64n128k16.f16.f16.f16", FMHA_D32, FMHA_A_SHARED, "1, 1, 0, 0");
-    case kTf32: FMHA_WGMMA("m64n128k8.f32.tf32.tf32", FMHA_D64, FMHA_A_SHARED, "1, 1");
-    case kTf32FromRegisters: FMHA_WGMMA("m64n128k8.f32.tf32.tf32", FMHA_D64, FMHA_A_REGISTERS, "1, 1");
-    case kE4m3: FMHA_WGMMA("m64n128k32.f32.e4m3.e4m3", FMHA_D64, FMHA_A_SHARED, "1, 1");
-    case kE5m2FromRegisters: FMHA_WGMMA("m64n128k32.f32.e5m2.e5m2", FMHA_D64, FMHA_A_REGISTERS, "1, 1");
+    case kBf16: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, ", 1, 1, 0, 0");
+    case kBf16TransposeA: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, ", 1, 1, 1, 0");
+    case kBf16TransposeB: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, ", 1, 1, 0, 1");
+    case kBf16NegateB: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_SHARED, ", 1, -1, 0, 0");
+    case kBf16FromRegisters: FMHA_WGMMA("m64n128k16.f32.bf16.bf16", FMHA_D64, FMHA_A_REGISTERS, ", 1, 1, 1");
+    case kBf16Narrow: FMHA_WGMMA("m64n24k16.f32.bf16.bf16", FMHA_D12, FMHA_A_SHARED, ", 1, 1, 0, 0");
+    case kF16: FMHA_WGMMA("m64n128k16.f32.f16.f16", FMHA_D64, FMHA_A_SHARED, ", 1, 1, 1, 1");
+    case kF16Accumulator: FMHA_WGMMA("m64n128k16.f16.f16.f16", FMHA_D32, FMHA_A_SHARED, ", 1, 1, 0, 0");
+    case kTf32: FMHA_WGMMA("m64n128k8.f32.tf32.tf32", FMHA_D64, FMHA_A_SHARED, ", 1, 1");
+    case kTf32FromRegisters: FMHA_WGMMA("m64n128k8.f32.tf32.tf32", FMHA_D64, FMHA_A_REGISTERS, ", 1, 1");
+    case kE4m3: FMHA_WGMMA("m64n128k32.f32.e4m3.e4m3", FMHA_D64, FMHA_A_SHARED, ", 1, 1");
+    case kE5m2FromRegisters: FMHA_WGMMA("m64n128k32.f32.e5m2.e5m2", FMHA_D64, FMHA_A_REGISTERS, ", 1, 1");
+    case kS8U8: start_near_limits(d); FMHA_WGMMA("m64n128k32.s32.s8.u8", FMHA_D64, FMHA_A_SHARED, "");
+    case kS8SaturatedFromRegisters:
+      start_near_limits(d);
+      FMHA_WGMMA("m64n128k32.satfinite.s32.s8.s8", FMHA_D64, FMHA_A_REGISTERS, "");
   }
 #pragma unroll
   for (int i = 0; i < kWgmmaAccumulators; ++i) out[i * kWarpgroupThreads + threadIdx.x] = d[i];

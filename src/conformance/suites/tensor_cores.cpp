@@ -68,6 +68,23 @@ void add_layouts(std::vector<Experiment>& experiments, uint32_t width) {
   add("e4m3", {k_major_a, k_major_b, kE4m3, 1}, sim::kE4m3);
 }
 
+/// Every byte is an integer, so these take any bits.
+Experiment on_bytes(Experiment experiment) {
+  experiment.input = random_bytes(experiment.input.size());
+  return experiment;
+}
+
+/// Tiles whose swizzle pattern starts some rows of 128 bytes past its usual boundary.
+void add_base_offsets(std::vector<Experiment>& experiments, uint32_t width) {
+  for (const uint64_t rows : {1, 3, 6}) {
+    const auto shifted = [&](uint64_t aligned) { return (aligned + rows * 128 / 16) | rows << 49; };
+    const uint64_t k_major = shifted(descriptor(1024, 0, 8 * width, width));
+    const uint64_t mn_major = shifted(descriptor(8192, 24 * width, 16 * width + 1024, width));
+    experiments.push_back(wgmma(fmt::format("bf16.base-offset{}.swizzle{}", rows, width),
+                                {k_major, mn_major, WgmmaForm::kBf16TransposeB, 1}, kBfloat));
+  }
+}
+
 }  // namespace
 
 std::vector<Experiment> mma_experiments() {
@@ -80,7 +97,10 @@ std::vector<Experiment> mma_experiments() {
           mma("e4m3", MmaForm::kE4m3, sim::kE4m3),
           mma("bf16.inexact", MmaForm::kBf16, kBfloat, kInexactSum),
           mma("f16.inexact", MmaForm::kF16, kHalf, kInexactSum),
-          mma("tf32.inexact", MmaForm::kTf32, kTensorFloat, kInexactSum)};
+          mma("tf32.inexact", MmaForm::kTf32, kTensorFloat, kInexactSum),
+          on_bytes(mma("s8.u8", MmaForm::kS8U8, kE5m2)),
+          on_bytes(mma("u8.s8.k16", MmaForm::kU8S8K16, kE5m2)),
+          on_bytes(mma("s8.satfinite", MmaForm::kS8Saturated, kE5m2))};
 }
 
 std::vector<Experiment> wgmma_experiments() {
@@ -97,6 +117,10 @@ std::vector<Experiment> wgmma_experiments() {
       wgmma("e4m3.inexact", {kA, kB, WgmmaForm::kE4m3, 1}, sim::kE4m3, kInexactFp8Sum),
   };
   for (const uint32_t width : {16, 32, 64, 128}) add_layouts(experiments, width);
+  experiments.push_back(on_bytes(wgmma("s8.u8", {kA, kB, WgmmaForm::kS8U8, 1}, kE5m2)));
+  experiments.push_back(
+      on_bytes(wgmma("s8.satfinite.registers", {0, kB, WgmmaForm::kS8SaturatedFromRegisters, 1}, kE5m2)));
+  for (const uint32_t width : {32, 64, 128}) add_base_offsets(experiments, width);
   return experiments;
 }
 
