@@ -124,25 +124,33 @@ TEST(BackwardReference, RunningSumsOverRepeatedRowsGiveTheSameValuesAndBounds) {
 }
 
 TEST(BackwardCheck, OneLostTileShowsFromEitherSideAtFullLength) {
+  constexpr int64_t kTile = 64, kTrials = 32;
   const Problem problem{.sq = 16384, .sk = 16384, .op = Op::kBackward};
-  BackwardInputs inputs(problem);
-  fill_backward_pattern(Pattern::kComb, problem, Random(1), true, inputs);
-  const ExpectedGradients expected = expect_repeated_gradients(problem, inputs, kTightly).value();
-  GradientHead head(problem, inputs, 0, kTightly);
-  std::vector<int64_t> lines(64);
-  std::iota(lines.begin(), lines.end(), 4096);
-  for (const KeyRange lost : {KeyRange{0, 64}, KeyRange{7040, 7104}, KeyRange{16320, 16384}}) {
+  std::array<std::array<float, kTrials>, 3> worst{};
+  for (const Pattern pattern : {Pattern::kGauss, Pattern::kComb}) {
+    BackwardInputs inputs(problem);
+    fill_backward_pattern(pattern, problem, Random(1), true, inputs);
+    const ExpectedGradients expected = expect_repeated_gradients(problem, inputs, kTightly).value();
+    GradientHead head(problem, inputs, 0, kTightly);
     ExpectedGradients parts = no_answers(problem);
-    const AnswerRoom room = [&](Gradient gradient, size_t i) { return parts[gradient].answer({0, lines[i], 0}); };
-    reference_for_queries(head, lines, room, lost);
-    reference_for_keys(head, lines, room, lost);
-    for (const Gradient gradient : {kDq, kDk, kDv}) {
-      float worst = 0;
-      for (const int64_t row : lines)
-        for (int64_t d = 0; d < problem.hd; ++d)
-          worst = std::max(worst, std::abs(parts[gradient].values(row)[d]) / expected[gradient].bounds(row)[d]);
-      EXPECT_GT(worst, 2) << kind_of(gradient).name << " without " << lost.begin;
+    Random random(2);
+    for (int64_t trial = 0; trial < kTrials; ++trial) {
+      std::vector<int64_t> lines(kTile);
+      std::iota(lines.begin(), lines.end(), kTile * random.below(problem.sq / kTile));
+      const int64_t lost = kTile * random.below(problem.sk / kTile);
+      const AnswerRoom room = [&](Gradient gradient, size_t i) { return parts[gradient].answer({0, lines[i], 0}); };
+      reference_for_queries(head, lines, room, {lost, lost + kTile});
+      reference_for_keys(head, lines, room, {lost, lost + kTile});
+      for (const Gradient gradient : {kDq, kDk, kDv})
+        for (const int64_t row : lines)
+          for (int64_t d = 0; d < problem.hd; ++d)
+            worst[gradient][trial] = std::max(
+                worst[gradient][trial], std::abs(parts[gradient].values(row)[d]) / expected[gradient].bounds(row)[d]);
     }
+  }
+  for (const Gradient gradient : {kDq, kDk, kDv}) {
+    RecordProperty(std::string(kind_of(gradient).name), std::to_string(std::ranges::min(worst[gradient])));
+    EXPECT_GT(std::ranges::min(worst[gradient]), 2) << kind_of(gradient).name;
   }
 }
 

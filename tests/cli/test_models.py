@@ -137,6 +137,11 @@ def test_a_hugging_face_config_is_read(bench, config, expected):
     assert [name.removeprefix("b1-").replace("-sq4096-sk4096", "") for name in ids] == expected
 
 
+def test_a_list_of_layers_with_attention_of_their_own_is_named(bench):
+    Path("config.json").write_text(json.dumps({**LLAMA, "block_configs": [{"attention": {"n_heads_in_group": 8}}]}))
+    assert "not modelled: block_configs" in bench("--model", "config.json", "--dry-run").stderr
+
+
 def test_numbers_that_json_lacks_matter_only_under_a_key_that_is_read(bench):
     harmless = {"name": 'a \\" NaN: Infinity', "limits": [-math.inf, math.nan], "attn_logit_softcapping": math.inf}
     Path("config.json").write_text(json.dumps({**LLAMA, **harmless}), encoding="utf-16")

@@ -121,7 +121,7 @@ class WrongRows {
       }
       consider_tiles();
     }
-    if (!best_) consider_factor();
+    consider_factor();
     if (!best_ && gradient_ == kDq) consider_wrong_d();
     return best_;
   }

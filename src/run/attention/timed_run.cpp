@@ -153,25 +153,28 @@ void TimedRun::at_stop() {
 }
 
 /// A digest only chooses the call to judge. The reference decides, so a right kernel cannot fail by it.
-bool TimedRun::is_suspect(const Slot& slot) const {
-  return !right_poison_.contains(poison_in(slot.digests)) || (renews() && earlier_answers_.contains(slot.digests));
+bool TimedRun::is_suspect(const Slot& slot, const std::multiset<Digests>& answers) const {
+  const bool is_repeated = earlier_answers_.contains(slot.digests) || answers.count(slot.digests) > 1;
+  return !right_poison_.contains(poison_in(slot.digests)) || (renews() && is_repeated);
 }
 
 void TimedRun::after_sample() {
   if (!output_table_ || !run_.passing()) return;
   std::vector<Digests> at_stop = output_digests();
-  std::vector<size_t> suspects;
-  std::set<Digests> answers;
+  std::multiset<Digests> answers;
   for (const size_t i : live_) {
-    slots_[i].digests = at_stop[i];
+    answers.insert(slots_[i].digests = at_stop[i]);
     slots_[i].is_collected = false;
-    if (const bool is_new = answers.insert(at_stop[i]).second; is_suspect(slots_[i]) || (renews() && !is_new))
-      suspects.push_back(i);
   }
-  // A right call can make itself suspect, so one more is always drawn from all.
-  size_t chosen = any_of(suspects.empty() ? live_ : suspects);
+  // A right call can make itself suspect to draw the judge, so the first is drawn from all.
+  constexpr int kMaxSuspects = 4;
+  size_t chosen = any_of(live_);
   bool is_right = passes_quickly(chosen);
-  if (is_right && !suspects.empty()) is_right = passes_quickly(chosen = any_of(live_));
+  std::vector<size_t> suspects = live_;
+  for (int i = 0; i < kMaxSuspects && is_right; ++i) {
+    std::erase_if(suspects, [&](size_t slot) { return slot == chosen || !is_suspect(slots_[slot], answers); });
+    if (!suspects.empty()) is_right = passes_quickly(chosen = any_of(suspects));
+  }
 
   input_table_->enqueue_digests();
   output_table_->enqueue_digests();

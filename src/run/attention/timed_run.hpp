@@ -77,7 +77,7 @@ class TimedRun final : public TimedCalls {
   Region region_of(const Slot& slot, const std::map<std::string, Region>& elsewhere, const std::string& name) const;
   void make_tables();
   std::vector<Digests> output_digests();
-  bool is_suspect(const Slot& slot) const;
+  bool is_suspect(const Slot& slot, const std::multiset<Digests>& answers) const;
   void download(Slot& slot, bool is_quick);
   bool passes_quickly(size_t slot);
   size_t any_of(std::span<const size_t> slots) { return slots[timing_.secret() % slots.size()]; }

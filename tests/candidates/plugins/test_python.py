@@ -124,3 +124,17 @@ def test_a_missing_adapter_excuses_no_mistyped_axis(bench):
     message = bench(*flags, "tilen=32,64", status=2).stderr
     assert "fa3 could not be loaded" in message
     assert "did you mean 'tile_n'?" in message
+
+
+def test_a_function_for_the_forward_pass_alone_is_unsupported_backward(bench):
+    [result] = bench.results("--kernel", KERNELS, *SMALL, "--op", "backward", status=3)
+    assert result["reason"] == "it does not declare that it supports backward"
+
+
+@pytest.mark.long
+def test_pytorch_functions_run_backward(bench):
+    file = KERNELS.with_name("torch_kernels.py")
+    kernels = f"{file}:attention,{file}:gradients,{file}:detached,sdpa-math"
+    shape = ("--device", "sim:sm90", "--sq", 33, "--sk", 70, "--heads", 2, "--batch", 2, "--causal")
+    results = bench.results("--kernel", kernels, *shape, "--op", "forward,backward", "--declare", "reads-unseen-keys")
+    assert statuses(results) == ["pass", "unsupported", "pass", "pass", "pass", "pass", "unsupported", "pass"]
