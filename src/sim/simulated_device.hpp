@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,7 +22,7 @@ struct LoadedModule {
   GlobalAddresses globals;
 };
 
-/// What `make_simulator` returns. The stand-in CUDA runtime needs more of it than a `Device` offers.
+/// What `make_simulator` returns. The stand-in driver needs more of it than a `Device` offers.
 class SimulatedDevice final : public Device {
  public:
   explicit SimulatedDevice(SimOptions options) : options_(std::move(options)), spec_(simulator_spec(options_.arch)) {}
@@ -49,8 +50,11 @@ class SimulatedDevice final : public Device {
   const Program& program(KernelHandle kernel) const { return programs_.at(static_cast<size_t>(kernel)); }
   GlobalMemory& memory() { return memory_; }
   int64_t free_bytes() const { return spec_.memory_bytes - static_cast<int64_t>(memory_.live_bytes()); }
+  /// Expires with the device, for the stand-in, whose callers may outlive it.
+  std::weak_ptr<void> lifetime() const { return lifetime_; }
 
  private:
+  std::shared_ptr<void> lifetime_ = std::make_shared<char>();
   SimOptions options_;
   DeviceSpec spec_;
   GlobalMemory memory_;

@@ -29,7 +29,7 @@ def legal_arguments(rng):
     swizzle = 1 if interleave == 2 else rng.randrange(4)
     unit = 32 if interleave == 2 else 16
 
-    # The driver sets a bit for tensors of 128 KiB or more, so many lie near that size.
+    # On Blackwell the driver sets a bit for tensors of 128 KiB or more, so many lie near that size.
     bits = rng.choice((2, 17 // rank, 17 // rank, 20 // rank, 32))
     sizes = [rng.choice((spread(rng, bits), 1 << rng.randint(max(bits - 2, 0), bits))) for _ in range(rank)]
     strides, dense = [], sizes[0] * element

@@ -1,5 +1,7 @@
 """The stand-in driver, called through ctypes, beside what an H100's driver answered."""
 
+import json
+import lzma
 import shutil
 import sys
 from pathlib import Path
@@ -22,6 +24,28 @@ def run_script(bench, text, *flags, status=0):
     Path("script.py").write_text(PRELUDE + text)
     run = bench("exec", "--json", "report.json", *flags, "--", sys.executable, "script.py", status=status)
     return {result["id"]: result for result in read_report("report.json")["results"]}, run
+
+
+def test_the_rules_are_those_of_a_card(bench):
+    """To record them again, run the script on an H100."""
+    run = bench("exec", "--device", "sim:sm90", "--json", "report.json", "--", sys.executable, RULES)
+    answers, _ = json.JSONDecoder().raw_decode(run.stdout)
+    assert answers == json.loads((HERE / "fixtures/driver-rules-h100.json").read_text())
+
+
+def test_tensor_maps_are_the_h100_drivers_byte_for_byte(bench):
+    """record_tensor_maps.py makes the recording."""
+    with lzma.open(HERE / "fixtures/tensor-maps-h100.jsonl.xz") as file:
+        recorded = [json.loads(line) for line in file]
+    assert sum(row["map"] is not None for row in recorded) >= 1000
+    Path("arguments.json").write_text(json.dumps(recorded))
+    script = """
+from record_tensor_maps import encode
+json.dump([row | encode(driver, row) for row in json.load(open("arguments.json"))], open("maps.json", "w"))
+"""
+    run_script(bench, LAUNCH + script, "--device", "sim:sm90")
+    for ours, cards in zip(json.loads(Path("maps.json").read_text()), recorded, strict=True):
+        assert ours == cards
 
 
 @pytest.mark.parametrize(
@@ -115,3 +139,27 @@ def test_the_stand_in_can_be_moved(bench, tmp_path):
     _, run = run_script(Program(home / "fmha-bench"), LAUNCH + script)
     assert f"{home}/cudart/python" in run.stdout
     assert str(BUILD / "cudart") not in run.stdout
+
+
+def launching(body):
+    """A script that runs this PTX in one thread, with the address of a buffer of 128 zeros in `p`."""
+    return f"""
+ptx = PTX.replace(b"red.global.add.u32 [p], v;", {body.encode()!r}) + b'.file 1 "mine.py"'
+function = get(c_void_p, "cuModuleGetFunction", get(c_void_p, "cuModuleLoadData", ptx), b"add")
+buffer = get(c_uint64, "cuMemAlloc_v2", c_size_t(128))
+call("cuMemsetD8_v2", buffer, 0, c_size_t(128))
+call("cuLaunchKernel", function, 1, 1, 1, 1, 1, 1, 0, None, arguments_of(buffer, 0), None)
+"""
+
+
+def test_an_inline_asm_has_the_line_of_its_statement(bench):
+    body = ".loc 1 7 0\n// begin inline asm\n.loc 1 10 0\ntrap;\n// end inline asm\n"
+    results, _ = run_script(bench, launching(body), status=1)
+    assert results["add"]["findings"][0]["line"] == 7
+
+
+def test_a_kernel_cannot_write_a_stride_that_a_tensor_map_cannot_hold(bench):
+    body = "tensormap.replace.tile.global_stride.global.b1024.b64 [p], 0, 136;"
+    script = launching(body).replace("PTX.", "PTX.replace(b'sm_90', b'sm_90a').")
+    results, _ = run_script(bench, script, "--device", "sim:sm90", status=1)
+    assert "its global_stride cannot be 136" in results["add"]["reason"]

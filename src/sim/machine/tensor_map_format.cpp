@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/error.hpp"
+#include "sim/machine/address_map.hpp"
 #include "sim/machine/tensor_map.hpp"
 
 namespace fmha::sim {
@@ -44,6 +45,8 @@ constexpr MapBits kStrideHigh{224, 4};
 constexpr MapBits kSize{256, 32};  // this and the next two hold one less than the value
 constexpr MapBits kElementStride{416, 3};
 constexpr MapBits kBox{440, 8};
+constexpr MapBits kBoxBytes{512, 32};  // the driver adds these two, and the CuTe DSL leaves them out
+constexpr MapBits kSwizzlePeriod{576, 32};
 }  // namespace map_bits
 
 constexpr uint64_t kStrideUnit = 16;
@@ -74,8 +77,17 @@ bool set_stride(MapWords& words, size_t index, uint64_t bytes) {
   return map_bits::kStrideHigh[index].set(words, bytes / kStrideUnit >> 32) && bytes % kStrideUnit == 0;
 }
 
-/// The driver multiplies the sizes, and takes no notice of the strides.
-bool is_large(const TensorMap& map) {
+/// The driver rounds down here, though a copy rounds up.
+uint64_t box_bytes(const TensorMap& map) {
+  uint64_t bits = map.is_padded() ? 8 : map.element_bits();
+  for (size_t i = 0; i < map.rank(); ++i) bits *= map.box[i] / map.element_strides[i];
+  return bits / 8;
+}
+
+/// An H100's driver never sets the bit. For Blackwell this follows the known issues of driver 595.71.05, by which the
+/// bit is wrong for a tensor that is not dense: so the driver goes by the sizes, and not by the strides.
+bool is_large(const TensorMap& map, const ArchSpec& arch) {
+  if (!arch.has_sm100_ptx) return false;
   uint64_t bits = map.element_bits();
   for (size_t i = 0; i < map.rank(); ++i) bits = std::min(bits * map.sizes[i], 8 * kLargeTensorBytes);
   return bits == 8 * kLargeTensorBytes;
@@ -90,10 +102,11 @@ TensorMap checked_map(const TensorMapShape& shape, uint64_t base, const ArchSpec
     throw InputError("a tensor map of {} dimensions needs {} box sides and {} strides", rank, rank, rank - 1);
   const bool needs_blackwell =
       shape.element >= TensorMapShape::Element::kU4 || shape.swizzle > TensorMapShape::Swizzle::k128B;
-  if (needs_blackwell && arch.number < 100)
+  if (needs_blackwell && !arch.has_sm100_ptx)
     throw InputError("bad tensor map: 4- and 6-bit elements, and swizzles in units over 16 bytes, need sm_100");
 
-  TensorMap map{.base = base,
+  constexpr uint64_t kAnyAlignedAddress = 256;
+  TensorMap map{.base = base != 0 ? base : kAnyAlignedAddress,  // a kernel may replace a null one
                 .last_dimension = static_cast<uint8_t>(rank - 1),
                 .element = shape.element,
                 .swizzle = shape.swizzle,
@@ -105,6 +118,9 @@ TensorMap checked_map(const TensorMapShape& shape, uint64_t base, const ArchSpec
   map.element_strides.fill(1);
   std::ranges::copy(shape.element_strides, map.element_strides.begin());
   if (const auto rule = map.broken_rule()) throw InputError("bad tensor map: {}", *rule);
+  const uint64_t shared_bytes = arch.shared_bytes_per_cta + address_map::kReservedSharedBytes;
+  if (box_bytes(map) > shared_bytes)
+    throw InputError("bad tensor map: the box has {} bytes, more than an SM's shared memory", box_bytes(map));
   return map;
 }
 
@@ -122,7 +138,9 @@ TensorMapBytes TensorMap::encode(const TensorMapShape& shape, uint64_t base, con
   map_bits::kSwizzleAtom.set(words, swizzle - std::min(swizzle, kWidestSwizzle));
   map_bits::kNanFill.set(words, map.fill_with_nan ? 1 : 0);
   map_bits::kL2Promotion.set(words, static_cast<uint64_t>(shape.l2_promotion));
-  map_bits::kIsLarge.set(words, is_large(map) ? 1 : 0);
+  map_bits::kIsLarge.set(words, is_large(map, arch) ? 1 : 0);
+  map_bits::kBoxBytes.set(words, box_bytes(map));
+  map_bits::kSwizzlePeriod.set(words, swizzle == 0 ? map.swizzle_bytes() : 8 * map.swizzle_bytes());
   for (size_t i = 0; i < map.rank(); ++i) {
     if (i > 0) set_stride(words, i - 1, map.strides_bytes[i - 1]);
     map_bits::kSize[i].set(words, map.sizes[i] - 1);

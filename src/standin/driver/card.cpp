@@ -44,8 +44,18 @@ sim::SimulatedDevice& Card::device() {
 
 void Card::attach(sim::SimulatedDevice& device) {
   if (std::exchange(attached_, &device) == &device) return;
+  attached_lifetime_ = device.lifetime();
   ++generation_;
   allocations.clear();
+  sticky_error = CUDA_SUCCESS;
+}
+
+void Card::notice_end_of_attached_device() {
+  if (attached_ == nullptr || !attached_lifetime_.expired()) return;
+  attached_ = nullptr;
+  ++generation_;
+  allocations.clear();
+  sticky_error = CUDA_ERROR_DEINITIALIZED;
 }
 
 void Card::reset() {
@@ -86,6 +96,7 @@ CUresult call_always(const std::function<void(Card&)>& body) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   try {
+    card.notice_end_of_attached_device();
     body(card);
     return CUDA_SUCCESS;
   } catch (const std::exception& error) {

@@ -32,6 +32,8 @@ class Card {
   /// Inside fmha-bench, for a plug-in: launches go to the worker's device, which waits for them and reports.
   void attach(sim::SimulatedDevice& device);
   bool is_attached() const { return attached_ != nullptr; }
+  /// Python and libraries free their buffers as the process ends, which may be after the attached device has.
+  void notice_end_of_attached_device();
   /// Changes whenever the buffers and the loaded code are lost.
   int generation() const { return generation_; }
   /// Frees the program's buffers, and forgets its loaded code and the attributes set on that.
@@ -63,6 +65,7 @@ class Card {
  private:
   std::unique_ptr<sim::SimulatedDevice> device_;
   sim::SimulatedDevice* attached_ = nullptr;
+  std::weak_ptr<void> attached_lifetime_;
   int generation_ = 0;
 };
 

@@ -9,7 +9,7 @@ using namespace fmha::driver;
 
 namespace {
 
-/// `DLManagedTensor` of dlpack.h, for one dimension of bytes on the first CUDA device, and then its shape.
+/// `DLManagedTensor` of dlpack.h, for one dimension of bytes on the first CUDA device, and then what it needs.
 struct ByteTensor {
   CUdeviceptr data = 0;
   int32_t device_type = 2;
@@ -25,6 +25,7 @@ struct ByteTensor {
   void (*deleter)(ByteTensor*) = nullptr;
   int64_t size = 0;
   int64_t stride = 1;
+  int generation = 0;  ///< of the card
 };
 
 CUresult allocate_numbered(CUdeviceptr* address, size_t bytes, FmhaMemoryKind kind, std::string_view function) {
@@ -92,9 +93,12 @@ CUresult fmhaAllocateTensor(void** tensor, size_t bytes, const char* name) {
   auto made = std::make_unique<ByteTensor>();
   made->size = static_cast<int64_t>(bytes);
   made->deleter = [](ByteTensor* dead) {
-    call_always([&](Card& card) { card.allocations.erase(dead->data); });
+    call_always([&](Card& card) {
+      if (dead->generation == card.generation()) card.allocations.erase(dead->data);
+    });
     delete dead;
   };
+  call_always([&](Card& card) { made->generation = card.generation(); });
   const CUresult result = bytes > 0 ? fmhaAllocate(&made->data, bytes, FMHA_MEMORY_DEVICE, name) : CUDA_SUCCESS;
   if (result == CUDA_SUCCESS) *tensor = made.release();
   return result;

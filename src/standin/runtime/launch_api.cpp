@@ -1,5 +1,7 @@
 // Launches, libraries, and the calls that describe a kernel.
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -39,7 +41,7 @@ CUresult describe_function(cudaFuncAttributes& described, CUfunction function) {
     if (result == CUDA_SUCCESS) result = cuFuncGetAttribute(&value, attribute, function);
     return value;
   };
-  described = {};
+  std::memset(&described, 0, offsetof(cudaFuncAttributes, reserved));
   described.sharedSizeBytes = get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   described.localSizeBytes = get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
   described.maxThreadsPerBlock = get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);

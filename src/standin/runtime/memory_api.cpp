@@ -64,7 +64,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) { return checked(cuMemGe
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* described, const void* pointer) {
   int type = 0;
   int is_managed = 0;
-  *described = {};
+  described->device = 0;  // CUDA 12's struct ends after the pointers
   std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                         CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_HOST_POINTER};
   std::array<void*, attributes.size()> answers{&type, &is_managed, &described->devicePointer, &described->hostPointer};

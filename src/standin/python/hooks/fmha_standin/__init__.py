@@ -22,7 +22,7 @@ class Library(NamedTuple):
 LIBRARIES = {
     "torch": Library("PyTorch", "pytorch", (2, 9), (2, 16), "torch"),
     "triton": Library("Triton", "triton", (3, 6), (3, 9), "triton"),
-    "cutlass": Library("the CuTe DSL", "cute_dsl", (4, 9), (4, 9), "cutlass"),
+    "cutlass": Library("the CuTe DSL", "cute_dsl", (4, 4), (4, 9), "cutlass"),
     "cuda.bindings.cyruntime": Library("cuda-bindings", "cuda_bindings", (12, 9), (13, 5), "cuda.bindings"),
 }
 
