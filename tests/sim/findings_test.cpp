@@ -82,6 +82,19 @@ TEST(Causes, TooLargeACountIsNotBlamedOnABarrier) {
   EXPECT_THAT(findings[0].message, HasSubstr("128 of 160 arrivals"));
 }
 
+TEST(Causes, ASyncthreadsThatWaitsForAStuckWarpIsOnlyAnEffect) {
+  const std::array<std::byte, 4> zero{};
+  const std::vector<Finding> findings = SimBench({}, zero)
+                                            .run_cuda(R"(__shared__ unsigned long long b;
+    if (threadIdx.x == 0) init(&b, 1); __syncthreads();
+    if (threadIdx.x < 32) { wait(&b, 0); if (*(volatile const unsigned*)in) return; }
+    __syncthreads(); out[0] = 1;)",
+                                                      {.block = {64, 1, 1}}, kMbarrierMacros)
+                                            .findings;
+  ASSERT_THAT(findings, SizeIs(1));
+  EXPECT_THAT(findings[0].message, HasSubstr("on mbarrier"));
+}
+
 /// One missing barrier, on the far side of which lie two reads. A later mistake has nothing to do with it.
 Outcome run_two_races(const std::string& allowed) {
   return SimBench({.allowed = parse_allow_rules(allowed)})

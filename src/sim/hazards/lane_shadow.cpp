@@ -92,12 +92,15 @@ void LaneShadow::access(const LaneAccess& access) {
 
   const Moment moment = now(access);
   const bool is_matrix = access.kind == LaneAccess::Kind::kMatrix;
-  if (access.lowest < end_of_written_ && access.highest + access.bytes > lowest_written_ &&
-      !(is_matrix && access.is_write))
-    check_against_writes(access, moment);
+  const bool may_overlap = access.lowest < end_of_written_ && access.highest + access.bytes > lowest_written_;
+  if (is_matrix && access.is_write) {  // all lanes come after it, so it only replaces what single lanes wrote
+    if (may_overlap) record_write(access, moment);
+    return;
+  }
+  if (may_overlap) check_against_writes(access, moment);
   if (access.is_write) {
     record_write(access, moment);
-    if (!is_matrix) check_earlier_reads(access, moment);
+    check_earlier_reads(access, moment);
   } else if (!is_matrix) {
     if (reads_.size() == kMaxLaneReads) reads_.pop_front();
     reads_.push_back({access, moment});

@@ -15,6 +15,11 @@ uint16_t byte_mask(uint32_t offset, uint32_t bytes) {
 bool both_strong(Route a, Route b) { return a == Route::kStrong && b == Route::kStrong; }
 bool is_async(Route route) { return route == Route::kAsyncCopy || route == Route::kAsyncProxy; }
 
+/// A wait for a copy is all that it takes, so the commonest case needs no look at fences.
+bool may_need_fences(Route earlier, const Access& later) {
+  return !is_async(earlier) || later.after_for_all_lanes != nullptr;
+}
+
 }  // namespace
 
 void WritesSeen::add(Epoch epoch, bool needs_proxy_fence) {
@@ -34,8 +39,7 @@ bool WritesSeen::are_all_before(const VectorClock& clock) const {
 
 /// For an access that did come after the earlier one, but perhaps not by the memory model. Shared memory has no cache,
 /// so a card gets these right, unless the signal can overtake a store to another CTA.
-inline void ShadowMemory::check_fences(const Record& earlier, uint32_t offset, const Access& access, bool is_write) {
-  if (is_async(earlier.route) && access.after_for_all_lanes == nullptr) return;
+void ShadowMemory::check_fences(const Record& earlier, uint32_t offset, const Access& access, bool is_write) {
   if (earlier.agent == access.epoch.agent) return;
   const auto report = [&](Harm harm, std::string_view why) {
     report_race(earlier, offset, access, is_write, harm, why);
@@ -108,7 +112,8 @@ void ShadowMemory::write(uint32_t offset, uint32_t bytes, const Access& access, 
       } else if (changes_value || !record.is_write) {
         report_race(record, offset, access, true);
       }
-    } else if ((record.bytes & mask) != 0 && (changes_value || !record.is_write)) {
+    } else if ((record.bytes & mask) != 0 && may_need_fences(record.route, access) &&
+               (changes_value || !record.is_write)) {
       check_fences(record, offset, access, true);
     }
     if (same_store) own.bytes |= record.bytes;
@@ -134,7 +139,7 @@ inline void ShadowMemory::check_read(const Record& write, uint32_t offset, const
           "Put the fence after the store, before the writer signals",
           namer_(offset));
     });
-  } else {
+  } else if (may_need_fences(write.route, access)) {
     check_fences(write, offset, access, false);
   }
 }

@@ -85,16 +85,18 @@ std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corne
 
   std::vector<BulkChunk> chunks;
   const uint64_t rows = rows_in_box(map);
-  chunks.reserve(rows * map.row_bytes() / kChunkBytes);
+  const uint32_t row_bytes = map.row_bytes();
+  const uint32_t pitch = row_pitch(map);
+  chunks.reserve(rows * row_bytes / kChunkBytes);
   const auto element_bits = static_cast<uint8_t>(map.is_padded() ? map.element_bits() : 8);
   const int64_t packed_bytes = BulkChunk{.element_bits = element_bits}.packed_bytes();
   for (uint32_t row = 0; row < rows; ++row) {
     const std::optional<uint64_t> address = row_address(map, corner, row);
-    for (uint32_t column = 0; column < map.row_bytes(); column += kChunkBytes) {
+    for (uint32_t column = 0; column < row_bytes; column += kChunkBytes) {
       const int64_t position = start + column / kChunkBytes * packed_bytes;
       const int64_t inside =
           address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, packed_bytes) : 0;
-      const uint32_t offset = swizzled_by(map, shared.offset + row * row_pitch(map) + column);
+      const uint32_t offset = swizzled_by(map, shared.offset + row * pitch + column);
       shared.cta->shared.require(offset, kChunkBytes, kChunkBytes);
       chunks.push_back({.shared_offset = offset,
                         .bytes = static_cast<uint32_t>(inside),

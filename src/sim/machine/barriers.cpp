@@ -93,7 +93,7 @@ Reach NamedBarrier::reach_of(const Warp& warp, uint32_t id) const {
   return reach == Reach::kMaybe && (past_warps_ >> warp.index & 1) != 0 ? Reach::kAlways : reach;
 }
 
-/// The barrier is to blame unless enough warps are on their way to it, and only held up elsewhere.
+/// A barrier with a count is to blame unless enough warps are on their way to it, and only held up elsewhere.
 Stall NamedBarrier::stall(const Cta& cta, uint32_t id) const {
   std::string absent;
   size_t sure = arrivals_.size();
@@ -109,7 +109,7 @@ Stall NamedBarrier::stall(const Cta& cta, uint32_t id) const {
   const uint32_t expected = expected_threads(cta);
   Stall stall{fmt::format("on barrier {} for phase {}, which has seen {} of {} threads{}", id, generation_,
                           arrivals_.size() * kWarpSize, expected, absent)};
-  if (sure * kWarpSize >= expected) return stall;
+  if (!threads_ || sure * kWarpSize >= expected) return stall;
   stall.what += fmt::format(". Only {} threads are on their way to it: does it count a warp that never joins it?",
                             sure * kWarpSize);
   stall.blame = possible * kWarpSize < expected ? Stall::Blame::kWrongCount : Stall::Blame::kNobodyComing;
