@@ -42,10 +42,9 @@ void add_finding(std::vector<std::string>& lines, const Finding& finding, const 
   for (const Related& related : finding.related)
     lines.push_back(fmt::format("  also at {}{}: {}", place_of(related.site),
                                 related.other ? " and " + place_of(*related.other) : "", related.message));
-  if (finding.schedule_seed)
-    lines.push_back(fmt::format("  {}replay with --schedule-seed {}",
-                                finding.count > 1 ? fmt::format("seen {} times; ", finding.count) : "",
-                                *finding.schedule_seed));
+  if (!finding.schedule_seed) return;
+  if (finding.count > 1) lines.push_back(fmt::format("  seen {} times", finding.count));
+  lines.push_back(fmt::format("  replay with --schedule-seed {}", *finding.schedule_seed));
 }
 
 void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) {

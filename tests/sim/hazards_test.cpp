@@ -235,6 +235,23 @@ TEST(GlobalRaces, AreFoundAmongMoreCtasThanRunAtOnce) {
   EXPECT_TRUE(has_error(findings_with("setp.eq.u32 %p1, %r2, 17;")));
 }
 
+TEST(GlobalRaces, AreGivenUpOnlyWhereManyCountersAreReadAndThatIsSaid) {
+  const auto findings_with = [](const std::string& use) {
+    return SimBench({.strict = true}, {}, 1 << 14)
+        .run_cuda(
+            "unsigned x = blockIdx.x * 128 + threadIdx.x, sum = 0; for (int i = 0; i < 16; ++i) {"
+            "x = x * 1664525u + 1013904223u; sum += atomicAdd(out + (x >> 20), 1); }" +
+                use,
+            {.grid = {32, 1, 1}, .block = {128, 1, 1}})
+        .findings;
+  };
+  EXPECT_THAT(findings_with(""), IsEmpty());
+  const std::vector<Finding> findings = findings_with("if (sum == ~0u) __trap();");
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].kind, "not-checked");
+  EXPECT_FALSE(findings[0].is_error());
+}
+
 TEST(ClusterCounts, AgreeWithAPlainTable) {
   using Table = std::map<std::pair<sim::ClusterId, sim::Agent>, uint32_t>;
   Random random(5);

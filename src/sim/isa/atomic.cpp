@@ -1,5 +1,6 @@
 #include "sim/isa/atomic.hpp"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -7,6 +8,7 @@
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/lanewise.hpp"
 #include "sim/isa/thread_access.hpp"
+#include "sim/machine/lookahead.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -87,11 +89,10 @@ void execute(const Atomic& op, Warp& warp) {
   check_defined(warp, op.address);
   const auto bytes = static_cast<uint32_t>(op.type.bytes() * op.operands.size());
   const bool adds_floats = op.type.is_float() && op.update == Update::kAdd;
-  ThreadAccess atomic(warp,
-                      adds_floats          ? kAccumulate
-                      : op.results.empty() ? kCount
-                                           : kExchange,
-                      op.ordering, op.address, bytes);
+  // Compilers write `atom` even where nothing reads its result, and a histogram's many counters are dear to follow.
+  const bool is_blind = op.results.empty() || (!std::has_single_bit(warp.active()) && !op.ordering.acquires &&
+                                               !is_result_used(warp.cluster.grid.program, warp.actor().pc));
+  ThreadAccess atomic(warp, adds_floats ? kAccumulate : is_blind ? kCount : kExchange, op.ordering, op.address, bytes);
   for (const int lane : EachLane(warp.active())) {
     const uint64_t address = op.address.of(warp, lane);
     const Place place = locate(warp, op.address.space, address, lane, bytes, bytes);

@@ -59,7 +59,8 @@ inline void ThreadAccess::begin_global(uint64_t address, int lane, const void* w
   Cluster& cluster = warp_.cluster;
   lanes_.add(lane, address);
   cluster.global_accesses.add(address, lanes_.bytes, static_cast<const std::byte*>(written));
-  if (!ordering_.is_strong()) return;
+  if (!ordering_.is_strong() || cluster.global_flags.is_overwhelmed()) return;
+  if (lanes_.lowest == lanes_.highest && lanes_.lanes != lane_bit(lane)) return;  // the first lane has done it all
   if (reads()) cluster.global_flags.read(address, lanes_.bytes, learnt_);
   if (!signals()) return;
   if (!passed_on_) passed_on_.emplace(warp_.clock.seen).join(cluster.id, warp_.clock.own);

@@ -32,7 +32,7 @@ Site site_of(const PastAccess& access) {
 }  // namespace
 
 void GlobalShadow::begin_launch(const Grid& grid) {
-  if (!grid.shape.is_dependent || launches_.size() == kMaxOverlappingLaunches) clear();
+  if (!grid.shape.is_dependent || flags.is_overwhelmed() || launches_.size() == kMaxOverlappingLaunches) clear();
   if (!launches_.empty()) {
     const PastLaunch& last = launches_.back();
     flags.first_cluster = last.first_cluster + volume(last.grid.clusters());
@@ -45,6 +45,11 @@ void GlobalShadow::end_launch(FindingList& findings) {
   for (Conflict& conflict : std::exchange(conflicts_, {}))
     findings.add(std::move(conflict.finding), conflict.harm, launches_.back().grid.options);
   conflict_at_.clear();
+  if (!flags.is_overwhelmed()) return;
+  findings.add({.kind = "not-checked",
+                .message = "this launch uses too many different counters to follow, so only its start was checked for "
+                           "races in global memory"},
+               Harm::kDoubtful, launches_.back().grid.options);
 }
 
 void GlobalShadow::clear() {
@@ -67,6 +72,7 @@ void GlobalShadow::forget_accesses() {
 }
 
 void GlobalShadow::add(uint64_t cluster_index, const AccessLog& log) {
+  if (flags.is_overwhelmed()) return;
   PastLaunch& launch = launches_.back();
   const ClusterId cluster = launch.first_cluster + cluster_index;
   for (const AccessLog::Trigger& trigger : log.triggers) {
