@@ -117,7 +117,7 @@ def test_a_wrong_dsl_kernel_gets_our_diagnosis(bench):
     assert statuses(bench.results("--kernel", SIX_WARPS, *SMALL, "--dtype", "fp16")) == ["pass"]
     wrong = edited(SIX_WARPS, "scale * math.log2(math.e)", "scale")
     (result,) = bench.results("--kernel", wrong, *SMALL, "--dtype", "fp16", status=1)
-    assert (result["findings"], "scale" in result["check"]["diagnosis"]["message"]) == ([], True)
+    assert (result["findings"], result["check"]["diagnosis"]["cause"]) == ([], "wrong-scale")
 
 
 @pytest.mark.long

@@ -61,6 +61,7 @@ def test_moving_tensors():
     assert torch.equal(torch.from_dlpack(numbers()), numbers())
     with torch.device("cuda"):
         assert (torch.ones(2) + torch.zeros(2)).is_cuda
+    assert torch.equal(copy.deepcopy(numbers()), numbers())
     file = io.BytesIO()
     torch.save(numbers(), file)
     assert torch.equal(torch.load(io.BytesIO(file.getvalue())), numbers())
@@ -129,6 +130,9 @@ def test_autograd_through_a_kernel():
     on_card, x = copy.deepcopy(layer).cuda(), numbers(8).requires_grad_()
     (on_card(Scale.apply(x)) + x[:4]).sum().backward()
     torch.testing.assert_close(x.grad.cpu(), 3 * layer.weight.sum(0) + (torch.arange(8) < 4))
+    half = x.detach().half().requires_grad_()
+    half.softmax(0, dtype=torch.float32)[7].backward()
+    assert half.grad.dtype == torch.float16 and half.grad[7] > 0
     with torch.autocast("cuda", torch.bfloat16), torch.inference_mode():
         assert on_card(x).dtype == torch.bfloat16
 

@@ -9,8 +9,6 @@ from types import ModuleType
 
 from . import driver
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-
 
 def prepare() -> None:
     pass
@@ -23,4 +21,4 @@ def adapt(cyruntime: ModuleType) -> None:
     for name, old in list(table.items()):
         function = next((getattr(runtime, name + end) for end in suffixes if hasattr(runtime, name + end)), None)
         if function is not None:  # Cython checks a capsule's name, which is the function's signature
-            table[name] = driver.capsule(ctypes.cast(function, ctypes.c_void_p).value or 0, _capsule_name(old))
+            table[name] = driver.capsule(ctypes.cast(function, ctypes.c_void_p).value or 0, driver.capsule_name(old))

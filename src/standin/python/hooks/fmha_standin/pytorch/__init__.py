@@ -3,6 +3,7 @@
 import ctypes
 import os
 from types import ModuleType
+from typing import Any
 
 from .. import driver
 
@@ -11,13 +12,19 @@ def prepare() -> None:
     driver.library.fmhaUseDefaultArch()  # PyTorch's own kernels must not choose the simulator
     ctypes.CDLL(str(driver.FOLDER / "libfmha_accelerator.so"), ctypes.RTLD_GLOBAL)
     os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"  # so that a tensor that C++ allocates has its own bounds too
-    os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")
+
+
+def _uncompiled(model: Any = None, **_: Any) -> Any:
+    """For `torch.compile`, whose kernels would be PyTorch's own operators on the simulator."""
+    return _uncompiled if model is None else model
 
 
 def adapt(torch: ModuleType) -> None:
     from . import operators
 
     operators.install()
+    vars(torch)["compile"] = _uncompiled
+    torch.cuda._sleep = lambda cycles: None
     if torch.backends.cuda.is_built():
         torch.cuda.device_count = lambda: 1  # PyTorch would ask NVML, which knows of real cards
     else:

@@ -120,15 +120,16 @@ class _Operator:
         return _mapped(results, to_device)
 
     def _compute(self, *arguments: Any, **options: Any) -> Any:
-        first = arguments[0] if arguments else None
-        if self.name in _PRODUCTS and self.overload in ("", "dtype") and first is not None:
+        if self.name in _PRODUCTS and self.overload in ("", "dtype"):
             # As a card does, add in fp32. Most CPUs are also very slow with these types.
-            dtype = arguments[-1] if self.overload else first.dtype
-            operands = arguments[:-1] if self.overload else arguments
+            operands, dtype = (arguments[:-1], arguments[-1]) if self.overload else (arguments, arguments[0].dtype)
             if operands[-1].dtype in _HALF_TYPES and operands[-1].dtype == operands[-2].dtype:
                 return getattr(aten, self.name)(*(each.float() for each in operands), **options).to(dtype)
-        if self.name in ("_softmax", "_log_softmax") and first is not None and arguments[2]:  # only CUDA widens there
-            return self.function(first.float(), arguments[1], False, **options)
+        # Only CUDA's softmax changes the type itself.
+        if self.name in ("_softmax", "_log_softmax") and arguments[2]:
+            return self.function(arguments[0].float(), arguments[1], False, **options)
+        if self.name in ("_softmax_backward_data", "_log_softmax_backward_data") and not self.overload:
+            return self.function(*arguments[:3], arguments[0].dtype).to(arguments[3])
         return self.function(*arguments, **options)
 
     def _capture(self, arguments: Any, options: Any, results: Any) -> None:
