@@ -1,10 +1,26 @@
-"""What a Python kernel may import to tell fmha-bench about itself. See docs/your-kernel.md."""
+"""`check` judges attention's outputs (docs/python.md). The rest lets a kernel describe itself (docs/your-kernel.md)."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-__all__ = ["Problem", "Unsupported", "kernel"]
+__all__ = ["CheckFailed", "Problem", "Unsupported", "check", "kernel"]
+
+if TYPE_CHECKING:
+    from ._check import CheckFailed, check
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Every start of the command imports this package, so `check` is loaded on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _check
+
+        return getattr(_check, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 CPU, CUDA = 1, 2
-TYPES = {"i32": (0, 32), "u8": (1, 8), "fp16": (2, 16), "fp32": (2, 32), "bf16": (4, 16), "fp8": (10, 8)}
+TYPES = {
+    "i32": (0, 32),
+    "i64": (0, 64),
+    "u8": (1, 8),
+    "fp16": (2, 16),
+    "fp32": (2, 32),
+    "bf16": (4, 16),
+    "fp8": (10, 8),
+}
 MAX_RANK = 4
 NO_SYNCHRONISATION = -1
 # A capsule keeps a pointer to its name.
