@@ -1,4 +1,4 @@
-# `cmake --install`, and `cpack` for a tarball and a .deb. Kernels and configs are inside the binary.
+# `cmake --install`, which also fills a wheel, and `cpack` for a tarball and a .deb. Kernels and configs are inside the binary.
 include(GNUInstallDirs)
 install(TARGETS fmha-bench)
 install(FILES README.md LICENSE TYPE DOC)
@@ -13,6 +13,12 @@ set(completion ${PROJECT_BINARY_DIR}/fmha-bench.bash)
 install(CODE "execute_process(COMMAND \"$<TARGET_FILE:fmha-bench>\" completion bash OUTPUT_FILE \"${completion}\"
   COMMAND_ERROR_IS_FATAL ANY)")
 install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME fmha-bench)
+
+if(SKBUILD)
+  fmha_replace_link(libcuda.so fmha_cuda)
+  fmha_replace_link(libcudart.so fmha_cudart)
+  return()
+endif()
 
 # What the set-up script fetched lies in the checkout, which an installed copy must not need.
 cmake_path(IS_PREFIX FMHA_DEPS_DIR ${FMHA_CUDA_ROOT} cuda_was_fetched)

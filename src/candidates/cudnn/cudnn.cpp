@@ -9,6 +9,7 @@
 #include <set>
 
 #include "core/shared_library.hpp"
+#include "device/nvidia_wheels.hpp"
 #include "problem/layout.hpp"
 
 /// The front end looks up cuDNN's functions through this handle.
@@ -40,8 +41,10 @@ enum TensorId : int64_t {
 using BufferNames = std::map<int64_t, std::string>;
 
 bool load_cudnn() {
-  const std::vector<std::string> folders{FMHA_CUDA_ROOT "/lib64", FMHA_CUDA_ROOT "/lib", "/usr/local/cuda/lib64",
-                                         FMHA_DEPS_DIR "/nvidia/cudnn/lib"};
+  std::vector<std::string> folders = nvidia_wheel_folders("cudnn/lib");
+  std::ranges::move(nvidia_wheel_folders("cu13/lib"), std::back_inserter(folders));
+  folders.insert(folders.end(), {FMHA_CUDA_ROOT "/lib64", FMHA_CUDA_ROOT "/lib", "/usr/local/cuda/lib64",
+                                 FMHA_DEPS_DIR "/nvidia/cudnn/lib"});
   const auto library = SharedLibrary::open({"libcudnn.so.9"}, folders);
   if (!library) return false;
   // The front end opens a runtime by its bare name, which finds a copy that is already loaded. Left to choose, it

@@ -6,4 +6,6 @@ file(GLOB_RECURSE paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/p
 fmha_embed(python embedded_python ${CMAKE_CURRENT_SOURCE_DIR}/package ${paths})
 
 include(GNUInstallDirs)
-install(DIRECTORY package/fmha_bench DESTINATION ${CMAKE_INSTALL_DATADIR}/fmha-bench/python PATTERN __pycache__ EXCLUDE)
+if(NOT SKBUILD)  # a wheel has it where Python looks
+  install(DIRECTORY package/fmha_bench DESTINATION ${CMAKE_INSTALL_DATADIR}/fmha-bench/python PATTERN __pycache__ EXCLUDE)
+endif()

@@ -9,6 +9,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/arch.hpp"
+#include "device/nvidia_wheels.hpp"
 
 namespace fmha {
 namespace {
@@ -31,6 +32,8 @@ std::vector<std::string> paths_to_try() {
   std::error_code ignored;
   const std::filesystem::path prefix =
       std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  for (const char* wheel : {"cu13", "cuda_nvrtc"})  // CUDA 12 has a folder for each wheel
+    std::ranges::move(nvidia_wheel_folders(wheel), std::back_inserter(roots));
   roots.insert(roots.end(), {prefix / "lib/fmha-bench", FMHA_CUDA_ROOT, "/usr/local/cuda"});
 
   std::vector<std::string> folders;
@@ -60,6 +63,10 @@ std::vector<Installed> find_installed() {
   if (too_old.empty() && chosen_by_user() != nullptr)
     throw EnvironmentError("FMHA_NVRTC is {}, which cannot be loaded: give the path of a libnvrtc.so",
                            shell_quote(chosen_by_user()));
+  if (too_old.empty() && std::getenv(kNvidiaWheelsVariable) != nullptr)
+    throw EnvironmentError(
+        "NVRTC (libnvrtc.so.13 or .12) was not found: run `pip install 'nvidia-cuda-nvrtc>=13,<14'` in the "
+        "environment that has fmha-bench");
   if (too_old.empty())
     throw EnvironmentError(
         "NVRTC (libnvrtc.so.13 or .12) was not found: install the CUDA Toolkit or run scripts/setup.sh, "

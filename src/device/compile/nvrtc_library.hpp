@@ -25,9 +25,9 @@ struct Nvrtc {
 #undef FMHA_NVRTC_FUNCTION
 };
 
-/// The first NVRTC that is new enough for `arch`, looking in $CUDA_HOME, $CUDA_PATH, the installation's own copy, the
-/// toolkit of the build, /usr/local/cuda and the loader's path. One whose code the driver can load goes before the
-/// others. $FMHA_NVRTC names the only library to try. Throws EnvironmentError if none will do.
+/// The first NVRTC that is new enough for `arch`, looking in $CUDA_HOME, $CUDA_PATH, NVIDIA's wheels, the
+/// installation's own copy, the toolkit of the build, /usr/local/cuda and the loader's path. One whose code the driver
+/// can load goes before the others. $FMHA_NVRTC names the only library to try. Throws EnvironmentError if none will do.
 const Nvrtc& nvrtc_for(int arch);
 
 }  // namespace fmha
