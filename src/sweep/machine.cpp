@@ -100,10 +100,10 @@ std::vector<DeviceSpec> choose_devices(const DeviceChoice& choice, const Survey&
   using enum DeviceChoice::Kind;
   const std::vector<DeviceSpec>& gpus = survey.environment.devices;
   if (choice.kind == kSimulator) return {simulator_spec(choice.number)};
-  if (choice.kind == kAuto) return {gpus.empty() ? simulators().back() : gpus.front()};
+  if (choice.kind == kAuto) return {gpus.empty() ? simulator_spec(kDefaultSimulatedArch) : gpus.front()};
   if (gpus.empty())
     throw EnvironmentError("no GPU: {}. To run on the simulator, use --device {}", survey.why_no_gpu,
-                           simulators().back().id);
+                           simulator_spec(kDefaultSimulatedArch).id);
   if (choice.kind == kAllGpus) {
     require_one_model(gpus);
     return gpus;

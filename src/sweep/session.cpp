@@ -2,6 +2,7 @@
 
 #include "core/console.hpp"
 #include "core/error.hpp"
+#include "device/arch.hpp"
 
 namespace fmha {
 namespace {
@@ -50,7 +51,7 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
 
 void Session::announce() const {
   if (!device().capabilities().counts_work && !options_.simulator.trace_path.empty())
-    throw InputError("--trace needs the simulator: add --device {}", simulators().back().id);
+    throw InputError("--trace needs the simulator: add --device sim:sm{}", kDefaultSimulatedArch);
   if (!survey_.why_no_gpu.empty())
     note(fmt::format("no GPU, so this runs on the simulator {}: {}", device().id, survey_.why_no_gpu));
 }

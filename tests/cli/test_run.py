@@ -19,7 +19,7 @@ def test_the_main_job_falls_back_on_the_simulator_and_pipes_its_report(bench):
     run = bench("--hd", 128, "--sk", 512)
     (result,) = json.loads(run.stdout)["results"]
     assert result["status"] == "pass" and result["check"]["cosine"] > 0.999
-    assert result["device"].startswith("sim:") and result["timing"] is None
+    assert result["device"] == "sim:sm100" and result["timing"] is None
     assert "no GPU" in run.stderr and "1 pass" in run.stderr
 
 
