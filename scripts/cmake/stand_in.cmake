@@ -42,6 +42,7 @@ function(fmha_stand_in name api header error_pattern errors_header)
   add_library(fmha_${name} SHARED ${sources})
   fmha_place_in_stand_in(fmha_${name})
   fmha_batch(fmha_${name} ON)
+  configure_file(../.clang-tidy .clang-tidy COPYONLY)  # the batches lie in the build
   set_source_files_properties(missing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(fmha_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   file(GLOB aliases *.ld)

@@ -56,12 +56,13 @@ def _copy_of_storage(storage: Any, device: Any = None) -> Any:
     return tensor.to(device or storage.device, copy=True).untyped_storage()
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
 def _tell_current_stream(device_type: int, device_index: int, stream: Any) -> int:
     stream[0] = cuda_api.current_stream().cuda_stream
     return 0
 
 
+_StreamQuery = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
+_stream_query = _StreamQuery(_tell_current_stream)
 _exchange_table = (ctypes.c_void_p * 7)()  # DLPackExchangeAPI, whose last function is `current_work_stream`
 
 
@@ -70,7 +71,7 @@ def _answer_for_streams_in_dlpack() -> None:
     if original := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
         name = driver.capsule_name(original)
         ctypes.memmove(_exchange_table, driver.capsule_pointer(original, name), ctypes.sizeof(_exchange_table))
-        _exchange_table[-1] = ctypes.cast(_tell_current_stream, ctypes.c_void_p)
+        _exchange_table[-1] = ctypes.cast(_stream_query, ctypes.c_void_p)
         torch.Tensor.__dlpack_c_exchange_api__ = driver.capsule(ctypes.addressof(_exchange_table), name)
 
 
