@@ -64,7 +64,8 @@ struct Sm90BackwardLayout {
   }
   constexpr int items_offset() const { return stats_offset() + kStages * stats_bytes(); }
   constexpr int steps_offset() const { return items_offset() + kItemStages * int{sizeof(BackwardItem)}; }
-  constexpr int barriers_offset() const { return steps_offset() + kStages * kStepBytes; }
+  constexpr int turns_offset() const { return steps_offset() + kStages * kStepBytes; }
+  constexpr int barriers_offset() const { return turns_offset() + kConsumers * kTurnStages * kStepBytes; }
   constexpr int shared_bytes() const {
     return barriers_offset() + ring_barrier_bytes(kItemStages + 1 + kStages + kDsStages) +
            kConsumers * (ring_barrier_bytes(1 + kTurnStages) + kMbarrierBytes);

@@ -5,7 +5,7 @@
 // consumer's part of dQ, and the watcher of their turns (backward/dq_sums.cuh).
 //
 // Barrier           Filled by                    Released by               When
-// items             the loader                   everyone else             it needs the item no more
+// items             the loader                   consumer warps, watcher   it needs the item no more
 // kv                the loader                   each consumer warp        the item's last dQ has finished
 // q                 the loader                   each consumer warp        the step's dK has finished
 // ds                each consumer warp           each consumer warp        the dQ that reads it has finished

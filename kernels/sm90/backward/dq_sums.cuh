@@ -14,71 +14,74 @@ namespace fmha::backward {
 
 using DqPart = Registers<float, kPart / 2>;
 
-/// Calls `visit(item, query, batch_head)` for each step of the CTA, in one thread.
-template <class Visit>
-FMHA_DEVICE void follow_steps(const Params& params, Shared shared, Visit visit) {
-  for (auto items = shared.item_ring();; items.advance()) {
-    items.wait_full();
-    if (shared.read_item(items.stage()).batch_kv_head == kNoItem) return;
-    for_each_step(params, shared, items.stage(), visit);
-    items.empty().arrive();
-  }
-}
+/// What the watcher tells an adder.
+struct Turn {
+  static constexpr u32 kNoPart = ~0u;
+
+  u32 part;  ///< among the sums and among the counters
+  u32 number_and_last;
+
+  FMHA_DEVICE u32 number() const { return number_and_last / 2; }
+  FMHA_DEVICE bool is_last() const { return number_and_last % 2; }
+};
 
 /// The thread that polls the counters, ahead of the adders. They would fall behind if they waited for the L2 here too.
 FMHA_DEVICE void watch_turns(const Params& params, Shared shared) {
   auto turns = shared.turn_ring(0);
-  follow_steps(params, shared, [&](const BackwardItem& item, int query, int batch_head) {
-    const int turn = turn_of(item, query);
-    if (turn == 0) return;
-#pragma unroll
-    for (int consumer = 0; consumer < Layout::kConsumers; ++consumer) {
-      while (load_acquire(params.common.turns + part_index(params, batch_head, query, consumer) * sizeof(u32)) !=
-             turn) {
+  const auto tell_adders = [&](Turn turn) {
+#pragma unroll 1
+    for (int consumer = 0; consumer < Layout::kConsumers; ++consumer, turn.part += turn.part != Turn::kNoPart) {
+      while (turn.number() > 0 && load_acquire(params.common.turns + u64{turn.part} * sizeof(u32)) != turn.number()) {
       }
       turns.beside(consumer).wait_empty();
+      store_shared(shared.turn(consumer, turns.stage()), __uint_as_float(turn.part),
+                   __uint_as_float(turn.number_and_last));
       turns.beside(consumer).full().arrive();
     }
     turns.advance();
-  });
+  };
+  for (auto items = shared.item_ring();; items.advance()) {
+    items.wait_full();
+    if (shared.read_item(items.stage()).batch_kv_head == kNoItem) return tell_adders({Turn::kNoPart, 0});
+    for_each_step(params, shared, items.stage(), [&](const BackwardItem& item, int query, int batch_head) {
+      const u32 tile = u32(params.common.stats.block_index(batch_head, query)) / (kQueries / RowStats::kQueries);
+      const Turn turn{tile * Layout::kConsumers, 2 * u32(turn_of(item, query)) + has_last_turn(item, query)};
+      if (turn.number() > 0 || !turn.is_last()) tell_adders(turn);
+    });
+    items.empty().arrive();
+  }
 }
 
 /// The thread that moves one consumer's parts between shared memory and the sums.
 FMHA_DEVICE void add_parts(const Params& params, Shared shared, int consumer) {
   auto turns = shared.turn_ring(consumer);
-  auto buffer = shared.sum_ring(consumer);
-  follow_steps(params, shared, [&](const BackwardItem& item, int query, int batch_head) {
-    const int turn = turn_of(item, query);
-    const bool is_last = has_last_turn(item, query);
-    if (turn == 0 && is_last) return;
-    if (turn > 0) {
-      turns.wait_full();
-      turns.empty().arrive();
-      turns.advance();
-      fence_proxy_async_global();
-    }
-    const i64 part = part_index(params, batch_head, query, consumer);
-    const u64 sum = params.sums + part * Layout::kSumBytes;
-    if (is_last) {
+  for (auto buffer = shared.sum_ring(consumer);; buffer.advance(), turns.advance()) {
+    turns.wait_full();
+    const Words2 words = load_shared_two_words(shared.turn(consumer, turns.stage()));
+    const Turn turn{words[0], words[1]};
+    if (turn.part == Turn::kNoPart) return;
+    turns.empty().arrive();
+    fence_proxy_async_global();
+    const u64 sum = params.sums + u64{turn.part} * Layout::kSumBytes;
+    if (turn.is_last()) {
       shared.sum_loaded(consumer).arrive_expecting(Layout::kSumBytes);
       bulk_load(shared.sums(consumer), sum, Layout::kSumBytes, shared.sum_loaded(consumer));
+      buffer.wait_full();
+      buffer.empty().arrive();
+      continue;
     }
     buffer.wait_full();
-    if (!is_last) {
-      if (turn == 0)
-        bulk_store(sum, shared.sums(consumer), Layout::kSumBytes);
-      else
-        bulk_add_floats(sum, shared.sums(consumer), Layout::kSumBytes);
-      tma_commit_stores();
-      tma_wait_stores_read();
-    }
+    if (turn.number() == 0)
+      bulk_store(sum, shared.sums(consumer), Layout::kSumBytes);
+    else
+      bulk_add_floats(sum, shared.sums(consumer), Layout::kSumBytes);
+    tma_commit_stores();
+    tma_wait_stores_read();
     buffer.empty().arrive();
-    buffer.advance();
-    if (is_last) return;
     bulk_wait_stores();
     fence_proxy_async_global();
-    store_release(params.common.turns + part * sizeof(u32), turn + 1);
-  });
+    store_release(params.common.turns + u64{turn.part} * sizeof(u32), turn.number() + 1);
+  }
 }
 
 /// A consumer's end of this.

@@ -39,12 +39,6 @@ FMHA_DEVICE bool has_last_turn(const BackwardItem& item, int query) {
   return item.band.key_end(min(query + kQueries, item.band.queries) - 1) <= item.key + Layout::kKeys;
 }
 
-/// Of a consumer's part of a tile's dQ, among the sums and among the turns.
-FMHA_DEVICE i64 part_index(const Params& params, int batch_head, int query, int consumer) {
-  return params.common.stats.block_index(batch_head, query) / (kQueries / RowStats::kQueries) * Layout::kConsumers +
-         consumer;
-}
-
 class Shared {
  public:
   FMHA_DEVICE SharedAddress k() const { return start_ + kLayout.k_offset(); }
@@ -58,6 +52,9 @@ class Shared {
   }
   FMHA_DEVICE SharedAddress step(int stage) const {
     return start_ + kLayout.steps_offset() + stage * Layout::kStepBytes;
+  }
+  FMHA_DEVICE SharedAddress turn(int consumer, int stage) const {
+    return start_ + kLayout.turns_offset() + (stage * Layout::kConsumers + consumer) * Layout::kStepBytes;
   }
   FMHA_DEVICE SharedAddress ds(int stage) const { return start_ + kLayout.ds_offset() + stage * kLayout.ds().bytes(); }
   FMHA_DEVICE SharedAddress sums(int consumer) const {
@@ -85,7 +82,7 @@ class Shared {
   }
 
   FMHA_DEVICE void init_barriers() const {
-    item_ring().init(kConsumerWarps + Layout::kConsumers + 1);
+    item_ring().init(kConsumerWarps + 1);
     kv_ring().init(kConsumerWarps);
     q_ring().init(kConsumerWarps);
     ds_ring().init(kConsumerWarps, kConsumerWarps);
