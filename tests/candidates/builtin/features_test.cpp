@@ -95,6 +95,18 @@ const std::vector<Combination> kCombinations{
     {"WideFp8InRuns",
      {.sq = 3, .sk = 1100, .hd = 64, .hdv = 208, .dtype = kFp8},
      {{"sm90-prefill", {{"run_blocks", 2}, {"splits", 1}}}}},
+    {"Backward",
+     ragged({.heads = 2,
+             .hd = 72,
+             .hdv = 40,
+             .mask = kCausal,
+             .window = 90,
+             .softcap = 5,
+             .sinks = true,
+             .op = Op::kBackward,
+             .deterministic = true},
+            70),
+     {{"sm80-backward"}, {"sm90-backward", {{"interleave", 2}}}}},
     {"SharedKv", {.sq = 3, .sk = 150, .hd = 128, .shared_kv = true}, {{"sm100-6warp", {{"p_in_shared", 1}}}}},
 };
 
