@@ -176,9 +176,18 @@ TEST(Lenient, TakesTheQuarterOfTensorMemoryFromTheWarp) {
     asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};" ::"r"(base + (threadIdx.x / 32 << 21)), "r"(threadIdx.x));
     asm volatile("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%0}, [%1];" : "=r"(value) : "r"(base));
     if (value != threadIdx.x) __trap();
+    asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};" ::"r"(base + 1), "r"(value));
     __syncthreads();
     if (threadIdx.x < 32) asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;" ::"r"(base));)";
   expect_tolerated(body, {.block = {128, 1, 1}}, "reaches only its own quarter", 100);
+}
+
+TEST(Lenient, TakesTheAddressOfTensorMemoryThroughARelaxedClusterBarrier) {
+  expect_tolerated(R"(__shared__ unsigned base;
+    if (threadIdx.x < 32) asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" ::"r"(at(&base)) : "memory");
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x >= 32) asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, 32;" ::"r"(base));)",
+                   kPairOfCtas, "relaxed", 100);
 }
 
 TEST(Names, OfTheCuteDslAreShort) {

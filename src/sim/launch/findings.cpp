@@ -26,11 +26,20 @@ bool on_same_line(const Site& a, const Site& b) { return a.line == b.line && a.f
 
 bool is_kind(const Finding& finding, HazardKind kind) { return finding.kind == name_of(kind); }
 
-/// One missing wait or fence puts an access in conflict with all that lie on its far side.
+/// A message without its numbers and its chain of calls.
+std::string wording_of(const Finding& finding) {
+  std::string text = finding.message.substr(0, finding.message.find(" (inlined: "));
+  std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
+  return text;
+}
+
+/// A habit that a kernel has on many lines is one warning. One missing wait or fence puts an access in conflict with
+/// all that lie on its far side.
 bool has_same_cause(const Finding& first, const Finding& next) {
   if (first.kind == next.kind && first.is_error() && !next.is_error() && !next.allowed && first.other && next.other)
     return on_same_line(first.site, next.site) && on_same_line(*first.other, *next.other);
   if (first.kind != next.kind || first.severity != next.severity || first.allowed != next.allowed) return false;
+  if (!first.other && !next.other) return !first.is_error() && wording_of(first) == wording_of(next);
   if (!first.other || !next.other || is_kind(first, HazardKind::kDeadlock)) return false;
   return on_same_line(first.site, next.site) || on_same_line(*first.other, *next.other);
 }
