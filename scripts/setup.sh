@@ -3,7 +3,7 @@
 #
 #   scripts/setup.sh [--tests] [--long] [--cudnn]
 #
-# --tests  also installs the tests' Python packages (4.5 GB, with PyTorch), and builds the tests
+# --tests  also installs the tests' Python packages (5 GB, with PyTorch), and builds the tests
 # --long   as --tests, and also installs the long tier's packages, and nvcc if there is none
 # --cudnn  also fetches cuDNN (about 400 MB) if this machine has none
 #

@@ -76,7 +76,7 @@ def test_an_overrun_names_the_tensor_the_line_and_the_test(bench):
     script = edited(PROGRAMS / "usual_things.py", "* factor, index < count)", "* factor)")
     (kernel, _), _ = execute(bench, "-m", "pytest", "-q", script, "-k", "events", status=1)
     (finding,) = kernel["findings"]
-    assert (finding["kind"], finding["line"]) == ("out-of-bounds", line_of(script, "tl.store"))
+    assert (finding["kind"], finding["line"]) == ("out-of-bounds", line_of(script, "tl.store(target"))
     assert f"'float32[200] from usual_things.py:{line_of(script, 'y = torch.empty_like')}'+8" in finding["message"]
     assert "test_streams_and_events" in kernel["notes"][0]
 
