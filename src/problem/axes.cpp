@@ -151,7 +151,8 @@ std::optional<Conflict> conflict_in(const Problem& problem) {
   if (problem.deterministic && !problem.is_backward())
     return blame("deterministic",
                  "it is for --op backward: a forward pass must repeat unless its kernel declares otherwise");
-  if (const Features lacking = Features::of(problem) - backward_features(); problem.is_backward() && !lacking.empty())
+  if (const Features lacking = problem.is_backward() ? Features::of(problem) - backward_features() : Features{};
+      !lacking.empty())
     return blame("op", fmt::format("the backward pass does not take {}: leave that out", lacking.phrases().front()));
   // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
   const double head_elements =

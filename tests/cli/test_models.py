@@ -225,6 +225,7 @@ def test_every_preset_passes_at_short_lengths(bench, device, sizes):
 @pytest.mark.parametrize(("device", "kernels"), [("sim:sm90", "sm80*,sm90*"), ("sim:sm100", "sm100*")])
 def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kernels):
     results = bench.results("edge-cases", "--device", device, "--kernel", kernels, "--inputs", "needles,offset")
+    results = [result for result in results if not result["kernel"].endswith("-backward")]  # the cases are forward
     passed = Counter(result["kernel"] for result in results if result["status"] == "pass")
     assert passed.total() > len(results) / 2
     assert min(passed[result["kernel"]] for result in results) >= 4

@@ -18,7 +18,7 @@ Problem changed_in(const Axis& axis) {
     set_lengths(problem, {1}, {1});
     return problem;
   }
-  for (const char* word : {"2", "true", "fp8", "causal", "transposed"}) {
+  for (const char* word : {"2", "true", "fp8", "causal", "transposed", "backward"}) {
     try {
       axis.changes({axis.name, {word}}).front()(problem);
       return problem;
