@@ -160,5 +160,7 @@ def test_a_cutlass_gemm_is_right_and_clean(bench, tmp_path, arch, pair):
     gemm = build(tmp_path, PROGRAMS / "cutlass_gemm.cu", *flags, arch=f"{arch}a")
     (kernel, _), output = execute(bench, gemm, flags=["--schedules", 4])
     assert output.count("0 of 78144 elements are wrong") == 4
-    assert kernel["findings"] == []
+    # A pair initialises its barrier for freeing tensor memory after the last fence, before a relaxed cluster barrier.
+    found = [(finding["severity"], "is not published" in finding["message"]) for finding in kernel["findings"]]
+    assert found == [("warning", True)] * pair
     assert (kernel["counters"]["tmem_read_bytes"] > 0) == (arch == 100)
