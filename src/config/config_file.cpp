@@ -93,11 +93,21 @@ void check_schema(const JsonNode& member) {
 }  // namespace
 
 std::vector<Settings> Config::products(const Settings& flags) const {
+  const auto require_few = [](size_t count) {
+    if (count > size_t{kMaxResults})
+      throw InputError("the sweep has more cases than the limit of {}: name fewer models or cases", kMaxResults);
+  };
+  // Cases that inherit the same models have as many products each, so those are counted before any is kept.
+  const auto is_own = [](const Settings& one) {
+    return one.find("model") != nullptr || one.find("tp") != nullptr || one.find("phase") != nullptr;
+  };
+  if (const auto first = std::ranges::find_if_not(cases, is_own); first != cases.end())
+    require_few(apply_models(shared.overridden_by(*first).overridden_by(flags)).size() *
+                (cases.size() - std::ranges::count_if(cases, is_own)));
   std::vector<Settings> all;
   for (const Settings& one : cases.empty() ? std::vector<Settings>(1) : cases) {
     std::ranges::move(apply_models(shared.overridden_by(one).overridden_by(flags)), std::back_inserter(all));
-    if (std::ssize(all) > kMaxResults)
-      throw InputError("the sweep has more cases than the limit of {}: name fewer models or cases", kMaxResults);
+    require_few(all.size());
   }
   return all;
 }

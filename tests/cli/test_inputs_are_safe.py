@@ -40,6 +40,7 @@ def manifest(**members):
 LARGE = {
     "models by tp": lambda: {"model": ["llama3-8b"] * 300, "tp": [1] * 1000},
     "cases by models": lambda: {"model": ["llama3-8b"] * 300, "cases": [{}] * 1000},
+    "cases by phases of models": lambda: {"model": ["llama3-8b"] * 90, "cases": [{}] * 1000},
     "cases by kernels": lambda: {"kernel": ["auto"] * 3000, "sk": 1, "cases": [{}] * 100_000},
     "fewer cases by kernels": lambda: {"kernel": ["auto"] * 3000, "sk": 1, "cases": [{}] * 2000},
     "long key": lambda: {"k" * 400_000: [1] * 100_000},
