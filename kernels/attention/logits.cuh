@@ -9,12 +9,15 @@
 
 namespace fmha {
 
-/// Replaces each score by its tanh, before the mask. `tanh.approx` has 11 bits, too few once a cap of 50 scales them.
+/// The tanh under a softcap. `tanh.approx` has 11 bits, too few once a cap of 50 scales them.
+FMHA_DEVICE float softcap_tanh(float score, float cap_slope) { return fmaf(rcp(ex2(score * cap_slope) + 1), -2, 1); }
+
+/// Replaces each score by its tanh, before the mask.
 template <int kCount>
 FMHA_DEVICE void apply_softcap(Registers<float, kCount>& scores, const AttentionShape& shape) {
   if constexpr (kOperands.softcap) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) scores[i] = fmaf(rcp(ex2(scores[i] * shape.cap_slope) + 1), -2, 1);
+    for (int i = 0; i < kCount; ++i) scores[i] = softcap_tanh(scores[i], shape.cap_slope);
   }
 }
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <compare>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <span>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "core/enum_names.hpp"
@@ -81,10 +82,11 @@ struct Inputs {
   std::span<const std::byte> bytes_of(std::string_view name) const {
     if (name == "scales") return std::as_bytes(std::span(&scales, 1));
     if (name == "indices") return std::as_bytes(std::span(indices));
-    return std::map<std::string_view, const Tensor*>{
-        {"q", &q}, {"k", &k}, {"v", &v}, {"sinks", sinks ? &*sinks : nullptr}}
-        .at(name)
-        ->bytes();
+    if (name == "sinks") return sinks.value().bytes();
+    if (name == "q") return q.bytes();
+    if (name == "k") return k.bytes();
+    if (name == "v") return v.bytes();
+    throw std::logic_error("there is no input '" + std::string(name) + "'");
   }
 
   std::optional<double> sink_of(int64_t head) const {

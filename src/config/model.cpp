@@ -116,12 +116,6 @@ std::vector<Step> steps_of(const Model& model, const Setting& phase) {
   return steps;
 }
 
-/// Each case of a config reads its models anew.
-void note_once(const std::string& text) {
-  static std::set<std::string> said;
-  if (!text.empty() && said.insert(text).second) note(text);
-}
-
 }  // namespace
 
 JsonNode model_table(const std::string& name) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include <fmt/core.h>
 
@@ -23,7 +22,6 @@ void insert_once(SettingMap& map, const std::string& name, const Setting& settin
 /// "16,384" is a list, as "64,128" is. Where it would be a round size as one number, the user may have meant that.
 void note_thousands(const Setting& setting) {
   constexpr size_t kGroupDigits = 3;
-  static std::set<std::string> noted;  // flags are read more than once
   for (const std::string& text : setting.texts) {
     const std::vector<std::string> groups = split(trim(text), ',');
     const std::string digits = join(groups, "");
@@ -32,10 +30,9 @@ void note_thousands(const Setting& setting) {
         std::ranges::any_of(groups | std::views::drop(1),
                             [](const std::string& group) { return group.size() != kGroupDigits || group[0] == '0'; }))
       continue;
-    if (const int64_t size = std::stoll(digits);
-        size % (size < 16'000 ? 256 : 1024) == 0 && noted.insert(setting.origin + text).second)
-      note(fmt::format("{}: '{}' is a list of {} values; for the one number, write {}", setting.origin, text,
-                       groups.size(), digits));
+    if (const int64_t size = std::stoll(digits); size % (size < 16'000 ? 256 : 1024) == 0)
+      note_once(fmt::format("{}: '{}' is a list of {} values; for the one number, write {}", setting.origin, text,
+                            groups.size(), digits));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/file.hpp"
@@ -115,5 +116,10 @@ InterruptWatch::~InterruptWatch() {
 }
 
 bool InterruptWatch::has_fired() const { return interrupted != 0; }
+
+void note_once(const std::string& text) {
+  static std::set<std::string> said;
+  if (!text.empty() && said.insert(text).second) note(text);
+}
 
 }  // namespace fmha

@@ -13,6 +13,8 @@ namespace fmha {
 void print(std::string_view text, std::FILE* stream = stdout);
 /// A message on standard error, after the program's name.
 void note(std::string_view message);
+/// The same, unless the text is empty or has been noted before.
+void note_once(const std::string& text);
 
 /// With its middle left out, if it is longer than this.
 std::string abbreviated(std::string_view text, size_t max_bytes);

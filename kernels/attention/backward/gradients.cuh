@@ -2,7 +2,7 @@
 
 #include "abi/backward.hpp"
 #include "attention/fragment.cuh"
-#include "attention/operands.cuh"
+#include "attention/logits.cuh"
 #include "ptx/memory.cuh"
 
 // The mathematics of one pair of a query and a key, which every backward kernel shares.
@@ -22,7 +22,7 @@ struct Weight {
 
 /// `lse` is as RowStats has it. A pair that is not visible has no weight, whatever its score.
 FMHA_DEVICE Weight weight_of(const BackwardParams& params, float score, float lse, bool is_visible = true) {
-  if constexpr (kOperands.softcap) score = fmaf(rcp(ex2(score * params.cap_slope) + 1), -2, 1);
+  if constexpr (kOperands.softcap) score = softcap_tanh(score, params.cap_slope);
   const float p = ex2(is_visible ? fmaf(score, params.scale_log2, lse) : -kInfinity);
   return {p, kOperands.softcap ? p * fmaf(-score, score, 1) : p};
 }
