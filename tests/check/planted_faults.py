@@ -90,7 +90,7 @@ FAULTS = [
           {"position + diagonal + 1 - window": "position + diagonal - window"}),
     Fault("Sink lacks log2(e)", "sink-wrong", f"{FLAT} --sinks", {"sizeof(float))) * kLog2E": "sizeof(float)))"}),
     Fault("Softcap without its tanh", "softcap-ignored", f"{FLAT} --softcap 50",
-          {"fmaf(rcp(ex2(scores[i] * shape.cap_slope) + 1), -2, 1)": "scores[i] * shape.cap_slope * kLn2 / 2"}),
+          {"fmaf(rcp(ex2(score * cap_slope) + 1), -2, 1)": "score * cap_slope * kLn2 / 2"}),
     Fault("Ragged KV length ignored", "length-ignored", f"{DECODE} --kv-lens 389,200",
           {"shape.keys = sequence.keys;": "", "shape.diagonal = sequence.diagonal;": ""}),
     Fault("Slot within a page ignored", "wrong-page", f"{DECODE} --sk 389 --page-size 16",
