@@ -117,6 +117,15 @@ void fields(Finding& finding, auto& field) {
   field("related", finding.related);
 }
 
+void fields(Explanation& explanation, auto& field) {
+  field("stage", explanation.stage);
+  fields(explanation.site, field);
+  field("stored_at", explanation.stored_at);
+  field("message", explanation.message);
+  field("right", explanation.right);
+  field("inputs", explanation.inputs);
+}
+
 void fields(Work& work, auto& field) {
   field("flops", work.flops);
   field("bytes", work.bytes);
@@ -156,6 +165,7 @@ void fields(Result& result, auto& field) {
   field("notes", result.notes);
   field("check", result.check);
   field("findings", result.findings);
+  field("explanation", result.explanation);
   field("work", result.work);
   field("timing", result.timing);
   field("counters", result.counters);

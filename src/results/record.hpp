@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/counters.hpp"
+#include "core/explanation.hpp"
 #include "core/finding.hpp"
 #include "core/timing.hpp"
 #include "core/verdict.hpp"
@@ -66,6 +67,7 @@ struct Result {
   std::optional<Work> work;
   std::optional<Timing> timing;  ///< only for a pass on a GPU
   Counters counters;
+  std::optional<Explanation> explanation;  ///< with --explain
 
   bool operator==(const Result&) const = default;
 };

@@ -35,6 +35,7 @@ struct RunOptions {
   bool hazards_are_given = false;  ///< --hazards holds for every kernel, whatever it says of itself
   bool screening = false;  ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
   bool profile = false;    ///< launch once for each input, inside an NVTX range
+  bool explain = false;    ///< on a simulator: find the first stage that is wrong
   TimedData timed_data = TimedData::kGauss;
   std::optional<TimingOptions> timing;  ///< absent: check only
 

@@ -54,6 +54,8 @@ class SimulatedDevice final : public Device {
   std::weak_ptr<void> lifetime() const { return lifetime_; }
 
  private:
+  friend class Watching;
+
   std::shared_ptr<void> lifetime_ = std::make_shared<char>();
   SimOptions options_;
   DeviceSpec spec_;
@@ -63,6 +65,21 @@ class SimulatedDevice final : public Device {
   LaunchLog log_;
   GlobalShadow global_shadow_;
   ArenaPool resident_arenas_;
+};
+
+/// While this lives, the watcher observes the device's launches.
+class Watching {
+ public:
+  Watching(SimulatedDevice& device, Watcher& watcher) : watchers_(device.options_.watchers), watcher_(&watcher) {
+    watchers_.push_back(watcher_);
+  }
+  Watching(const Watching&) = delete;
+  Watching& operator=(const Watching&) = delete;
+  ~Watching() { std::erase(watchers_, watcher_); }
+
+ private:
+  std::vector<Watcher*>& watchers_;
+  Watcher* watcher_;
 };
 
 }  // namespace fmha::sim

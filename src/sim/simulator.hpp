@@ -10,6 +10,9 @@
 #include "device/device.hpp"
 
 namespace fmha {
+namespace sim {
+class Watcher;
+}  // namespace sim
 
 void print_to_standard_error(std::string_view text);
 
@@ -40,6 +43,8 @@ struct SimOptions {
   std::function<void(const SimProgress&)> progress;
   /// All usable cores by default. No result depends on it.
   std::optional<int> threads;
+  /// Each adds an observer to every cluster.
+  std::vector<sim::Watcher*> watchers;
 };
 
 /// Throws InputError for an architecture that is not modelled.

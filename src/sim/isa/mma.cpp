@@ -4,6 +4,7 @@
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/mma_elements.hpp"
 #include "sim/isa/mma_product.hpp"
+#include "sim/isa/mma_watch.hpp"
 #include "sim/machine/cluster.hpp"
 
 namespace fmha::sim {
@@ -44,14 +45,30 @@ void emit_work(const Mma& op, Warp& warp) {
   warp.emit(MmaStarted{{warp.clock.time, warp.clock.time + 1}});
 }
 
+/// D = A B + C, from the slices of A and B along K.
+void multiply(const Mma& op, Warp& warp, std::span<const MmaOperand> a, std::span<const MmaOperand> b) {
+  const Accumulator c{op.c, op.sum_type};
+  const Accumulator d{op.d, op.sum_type};
+  const auto compute = [&] {
+    for (size_t i = 0; i < a.size(); ++i) multiply_accumulate(warp, a[i], b[i], i == 0 ? c : d, d);
+    emit_work(op, warp);
+  };
+  if (!is_mma_watched(warp)) return compute();
+  MmaValues values{.a = in_registers(op.a, op.type_a, a),
+                   .b = in_registers(op.b, op.type_b, b),
+                   .adds_c = true,
+                   .c = read_accumulator(warp, c, kColumns)};
+  compute();
+  emit_values(warp, std::move(values), d);
+}
+
 void execute(const Mma& op, Warp& warp) {
   warp.require_all_lanes();
   MmaOperand a(Accumulator::kRows, op.depth);
   MmaOperand b(kColumns, op.depth);
   load_fragments(warp, op.a, op.type_a, a);
   load_fragments(warp, op.b, op.type_b, b);
-  multiply_accumulate(warp, a, b, {op.c, op.sum_type}, {op.d, op.sum_type});
-  emit_work(op, warp);
+  multiply(op, warp, {&a, 1}, {&b, 1});
 }
 
 /// Quad i has the scales of row i, and the next thread those of row i + 8.
@@ -93,8 +110,7 @@ void execute(const ScaledMma& op, Warp& warp) {
     scale_rows(op, warp, op.scales.a, i * kDepth, a[i]);
     scale_rows(op, warp, op.scales.b, i * kDepth, b[i]);
   }
-  for (int i = 0; i < slices; ++i) multiply_accumulate(warp, a[i], b[i], {i == 0 ? op.c : op.d}, {op.d});
-  emit_work(op, warp);
+  multiply(op, warp, std::span(a).first(slices), std::span(b).first(slices));
 }
 
 ScaleOperand take_scale_operand(Decoder& decoder) {

@@ -5,6 +5,7 @@
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/mma_elements.hpp"
 #include "sim/isa/mma_loads.hpp"
+#include "sim/isa/mma_watch.hpp"
 #include "sim/isa/tcgen05.hpp"
 #include "sim/isa/tcgen05_operands.hpp"
 #include "sim/isa/tcgen05_product.hpp"
@@ -70,11 +71,13 @@ class Issue {
 
   /// In a pair, each CTA supplies its own rows of A and half of B, and gets all columns of its rows.
   void run() {
+    if (is_mma_watched(warp_)) start_watching();
     std::array b{MmaOperand(0, 0), MmaOperand(0, 0)};
     for (int k = 0; k < shape_.k(); k += depth_) {
       for (size_t i = 0; i < ctas_.size(); ++i) load_b(*ctas_[i], k, b[i]);
       for (size_t i = 0; i < ctas_.size(); ++i) run_on_cta(i, k, b);
     }
+    for (const MmaValues& values : watched_) warp_.emit(MmaExecuted{values});
 
     const int64_t flops = int64_t{2} * shape_.m() * shape_.n() * stored_k_;
     warp_.emit(MmaComputed{flops, stored_bits(type_a_)});
@@ -210,7 +213,57 @@ class Issue {
             kept >> lane % kWarpSize & 0xffff, warp_.actor().pc};
   }
 
-  void run_on_cta(size_t index, int k, const std::array<MmaOperand, 2>& b) const {
+  /// Makes room for the values of each part of each CTA.
+  void start_watching() {
+    using enum MmaMatrix::Place;
+    const auto descriptor = [&](Reg reg) { return MatrixDescriptor{warp_.registers.get(reg, lane_)}; };
+    MmaValues values{
+        .a = {.place = op_.a_address ? kTmem : kShared,
+              .type = type_a_,
+              .mn_major = shape_.a_is_mn_major(),
+              .values = {layout_.rows, shape_.k()}},
+        .b = {.place = kShared,
+              .type = shape_.type_b().value_or(kB16),
+              .descriptor = descriptor(op_.b_descriptor),
+              .mn_major = shape_.b_is_mn_major(),
+              .values = {layout_.columns(), shape_.k()}},
+        .d = {.place = kTmem, .type = type_of(shape_.sum_type()), .values = {layout_.rows, layout_.columns()}},
+        .adds_c = accumulation(0, d_.lane, 0).adds_d,
+        .c = {layout_.rows, layout_.columns()},
+        .instruction = shape_};
+    if (!op_.a_address) values.a.descriptor = descriptor(op_.a_descriptor);
+    for (const Cta* cta : ctas_) {
+      for (int part = 0; part < layout_.parts(); ++part) {
+        values.cta = cta;
+        values.b.first_row = part * layout_.columns();
+        values.d.tmem = {d_.lane + part * layout_.rows, d_.column};
+        if (op_.a_address) values.a.tmem = {values.d.tmem.lane, tmem_address(*op_.a_address, "A").column};
+        watched_.push_back(values);
+      }
+    }
+  }
+
+  /// `multiply_into_band`, which also notes what it reads and writes. `step` counts lanes from D's first.
+  void multiply_watched(size_t cta, int step, int column, int k, OperandRows a, OperandRows b) {
+    TensorMemory& memory = ctas_[cta]->tensor_memory;
+    const TmemAddress corner{d_.lane + step, d_.column + column};
+    const Accumulation how = accumulation(cta, corner.lane, k);
+    MmaValues& values = watched_[cta * layout_.parts() + layout_.first_n(step) / layout_.columns()];
+    const int first_row = layout_.first_row(step);
+    const auto read_d = [&](float scale, FloatMatrix& to) {
+      for (int n = 0; n < b.count; ++n)
+        for (int row = 0; row < kBand; ++row)
+          to.at(first_row + row, column + n) =
+              scale * sum_value(memory.column(corner.column + n).cells[corner.lane + row], how.type);
+    };
+    copy_slice(a.operand, a.first, a.count, {first_row, k}, values.a.values);
+    copy_slice(b.operand, b.first, b.count, {column, k}, values.b.values);
+    if (k == 0 && how.adds_d) read_d(how.scale, values.c);
+    multiply_into_band(memory, corner, a, b, how);
+    read_d(1, values.d.values);
+  }
+
+  void run_on_cta(size_t index, int k, const std::array<MmaOperand, 2>& b) {
     TensorMemory& memory = ctas_[index]->tensor_memory;
     MmaOperand shared_a(layout_.rows, std::min(stored_k_, depth_));
     if (!op_.a_address)
@@ -235,9 +288,11 @@ class Issue {
           scaled_b.copy_rows(0, plain_b.operand, plain_b.first, count);
           scale_rows(band, scales_of(op_.scales_b, shape_.scale_byte_b(), layout_.columns()), column, k, scaled_b);
         }
-        multiply_into_band(memory, {band.lane, d_.column + column}, a,
-                           op_.scales_per_row > 0 ? OperandRows{scaled_b, 0, count} : plain_b,
-                           accumulation(index, band.lane, k));
+        const OperandRows final_b = op_.scales_per_row > 0 ? OperandRows{scaled_b, 0, count} : plain_b;
+        if (watched_.empty())
+          multiply_into_band(memory, {band.lane, d_.column + column}, a, final_b, accumulation(index, band.lane, k));
+        else
+          multiply_watched(index, step, column, k, a, final_b);
       }
     }
   }
@@ -255,6 +310,7 @@ class Issue {
   VectorClock after_for_a_;  ///< an earlier MMA's D is not ordered before a later one's A
   VectorClock after_for_d_;
   Epoch epoch_;
+  std::vector<MmaValues> watched_;  ///< empty unless an observer wants them
 };
 
 void execute(const TmemMma& op, Warp& warp) {

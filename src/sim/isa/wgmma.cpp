@@ -4,6 +4,7 @@
 
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/mma_product.hpp"
+#include "sim/isa/mma_watch.hpp"
 #include "sim/machine/cluster.hpp"
 
 namespace fmha::sim {
@@ -67,6 +68,18 @@ const MmaOperand& load_b(const Wgmma& op, Warp& warp, Warpgroup& group, Access a
   return b.values;
 }
 
+MmaValues values_before(const Wgmma& op, const Warp& warp, const MmaOperand& a, const MmaOperand& b, Accumulator c) {
+  const auto descriptor = [&](Reg reg) { return MatrixDescriptor{warp.uniform(reg), DescriptorFormat::kWgmma}; };
+  MmaValues values{.a = op.a_registers.empty()
+                            ? in_shared_memory(descriptor(op.a_descriptor), op.transposes_a, op.type_a, a)
+                            : in_registers(op.a_registers, op.type_a, {&a, 1}),
+                   .b = in_shared_memory(descriptor(op.b_descriptor), op.transposes_b, op.type_b, b),
+                   .adds_c = !c.registers.empty(),
+                   .c = read_accumulator(warp, c, op.columns)};
+  values.a.first_row = warp.index % Warpgroup::kWarps * a.rows;
+  return values;
+}
+
 void execute(const Wgmma& op, Warp& warp) {
   Warpgroup& group = warpgroup_of(warp);
   const int64_t flops = int64_t{2} * Accumulator::kRows * op.columns * op.depth;
@@ -83,7 +96,11 @@ void execute(const Wgmma& op, Warp& warp) {
   if (op.negates) a.negate();
 
   const Accumulator d{op.d, op.sum_type};
-  multiply_accumulate(warp, a, b, warp.registers.lanes_where(op.adds_d) != 0 ? d : Accumulator{}, d);
+  const Accumulator c = warp.registers.lanes_where(op.adds_d) != 0 ? d : Accumulator{};
+  std::optional<MmaValues> watched;
+  if (is_mma_watched(warp)) watched = values_before(op, warp, a, b, c);
+  multiply_accumulate(warp, a, b, c, d);
+  if (watched) emit_values(warp, std::move(*watched), d);
   check_fenced(op, warp, group);
   warp.shadow.lend(op.d, op.a_registers, access.epoch.count, warp.actor());
 

@@ -19,17 +19,19 @@ int64_t cluster_bytes(const Grid& grid) {
 ClusterRun::ClusterRun(const Grid& grid, uint64_t index, ClusterQueue& queue, GlobalFlags& flags, ArenaPool& pool)
     : lease_(pool),
       arena_(lease_.memory.as().data(), lease_.memory.as().size()),
-      cluster_(grid, index, queue, flags, observers_for(grid.options), &arena_) {}
+      cluster_(grid, index, queue, flags, observers_for(grid, index), &arena_) {}
 
-std::vector<Observer*> ClusterRun::observers_for(const SimOptions& options) {
+std::vector<Observer*> ClusterRun::observers_for(const Grid& grid, uint64_t index) {
   std::vector<Observer*> observers{&counters_};
-  if (!options.trace_path.empty()) observers.push_back(&trace_);
+  if (!grid.options.trace_path.empty()) observers.push_back(&trace_);
+  for (Watcher* watcher : grid.options.watchers)
+    if (Observer* observer = watched_.emplace_back(watcher->observe(grid, index)).get()) observers.push_back(observer);
   return observers;
 }
 
 ClusterResult ClusterRun::take_result() {
-  return {std::move(cluster_.fatal), cluster_.log.hazards(), counters_.tally, std::move(trace_.spans),
-          std::move(cluster_.printed)};
+  return {std::move(cluster_.fatal), cluster_.log.hazards(),      counters_.tally,
+          std::move(trace_.spans),   std::move(cluster_.printed), std::move(watched_)};
 }
 
 }  // namespace fmha::sim

@@ -34,12 +34,13 @@ class ClusterRun {
     HostBuffer memory;
   };
 
-  std::vector<Observer*> observers_for(const SimOptions& options);
+  std::vector<Observer*> observers_for(const Grid& grid, uint64_t index);
 
   Lease lease_;
   std::pmr::monotonic_buffer_resource arena_;
   TallyObserver counters_;
   SpanObserver trace_;
+  std::vector<std::unique_ptr<Observer>> watched_;
   Cluster cluster_;
 };
 

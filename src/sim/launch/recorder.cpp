@@ -12,7 +12,7 @@ void Recorder::add(uint64_t index, ClusterResult result) {
   if (log_.trace.is_full()) result.spans = std::vector<Span>();
   pending_.at(index) = std::move(result);
   for (auto first = pending_.begin(); first != pending_.end(); first = pending_.erase(first)) {
-    const std::optional<ClusterResult>& known = first->second;
+    std::optional<ClusterResult>& known = first->second;
     if (!known || is_after_failure(first->first)) break;
     record(first->first, *known);
   }
@@ -28,7 +28,9 @@ void Recorder::print(size_t bytes) {
   unprinted_.erase(0, bytes);
 }
 
-void Recorder::record(uint64_t index, const ClusterResult& result) {
+void Recorder::record(uint64_t index, ClusterResult& result) {
+  for (size_t i = 0; i < result.watched.size(); ++i)
+    if (result.watched[i]) grid_.options.watchers[i]->collect(grid_, index, std::move(result.watched[i]));
   log_.tally += result.tally;
   if (!result.spans.empty()) log_.trace.add(grid_, index, result.spans);
   unprinted_ += result.printed;

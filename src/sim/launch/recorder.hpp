@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 #include "sim/machine/grid.hpp"
 #include "sim/observers/tally.hpp"
 #include "sim/observers/trace.hpp"
+#include "sim/observers/watcher.hpp"
 
 namespace fmha::sim {
 
@@ -31,6 +33,7 @@ struct ClusterResult {
   Tally tally;
   std::vector<Span> spans;
   std::string printed;
+  std::vector<std::unique_ptr<Observer>> watched;  ///< for each of `SimOptions::watchers`
 };
 
 /// Adds clusters' results to a log in the order of their indices, whichever ends first, up to the first that failed.
@@ -53,7 +56,7 @@ class Recorder {
  private:
   static constexpr uint64_t kNone = std::numeric_limits<uint64_t>::max();
 
-  void record(uint64_t index, const ClusterResult& result);
+  void record(uint64_t index, ClusterResult& result);
   void print(size_t bytes);
 
   const Grid& grid_;

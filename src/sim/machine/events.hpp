@@ -7,6 +7,7 @@
 namespace fmha::sim {
 
 class Warp;
+struct MmaValues;
 
 enum class Memory : uint8_t { kGlobal, kShared, kTmem };
 
@@ -34,6 +35,10 @@ struct MmaComputed {
   int64_t flops;
   int operand_bits;
 };
+/// Only if an observer `wants_mma_values`, as they are costly to gather.
+struct MmaExecuted {
+  const MmaValues& values;
+};
 struct Ex2Computed {
   int values;
 };
@@ -53,10 +58,14 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
+  /// Asked before each MMA.
+  virtual bool wants_mma_values(const Warp&) const { return false; }
+
   virtual void on(const Warp&, InstructionRetired) {}
   virtual void on(const Warp&, MemoryRead) {}
   virtual void on(const Warp&, MemoryWrite) {}
   virtual void on(const Warp&, MmaComputed) {}
+  virtual void on(const Warp&, MmaExecuted) {}
   virtual void on(const Warp&, Ex2Computed) {}
   virtual void on(const Warp&, PmEvent) {}
   virtual void on(const Warp&, CopyStarted) {}
