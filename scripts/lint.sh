@@ -54,5 +54,6 @@ check ruff check --quiet .
 check ruff format --quiet --diff .
 check mypy --no-error-summary
 check scripts/batch_names.py src tests
+check scripts/type_names.py src
 [[ ${1:-} == --quick ]] || check tidy "${host_code[@]}"
 ((${#failed[@]} == 0)) || { echo "lint: failed: ${failed[*]}" >&2; exit 1; }

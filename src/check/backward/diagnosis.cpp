@@ -58,7 +58,7 @@ void diagnose_gradients(std::optional<Diagnosis>& diagnosis, const GradientEvide
   const Element& worst = *comparison.worst;
   const auto name = [](Gradient gradient) { return kind_of(gradient).name; };
   const Gradient gradient = *std::ranges::find(kGradients, worst.tensor, name);
-  Explanation explanation = explain_gradient(evidence, gradient, {worst.batch, worst.row, worst.head});
+  LikelyCause explanation = explain_gradient(evidence, gradient, {worst.batch, worst.row, worst.head});
   if (diagnosis && explanation.cause == "unknown") return;
 
   std::vector<std::string> parts, right;

@@ -14,7 +14,7 @@ namespace {
 
 using Values = std::vector<double>;  // of some rows, one after the other
 using HeadChange = std::function<void(GradientHead&)>;
-using GradientFault = std::pair<Explanation, HeadChange>;
+using GradientFault = std::pair<LikelyCause, HeadChange>;
 
 std::vector<GradientFault> mask_faults(const Sequence& sequence) {
   std::vector<GradientFault> faults;
@@ -106,13 +106,13 @@ class WrongRows {
     }
   }
 
-  std::optional<Explanation> explain() {
+  std::optional<LikelyCause> explain() {
     if (got_.empty() || !std::ranges::all_of(got_, [](double value) { return std::isfinite(value); }))
-      return Explanation{"not-finite", fmt::format("rows of {} that were never written, an accumulator that was not "
+      return LikelyCause{"not-finite", fmt::format("rows of {} that were never written, an accumulator that was not "
                                                    "cleared, or padding and hidden keys that were not masked",
                                                    title_)};
     if (std::ranges::all_of(got_, [](double value) { return value == 0; }))
-      return Explanation{"zeros", fmt::format("nothing added to these rows of {}", title_)};
+      return LikelyCause{"zeros", fmt::format("nothing added to these rows of {}", title_)};
     if (gradient_ != kDsinks) {
       for (const auto& [explanation, change] : modelled_faults(head_)) {
         GradientHead changed = head_;
@@ -139,7 +139,7 @@ class WrongRows {
     return values;
   }
 
-  void consider(const Explanation& explanation, const Values& values) {
+  void consider(const LikelyCause& explanation, const Values& values) {
     const double left = std::sqrt(squared_distance(got_, values) / squared_distance(got_, expected_));
     if (!(left < least_left_)) return;
     least_left_ = left;
@@ -167,7 +167,7 @@ class WrongRows {
     const double factor = dot(got_, expected_.data()) / dot(expected_, expected_.data());
     const auto is = [&](double value) { return std::abs(factor / value - 1) < 0.02; };
     const double scale = problem_.softmax_scale();
-    Explanation explanation{"one-factor", fmt::format("{} multiplied by {:.4g}", title_, factor)};
+    LikelyCause explanation{"one-factor", fmt::format("{} multiplied by {:.4g}", title_, factor)};
     if (is(1 / scale)) explanation = {"no-scale", fmt::format("{} not multiplied by the softmax scale", title_)};
     if (is(scale))
       explanation = {"extra-scale", fmt::format("{} multiplied by the softmax scale once too often", title_)};
@@ -202,18 +202,18 @@ class WrongRows {
   Values got_;
   Values expected_;
   double least_left_ = kUnexplainedShare;
-  std::optional<Explanation> best_;
+  std::optional<LikelyCause> best_;
 };
 
 }  // namespace
 
-Explanation explain_gradient(const GradientEvidence& evidence, Gradient gradient, const RowId& worst) {
+LikelyCause explain_gradient(const GradientEvidence& evidence, Gradient gradient, const RowId& worst) {
   const auto explain = [&](Gradient one, const RowId& row) { return WrongRows(evidence, one, row).explain(); };
-  if (std::optional<Explanation> found = explain(gradient, worst)) return *found;
+  if (std::optional<LikelyCause> found = explain(gradient, worst)) return *found;
   // A wrong D shows plainly only in dQ, though dK may be further over its bound.
   const RowId query{worst.batch, 0, worst.head * evidence.problem.group()};
-  const std::optional<Explanation> found = gradient == kDk && evidence.got[kDq] ? explain(kDq, query) : std::nullopt;
-  return found && found->cause == "wrong-d" ? *found : Explanation{"unknown", ""};
+  const std::optional<LikelyCause> found = gradient == kDk && evidence.got[kDq] ? explain(kDq, query) : std::nullopt;
+  return found && found->cause == "wrong-d" ? *found : LikelyCause{"unknown", ""};
 }
 
 }  // namespace fmha

@@ -6,6 +6,6 @@
 namespace fmha {
 
 /// The usual mistake that fits the wrong rows around `worst`, or the cause "unknown".
-Explanation explain_gradient(const GradientEvidence& evidence, Gradient gradient, const RowId& worst);
+LikelyCause explain_gradient(const GradientEvidence& evidence, Gradient gradient, const RowId& worst);
 
 }  // namespace fmha

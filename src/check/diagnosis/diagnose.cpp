@@ -43,7 +43,7 @@ KernelTraits traits_from(const std::map<std::string, int64_t>& tuning) {
   return {.tile_keys = with_own_first("tile_n", {128, 64, 32}), .splits = with_own_first("splits", {2, 3, 4, 8})};
 }
 
-Explanation explain(const Evidence& evidence, const Comparison& comparison, const RowId& worst,
+LikelyCause explain(const Evidence& evidence, const Comparison& comparison, const RowId& worst,
                     const KernelTraits& kernel) {
   const std::vector<RowEvidence> rows = evidence.wrong_rows(worst, kMaxFittedRows);
   if (const RowEvidence row = evidence.row(worst); row.is_wrong())
@@ -65,7 +65,7 @@ Explanation explain(const Evidence& evidence, const Comparison& comparison, cons
   if (auto found = explain_misplacement(evidence, rows)) return *found;
   if (auto found = explain_one_factor(rows)) return *found;
   if (matches.o_only) return *matches.o_only;
-  return explain_loosely(rows).value_or(Explanation{"unknown", ""});
+  return explain_loosely(rows).value_or(LikelyCause{"unknown", ""});
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ void improve_diagnosis(std::optional<Diagnosis>& diagnosis, const Evidence& evid
                        const std::map<std::string, int64_t>& tuning) {
   if (diagnosis && is_settled(*diagnosis)) return;
   const RowId worst{comparison.worst->batch, comparison.worst->row, comparison.worst->head};
-  Explanation explanation = explain(evidence, comparison, worst, traits_from(tuning));
+  LikelyCause explanation = explain(evidence, comparison, worst, traits_from(tuning));
   if (diagnosis && certainty_of(explanation.cause) <= certainty_of(diagnosis->cause)) return;
   diagnosis = {.inputs = comparison.inputs,
                .where = describe_region(evidence),

@@ -12,7 +12,7 @@ namespace fmha {
 /// An explanation must leave less than this share of the error unexplained.
 inline constexpr double kUnexplainedShare = 0.2;
 
-struct Explanation {
+struct LikelyCause {
   std::string cause;
   std::string words;
 };

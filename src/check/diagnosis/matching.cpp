@@ -33,7 +33,7 @@ double lse_distance(double got, double guessed) {
 
 /// How far one variant of a fault is from one row.
 struct Trace {
-  Explanation explanation;
+  LikelyCause explanation;
   Distance residual;
 };
 
@@ -90,7 +90,7 @@ Matches best_of(const std::vector<std::vector<Trace>>& traces, std::span<const R
   double best_whole = kUnexplained * (o_is_wrong ? error.o : error.lse);
   double best_o = o_is_wrong ? best_whole : 0;
   for (size_t variant = 0; variant < traces.front().size(); ++variant) {
-    const Explanation& explanation = traces.front()[variant].explanation;
+    const LikelyCause& explanation = traces.front()[variant].explanation;
     Distance residual;
     for (size_t r = 0; r < rows.size(); ++r) residual += traces[r][variant].residual;
     const double left = o_is_wrong ? residual.o : residual.lse;

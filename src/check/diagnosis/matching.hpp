@@ -10,8 +10,8 @@ namespace fmha {
 
 /// The known faults that best reproduce some wrong rows.
 struct Matches {
-  std::optional<Explanation> whole;   ///< O and the LSE
-  std::optional<Explanation> o_only;  ///< O, whatever the LSE
+  std::optional<LikelyCause> whole;   ///< O and the LSE
+  std::optional<LikelyCause> o_only;  ///< O, whatever the LSE
 };
 
 /// `rows` are finite and of one head, the worst first.

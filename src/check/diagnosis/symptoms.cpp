@@ -46,7 +46,7 @@ bool needs_maximum(const Evidence& evidence, const RowEvidence& row) {
 }
 
 /// What a kernel for fp16 inputs gets if it keeps a sum in that type too.
-std::optional<Explanation> explain_fp16_overflow(const Evidence& evidence, const RowEvidence& row) {
+std::optional<LikelyCause> explain_fp16_overflow(const Evidence& evidence, const RowEvidence& row) {
   constexpr double kFp16Max = 65504;
   if (evidence.problem.dtype != DType::kFp16) return std::nullopt;
   const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
@@ -57,11 +57,11 @@ std::optional<Explanation> explain_fp16_overflow(const Evidence& evidence, const
                                       ? is_finite(row.got_lse)
                                       : std::ranges::any_of(row.got, [](double value) { return std::isinf(value); });
   if (sums_overflow && weights_are_finite)
-    return Explanation{"sum-overflow",
+    return LikelyCause{"sum-overflow",
                        "an overflow of the sum of P V, kept in fp16 before its division: keep it in fp32"};
   for (int64_t key = model.first_visible_key(); key < model.visible_keys(); ++key)
     if (is_too_large(model.product(key) / evidence.problem.softmax_scale()))
-      return Explanation{"score-overflow", "an overflow of the scores: q.k is past fp16's range, so keep it in fp32"};
+      return LikelyCause{"score-overflow", "an overflow of the scores: q.k is past fp16's range, so keep it in fp32"};
   return std::nullopt;
 }
 
@@ -158,63 +158,63 @@ bool lse_is_token_major(const Evidence& evidence, const RowEvidence& row) {
 
 }  // namespace
 
-std::optional<Explanation> explain_non_finite(const Evidence& evidence, const Rows& rows) {
+std::optional<LikelyCause> explain_non_finite(const Evidence& evidence, const Rows& rows) {
   const RowEvidence& worst = rows.front();
   if (!has_non_finite(worst)) return std::nullopt;
-  if (is_unwritten(evidence, worst)) return Explanation{"unwritten", "elements that were never written"};
+  if (is_unwritten(evidence, worst)) return LikelyCause{"unwritten", "elements that were never written"};
   if (std::ranges::all_of(rows,
                           [&](const RowEvidence& row) { return is_empty(row.id, evidence.problem, evidence.inputs); }))
-    return Explanation{"empty-row", "0/0 or inf - inf in a row that sees no key, which must give O = 0 and LSE = -inf"};
+    return LikelyCause{"empty-row", "0/0 or inf - inf in a row that sees no key, which must give O = 0 and LSE = -inf"};
   if (auto overflow = explain_fp16_overflow(evidence, worst)) return overflow;
   if (needs_maximum(evidence, worst))
-    return Explanation{"no-maximum", "exponentials out of range: the row's maximum is not subtracted, or not kept up"};
+    return LikelyCause{"no-maximum", "exponentials out of range: the row's maximum is not subtracted, or not kept up"};
   if (unused_memory_holds_nan(evidence, worst.id))
-    return Explanation{
+    return LikelyCause{
         "reads-unused",
         "a read of padding, of an unused page or slot, or of keys that no query sees: 0 times NaN is NaN"};
-  return Explanation{"not-finite", "an overflow, 0/0, or a read of memory that was never written"};
+  return LikelyCause{"not-finite", "an overflow, 0/0, or a read of memory that was never written"};
 }
 
-std::optional<Explanation> explain_misplacement(const Evidence& evidence, const Rows& rows) {
+std::optional<LikelyCause> explain_misplacement(const Evidence& evidence, const Rows& rows) {
   if (!rows.front().o_is_wrong()) {
     if (!std::ranges::all_of(rows, [&](const RowEvidence& row) { return lse_is_token_major(evidence, row); }))
       return std::nullopt;
-    return Explanation{"lse-transposed", "an LSE stored as [batch, sq, heads] in place of [batch, heads, sq]"};
+    return LikelyCause{"lse-transposed", "an LSE stored as [batch, sq, heads] in place of [batch, heads, sq]"};
   }
-  if (const auto how = column_permutation(rows)) return Explanation{"columns-permuted", "permuted columns: " + *how};
+  if (const auto how = column_permutation(rows)) return LikelyCause{"columns-permuted", "permuted columns: " + *how};
   const RowId& here = rows.front().id;
   if (const auto owner = owner_of(evidence, rows.front()))
-    return Explanation{
+    return LikelyCause{
         "rows-permuted",
         fmt::format("misplaced rows: batch {}, head {}, row {} holds the answer of batch {}, head {}, row {}",
                     here.batch, here.head, here.token, owner->batch, owner->head, owner->token)};
   return std::nullopt;
 }
 
-std::optional<Explanation> explain_one_factor(const Rows& rows) {
+std::optional<LikelyCause> explain_one_factor(const Rows& rows) {
   constexpr double kSmallest = 1e-6;  // below this, the output is better called zero
   const double factor = best_factor(rows);
   const auto scaled = [&](const RowEvidence& row, int64_t d) { return factor * row.expected[d]; };
   const auto near_factor = [&](const RowEvidence& row) { return std::abs(best_factor({&row, 1}) / factor - 1) < 0.02; };
   if (std::abs(factor) < kSmallest || !fits(rows, scaled) || !std::ranges::all_of(rows, near_factor))
     return std::nullopt;
-  return Explanation{"one-factor", fmt::format("one factor off: O is {:.4g} times the answer", factor)};
+  return LikelyCause{"one-factor", fmt::format("one factor off: O is {:.4g} times the answer", factor)};
 }
 
-std::optional<Explanation> explain_loosely(const Rows& rows) {
+std::optional<LikelyCause> explain_loosely(const Rows& rows) {
   const auto zero_where_wrong = [](const RowEvidence& row) {
     for (int64_t d = 0; d < std::ssize(row.got); ++d)
       if (row.ratio(d) > 1 && row.got[d] != 0) return false;
     return row.o_is_wrong();
   };
   if (std::ranges::all_of(rows, zero_where_wrong))
-    return Explanation{"zeros", "zeros: elements that were cleared and never written, or an accumulator left empty"};
+    return LikelyCause{"zeros", "zeros: elements that were cleared and never written, or an accumulator left empty"};
   const auto has_own_factor = [](const RowEvidence& row) {
     const double factor = best_factor({&row, 1});
     return fits({row}, [&](const RowEvidence& same, int64_t d) { return factor * same.expected[d]; });
   };
   if (2 * std::ranges::count_if(rows, has_own_factor) > std::ssize(rows) && has_own_factor(rows.front()))
-    return Explanation{"row-factor", "a wrong sum: each row of O has the right direction and the wrong length"};
+    return LikelyCause{"row-factor", "a wrong sum: each row of O has the right direction and the wrong length"};
   return std::nullopt;
 }
 

@@ -10,15 +10,15 @@
 namespace fmha {
 
 /// For NaN, infinity and poison, which no formula can be fitted to.
-std::optional<Explanation> explain_non_finite(const Evidence& evidence, const std::vector<RowEvidence>& rows);
+std::optional<LikelyCause> explain_non_finite(const Evidence& evidence, const std::vector<RowEvidence>& rows);
 
 /// The right numbers, in the wrong columns or rows.
-std::optional<Explanation> explain_misplacement(const Evidence& evidence, const std::vector<RowEvidence>& rows);
+std::optional<LikelyCause> explain_misplacement(const Evidence& evidence, const std::vector<RowEvidence>& rows);
 
 /// The right numbers times one factor.
-std::optional<Explanation> explain_one_factor(const std::vector<RowEvidence>& rows);
+std::optional<LikelyCause> explain_one_factor(const std::vector<RowEvidence>& rows);
 
 /// What is true of many faults: zeros, or a factor for each row.
-std::optional<Explanation> explain_loosely(const std::vector<RowEvidence>& rows);
+std::optional<LikelyCause> explain_loosely(const std::vector<RowEvidence>& rows);
 
 }  // namespace fmha
