@@ -23,7 +23,8 @@ DeviceAddress SimulatedDevice::allocate(int64_t bytes, std::string_view name) {
   if (bytes < 0 || bytes > free_bytes())
     throw EnvironmentError("'{}' needs {}, and the simulator has {} left", name,
                            format_bytes(static_cast<double>(bytes)), format_bytes(static_cast<double>(free_bytes())));
-  return memory_.allocate(bytes, name);
+  // These are the tool's own buffers, which get guard zones on a card. A program's come from the stand-in driver.
+  return memory_.allocate(bytes, name, /*is_padded_on_card*/ true);
 }
 
 void SimulatedDevice::upload(DeviceAddress to, std::span<const std::byte> from) {

@@ -135,3 +135,18 @@ def test_the_names_of_the_ptx_wrappers_compile(bench, release, device):
     launch = {"source": str(release / "wrappers.cu"), "entry": "wrappers", "grid": 1, "block": 128}
     Path("wrappers.json").write_text(json.dumps(launch | {"args": [{"u64": 0}]}))
     assert statuses(bench.results("launch", "wrappers.json", "--device", device)) == ["pass"]
+
+
+def test_a_ragged_blackwell_kernel_of_the_first_release_still_passes(bench):
+    """Its maps are far larger than K and V, and its manifest has no `clear_bit_85`. The archive has that release's
+    sources, and the arguments that `export` writes for this problem."""
+    subprocess.run(["tar", "-xzf", Path(__file__).parent / "exports/sm100-decode-ragged.tar.gz"], check=True)
+    flags = ["--kernel", "copy/sm100-decode.json", "--device", "sim:sm100", "--inputs", "gauss"]
+    flags += ["--hd", 64, "--q-lens", "1,1", "--kv-lens", "40,7"]
+    (result,) = bench.results(*flags)
+    assert result["status"] == "pass"
+    assert {(each["severity"], "bit 85" in each["message"]) for each in result["findings"]} == {("warning", True)}
+
+    manifest = Path("copy/sm100-decode.json")
+    manifest.write_text(manifest.read_text().replace('"fill": "zero"', '"fill": "zero", "clear_bit_85": true'))
+    assert bench.results(*flags)[0]["findings"] == []

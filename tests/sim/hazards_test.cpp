@@ -209,10 +209,11 @@ std::vector<Finding> load_through_map(int arch, uint64_t rows, size_t bytes, boo
       .findings;
 }
 
-TEST(TensorMapReach, IsAnErrorOnlyWhereBlackwellCanPassTheBuffer) {
+TEST(TensorMapReach, IsReportedOnlyWhereBlackwellCanPassTheBuffer) {
   constexpr uint64_t kManyRows = 1 << 20;
   const std::vector<Finding> findings = load_through_map(100, kManyRows, 4096, true);
-  ASSERT_TRUE(has_error(findings));
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_FALSE(has_error(findings)) << "a card has guard zones after the tool's own buffers";
   EXPECT_EQ(findings.front().kind, "out-of-bounds");
   EXPECT_THAT(findings.front().message, ::testing::HasSubstr("bit 85"));
   EXPECT_THAT(load_through_map(100, kManyRows, 4096, true, true), IsEmpty());

@@ -152,11 +152,14 @@ void check_reach(const TensorMap& map, const std::vector<BulkChunk>& chunks, War
   if (std::ranges::none_of(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; })) return;
   const uint64_t mapped = grid.memory.bytes_from(map.base);
   if (mapped >= kTensorMapReachBytes) return;
-  warp.cluster.log.report(HazardKind::kOutOfBounds, warp.actor(), std::nullopt, [&] {
+  const bool is_padded = grid.memory.is_padded_on_card(map.base);
+  const HazardClass type{HazardKind::kOutOfBounds, is_padded ? Harm::kDoubtful : Harm::kReal};
+  warp.cluster.log.report(type, warp.actor(), std::nullopt, [&] {
     return fmt::format(
         "this box leaves its tensor, so TMA may read up to 128 KiB past the map's base {}, where the buffer has {} "
-        "bytes. A card faults if no page is mapped there. Pad the buffer, or clear bit 85 of the map",
-        grid.memory.name_of(map.base), mapped);
+        "bytes. A card faults if no page is mapped there{}. Pad the buffer, or clear bit 85 of the map",
+        grid.memory.name_of(map.base), mapped,
+        is_padded ? ": fmha-bench's guard zones cover that, but another program's buffer may have none" : "");
   });
 }
 

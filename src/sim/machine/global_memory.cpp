@@ -36,12 +36,15 @@ size_t GlobalMemory::free_index() {
   return buffers_.size() - 1;
 }
 
-uint64_t GlobalMemory::allocate(uint64_t bytes, std::string_view name) {
+uint64_t GlobalMemory::allocate(uint64_t bytes, std::string_view name, bool is_padded_on_card) {
   const auto memory = std::make_shared<HostBuffer>(static_cast<int64_t>(bytes));
   std::ranges::fill(memory->as(), kPoison);
   const size_t index = free_index();
-  buffers_[index] = {
-      .address = base_of(kFirstBufferRegion + index), .data = memory->as(), .name = std::string(name), .owner = memory};
+  buffers_[index] = {.address = base_of(kFirstBufferRegion + index),
+                     .data = memory->as(),
+                     .is_padded_on_card = is_padded_on_card,
+                     .name = std::string(name),
+                     .owner = memory};
   live_bytes_ += bytes;
   return buffers_[index].address;
 }
@@ -106,6 +109,11 @@ uint64_t GlobalMemory::bytes_from(uint64_t address) const {
   const Buffer* buffer = buffer_near(address);
   if (buffer == nullptr) return 0;
   return buffer->data.size() - std::min<uint64_t>(address - buffer->address, buffer->data.size());
+}
+
+bool GlobalMemory::is_padded_on_card(uint64_t address) const {
+  const Buffer* buffer = buffer_near(address);
+  return buffer != nullptr && buffer->is_padded_on_card;
 }
 
 std::optional<uint64_t> GlobalMemory::start_near(uint64_t address) const {

@@ -26,7 +26,8 @@ class GlobalMemory {
   /// The bytes of some buffers, by their addresses.
   using Contents = std::map<uint64_t, std::vector<std::byte>>;
 
-  uint64_t allocate(uint64_t bytes, std::string_view name);
+  /// `is_padded_on_card`: a card would have mapped memory after it, where the simulator has none.
+  uint64_t allocate(uint64_t bytes, std::string_view name, bool is_padded_on_card = false);
   /// The host can use the address as a pointer, as with managed memory.
   uint64_t allocate_for_host(uint64_t bytes, std::string_view name);
   /// Makes a buffer of memory that the host owns, at the same address. Throws InputError if it overlaps another.
@@ -37,6 +38,7 @@ class GlobalMemory {
   bool contains(uint64_t address) const { return bytes_from(address) > 0; }
   /// Up to the end of the buffer that holds the address; 0 if none does.
   uint64_t bytes_from(uint64_t address) const;
+  bool is_padded_on_card(uint64_t address) const;
   /// The address of the buffer that this one lies in or strays from, which may have been released.
   std::optional<uint64_t> start_near(uint64_t address) const;
 
@@ -64,6 +66,7 @@ class GlobalMemory {
     std::span<std::byte> data;
     bool touched = false;
     bool is_released = false;
+    bool is_padded_on_card = false;
     std::string name;
     std::shared_ptr<void> owner;  ///< null for the host's own memory
   };
