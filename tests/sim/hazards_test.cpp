@@ -223,6 +223,24 @@ TEST(TensorMapReach, IsReportedOnlyWhereBlackwellCanPassTheBuffer) {
   EXPECT_THAT(load_through_map(90, kManyRows, 4096, true), IsEmpty());
 }
 
+TEST(GlobalRaces, AFirstGuessForAnAtomicIsNoError) {
+  const auto findings_of = [](const std::string& body) {
+    return SimBench({.strict = false})
+        .run_cuda("const unsigned mine = blockIdx.x + 1; " + body, {.grid = {4, 1, 1}, .block = {1, 1, 1}})
+        .findings;
+  };
+  const std::string loop = "do { guess = old; old = atomicCAS(out, guess, max(guess, mine)); } while (old != guess);";
+  for (const std::string& body :
+       {"unsigned guess, old = *out; " + loop, std::string("if (mine > *out) atomicMax(out, mine);")}) {
+    const std::vector<Finding> findings = findings_of(body);
+    EXPECT_FALSE(findings.empty() || has_error(findings)) << body;
+  }
+  EXPECT_THAT(findings_of("unsigned guess, old = *(volatile unsigned*)out; " + loop), IsEmpty());
+  EXPECT_TRUE(has_error(findings_of("atomicMax(out, mine); out[mine] = *out;")));
+  EXPECT_TRUE(has_error(findings_of("if (*out < 2) atomicAdd(out, 1);")));
+  EXPECT_TRUE(has_error(findings_of("if (*out < 2) atomicMax(out + 1, mine); atomicAdd(out, 1);")));
+}
+
 TEST(GlobalRaces, AreFoundAmongMoreCtasThanRunAtOnce) {
   const auto findings_with = [](const std::string& last_words) {
     return SimBench({.strict = true}, {}, 1 << 20)

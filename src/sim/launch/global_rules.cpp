@@ -66,6 +66,15 @@ class AccessPair {
     return has(!earlier_.is_write && distance_ == Scope::kCluster ? Order::kCta : released_at(distance_));
   }
 
+  /// The write must be of the kind that corrects a stale guess. A load that meets a sum or a store takes data.
+  bool is_guess_and_its_atomic() const {
+    const PastAccess& reader = earlier_.is_write ? later_ : earlier_;
+    const PastAccess& writer = earlier_.is_write ? earlier_ : later_;
+    return !reader.is_write && writer.via == Via::kAtomic &&
+           is_conditional_atomic(writer.launch->grid.program, writer.actor.pc) &&
+           is_guess_for_atomic(reader.launch->grid.program, reader.actor.pc);
+  }
+
   Violation unordered(bool both_strong) const {
     if (both_strong)  // atomics of any scope meet in L2, but a load of a narrow scope may stay in L1 for ever
       return race(earlier_.via != Via::kAtomic || later_.via != Via::kAtomic,
@@ -78,6 +87,8 @@ class AccessPair {
       return race(!is_same_warp_ || !later_.is_bulk(),
                   "and nothing orders this after the end of that store. Only cp.async.bulk.wait_group without .read "
                   "waits for its writes, and other threads then need a barrier, or a release and an acquire");
+    if (is_guess_and_its_atomic())
+      return race(false, "and the plain load looks like a first guess for an atomic. If so, make it volatile");
     return Violation{HazardKind::kRace,
                      distance_ == Scope::kGpu
                          ? "and nothing orders the two. The first block must bring all its warps to a barrier, fence "
@@ -113,7 +124,7 @@ class AccessPair {
       if (earlier_.is_write && (!later_.is_write || returns_value(later_))) earlier_.is_observed = true;
       return std::nullopt;
     }
-    if (is_same_warp_ || earlier_.is_observed) return std::nullopt;
+    if (is_same_warp_ || earlier_.is_observed || is_guess_and_its_atomic()) return std::nullopt;
     if (!covers(earlier_, later_, narrower_ != nullptr ? *narrower_ : after_, Order::kExecuted)) {
       if (earlier_.launch != later_.launch) return before_dependency_wait();
       return Violation{{HazardKind::kRace, Harm::kDoubtful},

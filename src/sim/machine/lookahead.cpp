@@ -4,6 +4,37 @@
 #include <vector>
 
 namespace fmha::sim {
+namespace {
+
+/// Whether `holds(instruction, uses)` for one of the next few, where `uses` says that it depends on the result at `pc`.
+bool any_soon_after(const Program& program, uint32_t pc, const std::function<bool(const Instruction&, bool)>& holds) {
+  constexpr uint32_t kWindow = 24;
+  std::vector<uint32_t> derived = program.instructions[pc].flow.destinations;
+  for (size_t at = pc + 1; at < std::min<size_t>(pc + kWindow, program.instructions.size()); ++at) {
+    const Instruction& next = program.instructions[at];
+    const bool uses = std::ranges::find_first_of(next.flow.sources, derived) != next.flow.sources.end();
+    if (holds(next, uses)) return true;
+    for (const uint32_t slot : next.flow.destinations) {
+      if (!next.guard) std::erase(derived, slot);
+      if (uses) derived.push_back(slot);
+    }
+  }
+  return false;
+}
+
+bool compares(const Instruction& instruction) { return instruction.mnemonic.starts_with("setp"); }
+
+bool is_atomic(const Instruction& instruction, std::string_view operation) {
+  const std::string_view mnemonic = instruction.mnemonic;
+  return (mnemonic.starts_with("atom.") || mnemonic.starts_with("red.")) &&
+         mnemonic.find(operation) != std::string_view::npos;
+}
+
+bool is_atomic_extreme(const Instruction& instruction) {
+  return is_atomic(instruction, ".max") || is_atomic(instruction, ".min");
+}
+
+}  // namespace
 
 Reach reach_from(const Program& program, uint32_t pc, const std::function<bool(uint32_t)>& is_goal) {
   std::vector<bool> seen(program.instructions.size());
@@ -51,20 +82,20 @@ bool is_result_used(const Program& program, uint32_t pc) {
 }
 
 bool is_polling(const Program& program, uint32_t pc) {
-  constexpr uint32_t kWindow = 24;
-  const Instruction& load = program.instructions[pc];
-  if (load.mnemonic.find(".acquire") != std::string::npos) return true;
-  std::vector<uint32_t> derived = load.flow.destinations;
-  for (size_t at = pc + 1; at < std::min<size_t>(pc + kWindow, program.instructions.size()); ++at) {
-    const Instruction& next = program.instructions[at];
-    const bool uses = std::ranges::find_first_of(next.flow.sources, derived) != next.flow.sources.end();
-    if (uses && next.mnemonic.starts_with("setp")) return true;
-    for (const uint32_t slot : next.flow.destinations) {
-      if (!next.guard) std::erase(derived, slot);
-      if (uses) derived.push_back(slot);
-    }
-  }
-  return false;
+  if (program.instructions[pc].mnemonic.find(".acquire") != std::string::npos) return true;
+  return any_soon_after(program, pc, [](const Instruction& next, bool uses) { return uses && compares(next); });
+}
+
+bool is_conditional_atomic(const Program& program, uint32_t pc) {
+  return is_atomic(program.instructions[pc], ".cas") || is_atomic_extreme(program.instructions[pc]);
+}
+
+bool is_guess_for_atomic(const Program& program, uint32_t pc) {
+  bool was_compared = false;
+  return any_soon_after(program, pc, [&](const Instruction& next, bool uses) {
+    was_compared = was_compared || (uses && compares(next));
+    return (uses && is_atomic(next, ".cas")) || (was_compared && is_atomic_extreme(next));
+  });
 }
 
 }  // namespace fmha::sim

@@ -23,4 +23,11 @@ bool is_result_used(const Program& program, uint32_t pc);
 /// Whether the load at `pc` reads a flag: it acquires, or its result is soon compared.
 bool is_polling(const Program& program, uint32_t pc);
 
+/// Whether the instruction at `pc` is a compare-and-swap, or an atomic maximum or minimum.
+bool is_conditional_atomic(const Program& program, uint32_t pc);
+
+/// Whether the load at `pc` may be stale with no harm: it starts a compare-and-swap loop, or only decides whether an
+/// atomic maximum or minimum is worth trying.
+bool is_guess_for_atomic(const Program& program, uint32_t pc);
+
 }  // namespace fmha::sim
