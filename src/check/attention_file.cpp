@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "core/host_buffer.hpp"
 #include "core/text.hpp"
@@ -23,6 +25,10 @@ bool is_read(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"q", "k", "v", "o", "lse", "do", "sinks", "indices", "q_scale", "k_scale", "v_scale"});
   return std::ranges::count(kNames, name) > 0;
+}
+
+int64_t elements_of(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
 bool is_gradient(std::string_view name) { return name == "dq" || name == "dk" || name == "dv" || name == "dsinks"; }
@@ -49,6 +55,20 @@ AttentionFile::AttentionFile(std::string path, FileLayout layout) : file_(std::m
   }
 }
 
+void AttentionFile::cut_padding(const Problem& problem) {
+  Problem padded = problem;
+  padded.sq = tensors_.at("q").shape.at(1);
+  padded.sk = tensors_.at("k").shape.at(1);
+  for (auto& [name, tensor] : tensors_) {
+    if (name.ends_with("_scale")) continue;
+    const TensorKind& kind = backward_pass().tensor(name);
+    if (tensor.bytes == 0 || tensor.shape != kind.dense_shape(padded)) continue;
+    const std::vector<int64_t> shape = kind.dense_shape(problem);
+    tensor.bytes = tensor.bytes / elements_of(tensor.shape) * elements_of(shape);
+    tensor.shape = shape;
+  }
+}
+
 const TensorInfo* AttentionFile::find(std::string_view name) const {
   const auto found = tensors_.find(name);
   return found == tensors_.end() ? nullptr : &found->second;
@@ -56,13 +76,19 @@ const TensorInfo* AttentionFile::find(std::string_view name) const {
 
 void AttentionFile::read(const TensorInfo& tensor, std::span<std::byte> to) const {
   const TensorInfo& stored = *file_.find(stored_names_.at(tensor.name));
-  if (!is_transposed(tensor.name, tensor.shape.size())) return file_.read(stored, to);
+  const size_t rank = tensor.shape.size();
+  const bool transposed = is_transposed(tensor.name, rank);
+  if (stored.bytes == 0 || (!transposed && tensor.shape == stored.shape)) return file_.read(stored, to);
   HostBuffer bytes(stored.bytes);
   file_.read(stored, bytes.as());
-  const int64_t tokens = tensor.shape[1], heads = tensor.shape[2], rows = tensor.shape[0] * tokens * heads;
-  for (int64_t row = 0, row_bytes = rows > 0 ? stored.bytes / rows : 0; row < rows; ++row) {
-    const int64_t batch = row / heads / tokens, token = row / heads % tokens, head = row % heads;
-    std::memcpy(&to[row * row_bytes], &bytes.as()[((batch * heads + head) * tokens + token) * row_bytes], row_bytes);
+  std::vector<int64_t> strides(rank, stored.bytes / elements_of(stored.shape));
+  for (size_t i = rank - 1; i > 0; --i) strides[i - 1] = strides[i] * stored.shape[i];
+  if (transposed) std::swap(strides[1], strides[2]);
+  const int64_t row_bytes = tensor.shape.back() * strides.back();
+  for (int64_t row = 0; row < tensor.bytes / row_bytes; ++row) {
+    int64_t from = 0, rest = row;
+    for (size_t i = rank - 1; i-- > 0; rest /= tensor.shape[i]) from += rest % tensor.shape[i] * strides[i];
+    std::memcpy(&to[row * row_bytes], &bytes.as()[from], row_bytes);
   }
 }
 

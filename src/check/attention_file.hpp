@@ -10,6 +10,8 @@
 
 namespace fmha {
 
+struct Problem;
+
 /// The order of the tokens and the heads in a file's Q, K, V and O.
 enum class FileLayout : uint8_t { kBshd, kBhsd };
 
@@ -30,6 +32,9 @@ class AttentionFile {
   const SafetensorsFile& stored() const { return file_; }
   const std::string& path() const { return file_.path(); }
   FileLayout layout() const { return layout_; }
+
+  /// From now on the tensors end with this problem's longest sequence. A KV cache usually has room to spare.
+  void cut_padding(const Problem& problem);
 
   /// Under this name or another usual one. Null if there is none.
   const TensorInfo* find(std::string_view name) const;

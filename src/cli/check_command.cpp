@@ -103,10 +103,11 @@ Verdict judge_file(const AttentionFile& file, const Problem& problem, const Sett
 
 Exit check(const Arguments& arguments) {
   const std::string& path = arguments.operands.front();
-  const AttentionFile file(path, run_options(settings_of(arguments), arguments).layout);
+  AttentionFile file(path, run_options(settings_of(arguments), arguments).layout);
   const Settings settings = settings_in(file.stored()).overridden_by(settings_of(arguments));
   const std::vector<Problem> problems = expand({settings}, problem_in(file)).front().problems;
   if (problems.size() != 1) throw InputError("a file holds one output: give each flag one value");
+  file.cut_padding(problems.front());
   const Destinations destinations(arguments, {path});
 
   const std::vector<Problem> passes = passes_in(file, problems.front());

@@ -20,6 +20,7 @@ std::optional<RaggedBatch> RaggedBatch::from(const Settings& settings) {
 
   RaggedBatch batch;
   batch.origin_ = *(keys != nullptr ? keys : queries);
+  batch.keys_follow_queries_ = keys == nullptr;
   batch.kv_lens_ = batch.origin_.integers(0);
   if (queries != nullptr)
     batch.q_lens_ = queries->integers(0);
@@ -48,10 +49,13 @@ bool RaggedBatch::decides(std::string_view axis) const {
 
 void RaggedBatch::apply(Problem& problem, const std::optional<Problem>& loaded) const {
   set_lengths(problem, q_lens_.empty() ? std::vector(kv_lens_.size(), problem.sq) : q_lens_, kv_lens_);
-  if (loaded && (problem.batch != loaded->batch || problem.sq != loaded->sq || problem.sk != loaded->sk))
-    origin_.fail(
-        fmt::format("the file has {} sequences of {} queries by {} keys: give as many lengths, with those the longest",
-                    loaded->batch, loaded->sq, loaded->sk));
+  if (!loaded) return;
+  const std::string held =
+      fmt::format("the file has {} sequences of {} queries by {} keys", loaded->batch, loaded->sq, loaded->sk);
+  if (problem.batch != loaded->batch || problem.sq > loaded->sq || problem.sk > loaded->sk)
+    origin_.fail(held + ": give as many lengths, and none above those");
+  if (keys_follow_queries_ && loaded->sq != loaded->sk && problem.sk != loaded->sk)
+    origin_.fail(held + ": give --kv-lens too");
 }
 
 }  // namespace fmha

@@ -18,10 +18,11 @@ class RaggedBatch {
 
   /// Whether the lengths take the place of this size axis.
   bool decides(std::string_view axis) const;
-  /// `loaded` is the problem of a tensor file, whose shapes the lengths must fill.
+  /// `loaded` is the problem of a tensor file, whose shapes the lengths must fit.
   void apply(Problem& problem, const std::optional<Problem>& loaded) const;
 
  private:
+  bool keys_follow_queries_ = false;
   Setting origin_;
   std::vector<int64_t> q_lens_;  ///< if empty, each sequence has `sq` queries
   std::vector<int64_t> kv_lens_;

@@ -45,6 +45,19 @@ def test_a_right_output_passes_with_or_without_its_lse(check, dtype):
     assert check(tensors, metadata={"mask": "causal", "scale": "0.2"}).returncode == 0
 
 
+def test_every_sequence_may_be_shorter_than_the_file(check):
+    tensors = tensors_for()
+    lengths = ("--q-lens", "7,7", "--kv-lens", "150,150")
+    assert check(tensors, *lengths).returncode == 1
+    o, lse = attention({name: tensors[name][:, : 7 if name == "q" else 150] for name in "qkv"})
+    tensors["o"][:, :7], tensors["lse"][..., :7] = o, lse
+    tensors["o"][:, 7:] = tensors["v"][:, 150:] = np.nan
+    assert check(tensors, *lengths).returncode == 0
+    for flags, message in [(lengths[:2], "give --kv-lens too"), ((*lengths[:3], "301,1"), "none above those")]:
+        done = check(tensors, *flags)
+        assert (done.returncode, message in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("computed", "flags", "cause"),
     [

@@ -30,7 +30,9 @@ class GroupRun {
 
     Bench bench(group_.front().problem.value(), options_, device_, events_, timer_);
     if (!options_.load_path.empty()) {
-      bench.checker->use_file(AttentionFile(options_.load_path, options_.layout));
+      AttentionFile file(options_.load_path, options_.layout);
+      file.cut_padding(group_.front().problem.value());
+      bench.checker->use_file(file);
       check(bench, true);
     } else if (!options_.screening || timing_gpu_ == nullptr) {
       check_patterns(bench);

@@ -97,7 +97,6 @@ def check(
         flags["layout"] = layout
     else:
         raise ValueError(f"layout must be 'bshd' or 'bhsd', not {layout!r}")
-    _cut_padding(tensors, _DIMENSIONS[flags["layout"]][0], q_lens, kv_lens)
 
     report, text = _judge(tensors, _given(**flags), save)
     if any(result["status"] != "pass" for result in report["results"]):
@@ -206,23 +205,6 @@ def _infer_layout(tensors: Mapping[str, HostTensor]) -> tuple[str, str]:
     return layout, f"{both}, and were read as {layout}: sq {q[token]}, sk {k[token]}, heads {q[head]}. Pass {fix}"
 
 
-def _cut_padding(tensors: dict[str, HostTensor], token: int, q_lens: list[int], kv_lens: list[int]) -> None:
-    """A file ends with its longest sequence, while a KV cache usually has room to spare."""
-    if any(len(tensors[name].shape) != 4 for name in "qk"):
-        return
-    sq, sk = (tensors[name].shape[token] for name in "qk")
-    by_query = dict.fromkeys(("q", "o", "do", "dq"), token) | {"lse": 2, "indices": 1}
-    by_key = dict.fromkeys(("k", "v", "dk", "dv"), token)
-    if not kv_lens and sq == sk:
-        kv_lens = q_lens
-    for dimensions, padded, lengths in ((by_query, sq, q_lens), (by_key, sk, kv_lens)):
-        longest = max(lengths, default=padded)
-        for name, dimension in dimensions.items():
-            tensor = tensors.get(name)
-            if tensor and tensor.data and tensor.shape[dimension : dimension + 1] == (padded,) and 0 < longest < padded:
-                tensors[name] = tensor.cut(dimension, longest)
-
-
 def _judge(
     tensors: Mapping[str, HostTensor], flags: Mapping[str, Any], save: str | os.PathLike[str] | None
 ) -> tuple[dict[str, Any], str]:
@@ -269,7 +251,6 @@ def _in_our_words(message: str, path: str) -> str:
         ("--layout bhsd", "layout='bhsd'"),
         ("--mask causal,", "causal=True,"),
         ("--window off", "window=None"),
-        (", with those the longest", ", and none above those"),
     ):
         message = message.replace(theirs, ours)
     return re.sub(r"(?<![\w-])--([a-z][a-z-]*)", lambda flag: flag[1].replace("-", "_"), message)

@@ -35,13 +35,6 @@ class HostTensor:
     def of_floats(values: Sequence[float]) -> "HostTensor":
         return HostTensor("F32", (len(values),), memoryview((ctypes.c_float * len(values))(*values)).cast("B"))
 
-    def cut(self, dimension: int, size: int) -> "HostTensor":
-        """The first `size` indices of one dimension."""
-        step = len(self.data) // math.prod(self.shape[:dimension])
-        kept = step // self.shape[dimension] * size
-        data = b"".join(self.data[start : start + kept] for start in range(0, len(self.data), step))
-        return HostTensor(self.dtype, (*self.shape[:dimension], size, *self.shape[dimension + 1 :]), memoryview(data))
-
 
 def to_host(name: str, tensor: Any) -> HostTensor:
     """Imports NumPy or PyTorch only for a tensor that needs it."""
