@@ -97,3 +97,51 @@ def test_a_spill_is_a_warning(bench, source):
     source.write_text(REVERSE.replace("void", "void __maxnreg__(24)").replace("__syncthreads();", body))
     (result,) = bench.results(*LAUNCH)
     assert [(finding["kind"], finding["severity"]) for finding in result["findings"]] == [("spill", "warning")]
+
+
+def test_a_serialised_mma_is_a_warning(bench, source):
+    mma = """float d[4] = {};
+    asm volatile("wgmma.fence.sync.aligned;");
+    for (int i = 0; i < x[2]; ++i) {
+      asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;"
+                   : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(y));
+      d[0] *= factor;
+    }
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;");
+    factor = d[0] + d[1] + d[2] + d[3];"""
+    source.write_text(REVERSE.replace("__syncthreads();", "__syncthreads(); if (factor < 0) {" + mma + "}"))
+    (result,) = bench.results(*LAUNCH)
+    assert {(finding["kind"], finding["severity"]) for finding in result["findings"]} == {("ptxas", "warning")}
+    assert all(finding["message"].startswith("(C75") for finding in result["findings"])
+
+
+@pytest.mark.parametrize(("dependent", "waits"), [(False, False), (True, False), (True, True)])
+def test_a_dependent_launch_must_wait_for_the_one_before(bench, source, dependent, waits):
+    start = 'asm volatile("griddepcontrol.launch_dependents;' + "griddepcontrol.wait;" * waits + '" ::: "memory");'
+    source.write_text(REVERSE.replace("__shared__", start + "__shared__"))
+    path = source.with_suffix(".json")
+    manifest = json.loads(path.read_text())
+    manifest["launches"][1]["dependent"] = dependent
+    path.write_text(json.dumps(manifest))
+    races = dependent and not waits
+    (result,) = bench.results(*LAUNCH, status=int(races))
+    assert ["griddepcontrol.wait" in finding["message"] for finding in result["findings"]] == [True] * races
+
+
+@pytest.mark.parametrize(("dtype", "swizzle"), [("u4", 0), ("u4-padded", "128-atom-32")])
+def test_a_tensor_map_may_have_blackwells_types(bench, source, dtype, swizzle):
+    source.write_text("""struct alignas(64) Map { char bytes[128]; };
+    extern "C" __global__ void reverse(const __grid_constant__ Map map) {
+      asm volatile(R"({ .shared .align 1024 .b8 row[128]; .shared .u64 full; .reg .pred done;
+        mbarrier.init.shared.b64 [full], 1;
+        fence.proxy.async;
+        mbarrier.arrive.expect_tx.shared.b64 _, [full], 64;
+        cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [row], [%0, {0, 0}], [full];
+        WAIT: mbarrier.try_wait.parity.shared.b64 done, [full], 0;
+        @!done bra WAIT; })" ::"l"(&map));
+    }""")
+    shape = {"dtype": dtype, "swizzle": swizzle, "sizes": [128, 8], "strides_bytes": [64], "box": [128, 1]}
+    launch = {"source": source.name, "entry": "reverse", "grid": 1, "block": 1}
+    source.with_suffix(".json").write_text(json.dumps(launch | {"args": [{"tensor_map": {"buffer": "x"} | shape}]}))
+    (result,) = bench.results(*LAUNCH[:-1], "sim:sm100")
+    assert result["counters"]["global_read_bytes"] == 64

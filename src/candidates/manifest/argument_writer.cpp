@@ -44,7 +44,6 @@ Json pointer_entry(const BufferRef& ref, const std::vector<Workspace>& workspace
 }
 
 Json map_entry(const TensorMapRef& ref) {
-  constexpr std::array kSwizzleBytes{0, 32, 64, 128};
   constexpr std::array kPromotionBytes{0, 64, 128, 256};
   const TensorMapShape& shape = ref.shape;
   Json map = place_of(ref.base);
@@ -53,7 +52,8 @@ Json map_entry(const TensorMapRef& ref) {
   map["strides_bytes"] = shape.strides_bytes;
   map["box"] = shape.box;
   map["element_strides"] = shape.element_strides;
-  map["swizzle"] = kSwizzleBytes.at(static_cast<size_t>(shape.swizzle));
+  const std::string swizzle = tensor_map_swizzles().at(static_cast<size_t>(shape.swizzle));
+  map["swizzle"] = shape.swizzle <= TensorMapShape::Swizzle::k128B ? Json(std::stoi(swizzle)) : Json(swizzle);
   map["l2_promotion"] = kPromotionBytes.at(static_cast<size_t>(shape.l2_promotion));
   map["fill"] = shape.fill_with_nan ? "nan" : "zero";
   if (ref.clears_bit_85) map["clear_bit_85"] = true;

@@ -106,7 +106,7 @@ Member read_tensor_map(const JsonNode& map, const Buffers& buffers) {
   shape.box = sizes_of<uint32_t>(&map.at("box"), kMaxSize);
   shape.element_strides = sizes_of<uint32_t>(map.find("element_strides"), kMaxSize);
   read_choice(&map.at("dtype"), shape.element, tensor_map_dtypes());
-  read_choice(map.find("swizzle"), shape.swizzle, {"0", "32", "64", "128"});
+  read_choice(map.find("swizzle"), shape.swizzle, tensor_map_swizzles());
   read_choice(map.find("l2_promotion"), shape.l2_promotion, {"0", "64", "128", "256"});
   read_choice(map.find("fill"), shape.fill_with_nan, {"zero", "nan"});
   if (const JsonNode* clears = map.find("clear_bit_85")) ref.clears_bit_85 = clears->setting().is_on();
@@ -183,7 +183,12 @@ Member read_member(const JsonNode& node, const Buffers& buffers) {
 }  // namespace
 
 std::vector<std::string> tensor_map_dtypes() {
-  return {"u8", "u16", "u32", "i32", "u64", "i64", "fp16", "fp32", "fp64", "bf16"};
+  return {"u8",   "u16",  "u32",      "i32",  "u64",      "i64", "fp16",      "fp32",
+          "fp64", "bf16", "fp32-ftz", "tf32", "tf32-ftz", "u4",  "u4-padded", "u6-padded"};
+}
+
+std::vector<std::string> tensor_map_swizzles() {
+  return {"0", "32", "64", "128", "128-atom-32", "128-atom-32-flip-8", "128-atom-64"};
 }
 
 Argument read_argument(const JsonNode& node, const std::vector<std::string>& buffers,

@@ -16,6 +16,8 @@ struct StoredValue {
 
 /// In the order of TensorMapShape::Element.
 std::vector<std::string> tensor_map_dtypes();
+/// In the order of TensorMapShape::Swizzle.
+std::vector<std::string> tensor_map_swizzles();
 
 /// One entry of a manifest's "args": a number, a buffer, a tensor map, a struct of these laid out as in C, or the
 /// address of any of them, which is then added to `stored`.
