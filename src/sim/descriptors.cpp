@@ -37,6 +37,8 @@ constexpr BitField kSaturate{"saturate", 3, 1};
 constexpr BitField kTypeD{"D type", 4, 2};
 constexpr BitField kTypeA{"A type", 7, 3};
 constexpr BitField kTypeB{"B type", 10, 3};
+/// The 4-bit kinds leave bit 12 to later cards. The CuTe DSL sets it, and says that it has no effect on sm_100.
+constexpr BitField kPackedTypeB{"B type", 10, 2};
 constexpr BitField kNegateA{"negate A", 13, 1};
 constexpr BitField kNegateB{"negate B", 14, 1};
 constexpr BitField kMajorA{"A major", 15, 1};
@@ -54,6 +56,8 @@ constexpr BitField kMasksColumns{"non-zero mask", 39, 1};
 constexpr BitField kSkipSpan{"skip span", 40, 8};
 constexpr BitField kUseSpan{"use span", 48, 8};
 constexpr BitField kColumnShift{"column shift", 56, 6};
+
+const BitField& type_b_field(MmaKind kind) { return is_packed(kind) ? kPackedTypeB : kTypeB; }
 
 uint32_t reserved_instruction_bits(MmaKind kind) {
   if (!is_block_scaled(kind)) return 1U << 6 | 1U << 23 | 1U << 29;
@@ -98,7 +102,7 @@ std::optional<std::string> fault_in_types(const InstructionDescriptor& shape) {
   const std::optional<Type> b = shape.type_b();
   if (!a || !b)
     return fmt::format("the type of A is {}, and that of B is {}", type_name(kind, kTypeA.of(bits)),
-                       type_name(kind, kTypeB.of(bits)));
+                       type_name(kind, type_b_field(kind).of(bits)));
   if (kind == MmaKind::kF16 && a != b) return "A and B must both be f16, or both bf16";
   if (kind == MmaKind::kI8) {
     if (kTypeD.of(bits) != 2) return "integer operands need an s32 D";
@@ -167,7 +171,7 @@ int InstructionDescriptor::k() const {
   return has_k96() ? 96 : kDense[static_cast<size_t>(kind)] * (is_sparse() ? 2 : 1);
 }
 std::optional<Type> InstructionDescriptor::type_a() const { return operand_type(kind, kTypeA.of(bits)); }
-std::optional<Type> InstructionDescriptor::type_b() const { return operand_type(kind, kTypeB.of(bits)); }
+std::optional<Type> InstructionDescriptor::type_b() const { return operand_type(kind, type_b_field(kind).of(bits)); }
 SumType InstructionDescriptor::sum_type() const {
   if (kind == MmaKind::kI8) return kSaturate.of(bits) != 0 ? SumType::kSaturatedS32 : SumType::kS32;
   return !is_block_scaled(kind) && kTypeD.of(bits) == 0 ? SumType::kHalfFloat : SumType::kFloat;
@@ -194,7 +198,7 @@ std::vector<DescriptorField> InstructionDescriptor::fields() const {
   };
   std::vector fields{flag(kSparsity, "dense", "sparse"),
                      type(kTypeA),
-                     type(kTypeB),
+                     type(type_b_field(kind)),
                      flag(kNegateA, "no", "yes"),
                      flag(kNegateB, "no", "yes"),
                      flag(kMajorA, "K", "MN"),

@@ -197,6 +197,7 @@ TEST(Names, OfTheCuteDslAreShort) {
           "kernel_cutlass_kernel_flash_attncuteflash_fwd_sm100FlashAttentionForwardSm100_object_at__tensor0000o1_0"),
       "FlashAttentionForwardSm100");
   EXPECT_EQ(source_name("kernel_cutlass_add_one_tensorptrf32gmemo1024_tensorptrf32gmemo1024_0"), "add_one");
+  EXPECT_EQ(source_name("kernel_cutlass_add_one_ArraydtypeInt32address_spacegmemshape2_0"), "add_one");
   EXPECT_EQ(source_name("my_prefix_kernel_cutlass_six_warps_Tiled_MMA_Thr_Layout_VMNK_1111_0"), "six_warps");
   EXPECT_EQ(source_name("kernel_cutlass_" + std::string(180, 'x')).size(), 48);
   EXPECT_EQ(source_name("kernel_cutlass_"), "kernel_cutlass_");

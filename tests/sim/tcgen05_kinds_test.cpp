@@ -116,6 +116,8 @@ TEST(ScaledMma, PackedKindsScaleBlocksOf32Or16) {
   mx.scales(kFirstSide, 70, (kOne + 3) << 24 | kOne << 16).scales(kSecondSide, 3, (kOne + 1) << 8 | kOne);
   const uint32_t descriptor = shape(128, 8, 1, 1) | kUe8m0Scales | scale_ids(2, 0);
   EXPECT_EQ(real(mx.run(mma("kind::mxf4.block_scale", descriptor)).at(70, 3)), (1 + 2) + (3 + 4) * 16);
+  constexpr uint32_t kSparsityVersion = 1U << 12;  // the CuTe DSL's default
+  EXPECT_EQ(real(mx.run(mma("kind::mxf4.block_scale", descriptor | kSparsityVersion)).at(70, 3)), 115);
   EXPECT_EQ(real(mx.run("@%p1 tcgen05.cp.cta_group::1.128x256b [%v2], %rd1;" +
                         mma("kind::mxf4nvf4.block_scale.block32", descriptor, "[%v2]"))
                      .at(70, 3)),

@@ -81,13 +81,18 @@ std::vector<std::byte> pack_parameters(const Program& program, std::span<const s
   return packed;
 }
 
+SmCapacity sm_capacity(const DeviceSpec& device) {
+  return device.arch >= 110 ? SmCapacity{1536, 24} : SmCapacity{2048, 32};
+}
+
 int ctas_per_sm(const Program& program, uint64_t threads, uint64_t dynamic_shared_bytes, const DeviceSpec& device) {
   constexpr uint64_t kSharedUnitBytes = 128;
   const auto cta_bytes = static_cast<uint64_t>(device.shared_bytes_per_block);
   if (threads == 0 || threads > max_threads_of(program) || dynamic_shared_bytes > cta_bytes) return 0;
   const uint64_t shared_bytes = round_up(
       address_map::kReservedSharedBytes + program.static_shared_bytes + dynamic_shared_bytes, kSharedUnitBytes);
-  return static_cast<int>(std::min({kMaxCtasPerSm, kMaxThreadsPerSm / round_up(threads, kWarpSize),
+  const SmCapacity capacity = sm_capacity(device);
+  return static_cast<int>(std::min({capacity.ctas, capacity.threads / round_up(threads, kWarpSize),
                                     (cta_bytes + address_map::kReservedSharedBytes) / shared_bytes}));
 }
 

@@ -9,8 +9,12 @@
 
 namespace fmha::sim {
 
-inline constexpr uint64_t kMaxThreadsPerSm = 2048;
-inline constexpr uint64_t kMaxCtasPerSm = 32;
+/// What one SM can hold at once.
+struct SmCapacity {
+  uint64_t threads;
+  uint64_t ctas;
+};
+SmCapacity sm_capacity(const DeviceSpec& device);
 
 /// The sizes of a launch directive, with 1 for those that it leaves out.
 Dim3 dim3_of(const std::vector<uint64_t>& values);

@@ -29,8 +29,8 @@ std::string name_before_arguments(const std::string& symbol) {
 std::string name_in_dsl(std::string_view name) {
   constexpr size_t kLongest = 48;
   size_t end = name.size();
-  for (const char* argument : {"_object_at_", "_tensorptr", "_tensor0", "_ptr", "_CopyAtom", "_TiledCopy", "_TiledMMA",
-                               "_Tiled_MMA", "_Tiled_Copy", "_Copy_Atom"})
+  for (const char* argument : {"_object_at_", "_tensorptr", "_tensor0", "_ptr", "_Arraydtype", "_TensorMap",
+                               "_CopyAtom", "_TiledCopy", "_TiledMMA", "_Tiled_MMA", "_Tiled_Copy", "_Copy_Atom"})
     end = std::min(end, name.find(argument, 1));
   const size_t capital = name.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
   const size_t start = name.substr(end).starts_with("_object_at_") && capital < end ? capital : 0;

@@ -10,6 +10,8 @@ using namespace fmha::driver;
 
 namespace {
 
+constexpr int kMaxRegistersPerThread = 255;
+
 int64_t attribute_of(Card& card, Kernel& kernel, CUfunction_attribute attribute) {
   const sim::Program& program = kernel.program();
   switch (attribute) {
@@ -24,7 +26,9 @@ int64_t attribute_of(Card& card, Kernel& kernel, CUfunction_attribute attribute)
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return kernel.required_cluster()[1];
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return kernel.required_cluster()[2];
     case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: return kernel.attributes().allows_large_clusters ? 1 : 0;
-    case CU_FUNC_ATTRIBUTE_NUM_REGS:  // only ptxas knows
+    // Only ptxas knows, but programs divide by it. This is the most that lets the largest CTA run.
+    case CU_FUNC_ATTRIBUTE_NUM_REGS:
+      return std::min<int64_t>(kMaxRegistersPerThread, kRegistersPerSm / sim::max_threads_of(program));
     case CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES:
     case CU_FUNC_ATTRIBUTE_CACHE_MODE_CA:
     case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET:

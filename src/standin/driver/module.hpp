@@ -14,6 +14,7 @@ namespace fmha::driver {
 class Card;
 
 inline constexpr int kSharedBytesWithoutOptIn = 48 << 10;
+inline constexpr int kRegistersPerSm = 64 << 10;
 
 /// A module or a library: with one card and one context, they are the same.
 class Module {

@@ -13,12 +13,6 @@ cudaError_t _cudaLaunchKernel(const void* kernel, unsigned grid_x, unsigned grid
                           stream);
 }
 
-CUresult _cuDeviceGet(CUdevice* device, int ordinal) { return cuDeviceGet(device, ordinal); }
-
-CUresult _cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel kernel, CUdevice device) {
-  return cuKernelGetAttribute(value, attribute, kernel, device);
-}
-
 /// A function that was compiled for TVM-FFI calls this first, with the two halves of its module's loader.
 cudaError_t cuda_dialect_init_library_once(cudaLibrary_t* library, cudaError_t (*load)(cudaLibrary_t*),
                                            cudaError_t (*find_kernels)(cudaLibrary_t*, int device),

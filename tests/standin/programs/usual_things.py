@@ -85,6 +85,11 @@ OPERATORS = {
     "selection": lambda x: torch.cat([x[x > 0], x[[1, 0]].flatten(), x.topk(2).values.flatten(), x.sort().values[0]]),
     "assignment": lambda x: x.clone().index_put_((torch.tensor([1]),), x[0]).repeat_interleave(2, 0).cumsum(1),
     "out": lambda x: torch.add(x, 1, out=x.new_empty(0)),
+    "with a number": lambda x: torch.stack([x % 3, 2 % x, x.fmod(0.5), x.long() & 5, x.long() << 1, x.copysign(-1)]),
+    "with a number, in place": lambda x: x.half().remainder_(0.25),
+    "gradient of a norm": lambda x: torch.autograd.grad(
+        torch.nn.functional.rms_norm(leaf := x.clone().requires_grad_(), [8], x[0]).sum(), leaf
+    )[0],
     "fp8": lambda x: x.to(torch.float8_e4m3fn).view(torch.uint8),
     "complex": lambda x: torch.view_as_real(torch.view_as_complex(x.view(4, 4, 2)).conj() * 2),
     "norms": lambda x: torch.nn.functional.rms_norm(torch.nn.functional.layer_norm(x, [8]), [8]),
@@ -163,6 +168,12 @@ def test_a_graph_replays_kernels_and_operators():
         graph.replay()
         assert (y == 4 * (value + 1) - 1).all()
     assert calls.item() == 2
+
+
+def test_a_persistent_grid_can_be_sized_by_registers():
+    kernel = scale_kernel.warmup(numbers(), numbers(), 200, 2.0, BLOCK=128, grid=(1,))
+    kernel._init_handles()
+    assert 65536 // (kernel.n_regs * 128) >= 1
 
 
 def test_benchmarks_give_no_time():

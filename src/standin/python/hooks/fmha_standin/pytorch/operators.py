@@ -76,6 +76,10 @@ class _Operator:
     def draws_numbers(self) -> bool:
         return any(each.name == "generator" and each.kwarg_only for each in self.function._schema.arguments)
 
+    @functools.cached_property
+    def tensor_positions(self) -> list[int]:
+        return [i for i, each in enumerate(self.function._schema.arguments) if isinstance(each.type, torch.TensorType)]
+
     def on_metadata(self, *arguments: Any, **options: Any) -> Any:
         return self.function.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *arguments, **options)
 
@@ -130,6 +134,9 @@ class _Operator:
             return self.function(arguments[0].float(), arguments[1], False, **options)
         if self.name in ("_softmax_backward_data", "_log_softmax_backward_data") and not self.overload:
             return self.function(*arguments[:3], arguments[0].dtype).to(arguments[3])
+        # In `x % 2`, C++ made a tensor of the number and Python gets the number again, which needs another overload.
+        if any(i < len(arguments) and isinstance(arguments[i], int | float | complex) for i in self.tensor_positions):
+            return self.function.overloadpacket(*arguments, **options)
         return self.function(*arguments, **options)
 
     def _capture(self, arguments: Any, options: Any, results: Any) -> None:
@@ -170,6 +177,10 @@ def _attention(
     return aten._scaled_dot_product_attention_math(query, key, value, attn_mask, *arguments, **options)[0]
 
 
+def _unfused_rms_norm(*arguments: Any) -> Any:
+    return aten._fused_rms_norm.default._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *arguments)
+
+
 def _kernels() -> dict[str, Callable[..., Any]]:
     with_kernel_for = torch._C._dispatch_get_registrations_for_dispatch_key
     native = set(with_kernel_for("CUDA"))
@@ -187,6 +198,8 @@ def _kernels() -> dict[str, Callable[..., Any]]:
         "aten::empty_strided": tensors.empty_strided,
         "aten::resize_": tensors.resize,
         "aten::record_stream": lambda tensor, stream: None,
+        "aten::_use_cudnn_ctc_loss": lambda *_: False,
+        "aten::_use_cudnn_ctc_loss.Tensor": lambda *_: False,
     }
 
 
@@ -201,4 +214,6 @@ def install() -> None:
             register(name, kernel)
         for key in ("CUDA", "AutogradCUDA"):
             _library.impl("aten::scaled_dot_product_attention", _attention, key, allow_override=True)
+            # Its fused gradient has no kernel for the CPU.
+            _library.impl("aten::_fused_rms_norm", _unfused_rms_norm, key, allow_override=True)
     torch.backends.cudnn.enabled = False
