@@ -50,7 +50,7 @@ function(fmha_stand_in name api header error_pattern errors_header)
     ${CMAKE_CURRENT_BINARY_DIR}/${api}_ptsz.ld ${CMAKE_CURRENT_BINARY_DIR}/${api}_ptds.ld)
   target_compile_options(fmha_${name} PRIVATE -O1)  # nothing here is hot
   # It is loaded into other people's programs, which must see none of its C++.
-  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: cu*; _cu*; __cuda*; fmha*; local: *; };\n")
+  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: cu*; _cu*; __cuda*; __gmon_start__; fmha*; local: *; };\n")
   target_link_options(fmha_${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
     LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 endfunction()

@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "standin/exec/handover.hpp"
 #include "standin/exec/program.hpp"
@@ -38,11 +39,12 @@ std::string command_to_exec(const Result& result, const SimOptions& simulator,
 }
 
 /// Whether the program must run again for the other schedules.
-bool needs_more_runs(const std::vector<Result>& results) {
+bool needs_more_runs(const exec::ProgramRun& run) {
   const auto was_not_replayed = [](const Result& result) {
     return result.counters.contains("launches") && !result.counters.contains(std::string(exec::kReplaysCounter));
   };
-  return std::ranges::none_of(results, is_failure, &Result::status) && std::ranges::any_of(results, was_not_replayed);
+  return !run.was_interrupted && std::ranges::none_of(run.results, is_failure, &Result::status) &&
+         std::ranges::any_of(run.results, was_not_replayed);
 }
 
 Exit exec_program(const Arguments& arguments) {
@@ -52,17 +54,23 @@ Exit exec_program(const Arguments& arguments) {
   const Destinations destinations(arguments, {arguments.operands.front(), simulator.trace_path});
 
   Report report{.environment = host_environment()};
-  for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(report.results)); ++run) {
+  exec::ProgramRun last;
+  for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(last)); ++run) {
     simulator.schedule_seed = options.schedule_seed + run;
-    report.results = exec::run_program(arguments.operands, simulator, run == 0 ? options.schedules : 1,
-                                       destinations.table_stream() != stdout);
+    last = exec::run_program(arguments.operands, simulator, run == 0 ? options.schedules : 1,
+                             destinations.table_stream() != stdout);
   }
+  if (last.was_interrupted) note(last.results.empty() ? "interrupted before a launch had ended" : "interrupted");
+  if (last.results.empty()) return Exit::kInterrupted;
+  report.results = std::move(last.results);
   for (Result& result : report.results) {
     result.request = {.kernel = result.kernel, .position = report.coverage.total++};
     result.repro = command_to_exec(result, simulator, arguments.operands);
   }
+  if (last.was_interrupted) ++report.coverage.total;  // the result for the program itself is missing
   report.coverage.planned = report.coverage.total;
   report.environment.devices = {simulator_spec(DeviceChoice::parse(report.results.front().device).number)};
+  if (last.was_interrupted) return destinations.publish_interrupted(report);
   destinations.publish(report);
   return exit_for(report);
 }
@@ -80,7 +88,7 @@ Command exec_command() {
           .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + Destinations::flags(),
           .examples =
               "  fmha-bench exec -- python my_kernel.py\n"
-              "  nvcc -arch=compute_100a -code=compute_100a -lineinfo -cudart shared test.cu -o test\n"
+              "  nvcc -arch=sm_100a -lineinfo test.cu -o test\n"
               "  fmha-bench exec --schedules 4 -- ./test",
           .run = exec_program};
 }

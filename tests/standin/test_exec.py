@@ -1,6 +1,8 @@
 """Ordinary CUDA programs run on the simulator through `fmha-bench exec`."""
 
+import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -99,7 +101,9 @@ def test_other_ways_to_build(bench, tmp_path, flags):
 
 @needs_nvcc
 def test_the_runtime_keeps_the_rules_of_a_card(bench, tmp_path):
-    results, output = execute(bench, build(tmp_path, PROGRAMS / "runtime_rules.cu", arch="90"), status=1)
+    program = build(tmp_path, PROGRAMS / "runtime_rules.cu", arch="90")
+    assert "occupancy of 256 threads: 6" in execute(bench, program, flags=["--device", "sim:sm120"], status=1)[1]
+    results, output = execute(bench, program, status=1)
     answers = dict(line.split(": ", 1) for line in output.splitlines() if ": " in line)
     expected = {
         "cluster of 16": "cudaErrorInvalidClusterSize",
@@ -133,9 +137,41 @@ def test_a_kernel_with_no_ptx_is_refused_by_name(bench, tmp_path):
 
 
 @needs_nvcc
-def test_a_static_runtime_is_told_the_fix(bench, tmp_path):
-    message = bench("exec", "--", build(tmp_path, SOURCE, "-cudart=static"), status=2).stderr
-    assert "has NVIDIA's CUDA runtime linked into it" in message
+def test_a_static_runtime_is_replaced_unless_it_is_stripped(bench, tmp_path):
+    program = build(tmp_path, SOURCE, "-cudart=static")
+    (kernel, _), output = execute(bench, program)
+    assert (kernel["counters"]["launches"], "0 wrong on sm_100" in output) == (2, True)
+    subprocess.run(["strip", program], check=True)
+    assert "Do not strip it, or build it with `nvcc -cudart shared`" in bench("exec", "--", program, status=2).stderr
+
+
+def test_a_race_can_be_allowed(bench, program):
+    (kernel, _), _ = execute(
+        bench, "sh", "-c", '"$0" --no_wait; true', program, flags=["--allow", "race,uninitialized"]
+    )
+    assert kernel["findings"][0]["allowed"] and "--allow race" in kernel["repro"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_program_is_ended_and_its_findings_are_kept(bench, program, how):
+    script = '"$0" --no_wait >&2; echo $$; exec sleep 600'
+    command = [bench.path, "exec", "--json", "report.json", "--", "sh", "-c", script, program]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as run:
+        sleeper = Path("/proc", run.stdout.readline().strip())
+        (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)
+        assert "race" in run.stdout.read()
+    assert (run.returncode, sleeper.exists()) == (130, False)
+    report = read_report("report.json")
+    assert ([result["status"] for result in report["results"]], report["coverage"]["planned"]) == (["fail"], 2)
+
+
+@needs_nvcc
+def test_a_map_that_passes_a_programs_own_buffer_is_an_error(bench, tmp_path):
+    program = build(tmp_path, PROGRAMS / "large_map.cu")
+    (kernel, _), _ = execute(bench, program, 4096, status=1)
+    assert "bit 85" in kernel["findings"][0]["message"]
+    (kernel, _), _ = execute(bench, program, 128 << 10)
+    assert kernel["findings"] == []
 
 
 def test_what_cannot_run_is_bad_input(bench):

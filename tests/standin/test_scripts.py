@@ -1,5 +1,7 @@
 """Python scripts for a card run unchanged on the simulator, under `exec` and as `--kernel`."""
 
+import importlib.metadata
+import re
 import shutil
 import subprocess
 import sys
@@ -7,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.packages import installed_apart
-from support.program import read_report, statuses
+from support.program import BUILD, read_report, statuses
 
 pytestmark = pytest.mark.with_torch
 
@@ -83,8 +85,20 @@ def test_an_overrun_names_the_tensor_the_line_and_the_test(bench):
 
 @pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not on PATH")
 def test_a_script_builds_and_loads_its_own_library(bench):
-    (kernel, _), _ = execute(bench, PROGRAMS / "own_library.py", "-arch=sm_100a", "--default-stream=per-thread")
+    flags = "-arch=sm_100a", "--default-stream=per-thread", "-cudart=static"
+    (kernel, _), _ = execute(bench, PROGRAMS / "own_library.py", *flags)
     assert (kernel["kernel"], kernel["counters"]["global_write_bytes"]) == ("add_index", 256)
+
+
+def test_the_stand_in_has_each_cuda_call_of_the_dsls_own_library():
+    def names_in(*libraries):
+        symbols = subprocess.check_output(["nm", "-D", "--defined-only", *libraries], text=True)
+        return set(re.findall(r" (_cu(?:da)?[A-Z]\w+)", symbols))
+
+    files = [file for each in importlib.metadata.distributions() if "cutlass" in each.name for file in each.files]
+    theirs = names_in(*(file.locate() for file in files if file.match("lib/libcute_dsl_runtime.so")))
+    assert "_cuTensorMapEncodeTiled" in theirs
+    assert theirs - names_in(BUILD / "cudart/libcuda.so.1", BUILD / "cudart/libfmha_cudart.so") == set()
 
 
 def test_python_kernels_and_a_library_share_a_run(bench):
@@ -100,7 +114,7 @@ def test_python_kernels_and_a_library_share_a_run(bench):
     kernels = ["tri/mine.py", "plain.py", "plain.py:for_the_cpu"]
     if nvcc := shutil.which("nvcc"):
         bench("new", "lib", "--template", "library")
-        flags = "-arch=sm_80 -cudart shared -shared -Xcompiler -fPIC lib/plugin.cu -o lib/libmine.so"
+        flags = "-arch=sm_80 -shared -Xcompiler -fPIC lib/plugin.cu -o lib/libmine.so"
         subprocess.run([nvcc, *flags.split()], check=True)
         kernels.insert(1, "lib/libmine.so")
     results = bench.results("--kernel", ",".join(kernels), *SMALL, "--inputs", "gauss")

@@ -130,7 +130,7 @@ void PreparedLibrary::call(std::string_view function, const std::function<int32_
   throw Error("{}() failed: {}{}", function, reason,
               device_.spec().capabilities().runs_cubins
                   ? ""
-                  : " (for the simulator, a library needs `nvcc -cudart shared` and PTX)");
+                  : " (for the simulator, a library needs PTX, and `nvcc -cudart shared` if it is stripped)");
 }
 
 }  // namespace fmha

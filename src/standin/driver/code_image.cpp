@@ -1,12 +1,11 @@
 #include "standin/driver/code_image.hpp"
 
-#include <elf.h>
-
 #include <charconv>
 #include <cstring>
 #include <string_view>
 
 #include "core/shared_library.hpp"
+#include "standin/driver/elf_image.hpp"
 #include "standin/driver/error.hpp"
 
 namespace fmha::driver {
@@ -48,13 +47,6 @@ struct EntryHeader {
   uint64_t reserved;
   uint64_t expanded_bytes;
 };
-
-template <class T>
-T read_at(const void* address) {
-  T value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
 
 EmbeddedPtx ptx_of(const EntryHeader& entry, const char* data) {
   using enum EmbeddedPtx::Compression;
@@ -125,18 +117,10 @@ std::vector<EmbeddedPtx> embedded_ptx(const void* image) {
 
 std::vector<std::string> kernels_of_cubin(const void* image) {
   if (!starts_with(image, kElfMagic)) return {};
-  const char* bytes = static_cast<const char*>(image);
-  const auto header = read_at<Elf64_Ehdr>(bytes);
-  const auto section = [&](size_t i) { return read_at<Elf64_Shdr>(bytes + header.e_shoff + i * header.e_shentsize); };
   std::vector<std::string> names;
-  for (size_t i = 0; i < header.e_shnum; ++i) {
-    const Elf64_Shdr table = section(i);
-    for (size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size; at += sizeof(Elf64_Sym)) {
-      const auto symbol = read_at<Elf64_Sym>(bytes + table.sh_offset + at);
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & kIsKernel) != 0)
-        names.emplace_back(bytes + section(table.sh_link).sh_offset + symbol.st_name);
-    }
-  }
+  ElfImage(image).for_each_function([&](const char* name, const Elf64_Sym& symbol) {
+    if ((symbol.st_other & kIsKernel) != 0) names.emplace_back(name);
+  });
   return names;
 }
 

@@ -106,8 +106,9 @@ CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle) { return CUDA_SUCCESS; }
 CUresult cuGetExportTable(const void** table, const CUuuid*) {
   if (table != nullptr) *table = nullptr;
   return fmhaRefuse(fmha::exec::kStaticRuntimeRefusal,
-                    "this code has NVIDIA's CUDA runtime linked into it, which needs NVIDIA's driver. Build it with "
-                    "`nvcc -cudart shared`. NVIDIA's binary libraries, such as cuBLAS, cannot run on the simulator");
+                    "this code has NVIDIA's CUDA runtime linked into it in a way that the stand-in cannot replace. Do "
+                    "not strip it, or build it with `nvcc -cudart shared`. NVIDIA's binary libraries, such as cuBLAS, "
+                    "cannot run on the simulator");
 }
 
 }  // extern "C"

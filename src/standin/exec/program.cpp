@@ -1,12 +1,15 @@
 #include "standin/exec/program.hpp"
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
+#include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/process.hpp"
@@ -26,8 +29,21 @@ void prepend(Invocation& invocation, const char* variable, std::string_view valu
       old != nullptr && *old != '\0' ? fmt::format("{}{}{}", value, separator, old) : std::string(value);
 }
 
-Process::Ending run_with_stand_in(const std::vector<std::string>& words, const Handover& handover,
-                                  bool output_to_stderr) {
+/// Nothing if this process is interrupted first.
+std::optional<Process::Ending> wait_unless_interrupted(const Invocation& invocation) {
+  using namespace std::chrono_literals;
+  const InterruptWatch interrupt;
+  Process program = Process::spawn(invocation);
+  for (siginfo_t ended{}; ended.si_pid == 0 && !interrupt.has_fired(); std::this_thread::sleep_for(5ms))
+    if (waitid(P_PID, program.id(), &ended, WEXITED | WNOHANG | WNOWAIT) != 0) break;
+  if (!interrupt.has_fired()) return program.wait();
+  // Ctrl-C has reached the program too, but Python does not see it before a launch ends, which can take hours.
+  program.stop(2s);
+  return std::nullopt;
+}
+
+std::optional<Process::Ending> run_with_stand_in(const std::vector<std::string>& words, const Handover& handover,
+                                                 bool output_to_stderr) {
   Invocation invocation{.words = words, .environment = handover.to_environment()};
   // The search path serves a machine with no CUDA, and preloading a program that names a path of its own.
   const std::string folder = runtime_folder();
@@ -41,7 +57,7 @@ Process::Ending run_with_stand_in(const std::vector<std::string>& words, const H
   prepend(invocation, "NVCC_PREPEND_FLAGS", "-cudart shared -lineinfo", ' ');
   if (output_to_stderr) invocation.output = STDERR_FILENO;
   try {
-    return Process::spawn(invocation).wait();
+    return wait_unless_interrupted(invocation);
   } catch (const SpawnError& error) {
     throw InputError("cannot run {}: {}", shell_quote(words.front()), error.what());
   }
@@ -72,27 +88,32 @@ Result ending_of(const std::string& program, Process::Ending ending) {
 
 }  // namespace
 
-std::vector<Result> run_program(const std::vector<std::string>& command, const SimOptions& simulator, int64_t schedules,
-                                bool output_to_stderr) {
+ProgramRun run_program(const std::vector<std::string>& command, const SimOptions& simulator, int64_t schedules,
+                       bool output_to_stderr) {
   // A file in memory leaves nothing behind, and the program's own children can open it by this path too.
   const FileDescriptor file(memfd_create("results", MFD_CLOEXEC));
   if (!file) throw EnvironmentError("cannot make a file for the results: {}", last_system_error());
   const Handover handover{simulator, schedules, fmt::format("/proc/{}/fd/{}", getpid(), file.get())};
-  const Result ending = ending_of(command.front(), run_with_stand_in(command, handover, output_to_stderr));
+  const std::optional<Process::Ending> ended = run_with_stand_in(command, handover, output_to_stderr);
 
+  std::vector<std::string> lines = split(read_file(handover.results_path), '\n');
+  if (!lines.empty()) lines.pop_back();  // it is empty, unless the program was killed while it wrote
   std::vector<Result> results;
-  for (const std::string& line : split(read_file(handover.results_path), '\n'))
-    if (!line.empty()) add_launch(results, result_from_json(line));
+  for (const std::string& line : lines) add_launch(results, result_from_json(line));
+  if (!ended) return {std::move(results), /*was_interrupted*/ true};
+
+  const Result ending = ending_of(command.front(), *ended);
   if (std::ranges::all_of(results, [](const Result& result) { return result.id == kStaticRuntimeRefusal; })) {
-    const bool failed_by_itself = results.empty() && is_failure(ending.status);
-    throw InputError(
-        "{} launched no kernel on the simulator{}{}", shell_quote(command.front()),
-        ending.reason.empty() ? "" : ", and " + ending.reason,
-        failed_by_itself ? "" : ". CUDA C++ must be built with `nvcc -cudart shared`, and with PTX embedded");
+    throw InputError("{} launched no kernel on the simulator{}", shell_quote(command.front()),
+                     !results.empty()         ? ": " + results.front().reason
+                     : !ending.reason.empty() ? ", and " + ending.reason
+                                              : ". PyTorch's own operators do not count, as they run on the CPU. "
+                                                "CUDA C++ must have its PTX embedded, and if it is stripped it must "
+                                                "be built with `nvcc -cudart shared`");
   }
   results.push_back(ending);
   results.back().device = results.front().device;
-  return results;
+  return {std::move(results)};
 }
 
 }  // namespace fmha::exec

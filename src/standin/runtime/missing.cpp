@@ -3,3 +3,6 @@
 #include "standin/driver/missing.hpp"
 
 #include "runtime_functions.inc"
+
+FMHA_FUNCTION(__cudaRegisterManagedVar)
+FMHA_FUNCTION(_cudaGraphAddKernelNodeManual)  // the CuTe DSL's
