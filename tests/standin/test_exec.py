@@ -130,10 +130,12 @@ def test_the_runtime_keeps_the_rules_of_a_card(bench, tmp_path):
 
 
 @needs_nvcc
-def test_a_kernel_with_no_ptx_is_refused_by_name(bench, tmp_path):
-    (kernel, _), _ = execute(bench, build(tmp_path, SOURCE, code="sm"), status=1)
+@pytest.mark.parametrize("flags", [(), ("-rdc=true",)])
+def test_a_kernel_with_no_ptx_is_refused_by_name(bench, tmp_path, flags):
+    (kernel, _), _ = execute(bench, build(tmp_path, SOURCE, *flags, code="sm"), status=1)
     assert (kernel["kernel"], kernel["status"]) == ("transpose", "error")
     assert "'transpose' cannot run: it has no PTX for sim:sm100" in kernel["reason"]
+    assert "without `-rdc`" in kernel["reason"]
 
 
 @needs_nvcc

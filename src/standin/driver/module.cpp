@@ -29,7 +29,8 @@ const sim::LoadedModule& Module::loaded() {
   sim::SimulatedDevice& device = card_.device();
   if (!has_ptx())
     throw DriverError(CUDA_ERROR_NO_BINARY_FOR_GPU,
-                      "it has no PTX for {0}: build it with `-gencode arch=compute_{1},code=compute_{1}`",
+                      "it has no PTX for {0}: build it with `-gencode arch=compute_{1},code=compute_{1}`, and "
+                      "without `-rdc`",
                       device.spec().id, device.spec().architecture().target());
   try {
     loaded_ = device.load_module(ptx_);
