@@ -12,6 +12,7 @@
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/move.hpp"
 #include "sim/machine/cluster.hpp"
+#include "sim/provenance/register_types.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -27,10 +28,10 @@ class Builder {
   Builder(const ptx::Module& module, const GlobalAddresses& globals, int arch, std::vector<uint32_t> slots = {})
       : module_(module), globals_(globals), arch_(arch_spec(arch)), storage_(program_, globals, std::move(slots)) {}
 
-  /// Decodes the kernel only to learn which of its registers can share slots.
-  std::vector<uint32_t> plan_slots(const ptx::Function& kernel) && {
+  /// Decodes the kernel only to learn which of its registers can share slots, and what types they hold.
+  std::pair<std::vector<uint32_t>, RegisterTypes> study_registers(const ptx::Function& kernel) && {
     add_kernel(kernel);
-    return share_slots(program_, storage_.uses());
+    return {share_slots(program_, storage_.uses()), RegisterTypes(program_)};
   }
 
   Program build(const ptx::Function& kernel) && {
@@ -289,9 +290,10 @@ Program build_program(const ptx::Module& module, std::string_view entry, const G
       if (function.is_entry) names.push_back(name);
     throw InputError("the PTX has no kernel '{}'{}", entry, names.empty() ? "" : ": " + suggest(entry, names));
   }
-  std::vector<uint32_t> slots = Builder(module, globals, arch).plan_slots(kernel->second);
+  auto [slots, types] = Builder(module, globals, arch).study_registers(kernel->second);
   Program program = Builder(module, globals, arch, std::move(slots)).build(kernel->second);
   program.entry = entry;
+  program.register_types = std::make_shared<const RegisterTypes>(std::move(types));
   program.sources = module.sources;
   read_launch_directives(kernel->second, program);
   return program;

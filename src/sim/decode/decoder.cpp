@@ -185,6 +185,7 @@ std::vector<Reg> Decoder::untracked_registers(size_t count) {
   std::vector<Reg> registers;
   for (const ptx::Operand& item : items_of(take_operand(), count))
     registers.push_back(exactly_as_wide(resolve_register(item, kB32), item, kB32));
+  instruction.sums = registers;
   return registers;
 }
 

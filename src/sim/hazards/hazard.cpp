@@ -16,6 +16,10 @@ std::string_view name_of(HazardKind kind) {
     case HazardKind::kTmemMisuse: return "tmem-misuse";
     case HazardKind::kUnsupportedInstruction: return "unsupported-instruction";
     case HazardKind::kTrap: return "trap";
+    case HazardKind::kLayoutMismatch: return "layout-mismatch";
+    case HazardKind::kTypeMismatch: return "type-mismatch";
+    case HazardKind::kUnread: return "unread";
+    case HazardKind::kNonFinite: return "non-finite";
   }
   return "";
 }

@@ -24,6 +24,10 @@ enum class HazardKind : uint8_t {
   kTmemMisuse,
   kUnsupportedInstruction,
   kTrap,
+  kLayoutMismatch,
+  kTypeMismatch,
+  kUnread,
+  kNonFinite,
 };
 
 /// The `kind` of a finding.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sim/isa/instruction_set.hpp"
+#include "sim/provenance/operand_checks.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -44,7 +45,9 @@ void log_chunks(Warp& warp, const std::vector<BulkChunk>& chunks, Epoch epoch, V
             warp.snapshot());
 }
 
-void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, const Access& access) {
+void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, const BulkTile& tile,
+                 const Access& access) {
+  const CellTag tag = cta.cells->begin_copy(access.actor, tile.type, tile.layout);
   for (const BulkChunk& chunk : chunks) {
     std::array<uint16_t, kChunkBytes / 2> data;
     if (chunk.bytes == kChunkBytes) {
@@ -54,7 +57,8 @@ void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, 
       if (chunk.bytes > 0) std::memcpy(data.data(), global_part(cta.cluster, chunk), chunk.bytes);
     }
     const Undefined padding{0xffffU >> chunk.packed_bytes() << chunk.packed_bytes(), access.actor.pc};
-    cta.shared.store(chunk.shared_offset, data.data(), kChunkBytes, access, padding);
+    cta.shared.store_unrecorded(chunk.shared_offset, data.data(), kChunkBytes, access, padding);
+    cta.cells->store_copied(tag, chunk.shared_offset, chunk.box_column, chunk.bytes > 0 ? chunk.global_address : 0);
   }
 }
 
@@ -194,7 +198,7 @@ BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
 /// A multicast writes to the same offset, and signals the barrier at the same offset, in each CTA of its mask.
 /// With `.cta_group::2` the barrier is in that CTA of each pair whose parity the barrier's address has.
 Epoch start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSignal& signal,
-                      std::vector<BulkChunk> chunks, uint16_t fill) {
+                      std::vector<BulkChunk> chunks, uint16_t fill, const BulkTile& tile) {
   const uint64_t barrier_address = signal.barrier.of(warp, lane);
   const SharedPlace barrier =
       locate_shared(warp, signal.barrier.space, barrier_address, Mbarrier::kBytes, Mbarrier::kBytes);
@@ -213,15 +217,17 @@ Epoch start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSig
     if (done.count == 0 || &cta == &warp.cta) done = counter.copy_epoch();
     warp.emit(MemoryWrite{{Memory::kShared, bytes}});
     start_counted_copy(warp, {{&signalled, barrier.offset}, &counter}, bytes, Route::kAsyncProxy,
-                       [&cta, list, fill](const Access& access) { load_chunks(cta, *list, fill, access); });
+                       [&cta, list, fill, tile](const Access& access) { load_chunks(cta, *list, fill, tile, access); });
   }
   log_chunks(warp, *list, done, Via::kBulk, false);
   return done;
 }
 
 /// The read is checked for races now, as it may happen at any time from here to the wait.
-void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<BulkReduction> reduction) {
+void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<BulkReduction> reduction,
+                      const BulkTile& tile) {
   std::erase_if(chunks, [](const BulkChunk& chunk) { return chunk.bytes == 0; });
+  if (!chunks.empty()) warp.cta.operand_checks->read_for_store(warp.actor(), chunks.front().shared_offset, tile.layout);
   warp.signal();
   warp.tick();
   const Access access{&warp.clock, warp.bulk_stores.next_epoch(), warp.actor(), Route::kAsyncProxy};
@@ -230,8 +236,13 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
         warp.cta.shared.shadow.read(chunk.shared_offset, chunk.bytes * 8 / chunk.element_bits, access);
     undefined.bytes &= chunk.stored_bytes;
     check_output(warp.cluster, warp.actor(), undefined, chunk.global_address);
+    warp.cta.cells->load(chunk.shared_offset, kChunkBytes, warp.actor());
     chunk.bytes = chunk.packed_bytes();  // an H100 stores all of a chunk, even where the tensor's row ends inside it
     global_part(warp.cluster, chunk);
+    warp.emit(GlobalStoring{.address = chunk.global_address,
+                            .bytes = chunk.bytes,
+                            .data = warp.cta.shared.at(chunk.shared_offset),
+                            .shared_offset = chunk.shared_offset});
   }
   if (!warp.bulk_writes) warp.bulk_writes = warp.cluster.new_agent();
   log_chunks(warp, chunks, {*warp.bulk_writes, access.epoch.count}, reduction ? Via::kBulkReduce : Via::kBulk, true);

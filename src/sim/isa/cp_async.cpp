@@ -4,6 +4,7 @@
 
 #include "sim/isa/instruction_set.hpp"
 #include "sim/isa/memory_access.hpp"
+#include "sim/provenance/cell_record.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -44,6 +45,7 @@ void execute(const AsyncCopy& op, Warp& warp) {
     const std::byte* from = read > 0 ? locate_global(warp.cluster, op.from.of(warp, lane), read, op.bytes) : nullptr;
     const bool repeats = to.cta->shared.repeats_copy(to.offset, from);
     to.cta->shared.shadow.write(to.offset, op.bytes, access, {}, !repeats);
+    to.cta->cells->store(to.offset, op.bytes, access.actor);
     lanes.add_shared(lane, to.cta->rank, to.offset);
     if (repeats) lanes.unchanged |= lane_bit(lane);
     if (warp.checks_hazards()) warp.cluster.global_accesses.add(op.from.of(warp, lane), read);

@@ -5,6 +5,7 @@
 #include "sim/isa/memory_access.hpp"
 #include "sim/isa/mma_elements.hpp"
 #include "sim/isa/mma_loads.hpp"
+#include "sim/provenance/operand_checks.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -118,14 +119,17 @@ void execute(const LoadMatrix& op, Warp& warp) {
   const Access access = warp.access();
   LaneAccess rows{access.actor.pc, kRowBytes, LaneAccess::Kind::kMatrix};
   std::array<Matrix, 4> loaded;  // a destination may be the address register
+  std::array<uint32_t, kSide> offsets{};
   for (size_t i = 0; i < op.matrices.size(); ++i) {
     for (int row = 0; row < kSide; ++row) {
+      offsets[row] = op.row_offset(warp, i, row, rows);
       const Undefined undefined =
-          warp.cta.shared.load(op.row_offset(warp, i, row, rows), &loaded[i].elements[row * kSide], kRowBytes, access);
+          warp.cta.shared.load(offsets[row], &loaded[i].elements[row * kSide], kRowBytes, access);
       for (const int byte : EachLane(undefined.bytes)) loaded[i].undefined |= uint64_t{1} << (row * kSide + byte / 2);
       if (undefined.bytes != 0) loaded[i].origin_pc = undefined.origin_pc;
     }
   }
+  warp.cta.operand_checks->read_matrix_rows(access.actor, offsets);
   warp.lane_shadow.access(rows);
   for (size_t i = 0; i < op.matrices.size() && op.element_bits < 8; ++i)
     loaded[i] = loaded[i].unpacked(op.element_bits);

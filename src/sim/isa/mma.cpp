@@ -66,8 +66,8 @@ void execute(const Mma& op, Warp& warp) {
   warp.require_all_lanes();
   MmaOperand a(Accumulator::kRows, op.depth);
   MmaOperand b(kColumns, op.depth);
-  load_fragments(warp, op.a, op.type_a, a);
-  load_fragments(warp, op.b, op.type_b, b);
+  load_fragments(warp, op.a, op.type_a, 'A', a);
+  load_fragments(warp, op.b, op.type_b, 'B', b);
   multiply(op, warp, {&a, 1}, {&b, 1});
 }
 
@@ -105,8 +105,8 @@ void execute(const ScaledMma& op, Warp& warp) {
     const auto slice = [&](std::span<const Reg> all) {
       return all.subspan(i * all.size() / slices, all.size() / slices);
     };
-    load_fragments(warp, slice(op.a), op.type_a, a[i]);
-    load_fragments(warp, slice(op.b), op.type_b, b[i]);
+    load_fragments(warp, slice(op.a), op.type_a, 'A', a[i]);
+    load_fragments(warp, slice(op.b), op.type_b, 'B', b[i]);
     scale_rows(op, warp, op.scales.a, i * kDepth, a[i]);
     scale_rows(op, warp, op.scales.b, i * kDepth, b[i]);
   }

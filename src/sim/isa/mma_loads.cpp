@@ -7,6 +7,7 @@
 #include "sim/isa/mma_elements.hpp"
 #include "sim/machine/cluster.hpp"
 #include "sim/numerics/vector_code.hpp"
+#include "sim/provenance/operand_checks.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -98,7 +99,9 @@ int take_packed_source_bits(Decoder& decoder) {
   return decoder.require_one_of({"b4x16_p64", "b6x16_p32"}) == 0 ? 4 : 6;
 }
 
-void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, MmaOperand& operand) {
+void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, char name,
+                    MmaOperand& operand) {
+  warp.cta.operand_checks->read_registers(warp, name, registers, type);
   const auto count = static_cast<int>(registers.size());
   if (type.count == 2) {
     constexpr int kRun = 8;
@@ -157,10 +160,12 @@ uint32_t SharedMatrix::chunk_address(uint32_t row, uint32_t k, uint32_t element_
 }
 
 void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, MatrixCorner corner,
-                        const Access& access, MmaOperand& operand) {
+                        const Access& access, char name, MmaOperand& operand) {
   // A sparse MMA reads twice as deep into B.
   std::array<uint32_t, MmaOperand::kMaxRows * 2 * kDepthBytes / kChunkBytes> addresses;
   check_chunks(cta, matrix, type, corner, access, operand, addresses.data());
+  const std::span cells = std::span(addresses).first(operand.rows * operand.depth * stored_bits(type) / kChunkBits);
+  cta.operand_checks->read_shared(access.actor, {name, matrix, type, corner.row, operand.rows, operand.depth, cells});
   if (type.bits / type.count < 8) return unpack_chunks(cta, type, matrix.mn_major, addresses.data(), operand);
 
   const int rows = operand.rows;

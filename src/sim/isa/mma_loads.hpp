@@ -25,7 +25,7 @@ int take_scales_per_row(Decoder& decoder, MmaKind kind);
 int take_packed_source_bits(Decoder& decoder);
 
 /// Lane l holds a run of row l / 4. Registers step by 8 rows, as far as there are any, and then along the depth.
-void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, MmaOperand& operand);
+void load_fragments(const Warp& warp, std::span<const Reg> registers, const Type& type, char name, MmaOperand& operand);
 
 /// A shared-memory matrix descriptor, decoded.
 struct SharedMatrix {
@@ -51,8 +51,9 @@ struct MatrixCorner {
   int k = 0;
 };
 
-/// Reads as much as `operand` holds, from `corner` on. Throws KernelFault if that leaves the CTA's shared memory.
+/// Reads as much as `operand` holds, from `corner` on; `name` is 'A' or 'B'. Throws KernelFault if that leaves the
+/// CTA's shared memory.
 void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, MatrixCorner corner,
-                        const Access& access, MmaOperand& operand);
+                        const Access& access, char name, MmaOperand& operand);
 
 }  // namespace fmha::sim

@@ -10,6 +10,7 @@
 #include "sim/isa/tcgen05_operands.hpp"
 #include "sim/isa/tcgen05_product.hpp"
 #include "sim/machine/addressing.hpp"
+#include "sim/provenance/operand_checks.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -72,6 +73,7 @@ class Issue {
   /// In a pair, each CTA supplies its own rows of A and half of B, and gets all columns of its rows.
   void run() {
     if (is_mma_watched(warp_)) start_watching();
+    for (Cta* cta : ctas_) cta->operand_checks->begin_tmem_mma(warp_.actor(), tmem_operands());
     std::array b{MmaOperand(0, 0), MmaOperand(0, 0)};
     for (int k = 0; k < shape_.k(); k += depth_) {
       for (size_t i = 0; i < ctas_.size(); ++i) load_b(*ctas_[i], k, b[i]);
@@ -124,6 +126,18 @@ class Issue {
     return address;
   }
 
+  TmemOperands tmem_operands() const {
+    const SumType sums = shape_.sum_type();
+    TmemOperands operands{.d = d_,
+                          .columns = static_cast<uint32_t>(layout_.columns()),
+                          .sum_type = sums == SumType::kFloat ? ValueType::kFp32 : ValueType::kUnknown,
+                          .adds_d = accumulation(0, d_.lane, 0).adds_d,
+                          .a_columns = static_cast<uint32_t>(stored_k_ * stored_bits(type_a_) / 32),
+                          .type_a = type_a_};
+    if (op_.a_address) operands.a_column = tmem_address(*op_.a_address, "A").column;
+    return operands;
+  }
+
   BlockScales scales_of(const Address& operand, uint32_t first_byte, int rows) const {
     // CUTLASS leaves the scale's id in the top two bits of its address.
     constexpr uint32_t kAddressBits = 0x3fff'ffff;
@@ -135,7 +149,7 @@ class Issue {
     return {address.column, first_byte, rows, block, &shape_.scale_format()};
   }
 
-  void load_shared(Cta& cta, Reg descriptor, bool mn_major, const Type& type, MatrixCorner corner,
+  void load_shared(Cta& cta, Reg descriptor, bool mn_major, const Type& type, MatrixCorner corner, char name,
                    MmaOperand& operand) const {
     const Access access{&warp_.clock, epoch_, warp_.actor(), Route::kAsyncProxy};
     const SharedMatrix matrix =
@@ -146,14 +160,14 @@ class Issue {
     if (matrix.has_absolute_leading_address && !has_fp4_k96())
       throw KernelFault(HazardKind::kBadDescriptor,
                         "a matrix descriptor with an absolute leading address needs sm_103");
-    load_shared_matrix(cta, matrix, type, corner, access, operand);
+    load_shared_matrix(cta, matrix, type, corner, access, name, operand);
     cta.note_visit(access);
     warp_.emit(MemoryRead{{Memory::kShared, int64_t{operand.rows} * operand.depth * stored_bits(type) / 8}});
   }
 
   void load_rows_of_b(Cta& cta, MatrixCorner corner, int rows, MmaOperand& b) const {
     b.reset(rows, depth_);
-    load_shared(cta, op_.b_descriptor, shape_.b_is_mn_major(), shape_.type_b().value_or(kB16), corner, b);
+    load_shared(cta, op_.b_descriptor, shape_.b_is_mn_major(), shape_.type_b().value_or(kB16), corner, 'B', b);
   }
 
   void load_b(Cta& cta, int k, MmaOperand& b) const {
@@ -267,7 +281,8 @@ class Issue {
     TensorMemory& memory = ctas_[index]->tensor_memory;
     MmaOperand shared_a(layout_.rows, std::min(stored_k_, depth_));
     if (!op_.a_address)
-      load_shared(*ctas_[index], op_.a_descriptor, shape_.a_is_mn_major(), type_a_, {0, stored_first_k(k)}, shared_a);
+      load_shared(*ctas_[index], op_.a_descriptor, shape_.a_is_mn_major(), type_a_, {0, stored_first_k(k)}, 'A',
+                  shared_a);
     const bool a_is_ready = !op_.a_address && !op_.metadata && op_.scales_per_row == 0;
     MmaOperand band_a(0, 0);
     MmaOperand scaled_b(0, 0);

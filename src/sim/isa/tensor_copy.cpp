@@ -59,9 +59,10 @@ uint64_t rows_in_box(const TensorMap& map) {
 /// A swizzled row takes the whole width of the swizzle, even if the box is narrower.
 uint32_t row_pitch(const TensorMap& map) { return std::max(map.row_bytes(), map.swizzle_bytes()); }
 
-uint32_t swizzled_by(const TensorMap& map, uint32_t address) {
-  if (map.swizzle != TensorMapShape::Swizzle::k128BAtom32B) return swizzled(address, map.swizzle_bytes());
-  return swizzled_in_32_byte_units(address);
+BulkTile tile_of(const TensorMap& map) {
+  return {value_type_of(map.element),
+          {row_pitch(map), map.swizzle_bytes(), map.swizzle == TensorMapShape::Swizzle::k128BAtom32B, map.base,
+           static_cast<uint32_t>(rows_in_box(map))}};
 }
 
 /// The address of element 0 of the tensor's row that the box's `row` lies on, if the tensor has it.
@@ -86,7 +87,7 @@ std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corne
   std::vector<BulkChunk> chunks;
   const uint64_t rows = rows_in_box(map);
   const uint32_t row_bytes = map.row_bytes();
-  const uint32_t pitch = row_pitch(map);
+  const TileLayout layout = tile_of(map).layout;
   chunks.reserve(rows * row_bytes / kChunkBytes);
   const auto element_bits = static_cast<uint8_t>(map.is_padded() ? map.element_bits() : 8);
   const int64_t packed_bytes = BulkChunk{.element_bits = element_bits}.packed_bytes();
@@ -96,12 +97,13 @@ std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corne
       const int64_t position = start + column / kChunkBytes * packed_bytes;
       const int64_t inside =
           address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, packed_bytes) : 0;
-      const uint32_t offset = swizzled_by(map, shared.offset + row * pitch + column);
+      const uint32_t offset = layout.swizzle(shared.offset + row * layout.pitch_bytes + column);
       shared.cta->shared.require(offset, kChunkBytes, kChunkBytes);
       chunks.push_back({.shared_offset = offset,
                         .bytes = static_cast<uint32_t>(inside),
                         .global_address = address.value_or(0) + position,
-                        .element_bits = element_bits});
+                        .element_bits = element_bits,
+                        .box_column = static_cast<uint8_t>(column / kChunkBytes)});
     }
   }
   return chunks;
@@ -190,12 +192,13 @@ void execute(const TensorCopy& op, Warp& warp) {
       std::vector<BulkChunk> chunks = chunks_of(op, map, corner, shared);
       if (chunks.front().bytes == 0) require_base(map, warp.cta.cluster.grid.memory);
       check_reach(map, chunks, warp);
-      done = start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanFill : 0);
+      done = start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanFill : 0,
+                             tile_of(map));
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
     } else {
       const auto reduction = op.update ? std::optional(BulkReduction{*op.update, reduced_type(map)}) : std::nullopt;
-      start_bulk_store(warp, chunks_of(op, map, corner, shared), reduction);
+      start_bulk_store(warp, chunks_of(op, map, corner, shared), reduction, tile_of(map));
     }
     log_map_read(warp, op.map.of(warp, lane), done);
   }

@@ -91,6 +91,7 @@ void ThreadAccess::store(const Place& place, uint64_t address, int lane, const v
   }
   if (place.space == Space::kGlobal) {
     warp_.emit(MemoryWrite{{Memory::kGlobal, lanes_.bytes, address}});
+    warp_.emit(GlobalStoring{address, lanes_.bytes, static_cast<const std::byte*>(from), lane});
     check_output(warp_.cluster, warp_.actor(), data, address);
     begin_global(address, lane, from);
   }
@@ -102,10 +103,12 @@ const Access& ThreadAccess::begin_update(const Place& place, uint64_t address, i
   if (place.space != Space::kShared && place.space != Space::kGlobal) return access_;
   warp_.emit(MemoryRead{{memory, lanes_.bytes, address}});
   warp_.emit(MemoryWrite{{memory, lanes_.bytes, address}});
-  if (memory == Memory::kShared)
+  if (memory == Memory::kShared) {
     begin_shared(place.shared, lane);
-  else
+  } else {
+    warp_.emit(GlobalStoring{address, lanes_.bytes, nullptr, lane});
     begin_global(address, lane, nullptr);
+  }
   return access_;
 }
 

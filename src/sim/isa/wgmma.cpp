@@ -6,6 +6,7 @@
 #include "sim/isa/mma_product.hpp"
 #include "sim/isa/mma_watch.hpp"
 #include "sim/machine/cluster.hpp"
+#include "sim/provenance/operand_checks.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -64,7 +65,7 @@ const MmaOperand& load_b(const Wgmma& op, Warp& warp, Warpgroup& group, Access a
   b.writes_seen.clear();
   b.values.reset(op.columns, op.depth);
   access.writes_seen = &b.writes_seen;
-  load_shared_matrix(warp.cta, matrix, op.type_b, {}, access, b.values);
+  load_shared_matrix(warp.cta, matrix, op.type_b, {}, access, 'B', b.values);
   return b.values;
 }
 
@@ -85,18 +86,20 @@ void execute(const Wgmma& op, Warp& warp) {
   const int64_t flops = int64_t{2} * Accumulator::kRows * op.columns * op.depth;
   const Access access{&warp.clock, group.issue(warp, mma_ticks(flops)), warp.actor(), Route::kAsyncProxy};
   const int warp_in_group = warp.index % Warpgroup::kWarps;
+  const bool adds_d = warp.registers.lanes_where(op.adds_d) != 0;
+  warp.cta.operand_checks->begin_wgmma(access.actor, access.epoch, op.d.front(), adds_d);
 
   MmaOperand a(Accumulator::kRows, op.depth);
   if (op.a_registers.empty())
     load_shared_matrix(warp.cta, matrix_of(warp, op.a_descriptor, op.transposes_a), op.type_a, {warp_in_group * a.rows},
-                       access, a);
+                       access, 'A', a);
   else
-    load_fragments(warp, op.a_registers, op.type_a, a);
+    load_fragments(warp, op.a_registers, op.type_a, 'A', a);
   const MmaOperand& b = load_b(op, warp, group, access);
   if (op.negates) a.negate();
 
   const Accumulator d{op.d, op.sum_type};
-  const Accumulator c = warp.registers.lanes_where(op.adds_d) != 0 ? d : Accumulator{};
+  const Accumulator c = adds_d ? d : Accumulator{};
   std::optional<MmaValues> watched;
   if (is_mma_watched(warp)) watched = values_before(op, warp, a, b, c);
   multiply_accumulate(warp, a, b, c, d);
@@ -174,6 +177,7 @@ void decode_commit(Decoder& decoder) {
 
 void decode_wait(Decoder& decoder) {
   emit_for_warpgroup(decoder, [pending = decoder.immediate()](Warpgroup& group, Warp& warp) {
+    warp.cta.operand_checks->end_wgmma_chains(warp.index);
     return group.try_wait(warp, pending) ? Step::kNext : Step::kStay;
   });
 }

@@ -6,8 +6,8 @@ namespace fmha::sim {
 
 int64_t cluster_bytes(const Grid& grid) {
   constexpr uint64_t kSlotBytes = 160;          // a word for each lane, and their shadow
-  constexpr uint64_t kBytesPerSharedByte = 16;  // with the records of who read and wrote it
-  constexpr uint64_t kTensorMemoryBytes = 320 << 10;
+  constexpr uint64_t kBytesPerSharedByte = 17;  // with the records of who read and wrote it
+  constexpr uint64_t kTensorMemoryBytes = 352 << 10;
   const Program& program = grid.program;
   const uint64_t warp_bytes = program.slots * kSlotBytes + uint64_t{program.local_bytes} * kWarpSize;
   const uint64_t cta_bytes = ceil_div(volume(grid.shape.block), kWarpSize) * warp_bytes +

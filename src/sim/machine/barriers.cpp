@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "core/text.hpp"
 #include "sim/machine/cluster.hpp"
 
 namespace fmha::sim {
@@ -61,6 +62,15 @@ void NamedBarrier::check_arrival(const Warp& warp, const Arrival& arrival) const
           "the whole block executes the same one. Move it out of the branch, or use barrier.sync",
           warp.index, first.actor.warp, arrival.id);
     });
+}
+
+std::optional<std::string> NamedBarrier::state(const Cta& cta) const {
+  if (past_warps_ == 0) return std::nullopt;
+  if (arrivals_.empty()) return fmt::format("phase {}, at which no warp has arrived", generation_);
+  std::vector<std::string> warps;
+  for (const Member& member : arrivals_) warps.push_back(std::to_string(member.actor.warp));
+  return fmt::format("phase {}, which has seen {} of {} threads, from warps {}", generation_,
+                     arrivals_.size() * kWarpSize, expected_threads(cta), join(warps, ", "));
 }
 
 uint32_t NamedBarrier::expected_threads(const Cta& cta) const {

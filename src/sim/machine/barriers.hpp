@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "sim/hazards/vector_clock.hpp"
@@ -33,6 +34,8 @@ class NamedBarrier {
   void arrive(Warp& warp, Arrival arrival);
   /// A warp has exited, so a barrier of the whole CTA may be complete.
   void release_if_complete(const Cta& cta);
+  /// Absent if no warp has ever arrived.
+  std::optional<std::string> state(const Cta& cta) const;
 
  private:
   struct Waiter {

@@ -8,6 +8,7 @@
 
 #include "core/math.hpp"
 #include "sim/machine/cluster.hpp"
+#include "sim/provenance/operand_checks.hpp"
 
 namespace fmha::sim {
 namespace {
@@ -21,14 +22,18 @@ Cta::Cta(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* ar
     : cluster(owner),
       rank(rank_in_cluster),
       id(owner.grid.cta_at(owner.index, rank)),
-      shared(owner.grid, owner.log, arena),
-      tensor_memory(owner.grid, owner.log, arena),
+      cells(std::make_unique<CellRecord>(*this, owner.grid.program, SharedMemory::bytes_for(owner.grid), arena)),
+      operand_checks(std::make_unique<OperandChecks>(*this)),
+      shared(owner.grid, owner.log, *cells, arena),
+      tensor_memory(owner.grid, owner.log, *cells, arena),
       live_warps_(static_cast<uint32_t>(ceil_div(volume(owner.grid.shape.block), kWarpSize))) {
   agents.first = cluster.next_agent();
   for (uint32_t i = 0; i < live_warps_; ++i) warps.emplace_back(*this, static_cast<uint16_t>(i), arena);
   for (uint32_t i = 0; i < live_warps_ / Warpgroup::kWarps; ++i) warpgroups.emplace_back(cluster.new_agent());
   agents.end = cluster.next_agent();
 }
+
+Cta::~Cta() = default;
 
 std::string Cta::name_of_mbarrier(uint32_t offset, uint32_t init_pc) const {
   const ptx::SourceLine init = cluster.grid.program.line_of(init_pc);
@@ -70,6 +75,13 @@ void Cta::publish_mbarriers(const Access& by) {
 void Cta::invalidate_mbarrier(uint32_t offset) {
   shared.require(offset, Mbarrier::kBytes, Mbarrier::kBytes);
   std::memset(shared.at(offset), static_cast<int>(kPoison), Mbarrier::kBytes);
+}
+
+std::vector<const Mbarrier*> Cta::live_mbarriers() const {
+  std::vector<const Mbarrier*> live;
+  for (const auto& [offset, barrier] : mbarriers_)
+    if (std::memcmp(shared.at(offset), &kMbarrierMark, Mbarrier::kBytes) == 0) live.push_back(&barrier);
+  return live;
 }
 
 bool Cta::has_started_before(const VectorClock& clock) const {
@@ -148,6 +160,7 @@ void Cta::on_exit(Warp& warp) {
   if (live_warps_ > 0) return;
   if (!has_triggered_) cluster.global_accesses.triggers.push_back({nullptr, exit_clock_.follows_earlier_launches});
   tensor_memory.report_leaks();
+  if (cluster.grid.options.check_hazards) operand_checks->report_unread();
   for (const auto& [key, visit] : visits_)
     if (!exit_clock_.covers(visit.epoch)) report_late_visit(visit);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <memory_resource>
 #include <string>
 #include <utility>
@@ -19,6 +20,8 @@
 
 namespace fmha::sim {
 
+class OperandChecks;
+
 /// An access to a CTA's shared memory from another CTA.
 struct Visit {
   enum Purpose : uint8_t { kData, kSignal };
@@ -32,11 +35,16 @@ struct Visit {
 class Cta {
  public:
   Cta(Cluster& owner, uint16_t rank_in_cluster, std::pmr::memory_resource* arena);
+  Cta(const Cta&) = delete;
+  Cta& operator=(const Cta&) = delete;
+  ~Cta();
 
   Mbarrier& init_mbarrier(uint32_t offset, uint32_t arrivals, const Access& by);
   /// Throws KernelFault if no live mbarrier is there.
   Mbarrier& mbarrier_at(uint32_t offset, const Access& by);
   void invalidate_mbarrier(uint32_t offset);
+  /// By offset, without those that were invalidated or overwritten.
+  std::vector<const Mbarrier*> live_mbarriers() const;
 
   /// Another CTA's access to this one's shared memory, which must come before this one exits.
   void note_visit(const Access& access, Visit::Purpose purpose = Visit::kData);
@@ -60,6 +68,8 @@ class Cta {
   const Dim3 id;
   CtaAgents agents;
 
+  const std::unique_ptr<CellRecord> cells;
+  const std::unique_ptr<OperandChecks> operand_checks;
   SharedMemory shared;
   TensorMemory tensor_memory;
   std::deque<Warp> warps;

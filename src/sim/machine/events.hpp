@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 /// What the machine tells its observers. A warp emits each event while it executes an instruction, so an observer
@@ -30,6 +31,15 @@ struct MemoryAccess {
 };
 struct MemoryRead : MemoryAccess {};
 struct MemoryWrite : MemoryAccess {};
+
+/// Before some bytes of global memory change, by one lane or as one chunk of a bulk copy.
+struct GlobalStoring {
+  uint64_t address;
+  uint32_t bytes;
+  const std::byte* data = nullptr;  ///< null for an atomic
+  int lane = 0;
+  uint32_t shared_offset = 0;  ///< from which a copy takes them
+};
 
 struct MmaComputed {
   int64_t flops;
@@ -64,6 +74,7 @@ class Observer {
   virtual void on(const Warp&, InstructionRetired) {}
   virtual void on(const Warp&, MemoryRead) {}
   virtual void on(const Warp&, MemoryWrite) {}
+  virtual void on(const Warp&, GlobalStoring) {}
   virtual void on(const Warp&, MmaComputed) {}
   virtual void on(const Warp&, MmaExecuted) {}
   virtual void on(const Warp&, Ex2Computed) {}

@@ -130,6 +130,11 @@ Wait Mbarrier::wait() const {
   return {completions_, [this] { return stall(); }, true};
 }
 
+std::string Mbarrier::state() const {
+  return fmt::format("phase {} (parity {}), which has seen {} of {} arrivals and {} of {} bytes", phase(), phase() % 2,
+                     int64_t{expected_} - pending_, expected_, completed_bytes_, expected_bytes_);
+}
+
 Stall Mbarrier::stall() const {
   // If warps that filled the last phase are missing from this one, they are held up elsewhere.
   const bool awaits_regulars = arrivers_.size() < last_arrivers_.size();
@@ -137,10 +142,7 @@ Stall Mbarrier::stall() const {
       pending_ == expected_ || awaits_regulars ? Stall::Blame::kNobodyArrived : Stall::Blame::kPartlyArrived;
   if (phase() > observed_phase_ + 1) blame = Stall::Blame::kPartlyArrived;
   if (expected_bytes_ != completed_bytes_ && !awaits_regulars) blame = Stall::Blame::kWrongCount;
-  return {fmt::format("on mbarrier {} for phase {} (parity {}), which has seen {} of {} arrivals and {} of {} bytes",
-                      name(), phase(), phase() % 2, int64_t{expected_} - pending_, expected_, completed_bytes_,
-                      expected_bytes_),
-          blame, last_arrival_.value_or(init_actor_)};
+  return {fmt::format("on mbarrier {} for {}", name(), state()), blame, last_arrival_.value_or(init_actor_)};
 }
 
 }  // namespace fmha::sim

@@ -44,13 +44,16 @@ class Mbarrier {
   /// Until the current phase completes.
   Wait wait() const;
 
+  std::string name() const { return namer_(init_actor_.pc); }
+  /// "phase 3 (parity 1), which has seen 0 of 1 arrivals and 0 of 0 bytes"
+  std::string state() const;
+
  private:
   struct Arriver {
     Actor actor;
     Epoch epoch;
   };
 
-  std::string name() const { return namer_(init_actor_.pc); }
   void note_arriver(const Access& by);
   void complete_phase_if_due();
   Stall stall() const;

@@ -13,6 +13,7 @@
 
 namespace fmha::sim {
 
+class RegisterTypes;
 class Warp;
 
 /// Whether the step loop goes on to the next instruction, or the handler has moved the threads or put them to sleep.
@@ -43,6 +44,7 @@ struct Instruction {
   std::optional<Collective> collective;
   bool is_ordered = false;  ///< among clusters: it runs only when its cluster has the turn
   DataFlow flow;
+  std::vector<Reg> sums;  ///< the result of an MMA, which `flow` leaves out
   std::vector<Reg> lent;  ///< to an asynchronous MMA, which still uses them after this instruction
 
   std::vector<uint32_t> targets;  ///< of a branch; kNoPc for an exit
@@ -74,6 +76,7 @@ struct Program {
   std::string ptx_path;  ///< empty unless the user gave the PTX as a file
   std::vector<Instruction> instructions;
   ptx::SourceMap sources;
+  std::shared_ptr<const RegisterTypes> register_types;
 
   uint32_t slots = 0;
   std::vector<Constant> constants;
@@ -93,11 +96,12 @@ struct Program {
   int registers_at_launch = 0;      ///< for each thread, which `setmaxnreg` redistributes
   bool honours_setmaxnreg = false;  ///< ptxas drops it unless the directives fix that count
 
+  ptx::SourceLine ptx_line_of(uint32_t pc) const {
+    return {ptx_path.empty() ? ptx::source_name(entry) + ".ptx" : ptx_path, instructions[pc].ptx_line};
+  }
   /// The line of the source to show for an instruction, or else that of the PTX.
   ptx::SourceLine line_of(uint32_t pc) const {
-    const ptx::SourceLine in_ptx{ptx_path.empty() ? ptx::source_name(entry) + ".ptx" : ptx_path,
-                                 instructions[pc].ptx_line};
-    return sources.kernel_line(instructions[pc].location).value_or(in_ptx);
+    return sources.kernel_line(instructions[pc].location).value_or(ptx_line_of(pc));
   }
 };
 

@@ -3,23 +3,34 @@
 #include <ranges>
 #include <utility>
 
-namespace fmha::sim {
-namespace {
+#include "sim/provenance/cell_record.hpp"
 
-uint32_t end_of_shared(const Grid& grid) {
+namespace fmha::sim {
+
+uint32_t SharedMemory::bytes_for(const Grid& grid) {
   const uint32_t static_end = address_map::kReservedSharedBytes + grid.program.static_shared_bytes;
   return grid.shape.shared_bytes > 0 ? grid.program.dynamic_shared_offset + grid.shape.shared_bytes : static_end;
 }
 
-}  // namespace
-
-SharedMemory::SharedMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena)
+SharedMemory::SharedMemory(const Grid& grid, HazardLog& log, CellRecord& cells, std::pmr::memory_resource* arena)
     : shadow(
-          grid.options.check_hazards ? end_of_shared(grid) : 0, log,
-          [this](uint32_t offset) { return name_of(offset); }, arena),
+          grid.options.check_hazards ? bytes_for(grid) : 0, log, [this](uint32_t offset) { return name_of(offset); },
+          arena),
       program_(grid.program),
-      data_(end_of_shared(grid), kPoison, arena),
+      cells_(cells),
+      data_(bytes_for(grid), kPoison, arena),
       copy_sources_(arena) {}
+
+Undefined SharedMemory::load(uint32_t offset, void* to, uint32_t bytes, const Access& access) {
+  cells_.load(offset, bytes, access.actor);
+  std::memcpy(to, at(offset), bytes);
+  return shadow.read(offset, bytes, access);
+}
+
+void SharedMemory::store(uint32_t offset, const void* from, uint32_t bytes, const Access& access, Undefined data) {
+  cells_.store(offset, bytes, access.actor);
+  store_unrecorded(offset, from, bytes, access, data);
+}
 
 bool SharedMemory::repeats_copy(uint32_t offset, const std::byte* source) {
   constexpr size_t kWordBytes = 4;

@@ -13,10 +13,15 @@
 
 namespace fmha::sim {
 
+class CellRecord;
+
 /// One CTA's shared memory. `load` and `store` take at most one aligned chunk of 16 bytes, already in range.
 class SharedMemory {
  public:
-  SharedMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena);
+  SharedMemory(const Grid& grid, HazardLog& log, CellRecord& cells, std::pmr::memory_resource* arena);
+
+  /// From address 0, so with the reserved bytes.
+  static uint32_t bytes_for(const Grid& grid);
 
   bool contains(uint32_t offset, uint32_t bytes) const {
     return offset >= address_map::kReservedSharedBytes && uint64_t{offset} + bytes <= data_.size();
@@ -26,11 +31,10 @@ class SharedMemory {
     if (!contains(offset, bytes) || (offset & (alignment - 1)) != 0) fail(offset, bytes, alignment);
   }
 
-  Undefined load(uint32_t offset, void* to, uint32_t bytes, const Access& access) {
-    std::memcpy(to, at(offset), bytes);
-    return shadow.read(offset, bytes, access);
-  }
-  void store(uint32_t offset, const void* from, uint32_t bytes, const Access& access, Undefined data = {}) {
+  Undefined load(uint32_t offset, void* to, uint32_t bytes, const Access& access);
+  void store(uint32_t offset, const void* from, uint32_t bytes, const Access& access, Undefined data = {});
+  /// For a bulk copy, which tells the record of cells itself.
+  void store_unrecorded(uint32_t offset, const void* from, uint32_t bytes, const Access& access, Undefined data) {
     const bool by_thread = access.route == Route::kPlain || access.route == Route::kStrong;
     shadow.write(offset, bytes, access, data, !by_thread || std::memcmp(at(offset), from, bytes) != 0);
     std::memcpy(at(offset), from, bytes);
@@ -42,6 +46,7 @@ class SharedMemory {
 
   /// Unchecked.
   std::byte* at(uint32_t offset) { return data_.data() + offset; }
+  const std::byte* at(uint32_t offset) const { return data_.data() + offset; }
   /// "'tile'+128 (shared 0x480)"
   std::string name_of(uint32_t offset) const;
 
@@ -51,6 +56,7 @@ class SharedMemory {
   [[noreturn]] void fail(uint32_t offset, uint32_t bytes, uint32_t alignment) const;
 
   const Program& program_;
+  CellRecord& cells_;
   std::pmr::vector<std::byte> data_;
   std::pmr::vector<const std::byte*> copy_sources_;  ///< for each word; empty until the first copy
 };

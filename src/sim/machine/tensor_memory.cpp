@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "sim/provenance/cell_record.hpp"
+
 namespace fmha::sim {
 namespace {
 
@@ -42,8 +44,9 @@ void TensorMemory::Column::set_taint(uint32_t quarter, LaneMask which, Taint tai
 }
 
 // A kernel that takes its allocation to start at column 0 is wrong under every other seed.
-TensorMemory::TensorMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena)
+TensorMemory::TensorMemory(const Grid& grid, HazardLog& log, CellRecord& cells, std::pmr::memory_resource* arena)
     : log_(log),
+      cells_(cells),
       fills_from_top_(grid.options.schedule_seed % 2 != 0),
       shadow_(grid.options.check_hazards && grid.device.architecture().has_tensor_memory ? kShadowCells : 0, log,
               namer_for(grid.options), arena),
@@ -99,6 +102,7 @@ void TensorMemory::free(uint32_t address, uint32_t columns, const Access& access
   for (uint32_t lane = 0; lane < kLanes; lane += kBandLanes)
     for_each_chunk({lane, address}, columns,
                    [&](uint32_t offset, uint32_t count) { shadow_.write(offset, count, access); });
+  cells_.free_tmem(address, columns);
   allocations_.erase(held);
   ++frees;
 }
@@ -159,12 +163,14 @@ void TensorMemory::require_allocated(TmemAddress corner, uint32_t columns) const
 void TensorMemory::read(TmemAddress corner, uint32_t columns, const Access& access) {
   require_allocated(corner, columns);
   note_use(access);
+  cells_.read_tmem(corner, columns, access.actor);
   for_each_chunk(corner, columns, [&](uint32_t offset, uint32_t count) { shadow_.read(offset, count, access); });
 }
 
 void TensorMemory::write(TmemAddress corner, uint32_t columns, const Access& access) {
   require_allocated(corner, columns);
   note_use(access);
+  cells_.write_tmem(corner, columns, access.actor);
   for_each_chunk(corner, columns, [&](uint32_t offset, uint32_t count) { shadow_.write(offset, count, access); });
 }
 

@@ -12,6 +12,8 @@
 
 namespace fmha::sim {
 
+class CellRecord;
+
 /// `lane << 16 | column`
 struct TmemAddress {
   uint32_t lane = 0;
@@ -41,7 +43,7 @@ class TensorMemory {
     }
   };
 
-  TensorMemory(const Grid& grid, HazardLog& log, std::pmr::memory_resource* arena);
+  TensorMemory(const Grid& grid, HazardLog& log, CellRecord& cells, std::pmr::memory_resource* arena);
 
   /// Every method throws KernelFault for a misuse. This one returns nothing while too few columns are free.
   std::optional<uint32_t> allocate(uint32_t columns, const Access& by);
@@ -59,6 +61,8 @@ class TensorMemory {
   void read(TmemAddress corner, uint32_t columns, const Access& access);
   void write(TmemAddress corner, uint32_t columns, const Access& access);
   Column& column(uint32_t index) { return columns_[index]; }
+  const Column& column(uint32_t index) const { return columns_[index]; }
+  bool is_allocated(uint32_t column) const { return !is_free(column, 1); }
 
   uint32_t free_columns() const;
   uint32_t frees = 0;  ///< for `tcgen05.alloc` to wait on
@@ -81,6 +85,7 @@ class TensorMemory {
   void require_allocated(TmemAddress corner, uint32_t columns) const;
 
   HazardLog& log_;
+  CellRecord& cells_;
   const bool fills_from_top_;
   ShadowMemory shadow_;
   std::pmr::vector<Column> columns_;  ///< empty until the first allocation
