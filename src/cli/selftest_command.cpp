@@ -40,7 +40,8 @@ bool names_config(const std::vector<std::string>& operands) {
 Exit selftest(const Arguments& arguments) {
   const bool has_sweep = arguments.operands.empty() || names_config(arguments.operands);
   const std::vector<std::string> names = chosen_suites(has_sweep ? std::vector<std::string>() : arguments.operands);
-  const SessionOptions where = session_options(settings_of(arguments), arguments);
+  SessionOptions where = session_options(settings_of(arguments), arguments);
+  where.simulator.traces_non_finite = false;  // the experiments make NaNs on purpose
   const Destinations destinations(arguments, arguments.operands);
   const std::string folder = arguments.text("record");
   make_record_folder(folder);

@@ -62,7 +62,9 @@ Result selftest(Result result, Device& device, const std::string& record_folder,
       return unsupported_because(result, "it ran, but no card has recorded it");
     lines = conformance::differences(observations, recording->second);
   } else {
-    lines = differences(observations, observe_suite(suite, *make_simulator({.arch = spec.arch}), result, events));
+    lines = differences(
+        observations,
+        observe_suite(suite, *make_simulator({.arch = spec.arch, .traces_non_finite = false}), result, events));
   }
   result.counters = {{"outputs_compared", std::ssize(observations)}};
   if (result.status == Status::kPass && !lines.empty()) {

@@ -11,6 +11,7 @@
 #include "sim/launch/dispatcher.hpp"
 #include "sim/launch/shape.hpp"
 #include "sim/machine/tensor_map.hpp"
+#include "sim/non_finite/output_watch.hpp"
 #include "sim/observers/roofline.hpp"
 #include "sim/program_builder.hpp"
 #include "sim/ptx/parser.hpp"
@@ -76,7 +77,16 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
                               std::span<const std::vector<std::byte>> arguments) {
   const Program& code = program(kernel);
   const Grid grid{code, options_, spec_, memory_, checked_shape(code, shape, spec_), pack_parameters(code, arguments)};
-  if (log_.outcome.status == Outcome::Status::kCompleted) run_grid(grid, log_, global_shadow_, resident_arenas_);
+  const auto has_completed = [&] { return log_.outcome.status == Outcome::Status::kCompleted; };
+  if (!has_completed()) return;
+
+  OutputWatch outputs(memory_);
+  {
+    std::deque<Watching> watching;
+    if (options_.traces_non_finite) watching.emplace_back(*this, outputs);
+    run_grid(grid, log_, global_shadow_, resident_arenas_);
+  }
+  if (has_completed()) outputs.report(grid, log_);
 }
 
 Outcome SimulatedDevice::finish() {

@@ -31,8 +31,10 @@ struct SimOptions {
   std::string trace_path;
   /// A CTA or cluster that takes this many steps without making progress is a `hang`. See `StepCounter`.
   int64_t step_limit = 100'000'000;
-  /// Whether to look for races, missing fences and uninitialized data. The other findings cost nothing.
+  /// Whether to look for races, missing fences, and uninitialized or unread data. The other findings cost little.
   bool check_hazards = true;
+  /// Whether a launch that stores a NaN or an infinity is replayed, to find the instruction that made it.
+  bool traces_non_finite = true;
   /// Whether every wait and fence that the PTX ISA asks for must be there, also those that compilers leave out.
   bool strict = false;
   /// Findings that a launch goes on from, and that these name, are warnings.

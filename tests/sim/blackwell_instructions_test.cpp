@@ -20,7 +20,7 @@ using ::testing::IsEmpty;
 std::vector<uint32_t> lanes_after(const std::string& body, int arch = 100) {
   std::vector<uint8_t> bytes(512);
   std::iota(bytes.begin(), bytes.end(), 0);
-  SimBench bench({.arch = arch}, std::as_bytes(std::span(bytes)));
+  SimBench bench({.arch = arch, .traces_non_finite = false}, std::as_bytes(std::span(bytes)));
   const Outcome outcome = bench.run_ptx(
       ".shared .align 16 .b8 s[512]; .reg .b8 %b; .reg .b32 %row; mov.u32 %r8, %laneid; mad.wide.u32 %rd0, %r8, 16, "
       "%in;"
