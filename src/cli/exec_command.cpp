@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cli/command.hpp"
+#include "cli/inspect_options.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "core/console.hpp"
@@ -51,14 +52,20 @@ Exit exec_program(const Arguments& arguments) {
   const Settings settings = settings_of(arguments);
   const RunOptions options = run_options(settings, arguments);
   SimOptions simulator = simulator_for(session_options(settings, arguments, false));
-  const Destinations destinations(arguments, {arguments.operands.front(), simulator.trace_path});
+  const Destinations destinations(arguments,
+                                  {arguments.operands.front(), simulator.trace_path, options.inspect_dump_path});
+
+  const std::string dump_path =
+      options.inspect_dump_path.empty() ? "" : std::filesystem::absolute(options.inspect_dump_path).string();
 
   Report report{.environment = host_environment()};
   exec::ProgramRun last;
   for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(last)); ++run) {
     simulator.schedule_seed = options.schedule_seed + run;
-    last = exec::run_program(arguments.operands, simulator, run == 0 ? options.schedules : 1,
-                             destinations.table_stream() != stdout);
+    last = exec::run_program(
+        arguments.operands,
+        {.simulator = simulator, .schedules = run == 0 ? options.schedules : 1, .inspect_dump_path = dump_path},
+        destinations.table_stream() != stdout);
   }
   if (last.was_interrupted) note(last.results.empty() ? "interrupted before a launch had ended" : "interrupted");
   if (last.results.empty()) return Exit::kInterrupted;
@@ -85,7 +92,8 @@ Command exec_command() {
           .operands = "-- PROGRAM [ARGUMENT...]",
           .min_operands = 1,
           .max_operands = std::numeric_limits<size_t>::max(),
-          .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + Destinations::flags(),
+          .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + inspect_flags() +
+                   Destinations::flags(),
           .examples =
               "  fmha-bench exec -- python my_kernel.py\n"
               "  nvcc -arch=sm_100a -lineinfo test.cu -o test\n"

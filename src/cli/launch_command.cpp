@@ -2,6 +2,7 @@
 
 #include "candidates/manifest/manifest.hpp"
 #include "cli/command.hpp"
+#include "cli/inspect_options.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "config/json_node.hpp"
@@ -47,8 +48,8 @@ Exit launch(const Arguments& arguments) {
     throw InputError("--dump writes the tensors of --load: give both");
   const Manifest launches =
       parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));
-  const Destinations destinations(arguments,
-                                  {manifest, options.load_path, options.dump_path, where.simulator.trace_path});
+  const Destinations destinations(arguments, {manifest, options.load_path, options.dump_path, options.inspect_dump_path,
+                                              where.simulator.trace_path});
 
   Session session(where,
                   [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), launches, options); });
@@ -80,7 +81,7 @@ Command launch_command() {
           .min_operands = 1,
           .max_operands = 1,
           .flags = files + key_flags({"schedules", "schedule-seed", "device", "timeout"}) + session_flags() +
-                   Destinations::flags(),
+                   inspect_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench launch gemm.json --load in.safetensors --dump out.safetensors\n"
               "  fmha-bench launch gemm.json --load in.safetensors --device sim:sm90 --schedules 8 --trace trace.json",

@@ -7,6 +7,7 @@
 
 #include "candidates/declarations.hpp"
 #include "check/patterns.hpp"
+#include "cli/inspect_options.hpp"
 #include "cli/outputs.hpp"
 #include "config/expand.hpp"
 #include "core/console.hpp"
@@ -72,7 +73,8 @@ std::vector<AllowRule> allow_rules(const Arguments& arguments) {
       "race",           "missing-proxy-fence",    "uninitialized",   "barrier-misuse",
       "tmem-misuse",    "out-of-bounds",          "stray-write",     "input-modified",
       "nondeterminism", "workspace-not-restored", "impossible-time", "spill",
-      "ptxas"};
+      "ptxas",          "layout-mismatch",        "type-mismatch",   "unread",
+      "non-finite"};
   static const std::vector<std::string> kFatalKinds{
       "deadlock", "hang", "misaligned", "bad-descriptor", "unsupported-instruction", "trap"};
   const Setting* allow = arguments.find("allow");
@@ -167,6 +169,12 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
     require_output_path(*dump, files_read(settings, arguments));
     options.dump_path = dump->only();
   }
+  if (const Setting* dump = arguments.find("inspect-dump")) {
+    std::vector<std::string> taken = files_read(settings, arguments);
+    taken.insert(taken.end(), {options.dump_path, arguments.text("trace")});
+    require_output_path(*dump, taken);
+    options.inspect_dump_path = dump->only();
+  }
   options.allowed = allow_rules(arguments);
   options.hazards_are_given = arguments.find("hazards") != nullptr;
   if (arguments.is_on("profile")) {
@@ -207,6 +215,7 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   options.simulator.strict =
       hazards == nullptr ? runs_builtin_kernels : hazards->parse_choice(hazards->only(), {"strict", "lenient"}) == 0;
   options.simulator.allowed = allow_rules(arguments);
+  options.simulator.inspect = inspect_request(arguments);
   if (const Setting* limit = arguments.find("step-limit"))
     options.simulator.step_limit = limit->integer(1, std::numeric_limits<int32_t>::max());
   if (const Setting* trace = arguments.find("trace")) {

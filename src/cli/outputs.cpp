@@ -11,6 +11,7 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "device/compile/compiler.hpp"
+#include "report/inspection_view.hpp"
 #include "report/terminal.hpp"
 #include "results/json.hpp"
 #include "results/store.hpp"
@@ -168,7 +169,8 @@ Exit exit_for(const Report& report, const std::optional<Gate>& gate) {
   if (summary.count(Status::kPass) == 0 && report.coverage.shards == 1) return Exit::kUnavailable;
   if (gate && gate->count(Change::kSlower) > 0) return Exit::kSlower;
   if (gate && gate->strict && gate->count(Change::kNoisy) > 0) return Exit::kTooNoisy;
-  return Exit::kPassed;
+  const std::vector<const Result*> inspected = inspected_results(report.results);
+  return inspected.empty() || inspected.front()->inspection->is_recorded() ? Exit::kPassed : Exit::kBadInput;
 }
 
 }  // namespace fmha

@@ -1,4 +1,5 @@
 #include "check/tensor_file.hpp"
+#include "cli/inspect_options.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "config/kernel_file.hpp"
@@ -96,7 +97,7 @@ std::vector<std::string> other_files(const Arguments& arguments, const SweepRequ
   files.insert(files.end(), {request.run.load_path, arguments.text("tuning-table")});
   for (const auto& [name, candidate] : request.registry.candidates())
     if (const std::optional<KernelFile> file = KernelFile::parse(candidate->request())) files.push_back(file->path);
-  for (const char* flag : {"dump", "trace"})
+  for (const char* flag : {"dump", "trace", "inspect-dump"})
     if (const Setting* output = arguments.find(flag)) {
       require_output_path(*output, files);
       files.push_back(output->only());
@@ -177,7 +178,7 @@ Command run_command() {
   return {.summary = "Run, check and time fused attention kernels, on a GPU or on the simulator.",
           .operands = "[CONFIG]",
           .max_operands = 1,
-          .flags = key_flags() + own + session_flags() + gate_flags() + Destinations::flags(),
+          .flags = key_flags() + own + session_flags() + inspect_flags() + gate_flags() + Destinations::flags(),
           .examples = std::string(kExamples),
           .run = run};
 }

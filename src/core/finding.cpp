@@ -30,9 +30,7 @@ AllowRule parse_allow_rule(std::string_view item) {
 }
 
 bool names_site(const AllowRule& rule, const Site& site) {
-  const std::string file = rule.file.starts_with("./") ? rule.file.substr(2) : rule.file;
-  return (file.empty() || site.file == file || site.file.ends_with('/' + file)) &&
-         (rule.line == 0 || rule.line == site.line);
+  return (rule.file.empty() || ends_path(site.file, rule.file)) && (rule.line == 0 || rule.line == site.line);
 }
 
 }  // namespace
@@ -59,6 +57,11 @@ void add_findings(std::vector<Finding>& findings, std::vector<Finding> more) {
       findings.push_back(std::move(finding));
   }
   std::ranges::stable_partition(findings, &Finding::is_error);
+}
+
+bool ends_path(const std::string& path, const std::string& end) {
+  const std::string file = end.starts_with("./") ? end.substr(2) : end;
+  return path == file || path.ends_with('/' + file);
 }
 
 std::vector<AllowRule> parse_allow_rules(std::string_view list) {

@@ -63,6 +63,9 @@ bool is_repeat(const Finding& a, const Finding& b);
 /// Adds the findings of a further launch. A repeat only raises a count, and errors stay ahead of warnings.
 void add_findings(std::vector<Finding>& findings, std::vector<Finding> more);
 
+/// Whether `end`, as a user gave it, is the end of `path` in whole names.
+bool ends_path(const std::string& path, const std::string& end);
+
 /// One item of --allow: `KIND[@FILE[:LINE]]`.
 struct AllowRule {
   std::string kind;

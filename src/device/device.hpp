@@ -10,6 +10,7 @@
 
 #include "core/counters.hpp"
 #include "core/finding.hpp"
+#include "core/inspection.hpp"
 #include "device/arch.hpp"
 #include "device/plan.hpp"
 
@@ -68,9 +69,10 @@ struct Outcome {
   enum class Status : uint8_t { kCompleted, kHang, kFault };
 
   Status status = Status::kCompleted;
-  std::string reason;             ///< for a hang or a fault
-  std::vector<Finding> findings;  ///< a completed launch may have some: a race, say
-  Counters counters;              ///< exact counts, from the simulator
+  std::string reason;                    ///< for a hang or a fault
+  std::vector<Finding> findings;         ///< a completed launch may have some: a race, say
+  Counters counters;                     ///< exact counts, from the simulator
+  std::optional<Inspection> inspection;  ///< from a simulator that was asked for one
 };
 
 /// A GPU or the simulator. All work runs in the order given.

@@ -1,6 +1,6 @@
 fmha_library(report BATCHED USES results)
 target_link_libraries(fmha_report PRIVATE nlohmann_json::nlohmann_json)
-fmha_embed(report embedded_page ${CMAKE_CURRENT_SOURCE_DIR}/page page.css page.js charts.js)
+fmha_embed(report embedded_page ${CMAKE_CURRENT_SOURCE_DIR}/page page.css page.js charts.js inspection.js)
 
 # Chart.js 3 or 4 goes into each HTML report. Without it the page has its tables only.
 find_file(FMHA_CHART_JS NAMES chart.umd.min.js chart.umd.js chart.min.js PATHS /usr/share/javascript/chart.js)

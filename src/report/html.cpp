@@ -8,6 +8,7 @@
 #include "report/error_map.hpp"
 #include "report/formats.hpp"
 #include "report/grid.hpp"
+#include "report/inspection_view.hpp"
 #include "report/wording.hpp"
 #include "results/json.hpp"
 
@@ -91,6 +92,14 @@ std::string warning_section(const std::vector<Warning>& warnings) {
   return warnings.empty() ? "" : "<section><h2>Warnings</h2>\n" + out + "</section>\n";
 }
 
+std::string inspection_section(const std::vector<Result>& results) {
+  std::string out;
+  for (const Result* result : inspected_results(results))
+    out += fmt::format("<details{}><summary>{}</summary>{}</details>\n", out.empty() ? " open" : "",
+                       escape_markup(result->id), inspection_html(*result->inspection));
+  return out.empty() ? "" : "<section><h2>Inspection</h2>\n" + out + "</section>\n";
+}
+
 std::string result_section(const Report& report) {
   std::vector<std::string> ids;
   for (const Result& result : report.results) ids.push_back(result.id);
@@ -143,7 +152,8 @@ std::string chart_data(const Report& report, const std::optional<Gate>& gate) {
 std::string scripts() {
   std::string out;
   for (const auto& [name, text] : embedded_chart_library()) out += "<script>" + text + "</script>\n";
-  for (const char* name : {"charts.js", "page.js"}) out += "<script>" + embedded_page().at(name) + "</script>\n";
+  for (const char* name : {"charts.js", "inspection.js", "page.js"})
+    out += "<script>" + embedded_page().at(name) + "</script>\n";
   return out;
 }
 
@@ -151,7 +161,8 @@ std::string scripts() {
 
 std::string write_html(const Report& report, const std::optional<Gate>& gate) {
   const std::vector<std::string> means = mean_speedups_of(summarize(report.results));
-  return fmt::format(R"(<!DOCTYPE html>
+  return fmt::format(
+      R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
@@ -164,10 +175,10 @@ std::string write_html(const Report& report, const std::optional<Gate>& gate) {
 <script id="report" type="application/json">{8}</script>
 {9}</body></html>
 )",
-                     headline_of(report, gate), embedded_page().at("page.css"), element("p", heading_of(report)),
-                     html_list(means), failure_section(report.results) + warning_section(warnings_of(report.results)),
-                     gate ? gate_section(*gate) : "", result_section(report), footer_of(report),
-                     chart_data(report, gate), scripts());
+      headline_of(report, gate), embedded_page().at("page.css"), element("p", heading_of(report)), html_list(means),
+      failure_section(report.results) + warning_section(warnings_of(report.results)) +
+          inspection_section(report.results),
+      gate ? gate_section(*gate) : "", result_section(report), footer_of(report), chart_data(report, gate), scripts());
 }
 
 }  // namespace fmha

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "report/inspection_view.hpp"
 
 namespace fmha {
 namespace {
@@ -69,6 +70,18 @@ void add_failures(std::string& out, const std::vector<Result>& results, const Te
     out += fmt::format("\n... and {} more failures, which the report explains\n", failures - kMaxExplained);
 }
 
+void add_inspections(std::string& out, const std::vector<Result>& results, const TerminalStyle& style) {
+  constexpr size_t kMaxShown = 3;
+  const std::vector<const Result*> inspected = inspected_results(results);
+  for (size_t i = 0; i < std::min(inspected.size(), kMaxShown); ++i) {
+    out += fmt::format("\n{}\n", paint("inspect " + printable(inspected[i]->id), Ink::kBold, style));
+    for (const std::string& line : inspection_lines(*inspected[i]->inspection, style.source))
+      out += fmt::format("  {}\n", printable(line));
+  }
+  if (inspected.size() > kMaxShown)
+    out += fmt::format("\n... and {} more inspections, which the report has\n", inspected.size() - kMaxShown);
+}
+
 }  // namespace
 
 std::string render(const Grid& grid, const TerminalStyle& style) {
@@ -89,6 +102,7 @@ std::string render(const Report& report, const TerminalStyle& style) {
   if (!grid.caption.empty()) out += grid.caption + '\n';
   out += '\n' + render(grid, style);
   add_paragraph(out, remarks_on(report.results));
+  add_inspections(out, report.results, style);
   add_warnings(out, warnings_of(report.results, style.source), style);
   add_failures(out, report.results, style);
 

@@ -126,6 +126,46 @@ void fields(Explanation& explanation, auto& field) {
   field("inputs", explanation.inputs);
 }
 
+void fields(InspectedMatrix& matrix, auto& field) {
+  field("name", matrix.name);
+  field("description", matrix.description);
+  field("rows", matrix.rows);
+  field("columns", matrix.columns);
+  field("min", matrix.min);
+  field("max", matrix.max);
+  field("non_finite", matrix.non_finite);
+  field("corner", matrix.corner);
+  field("scale", matrix.scale);
+  field("shades", matrix.shades);
+}
+
+void fields(TmemRegion& region, auto& field) {
+  field("first_lane", region.first_lane);
+  field("lanes", region.lanes);
+  field("first_column", region.first_column);
+  field("columns", region.columns);
+  field("writer", region.writer);
+  field("type", region.type);
+}
+
+void fields(InspectedState& state, auto& field) {
+  field("name", state.name);
+  field("state", state.state);
+}
+
+void fields(Inspection& inspection, auto& field) {
+  field("status", inspection.status);
+  field("reason", inspection.reason);
+  fields(inspection.site, field);
+  field("visit", inspection.visit);
+  field("visits", inspection.visits);
+  field("descriptors", inspection.descriptors);
+  field("barriers", inspection.barriers);
+  field("tmem", inspection.tmem);
+  field("matrices", inspection.matrices);
+  field("dump_path", inspection.dump_path);
+}
+
 void fields(Work& work, auto& field) {
   field("flops", work.flops);
   field("bytes", work.bytes);
@@ -166,6 +206,7 @@ void fields(Result& result, auto& field) {
   field("check", result.check);
   field("findings", result.findings);
   field("explanation", result.explanation);
+  field("inspection", result.inspection);
   field("work", result.work);
   field("timing", result.timing);
   field("counters", result.counters);

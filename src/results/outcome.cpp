@@ -8,6 +8,7 @@ namespace fmha {
 
 void record_outcome(Outcome outcome, Result& result) {
   result.counters.merge(outcome.counters);
+  keep_nearest(result.inspection, std::move(outcome.inspection));
   add_findings(result.findings, std::move(outcome.findings));
   if (outcome.status != Outcome::Status::kCompleted) {
     result.status = outcome.status == Outcome::Status::kHang ? Status::kHang : Status::kFault;

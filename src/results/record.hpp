@@ -9,6 +9,7 @@
 #include "core/counters.hpp"
 #include "core/explanation.hpp"
 #include "core/finding.hpp"
+#include "core/inspection.hpp"
 #include "core/timing.hpp"
 #include "core/verdict.hpp"
 #include "device/plan.hpp"
@@ -68,6 +69,7 @@ struct Result {
   std::optional<Timing> timing;  ///< only for a pass on a GPU
   Counters counters;
   std::optional<Explanation> explanation;  ///< with --explain
+  std::optional<Inspection> inspection;    ///< with --inspect
 
   bool operator==(const Result&) const = default;
 };

@@ -6,6 +6,7 @@
 #include "candidates/manifest/prepare.hpp"
 #include "core/safetensors.hpp"
 #include "device/workspaces.hpp"
+#include "results/data_warnings.hpp"
 #include "results/outcome.hpp"
 
 namespace fmha {
@@ -75,9 +76,11 @@ Result launch(Result result, const Manifest& manifest, const RunOptions& options
     if (is_readable) buffers.inspect_guards(outcome.findings);
     for (Finding& finding : outcome.findings) apply_rules(options.allowed, finding);
     record_outcome(std::move(outcome), result);
+    settle_without_reference(result, /*has_program_failed=*/false, options.allowed);
     if (is_readable && !options.dump_path.empty() && (run == 0 || result.status != Status::kPass))
       buffers.dump(options.dump_path);
   }
+  if (result.inspection) save_values(*result.inspection, options.inspect_dump_path);
   return result;
 }
 

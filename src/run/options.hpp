@@ -28,7 +28,8 @@ struct RunOptions {
   std::string load_path;                  ///< a tensor file, in place of the patterns
   FileLayout layout = FileLayout::kBshd;  ///< of that file
   std::string dump_path;                  ///< where to write inputs and outputs
-  bool dump_per_result = false;           ///< the dump's name gains the result's id
+  std::string inspect_dump_path;          ///< where to write what --inspect records
+  bool dump_per_result = false;           ///< each dump's name gains the result's id
   uint64_t schedule_seed = 0;             ///< the simulator's first schedule
   int64_t schedules = 1;                  ///< the first inputs run under this many; every launch takes the next seed
   std::vector<AllowRule> allowed;

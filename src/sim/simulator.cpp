@@ -8,6 +8,7 @@
 
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "sim/inspect/inspector.hpp"
 #include "sim/launch/dispatcher.hpp"
 #include "sim/launch/shape.hpp"
 #include "sim/machine/tensor_map.hpp"
@@ -81,12 +82,18 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
   if (!has_completed()) return;
 
   OutputWatch outputs(memory_);
+  std::optional<Inspector> inspector;
   {
     std::deque<Watching> watching;
     if (options_.traces_non_finite) watching.emplace_back(*this, outputs);
+    if (options_.inspect) watching.emplace_back(*this, inspector.emplace(grid, *options_.inspect));
     run_grid(grid, log_, global_shadow_, resident_arenas_);
   }
   if (has_completed()) outputs.report(grid, log_);
+  if (!inspector) return;
+  Inspection inspection = inspector->take_result(has_completed());
+  count_launch(inspection, inspector->request().launch, log_.inspected_launches);
+  keep_nearest(log_.outcome.inspection, std::move(inspection));
 }
 
 Outcome SimulatedDevice::finish() {

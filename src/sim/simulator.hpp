@@ -39,6 +39,7 @@ struct SimOptions {
   bool strict = false;
   /// Findings that a launch goes on from, and that these name, are warnings.
   std::vector<AllowRule> allowed;
+  std::optional<InspectRequest> inspect;
   /// Takes what kernels `printf`, CTA by CTA.
   std::function<void(std::string_view)> print = print_to_standard_error;
   /// Called a few times a second during a launch, and at its end, from any of its threads but never from two at once.

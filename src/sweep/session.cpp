@@ -52,6 +52,8 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
 void Session::announce() const {
   if (!device().capabilities().counts_work && !options_.simulator.trace_path.empty())
     throw InputError("--trace needs the simulator: add --device sim:sm{}", kDefaultSimulatedArch);
+  if (!device().capabilities().counts_work && options_.simulator.inspect)
+    throw InputError("--inspect needs the simulator: add --device sim:sm{}", kDefaultSimulatedArch);
   if (!survey_.why_no_gpu.empty())
     note(fmt::format("no GPU, so this runs on the simulator {}: {}", device().id, survey_.why_no_gpu));
 }

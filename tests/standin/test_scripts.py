@@ -1,13 +1,17 @@
 """Python scripts for a card run unchanged on the simulator, under `exec` and as `--kernel`."""
 
 import importlib.metadata
+import importlib.util
+import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from support.packages import installed_apart
 from support.program import BUILD, read_report, statuses
 
@@ -62,6 +66,19 @@ def test_a_planted_mistake_gets_its_python_line(bench, old, new, kind, line):
     (kernel, _), _ = execute(bench, script, status=1)
     first = kernel["findings"][0]
     assert (first["kind"], first["file"], first["line"]) == (kind, str(script), line_of(script, line))
+
+
+def test_a_layout_mistake_is_named_and_its_mma_inspected(bench):
+    script = edited(SIX_WARPS, "p_row = sp[", "p_row = cute.make_tensor(cute.recast_ptr(sp.iterator), sp.layout)[")
+    place = f"six_warps.py:{line_of(script, 'cute.gemm(mma')}"
+    flags = ["--inspect", place, "--inspect-block", "1,1", "--inspect-visit", 5, "--inspect-dump", "seen.st"]
+    (kernel, _), _ = execute(bench, script, flags=flags, status=1)
+    (finding,) = kernel["findings"]
+    assert (finding["kind"], finding["severity"]) == ("layout-mismatch", "error")
+    assert finding["other"]["line"] == line_of(script, "cute.autovec_copy(p_values")
+    assert (kernel["inspection"]["block"], kernel["inspection"]["visits"]) == ([1, 1, 0], 4 * (4 + 8))
+    seen = load_file("seen.st")
+    np.testing.assert_allclose(seen["d"], seen["a"] @ seen["b"].T, atol=1e-4)
 
 
 @pytest.mark.parametrize("triton", [None, pytest.param("triton==3.9.0", marks=pytest.mark.long)])
@@ -144,6 +161,24 @@ def test_flash_attention_4_is_right_with_no_error(bench, arch, case):
     results, _ = execute(bench, PROGRAMS / "flash_attention_4.py", case, flags=flags)
     assert sum(result["counters"].get("mma_flops", 0) for result in results) > 0
     assert len(results) - 1 >= {"decode": 2, "backward": 4}.get(case, 1)
+    kinds = {finding["kind"] for result in results for finding in result["findings"]}
+    assert not kinds & {"layout-mismatch", "type-mismatch", "unread", "non-finite"}
+
+
+@pytest.mark.long
+def test_flash_attention_4_with_p_at_the_wrong_columns_is_named(bench, monkeypatch):
+    (installed,) = importlib.util.find_spec("flash_attn").submodule_search_locations
+    shutil.copytree(installed, "copy/flash_attn")
+    monkeypatch.setenv("PYTHONPATH", str(Path("copy").resolve()), prepend=os.pathsep)
+    source = Path("copy/flash_attn/cute/flash_fwd_sm100.py")
+    source.write_text(source.read_text().replace("tSAcc.iterator + self.tmem_s_to_p_offset", "tSAcc.iterator"))
+    # A script that checks nothing.
+    script = edited(PROGRAMS / "flash_attention_4.py", "    assert error < 0.01, name\n", "")
+    (kernel, ending), _ = execute(bench, script, "forward", status=1)
+    assert (kernel["status"], ending["status"]) == ("fail", "pass")
+    unread = next(finding for finding in kernel["findings"] if finding["kind"] == "unread")
+    assert "tcgen05.st" in unread["instruction"] and "tcgen05.mma" in unread["other"]["instruction"]
+    assert unread["file"].endswith(source.name)
 
 
 @pytest.mark.long

@@ -229,7 +229,7 @@ function drawCharts(report, matches) {
   const baseline = document.getElementById("baseline");
   if (typeof Chart === "undefined") return charts.replaceChildren("This fmha-bench was built without Chart.js, so there are no charts.");
 
-  for (const canvas of document.querySelectorAll("canvas")) Chart.getChart(canvas).destroy();
+  for (const canvas of document.querySelectorAll("canvas:not([data-shades])")) Chart.getChart(canvas).destroy();
   Object.assign(Chart.defaults, { animation: false, maintainAspectRatio: false, color: cssColour("--muted"), borderColor: cssColour("--rule") });
   Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 10 });
   charts.replaceChildren();

@@ -31,6 +31,7 @@ void on_behalf_of(CaseRun& run, const GroupEvents& events, const std::function<v
 bool await(CaseRun& run, Device& device) {
   Outcome outcome = device.finish();
   run.result.counters.merge(outcome.counters);  // the first launch's counts stay
+  keep_nearest(run.result.inspection, std::move(outcome.inspection));
   run.record(std::move(outcome.findings));
   if (outcome.status == Outcome::Status::kCompleted) return true;
   run.stop(outcome.status == Outcome::Status::kHang ? Status::kHang : Status::kFault, outcome.reason);

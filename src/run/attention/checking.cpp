@@ -14,9 +14,8 @@ namespace {
 /// only if one has failed.
 constexpr int64_t kCheapInputBytes = 16 << 20;
 
-std::string dump_path_for(const RunOptions& options, const Result& result) {
-  std::filesystem::path path = options.dump_path;
-  if (options.dump_per_result) {
+std::string dump_path_for(std::filesystem::path path, const RunOptions& options, const Result& result) {
+  if (options.dump_per_result && !path.empty()) {
     std::string id = result.id;
     std::ranges::replace(id, '/', '-');
     path.replace_filename(fmt::format("{}-{}{}", path.stem().string(), id, path.extension().string()));
@@ -110,6 +109,8 @@ class Check {
       run.collect(call);
       completed = true;
     });
+    if (std::optional<Inspection>& inspection = run.result.inspection)
+      save_values(*inspection, dump_path_for(bench_.options.inspect_dump_path, bench_.options, run.result));
     std::vector<Finding> findings;
     bench_.tensors.inspect_guards(findings);
     if (completed) run.workspaces->inspect(findings);
@@ -155,7 +156,7 @@ void judge_outputs(Bench& bench, CaseRun& run) {
 
   const bool worth_dumping = verdict.comparisons.size() == 1 || (was_right && !latest.passed);
   if (worth_dumping && !bench.options.dump_path.empty())
-    bench.checker->dump(dump_path_for(bench.options, result), run.allowances(), result.kernel);
+    bench.checker->dump(dump_path_for(bench.options.dump_path, bench.options, result), run.allowances(), result.kernel);
 }
 
 }  // namespace fmha

@@ -1,5 +1,6 @@
 #include "run/attention/group.hpp"
 
+#include "results/data_warnings.hpp"
 #include "run/attention/bench.hpp"
 #include "run/attention/checking.hpp"
 #include "run/attention/timing.hpp"
@@ -56,6 +57,7 @@ class GroupRun {
       run.alternatives.clear();
       run.workspaces.reset();
     });
+    settle_by_check(run.result, options_.allowed);
     events_.finished(run.index, std::move(run.result));
   }
 

@@ -25,6 +25,7 @@ struct LaunchLog {
   Tally tally;
   int64_t footprint_bytes = 0;  ///< of the buffers that each launch used
   Trace trace;
+  int64_t inspected_launches = 0;
 };
 
 struct ClusterResult {

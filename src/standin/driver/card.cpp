@@ -37,7 +37,9 @@ sim::SimulatedDevice& Card::device() {
     options.print = [this](std::string_view text) {
       if (!mutes_printf) std::fwrite(text.data(), 1, text.size(), stdout);
     };
-    device_ = std::make_unique<sim::SimulatedDevice>(options);
+    SimOptions for_device = options;
+    if (for_device.inspect) for_device.inspect->launch = 1;  // it sees one at a time, so the card counts them
+    device_ = std::make_unique<sim::SimulatedDevice>(for_device);
   }
   return *device_;
 }

@@ -51,6 +51,7 @@ class Card {
   bool uses_default_arch = false;
   bool mutes_printf = false;
   uint64_t launch_count = 0;
+  int64_t inspected_launches = 0;
   /// What `exec` asked for; absent until the device is made.
   std::optional<exec::Handover> handover;
 

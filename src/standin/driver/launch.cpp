@@ -104,6 +104,10 @@ void run(Card& card, const CheckedLaunch& launch) {
   Result result = launch.kernel->blank_result();
   result.status = Status::kPass;
   run_under_schedules(card, launch, result);
+  if (const std::optional<InspectRequest>& request = card.handover->simulator.inspect; request && result.inspection) {
+    count_launch(*result.inspection, request->launch, card.inspected_launches);
+    save_values(*result.inspection, card.handover->inspect_dump_path);
+  }
   if (result.status == Status::kFault) card.sticky_error = CUDA_ERROR_LAUNCH_FAILED;
   if (result.status == Status::kHang) card.sticky_error = CUDA_ERROR_LAUNCH_TIMEOUT;
   if (const char* test = std::getenv("PYTEST_CURRENT_TEST"); test != nullptr && is_failure(result.status))

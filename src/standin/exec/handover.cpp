@@ -1,6 +1,7 @@
 #include "standin/exec/handover.hpp"
 
 #include <cstdlib>
+#include <sstream>
 
 #include "core/error.hpp"
 
@@ -21,6 +22,29 @@ std::string value_of(std::string_view name) {
   return value;
 }
 
+/// The numbers, and then the file. Empty for none.
+std::string inspect_text(const std::optional<InspectRequest>& request) {
+  if (!request) return "";
+  const std::array<uint32_t, 3> block = request->block.value_or(std::array<uint32_t, 3>{});
+  return fmt::format("{} {} {} {} {:d} {} {} {} {}", request->line, request->visit, request->launch,
+                     request->warp.value_or(-1), request->block.has_value(), block[0], block[1], block[2],
+                     request->file);
+}
+
+std::optional<InspectRequest> parse_inspect_text(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  InspectRequest request;
+  int warp = -1;
+  bool has_block = false;
+  std::array<uint32_t, 3> block{};
+  std::istringstream words(text);
+  words >> request.line >> request.visit >> request.launch >> warp >> has_block >> block[0] >> block[1] >> block[2];
+  std::getline(words.ignore(), request.file, '\0');
+  if (warp >= 0) request.warp = warp;
+  if (has_block) request.block = block;
+  return request;
+}
+
 }  // namespace
 
 std::map<std::string, std::string> Handover::to_environment() const {
@@ -30,6 +54,8 @@ std::map<std::string, std::string> Handover::to_environment() const {
           entry("STRICT", simulator.strict),
           entry("ALLOW", text_of(simulator.allowed)),
           entry("TRACE", simulator.trace_path),
+          entry("INSPECT", inspect_text(simulator.inspect)),
+          entry("INSPECT_DUMP", inspect_dump_path),
           entry("SCHEDULES", schedules),
           entry("RESULTS", results_path),
           entry("REPLAYS", replays_launches)};
@@ -43,10 +69,12 @@ Handover Handover::from_environment() {
            .trace_path = value_of("TRACE"),
            .step_limit = std::stoll(value_of("STEP_LIMIT")),
            .strict = value_of("STRICT") == "true",
-           .allowed = parse_allow_rules(value_of("ALLOW"))},
+           .allowed = parse_allow_rules(value_of("ALLOW")),
+           .inspect = parse_inspect_text(value_of("INSPECT"))},
           std::stoll(value_of("SCHEDULES")),
           value_of("RESULTS"),
-          value_of("REPLAYS") == "true"};
+          value_of("REPLAYS") == "true",
+          value_of("INSPECT_DUMP")};
 }
 
 }  // namespace fmha::exec

@@ -25,6 +25,7 @@ struct Handover {
   std::string results_path;
   /// Whether each launch is to run under all the schedules. A Python process turns this on, for its children too.
   bool replays_launches = false;
+  std::string inspect_dump_path;
 
   static bool is_in_environment();
   std::map<std::string, std::string> to_environment() const;

@@ -14,6 +14,7 @@
 #include "core/file.hpp"
 #include "core/process.hpp"
 #include "core/text.hpp"
+#include "results/data_warnings.hpp"
 #include "results/json.hpp"
 #include "standin/exec/handover.hpp"
 #include "standin/exec/runtime_folder.hpp"
@@ -68,6 +69,7 @@ void add_launch(std::vector<Result>& results, Result launch) {
   if (known == results.end()) return results.push_back(std::move(launch));
   for (const auto& [name, count] : known->counters) launch.counters[name] += count;
   add_findings(known->findings, std::move(launch.findings));
+  keep_nearest(known->inspection, std::move(launch.inspection));
   known->counters = std::move(launch.counters);
   if (is_failure(known->status)) return;
   if (known->notes.empty() || is_failure(launch.status)) known->notes = std::move(launch.notes);
@@ -88,12 +90,11 @@ Result ending_of(const std::string& program, Process::Ending ending) {
 
 }  // namespace
 
-ProgramRun run_program(const std::vector<std::string>& command, const SimOptions& simulator, int64_t schedules,
-                       bool output_to_stderr) {
+ProgramRun run_program(const std::vector<std::string>& command, Handover handover, bool output_to_stderr) {
   // A file in memory leaves nothing behind, and the program's own children can open it by this path too.
   const FileDescriptor file(memfd_create("results", MFD_CLOEXEC));
   if (!file) throw EnvironmentError("cannot make a file for the results: {}", last_system_error());
-  const Handover handover{simulator, schedules, fmt::format("/proc/{}/fd/{}", getpid(), file.get())};
+  handover.results_path = fmt::format("/proc/{}/fd/{}", getpid(), file.get());
   const std::optional<Process::Ending> ended = run_with_stand_in(command, handover, output_to_stderr);
 
   std::vector<std::string> lines = split(read_file(handover.results_path), '\n');
@@ -111,6 +112,8 @@ ProgramRun run_program(const std::vector<std::string>& command, const SimOptions
                                                 "CUDA C++ must have its PTX embedded, and if it is stripped it must "
                                                 "be built with `nvcc -cudart shared`");
   }
+  for (Result& result : results)
+    settle_without_reference(result, is_failure(ending.status), handover.simulator.allowed);
   results.push_back(ending);
   results.back().device = results.front().device;
   return {std::move(results)};

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "results/record.hpp"
-#include "sim/simulator.hpp"
+#include "standin/exec/handover.hpp"
 
 namespace fmha::exec {
 
@@ -18,7 +18,6 @@ struct ProgramRun {
 /// summed over its launches, and a last one for how the program itself ended. A launch from Python runs under
 /// `schedules` seeds, and any other under the first of them.
 /// Throws InputError if it cannot start or launches nothing, and EnvironmentError if the runtime is not installed.
-ProgramRun run_program(const std::vector<std::string>& command, const SimOptions& simulator, int64_t schedules,
-                       bool output_to_stderr);
+ProgramRun run_program(const std::vector<std::string>& command, Handover handover, bool output_to_stderr);
 
 }  // namespace fmha::exec

@@ -73,6 +73,7 @@ void shrink_failures(Report& report, const Registry& registry, RunOptions option
 
   options.dump_path.clear();
   where.simulator.trace_path.clear();
+  where.simulator.inspect.reset();
   if (std::ranges::none_of(failures, [](const Result* result) { return failing_inputs(*result) == "timed"; }))
     options.timing.reset();
   Session session(where, [&](std::shared_ptr<Device> device) {
