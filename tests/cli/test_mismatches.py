@@ -55,6 +55,12 @@ def test_an_allowed_kind_stays_a_warning_and_the_result_wrong(bench):
     assert {("type-mismatch", "error"), ("unread", "warning")} <= severities(result)
 
 
+def test_a_tile_that_an_earlier_kernel_arranged_is_no_mismatch(bench):
+    flags = ("--device", "sim:sm90", "--kernel", "sm90-prefill", "--sk", 300, "--dtype", "fp8", "--inputs", "gauss")
+    (result,) = bench.results(*flags, "--tile-n", 96)  # the last tile reaches past the tensor
+    assert result["findings"] == []
+
+
 def test_with_no_reference_a_mismatch_alone_is_a_warning(bench):
     assert severities(launch_misread(bench, 1, status=0)) == {("type-mismatch", "warning")}
 

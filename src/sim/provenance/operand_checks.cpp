@@ -68,6 +68,14 @@ class OperandLines {
       return std::nullopt;
     return int64_t{to.source} - from.source;
   }
+  /// Whether the cells lie here as they do in global memory, where an earlier kernel may have arranged them.
+  bool is_plain_copy() const {
+    const uint32_t first = operand_.cells.front();
+    return std::ranges::all_of(operand_.cells, [&](uint32_t cell) {
+      const std::optional<int64_t> apart = distance(cells_.shared(first), cells_.shared(cell));
+      return !apart || *apart * CellRecord::kCellBytes == int64_t{cell} - first;  // zero fill has no source
+    });
+  }
 
  private:
   const SharedOperand& operand_;
@@ -80,7 +88,7 @@ std::optional<std::string> misfit(const SharedOperand& operand, const OperandLin
   const uint32_t width = matrix.swizzle_bytes;
   const uint32_t group_bytes = (matrix.swizzles_32_byte_units ? kRowsInGroup / 2 : kRowsInGroup) * width;
   if (width == TileLayout::kNoSwizzle) {
-    if (tile.pitch_bytes == width) return std::nullopt;
+    if (tile.pitch_bytes == width || lines.is_plain_copy()) return std::nullopt;
     return "with no swizzle, which takes rows of 16 bytes. Use one swizzle in the tensor map and the descriptor, or "
            "boxes that are 16 bytes wide";
   }
