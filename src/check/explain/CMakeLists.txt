@@ -1,0 +1,1 @@
+fmha_library(explain BATCHED USES check sim)

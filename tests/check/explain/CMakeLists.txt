@@ -1,0 +1,1 @@
+fmha_tests(explain USES explain)
