@@ -3,11 +3,13 @@
 #include <limits>
 
 #include "cli/command.hpp"
+#include "cli/exec_explain.hpp"
 #include "cli/inspect_options.hpp"
 #include "cli/options.hpp"
 #include "cli/outputs.hpp"
 #include "core/console.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "standin/exec/handover.hpp"
 #include "standin/exec/program.hpp"
 #include "sweep/commands.hpp"
@@ -25,8 +27,7 @@ SimOptions simulator_for(const SessionOptions& where) {
   return simulator;
 }
 
-std::string command_to_exec(const Result& result, const SimOptions& simulator,
-                            const std::vector<std::string>& command) {
+std::string command_to_exec(const Result& result, const SimOptions& simulator, const Arguments& arguments) {
   std::vector<std::string> words{"exec", "--device", result.device};
   const uint64_t seed = result.findings.empty()
                             ? simulator.schedule_seed
@@ -34,8 +35,14 @@ std::string command_to_exec(const Result& result, const SimOptions& simulator,
   if (seed != 0) words.insert(words.end(), {"--schedule-seed", std::to_string(seed)});
   if (simulator.strict) words.insert(words.end(), {"--hazards", "strict"});
   if (!simulator.allowed.empty()) words.insert(words.end(), {"--allow", text_of(simulator.allowed)});
+  for (const Flag& flag : explain_flags()) {
+    const Setting* setting = arguments.find(flag.name);
+    if (setting == nullptr || !arguments.is_on("explain")) continue;
+    words.push_back("--" + flag.name);
+    if (!flag.value_name.empty()) words.push_back(join(setting->texts, ","));
+  }
   words.emplace_back("--");
-  words.insert(words.end(), command.begin(), command.end());
+  words.insert(words.end(), arguments.operands.begin(), arguments.operands.end());
   return command_line(words, {});
 }
 
@@ -52,6 +59,7 @@ Exit exec_program(const Arguments& arguments) {
   const Settings settings = settings_of(arguments);
   const RunOptions options = run_options(settings, arguments);
   SimOptions simulator = simulator_for(session_options(settings, arguments, false));
+  const std::optional<explaining::ScriptFacts> facts = script_facts(arguments);
   const Destinations destinations(arguments,
                                   {arguments.operands.front(), simulator.trace_path, options.inspect_dump_path});
 
@@ -62,23 +70,26 @@ Exit exec_program(const Arguments& arguments) {
   exec::ProgramRun last;
   for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(last)); ++run) {
     simulator.schedule_seed = options.schedule_seed + run;
-    last = exec::run_program(
-        arguments.operands,
-        {.simulator = simulator, .schedules = run == 0 ? options.schedules : 1, .inspect_dump_path = dump_path},
-        destinations.table_stream() != stdout);
+    last = exec::run_program(arguments.operands,
+                             {.simulator = simulator,
+                              .schedules = run == 0 ? options.schedules : 1,
+                              .inspect_dump_path = dump_path,
+                              .explain = facts},
+                             destinations.table_stream() != stdout);
   }
   if (last.was_interrupted) note(last.results.empty() ? "interrupted before a launch had ended" : "interrupted");
   if (last.results.empty()) return Exit::kInterrupted;
   report.results = std::move(last.results);
   for (Result& result : report.results) {
     result.request = {.kernel = result.kernel, .position = report.coverage.total++};
-    result.repro = command_to_exec(result, simulator, arguments.operands);
+    result.repro = command_to_exec(result, simulator, arguments);
   }
   if (last.was_interrupted) ++report.coverage.total;  // the result for the program itself is missing
   report.coverage.planned = report.coverage.total;
   report.environment.devices = {simulator_spec(DeviceChoice::parse(report.results.front().device).number)};
   if (last.was_interrupted) return destinations.publish_interrupted(report);
   destinations.publish(report);
+  remark_on_explanations(report.results, facts);
   return exit_for(report);
 }
 
@@ -93,7 +104,7 @@ Command exec_command() {
           .min_operands = 1,
           .max_operands = std::numeric_limits<size_t>::max(),
           .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + inspect_flags() +
-                   Destinations::flags(),
+                   explain_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench exec -- python my_kernel.py\n"
               "  nvcc -arch=sm_100a -lineinfo test.cu -o test\n"

@@ -177,6 +177,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
   }
   options.allowed = allow_rules(arguments);
   options.hazards_are_given = arguments.find("hazards") != nullptr;
+  options.explain = arguments.is_on("explain");
   if (arguments.is_on("profile")) {
     options.profile = true;
     options.timing.reset();

@@ -167,6 +167,7 @@ Command run_command() {
        "Kernels"},
       {"dump", "FILE", "Write the inputs and outputs as safetensors", "Check"},
       {"shrink", "", "Reduce a failure to the smallest case that still fails, and print its command", "Check"},
+      {"explain", "", "On a simulator: find the first stage of a kernel that is wrong, and its line", "Check"},
       {"profile", "", "Launch once, inside the NVTX range 'fmha-bench', for Nsight", group},
       {"dry-run", "", "List what would run", group},
       {"filter", "LIST", "Run only the ids that hold one of these texts or globs", group},

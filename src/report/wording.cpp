@@ -53,6 +53,33 @@ void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) 
   std::ranges::move(error_map_lines(diagnosis.map), std::back_inserter(lines));
 }
 
+/// A line for each.
+void add_sentences(std::vector<std::string>& lines, std::string_view text) {
+  for (const std::string& sentence : split(replace_all(text, ". ", ".\n"), '\n')) lines.push_back("  " + sentence);
+}
+
+std::string lead_of(const Explanation& explanation) {
+  const std::string inputs = explanation.inputs.empty() ? "" : fmt::format(" (inputs: {})", explanation.inputs);
+  if (explanation.stage) return fmt::format("first wrong stage: {}{}", name_of(*explanation.stage), inputs);
+  if (explanation.right.size() == enum_names<AttentionStage>().size()) return "every stage is right" + inputs;
+  std::vector<std::string> right;
+  for (const AttentionStage stage : explanation.right) right.emplace_back(name_of(stage));
+  return right.empty() ? "not explained" + inputs : fmt::format("right so far: {}{}", join(right, ", "), inputs);
+}
+
+void add_explanation(std::vector<std::string>& lines, const Explanation& explanation, const SourceLookup& source) {
+  lines.push_back(lead_of(explanation));
+  add_sentences(lines, explanation.message);
+  add_site(lines, "at", explanation.site, source);
+  if (explanation.stored_at) add_site(lines, "stored at", *explanation.stored_at, source);
+}
+
+bool could_be_explained(const Result& result) {
+  const auto flops = result.counters.find("mma_flops");
+  return result.problem && !result.problem->is_backward() && result.check && result.check->diagnosis &&
+         flops != result.counters.end() && flops->second > 0;
+}
+
 }  // namespace
 
 const std::vector<const Axis*>& axis_columns() {
@@ -139,6 +166,9 @@ std::vector<std::string> remarks_on(const std::vector<Result>& results) {
   std::vector<std::string> notes(of_plugins.begin(), of_plugins.end());
   for (const auto& [why, count] : counts)
     notes.push_back(fmt::format("{}, {} unsupported: {}", why.first, count, why.second));
+  for (const Result& result : results)
+    if (result.explanation && !is_failure(result.status))
+      notes.push_back(fmt::format("{}: {}. {}", result.id, lead_of(*result.explanation), result.explanation->message));
   return notes;
 }
 
@@ -164,6 +194,10 @@ std::vector<std::string> explain(const Result& result, const SourceLookup& sourc
   if (!repeats_finding) add_lines(lines, result.reason);
   for (const Finding& finding : result.findings) add_finding(lines, finding, source);
   if (result.check && result.check->diagnosis) add_diagnosis(lines, *result.check->diagnosis);
+  if (result.explanation)
+    add_explanation(lines, *result.explanation, source);
+  else if (could_be_explained(result))
+    lines.emplace_back("add --explain to find the first stage that is wrong, and its line");
   if (!result.repro.empty()) lines.push_back("repro: " + result.repro);
   if (!result.shrunk.empty()) lines.push_back("smallest: " + result.shrunk);
   return lines;

@@ -35,7 +35,8 @@ inline std::string headline_of(const Report& report, const std::optional<Gate>& 
 }
 /// A line for each variant: its speed over each problem's fastest other kernel.
 std::vector<std::string> mean_speedups_of(const Summary& summary);
-/// Each distinct note on an attention kernel, then each distinct reason for "unsupported", with its kernel and a count.
+/// Each distinct note on an attention kernel, then each distinct reason for "unsupported", with its kernel and a count,
+/// then what --explain says of each result that did not fail.
 std::vector<std::string> remarks_on(const std::vector<Result>& results);
 
 /// The text of a line of a kernel's source, or "" if it is not at hand.

@@ -1,2 +1,2 @@
-fmha_library(run BATCHED USES builtin check conformance gpu manifest probes sim worker)
+fmha_library(run BATCHED USES builtin check conformance explain gpu manifest probes sim worker)
 target_link_libraries(fmha_run PRIVATE fmha_cuda_headers)

@@ -47,6 +47,9 @@ Sweep::Sweep(SweepRequest request)
       }) {
   session_.announce();
   require_peer(request_.products, session_.target());
+  if (request_.run.explain && !session_.device().simulated)
+    throw InputError("--explain needs the simulator, which sees the operands of each MMA: add --device sim:sm{}",
+                     session_.device().arch);
   report_ = session_.new_report(method_of(request_.run, session_.device().capabilities()));
   if (!request_.kernel_dir.empty()) report_.method["kernel-dir"] = std::filesystem::absolute(request_.kernel_dir);
   request_.tables.record(report_);

@@ -3,6 +3,7 @@
 #include "results/data_warnings.hpp"
 #include "run/attention/bench.hpp"
 #include "run/attention/checking.hpp"
+#include "run/attention/explaining.hpp"
 #include "run/attention/timing.hpp"
 #include "run/attention/wrappers.hpp"
 
@@ -29,7 +30,7 @@ class GroupRun {
     finish_unless(&CaseRun::passing);
     if (unfinished_.empty()) return;
 
-    Bench bench(group_.front().problem.value(), options_, device_, events_, timer_);
+    Bench& bench = bench_.emplace(group_.front().problem.value(), options_, device_, events_, timer_);
     if (!options_.load_path.empty()) {
       AttentionFile file(options_.load_path, options_.layout);
       file.cut_padding(group_.front().problem.value());
@@ -53,6 +54,7 @@ class GroupRun {
  private:
   /// A library's release() is its own code too, so it runs under the case's deadline.
   void finish(CaseRun& run) {
+    if (options_.explain && bench_) explain_case(*bench_, run);
     on_behalf_of(run, events_, [&] {
       run.alternatives.clear();
       run.workspaces.reset();
@@ -129,6 +131,7 @@ class GroupRun {
   Gpu* timing_gpu_;  ///< null if nothing is timed
   std::vector<CaseRun> runs_;
   std::vector<CaseRun*> unfinished_;
+  std::optional<Bench> bench_;  ///< made only if some case can run
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "results/record.hpp"
 #include "sim/simulated_device.hpp"
+#include "standin/driver/explainer.hpp"
 #include "standin/driver/extensions.h"
 #include "standin/driver/handles.hpp"
 #include "standin/driver/module.hpp"
@@ -54,6 +55,7 @@ class Card {
   int64_t inspected_launches = 0;
   /// What `exec` asked for; absent until the device is made.
   std::optional<exec::Handover> handover;
+  Explainer explainer;
 
   std::map<DeviceAddress, Allocation> allocations;
   Handles<Module> modules{"module or library"};

@@ -21,6 +21,11 @@ void fmhaAttachDevice(void* device);
 unsigned long long fmhaLaunchCount();
 int fmhaCapturingStreamCount();
 
+/// For --explain: `list` is called before each launch, and calls `fmhaNoteTensor` for each tensor in a variable.
+void fmhaSetTensorLister(void (*list)());
+CUresult fmhaNoteTensor(const char* name, CUdeviceptr address, const char* dtype, int rank, const long long* shape,
+                        const long long* strides);
+
 enum FmhaMemoryKind { FMHA_MEMORY_DEVICE, FMHA_MEMORY_MANAGED, FMHA_MEMORY_PINNED };
 /// Findings call the buffer by `name`.
 CUresult fmhaAllocate(CUdeviceptr* address, size_t bytes, FmhaMemoryKind kind, const char* name);

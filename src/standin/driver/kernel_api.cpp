@@ -74,6 +74,7 @@ CUfunction as_function(CUkernel kernel) { return reinterpret_cast<CUfunction>(ke
 extern "C" {
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** arguments, void** extra) {
+  ask_for_tensors();
   return submit(config != nullptr ? config->hStream : nullptr,
                 [&](Card& card) { return launch_task(card, kernel, required(config), arguments, extra); });
 }

@@ -80,12 +80,15 @@ void run_under_schedules(Card& card, const CheckedLaunch& launch, Result& result
     card.mutes_printf = run > 0;
     device.set_schedule(first_seed + run);
     if (!is_last) device.memory().keep_originals();
+    std::optional<sim::Watching> for_explainer;
+    if (run == 0 && card.handover->explain) for_explainer.emplace(device, card.explainer.start());
     device.enqueue(launch.kernel->handle(), launch.shape, launch.arguments);
     sim::GlobalMemory::Contents originals = device.memory().take_originals();
 
     result.counters = {{"launches", 1}};
     if (runs > 1) result.counters[std::string(exec::kReplaysCounter)] = run;
     record_outcome(device.finish(), result);
+    if (for_explainer) card.explainer.finish(card, result);
     if (is_failure(result.status)) return;
     if (const auto address = result.notes.empty() ? first_difference(device.memory(), earlier) : std::nullopt)
       result.notes.push_back(fmt::format(

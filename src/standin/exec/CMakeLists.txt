@@ -1,1 +1,1 @@
-fmha_library(exec BATCHED USES sim results)
+fmha_library(exec BATCHED USES explain sim results)

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "core/enum_names.hpp"
 #include "core/error.hpp"
 
 namespace fmha::exec {
@@ -45,9 +46,25 @@ std::optional<InspectRequest> parse_inspect_text(const std::string& text) {
   return request;
 }
 
+template <class T>
+std::string text_or_nothing(const std::optional<T>& value) {
+  return value ? fmt::format("{}", *value) : "";
+}
+
+std::optional<explaining::ScriptFacts> facts_in_environment() {
+  if (value_of("EXPLAIN") != "true") return std::nullopt;
+  explaining::ScriptFacts facts{.mask = enum_named<Mask>(value_of("MASK"))};
+  if (const std::string text = value_of("TENSORS"); !text.empty()) facts.tensors = explaining::parse_tensor_names(text);
+  if (const std::string text = value_of("SCALE"); !text.empty()) facts.scale = std::stod(text);
+  if (const std::string text = value_of("SOFTCAP"); !text.empty()) facts.softcap = std::stod(text);
+  if (const std::string text = value_of("WINDOW"); !text.empty()) facts.window = std::stoll(text);
+  return facts;
+}
+
 }  // namespace
 
 std::map<std::string, std::string> Handover::to_environment() const {
+  const explaining::ScriptFacts facts = explain.value_or(explaining::ScriptFacts());
   return {entry("ARCH", simulator.arch),
           entry("SEED", simulator.schedule_seed),
           entry("STEP_LIMIT", simulator.step_limit),
@@ -56,6 +73,12 @@ std::map<std::string, std::string> Handover::to_environment() const {
           entry("TRACE", simulator.trace_path),
           entry("INSPECT", inspect_text(simulator.inspect)),
           entry("INSPECT_DUMP", inspect_dump_path),
+          entry("EXPLAIN", explain.has_value()),
+          entry("TENSORS", explaining::text_of(facts.tensors)),
+          entry("SCALE", text_or_nothing(facts.scale)),
+          entry("SOFTCAP", text_or_nothing(facts.softcap)),
+          entry("MASK", facts.mask ? name_of(*facts.mask) : ""),
+          entry("WINDOW", text_or_nothing(facts.window)),
           entry("SCHEDULES", schedules),
           entry("RESULTS", results_path),
           entry("REPLAYS", replays_launches)};
@@ -74,7 +97,8 @@ Handover Handover::from_environment() {
           std::stoll(value_of("SCHEDULES")),
           value_of("RESULTS"),
           value_of("REPLAYS") == "true",
-          value_of("INSPECT_DUMP")};
+          value_of("INSPECT_DUMP"),
+          facts_in_environment()};
 }
 
 }  // namespace fmha::exec

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "check/explain/script_facts.hpp"
 #include "sim/simulator.hpp"
 
 /// What `fmha-bench exec` and the stand-in driver inside a user's program tell each other. Options go down in
@@ -26,6 +28,7 @@ struct Handover {
   /// Whether each launch is to run under all the schedules. A Python process turns this on, for its children too.
   bool replays_launches = false;
   std::string inspect_dump_path;
+  std::optional<explaining::ScriptFacts> explain;
 
   static bool is_in_environment();
   std::map<std::string, std::string> to_environment() const;

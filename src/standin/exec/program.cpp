@@ -64,6 +64,11 @@ std::optional<Process::Ending> run_with_stand_in(const std::vector<std::string>&
   }
 }
 
+/// The first launch that is wrong, or else the one that was followed furthest.
+bool is_better(const Explanation& next, const Explanation& known) {
+  return !known.stage && (next.stage || next.right.size() > known.right.size());
+}
+
 void add_launch(std::vector<Result>& results, Result launch) {
   const auto known = std::ranges::find(results, launch.id, &Result::id);
   if (known == results.end()) return results.push_back(std::move(launch));
@@ -71,6 +76,8 @@ void add_launch(std::vector<Result>& results, Result launch) {
   add_findings(known->findings, std::move(launch.findings));
   keep_nearest(known->inspection, std::move(launch.inspection));
   known->counters = std::move(launch.counters);
+  if (launch.explanation && (!known->explanation || is_better(*launch.explanation, *known->explanation)))
+    known->explanation = std::move(launch.explanation);
   if (is_failure(known->status)) return;
   if (known->notes.empty() || is_failure(launch.status)) known->notes = std::move(launch.notes);
   known->status = launch.status;

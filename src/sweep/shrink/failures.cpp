@@ -72,6 +72,7 @@ void shrink_failures(Report& report, const Registry& registry, RunOptions option
   if (failures.empty()) return;
 
   options.dump_path.clear();
+  options.explain = false;
   where.simulator.trace_path.clear();
   where.simulator.inspect.reset();
   if (std::ranges::none_of(failures, [](const Result* result) { return failing_inputs(*result) == "timed"; }))

@@ -20,9 +20,10 @@ def _uncompiled(model: Any = None, **_: Any) -> Any:
 
 
 def adapt(torch: ModuleType) -> None:
-    from . import operators
+    from . import operators, variables
 
     operators.install()
+    variables.install()
     vars(torch)["compile"] = _uncompiled
     torch.cuda._sleep = lambda cycles: None
     if torch.backends.cuda.is_built():
