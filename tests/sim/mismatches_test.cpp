@@ -59,6 +59,13 @@ const std::vector<Mismatch> kMismatches{
 
 INSTANTIATE_TEST_SUITE_P(All, PlantedMismatch, ::testing::ValuesIn(kMismatches));
 
+TEST(UnswizzledTile, IsAMismatchIfItsRowsAreWiderThanTheDescriptorTakes) {
+  const TwoProducts run("tmem_flow", "no_swizzle", {}, TensorMapShape::Swizzle::kNone);
+  EXPECT_FALSE(run.is_right());
+  EXPECT_THAT(run.outcome.findings,
+              ::testing::Contains(::testing::Field(&Finding::message, ::testing::HasSubstr("takes rows of 16 bytes"))));
+}
+
 TEST(RepairedTwin, TwoProductsAreRightAndClean) {
   for (const char* kernel : {"tmem_flow", "shared_flow"}) {
     for (uint64_t seed = 0; seed < 8; ++seed) {

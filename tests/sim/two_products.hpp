@@ -24,7 +24,8 @@ class TwoProducts {
     return sum;
   }
 
-  TwoProducts(const std::string& kernel, const std::string& fault, SimOptions options = {})
+  TwoProducts(const std::string& kernel, const std::string& fault, SimOptions options = {},
+              TensorMapShape::Swizzle of_input = TensorMapShape::Swizzle::k128B)
       : is_blackwell_(kernel == "tmem_flow"),
         bench_(with_arch(std::move(options)), std::as_bytes(std::span<const uint16_t>(input())), kSide * kSide * 4) {
     using enum TensorMapShape::Swizzle;
@@ -32,7 +33,8 @@ class TwoProducts {
     CompiledKernel& compiled = known[kernel + " " + fault];
     if (compiled.ptx.empty()) compiled = compile({path_of(kernel), kernel, {{"FAULT", fault}}}, arch());
 
-    const TensorMapShape in{.sizes = {kSide, kSide}, .strides_bytes = {kSide * 2}, .box = {64, 64}, .swizzle = k128B};
+    const TensorMapShape in{
+        .sizes = {kSide, kSide}, .strides_bytes = {kSide * 2}, .box = {64, 64}, .swizzle = of_input};
     const TensorMapShape out{TensorMapShape::Element::kFp32, {32, 64}, {32 * 4}, {32, 64}, {}, k128B};
     std::vector maps{Argument::of(bench_.device->encode(in, bench_.in))};
     if (!is_blackwell_) maps.push_back(Argument::of(bench_.device->encode(out, bench_.out)));
