@@ -1,6 +1,7 @@
 """Triton and Gluon compile as ever, and load a kernel's PTX in place of its cubin."""
 
 import functools
+import hashlib
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ def prepare() -> None:
 
 def adapt(triton: ModuleType) -> None:
     _load_ptx(triton.compiler.CompiledKernel)
+    _cache_by_file(triton.compiler.ASTSource)
     _tune_without_times(triton.runtime.Autotuner)
     triton.testing.do_bench = _run_once(quantiles_position=3)
     triton.testing.do_bench_cudagraph = _run_once(quantiles_position=2)
@@ -35,6 +37,12 @@ def _load_ptx(compiled_kernel: Any) -> None:
             self.kernel = cubin
 
     compiled_kernel._init_handles = load_ptx
+
+
+def _cache_by_file(source: Any) -> None:
+    """Triton's key is a kernel's text, so findings in a copy of a script would name the original."""
+    of_text = source.hash
+    source.hash = lambda self: hashlib.sha256(os.fsencode(of_text(self) + self.fn.fn.__code__.co_filename)).hexdigest()
 
 
 def _run_once(quantiles_position: int) -> Callable[..., Any]:
