@@ -64,6 +64,8 @@ def test_a_right_kernel_has_every_stage_right(bench, flags):
         "--q-lens 1,0,140 --kv-lens 129,5,300 --hd 40 --dtype fp16 --causal --window 50 --softcap 20 --sinks",
         "--sq 1 --sk 1,2000 --v-layout transposed",
         "--sq 1 --sk 1,2000 --kv-dtype fp8",
+        "--sq 17 --sk 257 --hd 80 --kv-dtype fp8 --causal --window 17",
+        "--sq 32 --sk 150 --hd 256 --dtype fp8 --heads 16 --kv-heads 1 --topk 65",
     ],
 )
 def test_every_built_in_kernel_has_every_stage_right(bench, device, kernels, problem):

@@ -21,6 +21,37 @@ bool is_constant(const Lines& lines) {
   return lines.all([&](float value) { return value == lines.at(0, 0) || value == 0; });
 }
 
+/// Whether so many lines hold values that they fit only one order of columns, even in fp8.
+bool settles_order(const Lines& lines) {
+  int filled = 0;
+  for (int line = 0; line < lines.count; ++line) filled += lines.some(line, 1).is_zero() ? 0 : 1;
+  return filled >= static_cast<int>(RowFinder::kLinesForOrder);
+}
+
+/// Whole runs in the wrong direction are a wrong major, which no order of columns mends.
+bool has_misplaced_runs(const Ledger& ledger, const Mma& mma) {
+  return !ledger.attention.problem.shared_kv &&
+         ledger.values.count_runs(mma.a.rows()) + ledger.values.count_runs(mma.b.rows()) > 0;
+}
+
+/// A tile that has a single key fits many orders of columns, so the fuller tiles must teach the right ones first.
+void learn_orders(Ledger& ledger) {
+  const auto finds = [&](const Mma& mma, Search search) {
+    for (const Role role : {Role::kV, Role::kK})
+      for (const Operand* operand : {&mma.b, &mma.a})
+        if (const Lines lines = lines_as(role, *operand); search == Search::kExact || settles_order(lines))
+          if ((role == Role::kV ? ledger.values : ledger.keys).find(lines, search)) return true;
+    return false;
+  };
+  int vain_searches = 0;
+  for (const Mma& mma : ledger.recording.mmas) {
+    const Lines b = mma.b.rows();
+    if (!settles_order(b) || !settles_order(b.transposed()) || is_constant(b)) continue;
+    if (finds(mma, Search::kExact) || has_misplaced_runs(ledger, mma) || finds(mma, Search::kAnyOrder)) continue;
+    if (++vain_searches == kMaxVainSearches) return;
+  }
+}
+
 class Matcher {
  public:
   explicit Matcher(Ledger& ledger) : ledger_(ledger) {}
@@ -34,7 +65,7 @@ class Matcher {
     if (recognise(mma, Search::kExact) || recognise(mma, Search::kScaled)) return;
     if (mma.a.rows().is_zero() && mma.b.rows().is_zero()) return;
     const bool is_promising = !is_constant(mma.a.rows()) || !is_constant(mma.b.rows());
-    if (is_promising && vain_searches_ < kMaxVainSearches && !has_misplaced_runs(mma)) {
+    if (is_promising && vain_searches_ < kMaxVainSearches && !has_misplaced_runs(ledger_, mma)) {
       if (recognise(mma, Search::kAnyOrder)) return;
       ++vain_searches_;
     }
@@ -89,14 +120,6 @@ class Matcher {
     k = std::move(other);
   }
 
-  /// Whole runs in the wrong direction are a wrong major, which no order of columns mends.
-  bool has_misplaced_runs(const Mma& mma) const {
-    return std::ranges::any_of(
-               std::array{&mma.a, &mma.b},
-               [&](const Operand* operand) { return ledger_.values.count_runs(operand->rows()) > 0; }) &&
-           !ledger_.attention.problem.shared_kv;
-  }
-
   void suspect_unknown(const Mma& mma) {
     const auto blank = [&](Suspicion::Effect effect, bool is_weak) {
       return Suspicion{.stage = AttentionStage::kOperands, .effect = effect, .mma = &mma, .is_weak = is_weak};
@@ -138,6 +161,7 @@ class Matcher {
 }  // namespace
 
 void follow_mmas(Ledger& ledger) {
+  learn_orders(ledger);
   Matcher matcher(ledger);
   for (const Mma& mma : ledger.recording.mmas) matcher.follow(mma);
 }

@@ -8,8 +8,6 @@ namespace fmha::explaining {
 namespace {
 
 constexpr int kMaxSigns = 24;
-/// Enough lines to settle the order of the columns even in fp8, whose rows hold many a value twice.
-constexpr size_t kLinesForOrder = 6;
 
 template <class ValueAt>
 uint64_t hash_of_run(ValueAt value_at) {

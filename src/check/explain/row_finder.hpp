@@ -40,6 +40,8 @@ class RowFinder {
  public:
   /// So many neighbours identify a place in random data, and every layout keeps them together.
   static constexpr int kRun = 8;
+  /// Enough lines to settle the order of the columns even in fp8, whose rows hold many a value twice.
+  static constexpr size_t kLinesForOrder = 6;
 
   struct Cell {
     int row;
