@@ -130,6 +130,7 @@ void ScriptLaunch::settle_mask() {
   int64_t nearest = INT64_MAX;
   for (const auto& [mask, window] : std::initializer_list<std::pair<Mask, std::optional<int64_t>>>{
            {Mask::kNone, {}}, {Mask::kCausal, {}}, {Mask::kCausalTopLeft, {}}, {Mask::kCausal, keys_of_last}}) {
+    if (window == 0) continue;  // no P was right
     masked_.problem.mask = mask;
     masked_.problem.window = window;
     std::string first;
