@@ -44,7 +44,7 @@ TRITON = Kernel(
     ROOT / "src/candidates/starters/templates/triton/mine.py",
 )  # fmt: skip
 CUTE = Kernel(
-    "CuTe DSL", "--device sim:sm100 --sq 128 --sk 256 --hd 64 --dtype fp16", "cute.gemm(", "cute.gemm(", "mo[q_tile",
+    "CuTe DSL", "--device sim:sm100 --sq 128 --sk 256 --hd 64 --dtype fp16", "multiply(qk", "multiply(pv", "mo[q_tile",
     ROOT / "tests/standin/programs/six_warps.py",
 )  # fmt: skip
 

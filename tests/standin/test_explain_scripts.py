@@ -69,7 +69,8 @@ def test_flash_attention_4_with_the_columns_of_p_moved_is_named(bench, monkeypat
     (found,) = explanations(results)
     assert (results[0]["status"], found["stage"], found["right"]) == ("fail", "probabilities", STAGES[:2])
     assert "is S, still in fp32" in found["message"]
-    assert "inline_asm" in line_at(found)
+    assert "gemm_dense(tCrB=tV" in line_at(found)
+    assert "P shows" not in found["message"]
     assert (
         "The nearest bf16 values are in columns 0-63 of tensor memory, stored at flash_fwd_sm100.py" in found["message"]
     )
@@ -94,6 +95,13 @@ def test_a_triton_script(bench, case, flags, stage, says):
     assert stage or found["right"] == STAGES
     assert says in found["message"]
     assert found["inputs"] == "q=query,k=key,v=value,o=result"
+
+
+def test_a_copy_of_a_script_is_named_though_triton_has_cached_the_original(bench):
+    for name in ("original.py", "copy_of_it.py"):
+        shutil.copy(PROGRAMS / "triton_attention.py", name)
+        (found,) = explanations(execute(bench, name, "plain", flags=["--explain", "--device", "sim:sm90"])[0])
+        assert f"Q K^T at {name}:" in found["message"]
 
 
 def test_an_unusual_mask_is_not_called_right_or_wrong(bench):

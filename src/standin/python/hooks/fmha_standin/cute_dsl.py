@@ -4,13 +4,12 @@ import functools
 import os
 import re
 import struct
-import sys
 import tempfile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import driver
+from . import cute_lines, driver
 
 _FATBIN_HEADER = struct.Struct("<IHHQ")  # magic, version, size of the header, size of the entries
 _ENTRY_HEADER = struct.Struct("<HHIQIIIIQQQQ")  # as in standin/driver/code_image.cpp
@@ -45,26 +44,9 @@ def adapt(cutlass: ModuleType) -> None:
 
     BaseDSL.get_shared_libs = with_stand_in
     Compiler.compile = compile_with_ptx
-    _locate_inline_asm()
+    cute_lines.install()
     # A module that the DSL cached for a card has no PTX.
     os.environ["CUTE_DSL_CACHE_DIR"] = _own_cache()
-
-
-def _locate_inline_asm() -> None:
-    """Without a location of its own, inline PTX would get the first line of the outermost function."""
-    from cutlass._mlir import ir
-    from cutlass._mlir.dialects import llvm
-
-    inline_asm = llvm.inline_asm
-
-    @functools.wraps(inline_asm)
-    def located(*arguments: Any, loc: Any = None, **options: Any) -> Any:
-        if loc is None:
-            caller = sys._getframe(1)
-            loc = ir.Location.file(caller.f_code.co_filename, caller.f_lineno, 0)
-        return inline_asm(*arguments, loc=loc, **options)
-
-    llvm.inline_asm = located
 
 
 def _own_cache() -> str:
