@@ -1,6 +1,6 @@
 #pragma once
 
-#include "abi/attention.hpp"
+#include "abi/packed_cache.hpp"
 
 namespace fmha::abi {
 
@@ -56,6 +56,7 @@ struct DecodeParams {
   u64 partial_values;    ///< [CTA of the grid][piece of the CTA]
   u64 partial_log_sums;  ///< likewise
   u64 arrivals;          ///< a u32 for each CTA of the grid; zero between calls
+  PackedCaches packed;
 };
 
 }  // namespace fmha::abi

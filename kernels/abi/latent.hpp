@@ -64,6 +64,7 @@ struct LatentParams {
   Pages pages;
   TopkIndices topk;
   i32 heads;
+  PackedCaches packed;
   // Unless KV is shared:
   GlobalTensor v;
   TensorMap v_map;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "abi/arithmetic.hpp"
+#include "abi/packed_cache.hpp"
 #include "abi/panels.hpp"
 
 namespace fmha::abi {
@@ -10,7 +11,7 @@ struct Operands {
   static constexpr int kStepDepth = Panels::kStepColumns;  ///< the K of one MMA instruction
 
   Element element;     ///< of Q
-  Element kv_element;  ///< of K and V
+  Element kv_element;  ///< of K and V; for a packed cache, once they are unpacked
   int hd;
   int hdv;
   bool v_transposed;
@@ -22,6 +23,8 @@ struct Operands {
   bool paged;
   bool shared_kv;
   bool topk;  ///< each query has the indices of its keys
+  Packing packing;
+  Packing extra_packing;  ///< of a second cache, if there is one
 
   constexpr Element output() const { return element == Element::kE4m3 ? Element::kBf16 : element; }
   /// What a kernel that widens fp8 multiplies in.
@@ -33,6 +36,8 @@ struct Operands {
   }
   /// No fixed bounds of a tensor map keep clear of the unseen keys: abi/clipped_box.hpp.
   constexpr bool clips() const { return ragged || paged; }
+  constexpr bool is_packed() const { return packing.is_packed(); }
+  constexpr bool has_extra_cache() const { return extra_packing.is_packed(); }
   constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
   /// The keys in one step of P V, on tensor cores that take `element`.
   constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }

@@ -84,6 +84,7 @@ struct Sm100LatentParams {
   Pages pages;
   TopkIndices topk;
   i32 kv_heads;
+  PackedCaches packed;
 };
 
 }  // namespace fmha::abi

@@ -35,6 +35,29 @@ class TopkKeys {
   int slots_;
 };
 
+/// One query's indices into the second cache.
+class ExtraKeys {
+ public:
+  ExtraKeys() = default;
+  FMHA_DEVICE ExtraKeys(const PackedCaches& caches, int batch, int position)
+      : address_(caches.extra_topk.indices.row_address(batch, 0, position)), length_(caches.extra_topk.length) {}
+
+  FMHA_DEVICE int slots() const { return kOperands.has_extra_cache() ? length_ : 0; }
+
+  /// kNoKey for a slot that does not exist.
+  FMHA_DEVICE int key_in(int slot) const {
+    const int index = load_constant_word(address_ + u32(min(max(slot, 0), length_ - 1)) * sizeof(i32));
+    return u32(slot) < u32(length_) ? index : kNoKey;
+  }
+
+ private:
+  u64 address_;
+  int length_;
+};
+
+/// In a kernel that takes whole KV tiles of each list, where the second cache's slots begin.
+constexpr int first_extra_slot(const TopkIndices& topk, int tile_keys) { return align_up(topk.length, tile_keys); }
+
 /// Hides the scores of the slots that name no key. Bit i of `named` is for column i.
 template <class Layout, int kCount>
 FMHA_DEVICE void mask_unnamed(Registers<float, kCount>& scores, u64 named) {

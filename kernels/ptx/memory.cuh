@@ -172,6 +172,13 @@ FMHA_DEVICE void cp_async_16(SharedAddress to, u64 from, int bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
+/// The same for 4 or 8 bytes, which must go through the L1. PTX ISA, "cp.async".
+template <int kBytes>
+FMHA_DEVICE void cp_async_small(SharedAddress to, u64 from, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes), "n"(kBytes)
+               : "memory");
+}
+
 /// PTX ISA, "cp.async.commit_group".
 FMHA_DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

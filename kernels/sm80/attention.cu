@@ -25,7 +25,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const 
   if (split.is_spare()) return;
 
   // Everything else can wait until the loads are on their way.
-  StageLoader loader(params, split);
+  auto loader = make_stage_loader(params, split);
   load_queries(params, split, shared + kConfig.q_offset());
 #pragma unroll 1
   for (int index = 0; index < kConfig.stages - 1; ++index) loader.load(stage(index), key_of(index));
@@ -35,6 +35,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const 
 #pragma unroll 1
   for (int index = 0; key_of(index) < split.key_end; ++index) {
     cp_async_wait<kConfig.stages - 2>();
+    loader.unpack(stage(index), key_of(index));
     __syncthreads();
     const int ahead = index + kConfig.stages - 1;
     loader.load(stage(ahead), key_of(ahead));

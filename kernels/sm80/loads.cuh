@@ -2,6 +2,7 @@
 
 #include "attention/pages.cuh"
 #include "sm80/config.cuh"
+#include "sm80/packed_loads.cuh"
 
 namespace fmha::decode {
 
@@ -127,6 +128,9 @@ class StageLoader {
     cp_async_commit();
   }
 
+  /// A plain cache lands ready for use.
+  FMHA_DEVICE void unpack(SharedAddress /*stage*/, int /*key*/) const {}
+
  private:
   static constexpr SharedRows kK = kConfig.k(), kV = kConfig.v();
 
@@ -172,6 +176,13 @@ class StageLoader {
   RowFinder<kK> key_rows_;
   RowFinder<kV> value_rows_;
 };
+
+FMHA_DEVICE auto make_stage_loader(const Params& params, const Split& split) {
+  if constexpr (kOperands.is_packed())
+    return PackedStageLoader(params, split);
+  else
+    return StageLoader(params, split);
+}
 
 /// The first copies of a transposed V may begin a few keys before the window, where there can be NaN.
 /// For the whole CTA, once the first stage has landed.

@@ -16,7 +16,8 @@ struct DeclarationWord {
 
 constexpr std::array kDeclarationWords{DeclarationWord{"prescaled-q", &Declarations::prescales_q},
                                        DeclarationWord{"nondeterministic", &Declarations::deterministic},
-                                       DeclarationWord{"reads-unseen-keys", &Declarations::tolerates_unseen_nan}};
+                                       DeclarationWord{"reads-unseen-keys", &Declarations::tolerates_unseen_nan},
+                                       DeclarationWord{"lse-without-sink", &Declarations::lse_without_sink}};
 
 }  // namespace
 

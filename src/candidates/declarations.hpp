@@ -11,6 +11,7 @@ struct Declarations {
   bool deterministic = true;         ///< two launches agree bit for bit
   bool tolerates_unseen_nan = true;  ///< keys that no query sees may hold NaN
   bool prescales_q = false;          ///< it rounds Q scale log2(e) to the input type
+  bool lse_without_sink = false;     ///< a sink counts in O, and not in the LSE that it writes
 };
 
 /// Reads the words of --declare, or of a plug-in's "declare". Throws InputError.

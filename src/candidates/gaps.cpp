@@ -6,7 +6,9 @@
 
 namespace fmha {
 
-bool has_gaps(const Problem& problem) { return problem.is_paged() || problem.v_layout == VLayout::kTransposed; }
+bool has_gaps(const Problem& problem) {
+  return problem.is_paged() || problem.packed_cache || problem.v_layout == VLayout::kTransposed;
+}
 
 Gaps gaps_for(const Declarations& declares) { return declares.tolerates_unseen_nan ? Gaps::kNan : Gaps::kZero; }
 

@@ -22,8 +22,9 @@ std::string usual_name(const std::string& stored) {
 }
 
 bool is_read(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"q", "k", "v", "o", "lse", "do", "sinks", "indices", "q_scale", "k_scale", "v_scale"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"q", "k", "v", "o", "lse", "do", "sinks", "indices", "q_scale", "k_scale",
+                                       "v_scale", "extra_k", "extra_indices"});
   return std::ranges::count(kNames, name) > 0;
 }
 

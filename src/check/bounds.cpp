@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "check/exponential.hpp"
 #include "check/matrix.hpp"
 #include "core/math.hpp"
 #include "core/number_format.hpp"
@@ -48,12 +49,19 @@ double capped(const Problem& problem, double product) {
 
 double norm_of(std::span<const double> values) { return std::sqrt(dot(values, values.data())); }
 
-WeightError::WeightError(const Problem& problem, Bounds bounds)
+WeightError::WeightError(const Problem& problem, Bounds bounds, double key_error)
     : roundoff_(precision_of(problem.dtype).unit_roundoff),
       underflow_step_(roundoff_ * precision_of(problem.dtype).smallest_normal),
-      dot_error_(dot_error(problem, bounds)),
+      dot_error_(dot_error(problem, bounds) + key_error),
       cap_(problem.softcap.value_or(0)),
-      min_drift_(kExpError + kTanhError * cap_) {}
+      min_drift_(kExpError + kTanhError * cap_ + key_error) {}
+
+Weights WeightError::of_sink(double sink, double maximum, double keys) const {
+  constexpr double kMaxExponent = 300;  // past this, O is zero in any type
+  const double weight =
+      sink > maximum ? std::exp(std::min(sink - maximum, kMaxExponent)) : exp_nonpositive(sink - maximum);
+  return {weight, (*this)(weight, sink, std::abs(sink), keys)};
+}
 
 /// Hopper's fp8 MMA adds 32 products to its sum by cutting each, the old sum and the new one to 13 bits below the
 /// largest of them, which is at most `norms`. A cut has its term's sign, so on random data they add as a random walk.
@@ -68,16 +76,19 @@ double WeightError::dot_error(const Problem& problem, Bounds bounds) {
 }
 
 void finish_row(const RowSums& sums, Bounds bounds, DType output_dtype, RowAnswer& answer) {
+  RowSums of_o = sums;
+  of_o.weight += sums.sink_outside_lse.sum;
+  of_o.error += sums.sink_outside_lse.error;
   const bool sees_keys = sums.weight > 0;
-  const double factor = sees_keys ? sums.value_scale / sums.weight : 0;
+  const double factor = sees_keys ? sums.value_scale / of_o.weight : 0;
   std::transform(sums.values, sums.values + answer.o.size(), answer.o.begin(),
                  [&](double sum) { return sum * factor; });
   answer.lse = sees_keys ? sums.maximum + std::log(sums.weight) : -std::numeric_limits<double>::infinity();
   if (bounds == Bounds::kNone) return;
 
-  const double kept = std::max(sums.weight - sums.error, 0.5);  // the largest weight is 1
-  bound_columns(sums, kept, bounds == Bounds::kTight, precision_of(output_dtype), answer);
-  answer.lse_bound = sees_keys ? kSafety * sums.error / kept + kLseSteps * std::abs(answer.lse) : 0;
+  const auto kept = [](const RowSums& of) { return std::max(of.weight - of.error, 0.5); };  // the largest weight is 1
+  bound_columns(of_o, kept(of_o), bounds == Bounds::kTight, precision_of(output_dtype), answer);
+  answer.lse_bound = sees_keys ? kSafety * sums.error / kept(sums) + kLseSteps * std::abs(answer.lse) : 0;
 }
 
 }  // namespace fmha

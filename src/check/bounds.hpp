@@ -25,6 +25,7 @@ enum class Bounds : uint8_t {
 struct ReferenceOptions {
   Bounds bounds = Bounds::kHard;
   bool prescaled_q = false;  ///< the kernel rounds Q scale log2(e) to the input type, so the reference must too
+  bool lse_without_sink = false;
 };
 
 /// A row of Q, scaled so that its dot product with a stored key is the logit.
@@ -35,12 +36,19 @@ double capped(const Problem& problem, double product);
 
 double norm_of(std::span<const double> values);
 
+/// A sum of weights, and the largest error that a kernel may have in it.
+struct Weights {
+  double sum = 0;
+  double error = 0;
+};
+
 /// The largest error that a kernel may have in one key's weight, e = exp(logit - maximum).
 class WeightError {
  public:
   static constexpr double kTanhRelativeError = 0x1p-11;  // that of tanh.approx
 
-  WeightError(const Problem& problem, Bounds bounds);
+  /// `key_error` is how far the kernel's elements of K and V may be from the reference's, relative to them.
+  WeightError(const Problem& problem, Bounds bounds, double key_error = 0);
 
   /// `norms` is the product of the lengths of the scaled query and the key; `keys` is how many the row sums.
   [[gnu::always_inline]] double operator()(double weight, double logit, double norms, double keys) const {
@@ -60,6 +68,9 @@ class WeightError {
   static double fp32_dot_error(int64_t terms) {
     return kFp32Step * (static_cast<double>(terms) / kTermsPerRounding + kSpareRoundings);
   }
+
+  /// A sink's weight and the error of that, in a row of this maximum, which need not include the sink.
+  Weights of_sink(double sink, double maximum, double keys) const;
 
   /// While all weights are at least this, their errors are in proportion to them.
   double smallest_proportional() const { return underflow_step_ / roundoff_; }
@@ -90,6 +101,13 @@ struct RowSums {
   const double* absolute_errors;  ///< of w |v|
   const double* signed_errors;    ///< of w v
   const double* squared_errors;   ///< of (w v)²
+  Weights sink_outside_lse = {};  ///< a sink that divides O, and is in none of the above
+
+  /// A sink counts as one more key, whose value is zero.
+  void add_sink(const Weights& sink, bool outside_lse) {
+    (outside_lse ? sink_outside_lse.sum : weight) += sink.sum;
+    (outside_lse ? sink_outside_lse.error : error) += sink.error;
+  }
 };
 
 /// One exact row of O and its LSE, with their bounds.

@@ -18,6 +18,7 @@ class AsGiven {
  public:
   AsGiven(Outputs& outputs, const Allowances& allowances) : outputs_(outputs) {
     if (!allowances.has_lse) aside_.swap(outputs.lse);
+    outputs.lse_without_sink = allowances.lse_without_sink;
   }
   AsGiven(const AsGiven&) = delete;
   AsGiven& operator=(const AsGiven&) = delete;

@@ -20,6 +20,7 @@ namespace fmha {
 struct Allowances {
   bool prescaled_q = false;  ///< it rounds Q scale log2(e) to the input type
   bool has_lse = true;
+  bool lse_without_sink = false;
 };
 
 /// The host's side of an Operation on one problem: the inputs, the reference, and room for a kernel's outputs. Callers

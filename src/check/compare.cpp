@@ -177,7 +177,7 @@ class Comparer {
     tally.nan_count += std::isnan(got) ? 1 : 0;
     if (expectation_.covers(index))
       tally.lse.consider({lse_error_ratio(got, expectation_.row(index)), index});
-    else if (is_empty(row, problem_, inputs_) ? !std::isinf(got) : !std::isfinite(got))
+    else if (is_empty(row, problem_, inputs_, outputs_.lse_without_sink) ? !std::isinf(got) : !std::isfinite(got))
       tally.lse.consider({kInfinity, index});
   }
 

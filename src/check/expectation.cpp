@@ -43,7 +43,7 @@ std::vector<RowId> sampled_rows(const Problem& problem, double budget, Random ra
   const int64_t per_visit = std::min(kRowsPerSampledHead, problem.sq * problem.group());
   // Rows far apart share no keys under a window, so a visit may read all of them. With lists, each is on its own.
   const int64_t keys =
-      std::min(problem.sk, longest_row(problem) * (problem.has_topk() ? 1 : std::min(per_visit, problem.sq)));
+      std::min(problem.all_keys(), longest_row(problem) * (problem.has_topk() ? 1 : std::min(per_visit, problem.sq)));
   Problem lone_rows = problem;
   if (problem.sq > 1) lone_rows.heads = problem.kv_heads;
   const auto visits = static_cast<int64_t>(

@@ -17,28 +17,33 @@ enum class Gaps : uint8_t { kNone, kFirstHalf, kSecondHalf, kSprinkled, kEverywh
 /// the gaps that suit each pattern.
 constexpr std::array kGapCycle = {Gaps::kNone,      Gaps::kFirstHalf, Gaps::kSecondHalf, Gaps::kSprinkled,
                                   Gaps::kSprinkled, Gaps::kNone,      Gaps::kSprinkled,  Gaps::kEverywhere};
+/// A second cache's list is empty once beside keys of the first, and once together with that.
+constexpr std::array kExtraGapCycle = {Gaps::kNone,       Gaps::kSprinkled, Gaps::kEverywhere, Gaps::kFirstHalf,
+                                       Gaps::kSecondHalf, Gaps::kNone,      Gaps::kSprinkled,  Gaps::kEverywhere};
 
 constexpr int64_t kEntriesPerGap = 8;
-constexpr int64_t kQueriesPerChunk = 64;
+constexpr int64_t kListsPerChunk = 64;
 
 /// Floyd's sampling, and a shuffle.
-void draw_distinct(int64_t limit, Random& random, std::span<int32_t> keys) {
-  std::vector<bool> taken(limit);
-  int64_t highest = limit - std::ssize(keys);
+void draw_distinct(KeyRange from, Random& random, std::span<int32_t> keys) {
+  std::vector<bool> taken(from.size());
+  int64_t highest = from.size() - std::ssize(keys);
   for (int32_t& key : keys) {
     const int64_t pick = random.below(highest + 1);
-    key = static_cast<int32_t>(taken[pick] ? highest : pick);
-    taken[key] = true;
+    const int64_t place = taken[pick] ? highest : pick;
+    taken[place] = true;
+    key = static_cast<int32_t>(from.begin + place);
     ++highest;
   }
   random.shuffle(keys);
 }
 
 /// Puts a tooth of its own into each block of the list, so that the comb shows every tile of that too.
-void deal_teeth(const Problem& problem, int64_t limit, Random& random, std::span<int32_t> keys) {
-  int64_t teeth = ceil_div(limit, kCombTileKeys);
-  if (teeth > 0 && tooth_of_tile(problem, teeth - 1) >= limit) --teeth;
-  std::vector<int32_t> blocks(std::min(teeth, ceil_div(std::ssize(keys), kCombTileKeys)));
+void deal_teeth(const Problem& problem, KeyRange from, Random& random, std::span<int32_t> keys) {
+  KeyRange teeth{from.begin / kCombTileKeys, ceil_div(from.end, kCombTileKeys)};
+  if (teeth.size() > 0 && tooth_of_tile(problem, teeth.end - 1) >= from.end) --teeth.end;
+  if (teeth.size() > 0 && tooth_of_tile(problem, teeth.begin) < from.begin) ++teeth.begin;
+  std::vector<int32_t> blocks(std::min(teeth.size(), ceil_div(std::ssize(keys), kCombTileKeys)));
   draw_distinct(teeth, random, blocks);
   for (int64_t i = 0; i < std::ssize(blocks); ++i) {
     const int64_t first = i * kCombTileKeys;
@@ -69,9 +74,18 @@ bool aims_at_order(Pattern pattern) {
   return pattern == Pattern::kRising || pattern == Pattern::kFalling || pattern == Pattern::kCliff;
 }
 
+void fill_list(Pattern pattern, Gaps gaps, const Problem& problem, KeyRange from, Random draws,
+               std::span<int32_t> list) {
+  const std::span<int32_t> keys = list.first(std::min(std::ssize(list), from.size()));
+  draw_distinct(from, draws, keys);
+  if (aims_at_order(pattern)) std::ranges::sort(keys);
+  if (pattern == Pattern::kComb) deal_teeth(problem, from, draws, keys);
+  open_gaps(gaps, std::ssize(keys), draws, list);
+}
+
 void fill(Pattern pattern, bool with_gaps, const Problem& problem, const Random& random, Inputs& inputs) {
   const int64_t queries = problem.has_topk() ? problem.batch * problem.sq : 0;
-  parallel_chunks(queries, kQueriesPerChunk, [&](int64_t begin, int64_t end) {
+  parallel_chunks(queries, kListsPerChunk, [&](int64_t begin, int64_t end) {
     for (int64_t query = begin; query < end; ++query) {
       const RowId row{query / problem.sq, query % problem.sq};
       const std::span<int32_t> list = inputs.indices_of(row);
@@ -79,15 +93,14 @@ void fill(Pattern pattern, bool with_gaps, const Problem& problem, const Random&
       if (is_padding(row, problem)) continue;
 
       const Sequence sequence = problem.sequence(row.batch);
-      const int64_t limit = indexable_keys(sequence, row.token);
-      const std::span<int32_t> keys = list.first(indexed_keys(problem, sequence, row.token));
-      Random draws = random.fork('l').fork(query);
-      draw_distinct(limit, draws, keys);
-      if (aims_at_order(pattern)) std::ranges::sort(keys);
-      if (pattern == Pattern::kComb) deal_teeth(problem, limit, draws, keys);
       const int64_t step =
           static_cast<int64_t>(pattern) + (problem.batch - 1 - row.batch) + (sequence.sq - 1 - row.token);
-      if (with_gaps) open_gaps(kGapCycle[step % kGapCycle.size()], std::ssize(keys), draws, list);
+      const auto gaps_in = [&](const auto& cycle) { return with_gaps ? cycle[step % cycle.size()] : Gaps::kNone; };
+      fill_list(pattern, gaps_in(kGapCycle), problem, {0, indexable_keys(sequence, row.token)},
+                random.fork('l').fork(query), list.first(problem.topk));
+      if (problem.has_extra_cache())
+        fill_list(pattern, gaps_in(kExtraGapCycle), problem, {problem.sk, problem.all_keys()},
+                  random.fork('x').fork(query), list.last(problem.extra_topk));
     }
   });
 }

@@ -10,6 +10,7 @@
 #include "check/classic.hpp"
 #include "check/for_each_row.hpp"
 #include "check/indices.hpp"
+#include "check/packing.hpp"
 #include "core/error.hpp"
 #include "core/math.hpp"
 #include "core/number_format.hpp"
@@ -61,7 +62,7 @@ double unit_of(const Problem& problem) {
 }
 
 /// The same, for a key that outweighs all the others together by e^4.
-double peak_of(const Problem& problem) { return unit_of(problem) * std::sqrt(std::log(problem.sk) + 4); }
+double peak_of(const Problem& problem) { return unit_of(problem) * std::sqrt(std::log(problem.all_keys()) + 4); }
 
 void set_column(Tensor& tensor, int64_t column, double value) {
   for_each_row(tensor, [&](int64_t, int64_t, TensorRow row) { row.set(column, value); });
@@ -70,7 +71,7 @@ void set_column(Tensor& tensor, int64_t column, double value) {
 /// The keys that a sequence's queries may see, whatever their lists.
 KeyRange keys_in_reach(const Problem& problem, int64_t batch) {
   const KeyRange seen = problem.sequence(batch).seen_keys();
-  return {problem.has_topk() ? 0 : seen.begin, seen.end};
+  return {problem.has_topk() ? 0 : seen.begin, problem.has_extra_cache() ? problem.all_keys() : seen.end};
 }
 
 void place_ramp(const Problem& problem, Tensor& k) {
@@ -88,7 +89,8 @@ void place_cliffs(const Problem& problem, Tensor& k) {
     const KeyRange seen = keys_in_reach(problem, batch);
     // A list thins the keys out.
     const int64_t run_keys =
-        kCliffKeys * (problem.has_topk() ? ceil_div(problem.sequence(batch).sk + 1, 2 * problem.topk) : 1);
+        kCliffKeys *
+        (problem.has_topk() ? ceil_div(problem.sequence(batch).sk + problem.extra_sk + 1, 2 * problem.all_topk()) : 1);
     const int64_t first_run = seen.begin / run_keys;
     const int64_t last_run = (seen.end - 1) / run_keys;
     // Where there is a middle tile, a peak in it is a climb from either end, even for a single query.
@@ -104,9 +106,9 @@ void place_needles(const Problem& problem, Random random, std::span<const Seeker
     for (int64_t head = 0; head < k.shape()[2]; ++head) {
       const auto place = [&](std::initializer_list<int64_t> keys) {
         for (const int64_t key : keys)
-          if (key >= 0 && key < problem.sk) k.row(k.row_index(seeker.batch, key, head)).set(seeker.axis, peak);
+          if (key >= 0 && key < problem.all_keys()) k.row(k.row_index(seeker.batch, key, head)).set(seeker.axis, peak);
       };
-      const int64_t edge = random.below(problem.sk / kTileEdgeKeys + 1) * kTileEdgeKeys;
+      const int64_t edge = random.below(problem.all_keys() / kTileEdgeKeys + 1) * kTileEdgeKeys;
       place({seeker.keys.begin - 1, seeker.keys.begin, seeker.keys.end - 1, seeker.keys.end, edge - 1, edge});
 
       // The two ends of the list, each with the key beside it.
@@ -170,7 +172,7 @@ void fill_with(Tensor& tensor, double value) {
 
 int64_t tooth_of_tile(const Problem& problem, int64_t tile) {
   const int64_t first = tile * kCombTileKeys;
-  return first + tile * kToothStep % std::min(kCombTileKeys, problem.sk - first);
+  return first + tile * kToothStep % std::min(kCombTileKeys, problem.all_keys() - first);
 }
 
 Scales pattern_scales(const Problem& problem) {
@@ -259,6 +261,7 @@ void fill_keys(Pattern pattern, const Problem& problem, const Random& random, st
     case Pattern::kGauss:
     case Pattern::kClassic: break;
   }
+  pack_keys(problem, random.fork('c'), inputs);
   share_values(problem, inputs);
 }
 
@@ -281,6 +284,7 @@ void fill_pattern(Pattern pattern, const Problem& problem, const Random& random,
   fill_indices(pattern, problem, random, inputs);
   if (pattern == Pattern::kClassic) {
     fill_classic(problem, inputs);
+    pack_keys(problem, random.fork('c'), inputs);
     share_values(problem, inputs);
     return;
   }

@@ -37,6 +37,7 @@ RangeReference::RangeReference(const Problem& problem, const Inputs& inputs, int
       bounds_(options.bounds),
       error_of_(problem, options.bounds),
       sink_(sink),
+      lse_without_sink_(options.lse_without_sink),
       keys_(problem.sk),
       body_sums_{.columns = std::vector<double>(kArrays * problem.hdv)},
       widened_(std::max(problem.hd, problem.hdv)),
@@ -52,24 +53,25 @@ RangeReference::RangeReference(const Problem& problem, const Inputs& inputs, int
 
 const RowAnswer& RangeReference::answer_over(KeyRange keys) {
   extend_body({std::min(round_up(keys.begin, kBodyAlignment), keys.end), keys.end});
-  double maximum = std::max(highest_, sink_.value_or(kNoLogit));
+  double maximum = lse_without_sink_ ? highest_ : std::max(highest_, sink_.value_or(kNoLogit));
   for (int64_t key = keys.begin; key < body_.begin; ++key) maximum = std::max(maximum, keys_[key].logit);
   if (maximum != maximum_) move_maximum(maximum);
   while (summed_end_ < body_.end) add_key(summed_end_++, body_sums_);
 
   Sums sums = body_sums_;
   for (int64_t key = keys.begin; key < body_.begin; ++key) add_key(key, sums);
-  if (sink_) add_weight({*sink_, std::abs(*sink_)}, sums);
   const auto array = [&](Array which) { return &sums.columns[which * problem_.hdv]; };
-  finish_row({.value_scale = inputs_.scales.v,
+  RowSums row{.value_scale = inputs_.scales.v,
               .maximum = maximum_,
               .weight = sums.weight,
               .error = sums.error,
               .values = array(kValues),
               .absolute_errors = array(kAbsoluteErrors),
               .signed_errors = array(kSignedErrors),
-              .squared_errors = array(kSquaredErrors)},
-             bounds_, problem_.o_dtype(), answer_);
+              .squared_errors = array(kSquaredErrors)};
+  if (sink_)
+    row.add_sink(error_of_.of_sink(*sink_, maximum_, static_cast<double>(longest_row(problem_))), lse_without_sink_);
+  finish_row(row, bounds_, problem_.o_dtype(), answer_);
   return answer_;
 }
 

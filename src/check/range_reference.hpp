@@ -43,6 +43,7 @@ class RangeReference {
   Bounds bounds_;
   WeightError error_of_;
   std::optional<double> sink_;
+  bool lse_without_sink_;
   std::vector<Key> keys_;
 
   // A range is a short head, summed afresh each time, and a body that starts on a round number and only grows.

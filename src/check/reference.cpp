@@ -133,7 +133,7 @@ class RowBlock {
         options_(options),
         width_(round_up(std::ssize(rows), kMatrixTile)),
         keys_(problem, inputs, rows),
-        error_of_(problem, options.bounds),
+        error_of_(problem, options.bounds, inputs.key_error),
         state_(width_),
         logits_(keys_.size(), width_),
         key_norms_(keys_.size()),
@@ -145,18 +145,19 @@ class RowBlock {
   void compute(size_t first_index, const AnswerSink& sink) {
     find_logits();
     sum_values();
-    if (inputs_.sinks) add_sinks();
     RowAnswer answer(problem_.hdv);
     for (int64_t r = 0; r < std::ssize(rows_); ++r) {
-      finish_row({.value_scale = inputs_.scales.v,
-                  .maximum = state_.maximum[r],
-                  .weight = state_.weight[r],
-                  .error = state_.error[r],
-                  .values = values_.sums[r],
-                  .absolute_errors = absolute_errors_.sums[r],
-                  .signed_errors = signed_errors_.sums[r],
-                  .squared_errors = squared_errors_.sums[r]},
-                 options_.bounds, problem_.o_dtype(), answer);
+      RowSums sums{.value_scale = inputs_.scales.v,
+                   .maximum = state_.maximum[r],
+                   .weight = state_.weight[r],
+                   .error = state_.error[r],
+                   .values = values_.sums[r],
+                   .absolute_errors = absolute_errors_.sums[r],
+                   .signed_errors = signed_errors_.sums[r],
+                   .squared_errors = squared_errors_.sums[r]};
+      if (const std::optional<double> logit = inputs_.sink_of(rows_[r].head))
+        sums.add_sink(error_of_.of_sink(*logit, sums.maximum, state_.keys[r]), options_.lse_without_sink);
+      finish_row(sums, options_.bounds, problem_.o_dtype(), answer);
       sink(first_index + r, answer);
     }
   }
@@ -180,7 +181,7 @@ class RowBlock {
       const KeyRange keys = keys_.places_of(keys_of(rows_[r], problem_));
       state_.first_key[r] = static_cast<double>(keys.begin);
       state_.keys[r] = static_cast<double>(keys.size());
-      state_.maximum[r] = inputs_.sink_of(rows_[r].head).value_or(state_.maximum[r]);
+      if (!options_.lse_without_sink) state_.maximum[r] = inputs_.sink_of(rows_[r].head).value_or(state_.maximum[r]);
     }
     return queries;
   }
@@ -226,16 +227,6 @@ class RowBlock {
       if (options_.bounds == Bounds::kHard) continue;
       signed_errors_.add(errors[0], errors.pitch(), v, count);
       squared_errors_.add(squared_errors[0], squared_errors.pitch(), squared_v, count);
-    }
-  }
-
-  /// A sink counts as one more key, whose value is zero.
-  void add_sinks() {
-    for (size_t r = 0; r < rows_.size(); ++r) {
-      const double sink = *inputs_.sink_of(rows_[r].head);
-      const double weight = exp_nonpositive(sink - state_.maximum[r]);
-      state_.weight[r] += weight;
-      state_.error[r] += error_of_(weight, sink, std::abs(sink), state_.keys[r]);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/packing.hpp"
 #include "check/range_reference.hpp"
 #include "check/repeated_heads.hpp"
 #include "core/parallel.hpp"
@@ -43,6 +44,15 @@ std::vector<std::byte> random_signs(const Problem& problem, int64_t columns, DTy
       signs[(head * columns + d + 1) * bytes - 1] = static_cast<std::byte>(draws.next()) & kSignBit;
   }
   return signs;
+}
+
+/// The same signs, given a byte for each, in the tokens of a packed cache.
+std::vector<std::byte> packed_signs(const PackedLayout& layout, const std::vector<std::byte>& signs) {
+  std::vector<std::byte> tokens(signs.size() / layout.columns * layout.token_bytes);
+  for (int64_t i = 0; i < std::ssize(signs); ++i)
+    if (signs[i] == kSignBit)
+      set_sign_bit(layout, i % layout.columns, std::span(tokens).subspan(i / layout.columns * layout.token_bytes));
+  return tokens;
 }
 
 FMHA_VECTORISED void copy_with_signs(const std::byte* from, const std::byte* signs, std::span<std::byte> to) {
@@ -123,6 +133,9 @@ void RepeatedRows::fill(Inputs& inputs) const {
   expand(base_.q, query, key_signs(problem_.dtype), problem_.group(), inputs.q);
   expand(base_.k, key, key_signs(problem_.kv_dtype()), 1, inputs.k);
   expand(base_.v, key, value_signs(problem_.kv_dtype()), 1, inputs.v);
+  if (problem_.packed_cache)
+    expand(base_.packed.front(), key, packed_signs(packed_layout(*problem_.packed_cache), key_signs(DType::kFp8)), 1,
+           inputs.packed.front());
   inputs.scales = base_.scales;
   for (int64_t head = 0; head < problem_.heads && inputs.sinks; ++head)
     inputs.sinks->row(0).set(head, *base_.sink_of(sink_of_head_[head]));

@@ -4,8 +4,10 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <list>
 #include <utility>
 
+#include "check/packed_file.hpp"
 #include "check/unused_rows.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
@@ -161,18 +163,30 @@ std::vector<int64_t> read_indices_as(const AttentionFile& file, const TensorInfo
   return {stored.begin(), stored.end()};
 }
 
-void read_indices(const AttentionFile& file, const Problem& problem, Inputs& inputs) {
-  require_shape(file, "indices", problem);
-  const TensorInfo& tensor = require(file, "indices");
+/// The indices of each query in the tensor of this name.
+int64_t list_length(const AttentionFile& file, std::string_view name) {
+  const TensorInfo& tensor = require(file, name);
+  if (tensor.dtype != "I32" && tensor.dtype != "I64")
+    throw InputError("{}: '{}' has dtype {} and must have I32 or I64", file.path(), name, tensor.dtype);
+  return tensor.shape[2];
+}
+
+void read_indices(const AttentionFile& file, const Problem& problem, bool is_extra, Inputs& inputs) {
+  const char* name = is_extra ? "extra_indices" : "indices";
+  const int64_t topk = is_extra ? problem.extra_topk : problem.topk;
+  require_shape(file, name, problem);
+  const TensorInfo& tensor = require(file, name);
   const std::vector<int64_t> keys =
       tensor.dtype == "I64" ? read_indices_as<int64_t>(file, tensor) : read_indices_as<int32_t>(file, tensor);
   for (int64_t i = 0; i < std::ssize(keys); ++i) {
-    const RowId row{i / problem.topk / problem.sq, i / problem.topk % problem.sq};
+    const RowId row{i / topk / problem.sq, i / topk % problem.sq};
     const int64_t key = is_padding(row, problem) ? kNoKey : keys[i];
-    if (const int64_t length = problem.sequence(row.batch).sk; key < kNoKey || key >= length)
-      throw InputError("{}: indices{} is {}, and must be -1 or below the sequence's {} keys", file.path(),
-                       shape_text({row.batch, row.token, i % problem.topk}), key, length);
-    inputs.indices[i] = static_cast<int32_t>(key);
+    if (const int64_t length = is_extra ? problem.extra_sk : problem.sequence(row.batch).sk;
+        key < kNoKey || key >= length)
+      throw InputError("{}: {}{} is {}, and must be -1 or below the sequence's {} keys", file.path(), name,
+                       shape_text({row.batch, row.token, i % topk}), key, length);
+    inputs.indices_of(row)[(is_extra ? problem.topk : 0) + i % topk] =
+        static_cast<int32_t>(is_extra && key != kNoKey ? problem.sk + key : key);
   }
 }
 
@@ -189,20 +203,12 @@ TensorToWrite entry_for(std::string_view name, const Tensor& tensor) {
   return {std::string(name), std::string(safetensors_dtype(tensor.dtype())), tensor.shape(), tensor.bytes()};
 }
 
-}  // namespace
-
-Problem problem_in(const AttentionFile& file, Problem problem) {
-  const Shape& q = require(file, "q").shape;
+void take_plain_cache(const AttentionFile& file, Problem& problem) {
   const Shape& k = require(file, "k").shape;
   const Shape& v = require(file, "v").shape;
-  problem.batch = q[0];
-  problem.sq = q[1];
-  problem.heads = q[2];
-  problem.hd = q[3];
   problem.sk = k[1];
   problem.kv_heads = k[2];
   problem.hdv = v[3];
-  problem.dtype = dtype_of(file, "q", {DType::kBf16, DType::kFp16, DType::kFp8});
   problem.fp8_cache = problem.dtype != DType::kFp8 && require(file, "k").dtype == safetensors_dtype(DType::kFp8);
   for (std::string_view name : {"k", "v"}) dtype_of(file, name, {problem.kv_dtype()});
   require_shape(file, "k", problem);
@@ -212,16 +218,36 @@ Problem problem_in(const AttentionFile& file, Problem problem) {
     throw InputError("{}: q has {} heads, which k's {} do not divide. The layout must be {}{}", file.path(),
                      problem.heads, problem.kv_heads, file.dimensions_as_stored("q"),
                      fits_heads_first(file) ? fmt::format(". {}", kHeadsFirstAdvice) : "");
+}
+
+}  // namespace
+
+Problem problem_in(const AttentionFile& file, Problem problem) {
+  const Shape& q = require(file, "q").shape;
+  require(file, "k");
+  problem.batch = q[0];
+  problem.sq = q[1];
+  problem.heads = q[2];
+  problem.hd = q[3];
+  problem.dtype = dtype_of(file, "q", {DType::kBf16, DType::kFp16, DType::kFp8});
+  const bool has_extra_cache = file.find("extra_k") != nullptr || file.find("extra_indices") != nullptr;
+  if (has_extra_cache) require(file, "extra_k");
+  if (has_extra_cache || holds_packed_cache(file, problem.hd))
+    take_packed_caches(file, problem);
+  else
+    take_plain_cache(file, problem);
   problem.sinks = file.find("sinks") != nullptr;
   if (problem.sinks) {
     dtype_of(file, "sinks", {DType::kFp32});
     require_shape(file, "sinks", problem);
   }
-  if (const TensorInfo* indices = file.find("indices")) {
-    problem.topk = require(file, "indices").shape[2];
+  if (has_extra_cache || file.find("indices") != nullptr) {
+    problem.topk = list_length(file, "indices");
     require_shape(file, "indices", problem);
-    if (indices->dtype != "I32" && indices->dtype != "I64")
-      throw InputError("{}: 'indices' has dtype {} and must have I32 or I64", file.path(), indices->dtype);
+  }
+  if (has_extra_cache) {
+    problem.extra_topk = list_length(file, "extra_indices");
+    require_shape(file, "extra_indices", problem);
   }
   return problem;
 }
@@ -239,13 +265,20 @@ std::string note_on_ignored(const AttentionFile& file) {
 }
 
 void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inputs) {
-  if (problem.has_topk()) read_indices(file, problem, inputs);
+  if (problem.has_topk()) read_indices(file, problem, false, inputs);
+  if (problem.has_extra_cache()) read_indices(file, problem, true, inputs);
   const std::vector<bool> used = keys_in_use(problem, inputs);
-  const IsUsed is_seen = [&](int64_t batch, int64_t key) { return used[batch * problem.sk + key]; };
+  const IsUsed is_seen = [&](int64_t batch, int64_t key) { return used[batch * problem.all_keys() + key]; };
   read_finite(file, "q", problem, inputs.q,
               [&](int64_t batch, int64_t token) { return !is_padding({batch, token}, problem); });
-  read_finite(file, "k", problem, inputs.k, is_seen);
-  read_finite(file, "v", problem, inputs.v, is_seen);
+  if (problem.packed_cache) {
+    read_packed_caches(file, problem, used, inputs);
+    require_finite(file, problem.has_extra_cache() ? "unpacked, and with extra_k after it, k" : "unpacked, k", inputs.k,
+                   is_seen);
+  } else {
+    read_finite(file, "k", problem, inputs.k, is_seen);
+    read_finite(file, "v", problem, inputs.v, is_seen);
+  }
   inputs.scales = read_scales(file, problem);
   if (problem.shared_kv) require_shared(file, inputs);
   if (inputs.sinks) read_sinks(file, problem, *inputs.sinks);
@@ -285,12 +318,24 @@ void write_tensors(const std::string& path, const Problem& problem, const Inputs
   if (problem.has_scales())
     for (const auto& [name, field] : kScales)
       tensors.push_back({std::string(name), "F32", {1}, std::as_bytes(std::span(&(inputs.scales.*field), 1))});
-  if (problem.has_topk())
+  std::list<std::vector<int32_t>> lists;
+  for (const PackedCache& cache : packed_caches(problem))
+    if (cache.topk > 0)
+      tensors.push_back({cache.name("indices"),
+                         "I32",
+                         {problem.batch, problem.sq, cache.topk},
+                         std::as_bytes(std::span(lists.emplace_back(cache.own_indices(problem, inputs.indices))))});
+  if (problem.has_topk() && !problem.packed_cache)
     tensors.push_back(
         {"indices", "I32", kind_named("indices").dense_shape(problem), std::as_bytes(std::span(inputs.indices))});
   if (outputs.lse) tensors.push_back(entry_for("lse", *outputs.lse));  // the widest type first keeps all aligned
-  tensors.insert(tensors.end(), {entry_for("o", outputs.o), entry_for("q", inputs.q), entry_for("k", inputs.k),
-                                 entry_for("v", inputs.v)});
+  tensors.insert(tensors.end(), {entry_for("o", outputs.o), entry_for("q", inputs.q)});
+  if (!problem.packed_cache) tensors.insert(tensors.end(), {entry_for("k", inputs.k), entry_for("v", inputs.v)});
+  std::list<Tensor> pools;
+  for (const PackedCache& cache : packed_caches(problem)) {
+    const Tensor& pages = pools.emplace_back(pages_for_file(cache, inputs.packed[cache.is_extra]));
+    tensors.push_back({cache.name("k"), "U8", pages.shape(), pages.bytes()});
+  }
   for (const auto& [name, tensor] : more)
     tensors.insert(tensor->dtype() == DType::kFp32 ? tensors.begin() : tensors.end(), entry_for(name, *tensor));
   for (const Axis& axis : axes())

@@ -12,6 +12,7 @@
 #include "core/enum_names.hpp"
 #include "core/tensor.hpp"
 #include "problem/operation.hpp"
+#include "problem/packed_cache.hpp"
 #include "problem/problem.hpp"
 #include "problem/topk.hpp"
 
@@ -63,28 +64,37 @@ inline Tensor dense_tensor(std::string_view name, const Problem& problem) {
   return {enum_named<DType>(kind.format(problem).name).value(), kind.dense_shape(problem)};
 }
 
+/// K or V, with room for the keys of a second cache after those of the first.
+inline Tensor tensor_of_all_keys(const Problem& problem, int64_t columns) {
+  return {problem.kv_dtype(), {problem.batch, problem.all_keys(), problem.kv_heads, columns}};
+}
+
 /// Q, K and V as [batch, tokens, heads, columns], whatever layout the device uses.
 struct Inputs {
   explicit Inputs(const Problem& problem)
       : q(dense_tensor("q", problem)),
-        k(dense_tensor("k", problem)),
-        v(dense_tensor("v", problem)),
-        indices(problem.batch * problem.sq * problem.topk, kNoKey),
-        topk_(problem.topk) {
+        k(tensor_of_all_keys(problem, problem.hd)),
+        v(tensor_of_all_keys(problem, problem.hdv)),
+        indices(problem.batch * problem.sq * problem.all_topk(), kNoKey),
+        topk_(problem.all_topk()) {
     if (problem.sinks) sinks = dense_tensor("sinks", problem);
+    for (const PackedCache& cache : packed_caches(problem))
+      packed.emplace_back(DType::kFp8, std::vector<int64_t>{problem.batch, cache.keys, 1, cache.layout->token_bytes});
   }
 
   /// Empty if the problem has no lists.
   std::span<const int32_t> indices_of(const RowId& row) const { return {indices.data() + indices_start(row), topk_}; }
   std::span<int32_t> indices_of(const RowId& row) { return {indices.data() + indices_start(row), topk_}; }
 
-  /// By its name in the operation's table.
+  /// By its name in the operation's table, with "packed_" before that for the bytes of a packed cache.
   std::span<const std::byte> bytes_of(std::string_view name) const {
     if (name == "scales") return std::as_bytes(std::span(&scales, 1));
     if (name == "indices") return std::as_bytes(std::span(indices));
     if (name == "sinks") return sinks.value().bytes();
     if (name == "q") return q.bytes();
     if (name == "k") return k.bytes();
+    if (name == "packed_k") return packed.at(0).bytes();
+    if (name == "packed_extra_k") return packed.at(1).bytes();
     if (name == "v") return v.bytes();
     throw std::logic_error("there is no input '" + std::string(name) + "'");
   }
@@ -98,7 +108,9 @@ struct Inputs {
   Tensor v;  ///< with shared KV, a copy of K's first columns
   std::optional<Tensor> sinks;
   Scales scales;
-  std::vector<int32_t> indices;  ///< [batch, sq, topk]
+  std::vector<int32_t> indices;  ///< [batch, sq, all_topk], as tokens of `k`
+  std::vector<Tensor> packed;    ///< the bytes of each packed cache, token by token. K and V hold their values.
+  double key_error = 0;          ///< relative, where those values are not exact in bf16
 
  private:
   size_t indices_start(const RowId& row) const { return (row.batch * q.shape()[1] + row.token) * topk_; }
@@ -106,9 +118,9 @@ struct Inputs {
   size_t topk_;
 };
 
-/// Whether the row has nothing to attend to, so that its LSE is infinite.
-inline bool is_empty(const RowId& row, const Problem& problem, const Inputs& inputs) {
-  return !problem.sinks && keys_of(row, problem).size() == 0 &&
+/// Whether the row has nothing in its LSE, which is then infinite.
+inline bool is_empty(const RowId& row, const Problem& problem, const Inputs& inputs, bool lse_without_sink) {
+  return (!problem.sinks || lse_without_sink) && keys_of(row, problem).size() == 0 &&
          std::ranges::all_of(inputs.indices_of(row), [](int32_t key) { return key == kNoKey; });
 }
 
@@ -121,7 +133,8 @@ struct Outputs {
   void set_lse(const RowId& row, double value) { lse->row(row.batch * o.shape()[2] + row.head).set(row.token, value); }
 
   Tensor o;
-  std::optional<Tensor> lse;  ///< a file may leave it out
+  std::optional<Tensor> lse;      ///< a file may leave it out
+  bool lse_without_sink = false;  ///< a sink counts in O alone
 };
 
 }  // namespace fmha

@@ -79,33 +79,35 @@ Trial Trial::of_timed_call(const Problem& problem, const TrialSettings& settings
 }
 
 Trial Trial::of_file(const Problem& problem, const TrialSettings& settings, const Inputs& inputs, double budget) {
-  return {problem, inputs, {.inputs = "file"}, Bounds::kHard, budget, settings.seed};
+  Criteria criteria{.inputs = "file"};
+  if (inputs.key_error > 0) criteria.min_cosine = settings.min_cosine;  // the bounds then say little
+  return {problem, inputs, std::move(criteria), Bounds::kHard, budget, settings.seed};
 }
 
 bool Trial::poisons_unseen_keys() const {
   return pattern_ && pattern_ != Pattern::kGauss && pattern_ != Pattern::kClassic && has_unused_rows(problem_);
 }
 
-const Expectation& Trial::expectation(bool prescaled_q) {
-  std::optional<Expectation>& known = prescaled_q ? prescaled_ : plain_;
-  if (!known) {
-    const ReferenceOptions options{.bounds = bounds_, .prescaled_q = prescaled_q};
-    known = repeated_rows_    ? repeated_rows_->expect(options)
-            : repeated_heads_ ? repeated_heads_->expect(*inputs_, options)
-                              : expect_within(budget_, problem_, *inputs_, options, seed_);
-  }
-  return *known;
+const Expectation& Trial::expectation(bool prescaled_q, bool lse_without_sink) {
+  const ReferenceOptions options{bounds_, prescaled_q, lse_without_sink && problem_.sinks};
+  const std::pair kind(options.prescaled_q, options.lse_without_sink);
+  if (!expectations_.contains(kind))
+    expectations_.emplace(kind, repeated_rows_    ? repeated_rows_->expect(options)
+                                : repeated_heads_ ? repeated_heads_->expect(*inputs_, options)
+                                                  : expect_within(budget_, problem_, *inputs_, options, seed_));
+  return expectations_.at(kind);
 }
 
 Comparison Trial::judge(const Outputs& outputs, bool prescaled_q) {
-  return compare(problem_, *inputs_, expectation(prescaled_q), outputs, criteria_);
+  return compare(problem_, *inputs_, expectation(prescaled_q, outputs.lse_without_sink), outputs, criteria_);
 }
 
 void Trial::judge_into(Verdict& verdict, const Outputs& outputs, bool prescaled_q,
                        const std::map<std::string, int64_t>& tuning) {
   Comparison comparison = judge(outputs, prescaled_q);
   if (!comparison.passed)
-    improve_diagnosis(verdict.diagnosis, {problem_, *inputs_, expectation(prescaled_q), outputs, prescaled_q},
+    improve_diagnosis(verdict.diagnosis,
+                      {problem_, *inputs_, expectation(prescaled_q, outputs.lse_without_sink), outputs, prescaled_q},
                       comparison, tuning);
   add_comparison(verdict, std::move(comparison));
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "check/compare.hpp"
 #include "check/expectation.hpp"
@@ -52,7 +53,7 @@ class Trial {
   bool poisons_unseen_keys() const;
 
   /// Computed once for each kind of kernel, when first asked for.
-  const Expectation& expectation(bool prescaled_q);
+  const Expectation& expectation(bool prescaled_q, bool lse_without_sink = false);
   Comparison judge(const Outputs& outputs, bool prescaled_q);
   /// Adds the comparison to `verdict`, and a diagnosis if it failed. The tuning gives that its clues.
   void judge_into(Verdict& verdict, const Outputs& outputs, bool prescaled_q,
@@ -70,8 +71,7 @@ class Trial {
   std::optional<Pattern> pattern_;
   std::optional<RepeatedRows> repeated_rows_;
   std::optional<RepeatedHeads> repeated_heads_;
-  std::optional<Expectation> plain_;
-  std::optional<Expectation> prescaled_;
+  std::map<std::pair<bool, bool>, Expectation> expectations_;  ///< by the arguments of `expectation`
 };
 
 }  // namespace fmha

@@ -7,11 +7,11 @@
 namespace fmha {
 
 std::vector<bool> keys_in_use(const Problem& problem, const Inputs& inputs) {
-  std::vector<bool> used(problem.batch * problem.sk);
+  std::vector<bool> used(problem.batch * problem.all_keys());
   for (int64_t batch = 0; batch < problem.batch; ++batch) {
     const Sequence sequence = problem.sequence(batch);
     if (sequence.sq == 0) continue;
-    const auto own = used.begin() + batch * problem.sk;
+    const auto own = used.begin() + batch * problem.all_keys();
     std::fill(own + keys_of({batch, 0}, problem).begin, own + keys_of({batch, sequence.sq - 1}, problem).end, true);
     for (int64_t token = 0; token < sequence.sq; ++token)
       for (const int32_t key : inputs.indices_of({batch, token}))
@@ -29,10 +29,14 @@ void poison_unused_rows(const Problem& problem, Inputs& inputs) {
     if (is_padding({batch, token}, problem)) std::ranges::fill(row.bytes(), kPoison);
   });
   const std::vector<bool> used = keys_in_use(problem, inputs);
-  for (Tensor* tensor : {&inputs.k, &inputs.v})
-    for_each_row(*tensor, [&](int64_t batch, int64_t key, TensorRow row) {
-      if (!used[batch * problem.sk + key]) std::ranges::fill(row.bytes(), kPoison);
+  const auto poison = [&](Tensor& tensor, int64_t first_key) {
+    for_each_row(tensor, [&](int64_t batch, int64_t key, TensorRow row) {
+      if (!used[batch * problem.all_keys() + first_key + key]) std::ranges::fill(row.bytes(), kPoison);
     });
+  };
+  poison(inputs.k, 0);
+  poison(inputs.v, 0);
+  for (const PackedCache& cache : packed_caches(problem)) poison(inputs.packed[cache.is_extra], cache.first_key);
 }
 
 }  // namespace fmha

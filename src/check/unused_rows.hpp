@@ -9,7 +9,7 @@
 
 namespace fmha {
 
-/// As [batch, sk]: whether some query sees the key.
+/// As [batch, all_keys]: whether some query sees the key.
 std::vector<bool> keys_in_use(const Problem& problem, const Inputs& inputs);
 
 /// Whether the problem can have any.

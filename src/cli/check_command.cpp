@@ -91,7 +91,8 @@ Verdict judge_file(const AttentionFile& file, const Problem& problem, const Sett
     return judge_gradient_file(
         file, problem, {.prescaled_q = options.declares.prescales_q},
         settings.find("min-cosine") != nullptr ? std::optional(options.min_cosine) : std::nullopt);
-  const Outputs outputs = read_outputs(file, problem);
+  Outputs outputs = read_outputs(file, problem);
+  outputs.lse_without_sink = options.declares.lse_without_sink;
   Inputs inputs(problem);
   read_inputs(file, problem, inputs);
   Trial trial = Trial::of_file(problem, {.seed = options.seed}, inputs, budget_for(problem, arguments));
@@ -140,7 +141,7 @@ Exit check(const Arguments& arguments) {
 Command check_command() {
   const Flags own{{"min-cosine", "X", "Also require this cosine with the reference [none]", "Check"},
                   {"sample", "", "In a large file, compare some rows and require the rest to be finite", "Check"},
-                  {"declare", "LIST", "prescaled-q: the kernel rounds Q scale log2(e) to the input type", "Check"}};
+                  {"declare", "LIST", "What the kernel may do: prescaled-q, lse-without-sink", "Check"}};
   return {.name = "check",
           .summary = "Judge and diagnose an output that was computed elsewhere",
           .operands = "FILE.safetensors",

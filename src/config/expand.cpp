@@ -52,7 +52,7 @@ std::vector<Changes<Problem>> problem_changes(const Settings& settings, const st
   std::vector<Changes<Problem>> all;
   for (const Axis* axis : sweep_order()) {
     if (!axis->type.parse || (ragged && ragged->decides(axis->name))) continue;
-    all.push_back(loaded && axis->in_file == Axis::InFile::kTensors
+    all.push_back(loaded && (axis->in_file == Axis::InFile::kTensors || !axis->is_default(*loaded))
                       ? as_loaded(*axis, settings, *loaded)
                       : axis->changes(setting_or(settings, axis->flag(), axis->fallback)));
   }

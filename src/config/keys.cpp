@@ -38,7 +38,7 @@ std::vector<Key> other_keys() {
       {"inputs", kCheck, "LIST", "Input patterns ('list inputs'), or all [all but classic and flat]"},
       {"seed", kCheck, "N", "Seed of the inputs [1]"},
       {"min-cosine", kCheck, "X", "Minimum cosine with the reference [0.999]"},
-      {"declare", kCheck, "LIST", "What your kernel may do: prescaled-q, nondeterministic, reads-unseen-keys"},
+      {"declare", kCheck, "LIST", "What your kernel may do: prescaled-q, nondeterministic, reads-unseen-keys, lse-without-sink"},
       {"schedules", kCheck, "N", "Orders of execution to try on the simulator [1]"},
       {"schedule-seed", kCheck, "N", "Seed of the first of those [0]"},
       {"load", kCheck, "FILE", "Take the inputs from a safetensors file; 'burst' or 'sustained' sets --duty"},

@@ -8,6 +8,7 @@
 #include "core/digest.hpp"
 #include "core/text.hpp"
 #include "problem/features.hpp"
+#include "problem/packed_cache.hpp"
 
 namespace fmha {
 namespace {
@@ -19,10 +20,67 @@ std::string digest_of_lengths(const Problem& problem) {
   return fmt::format("{:08x}", digest.value());
 }
 
+/// The words of both caches' formats.
+std::vector<FeatureWord> format_words() {
+  const auto word = [](CacheFormat format, std::string_view phrase) {
+    return FeatureWord{name_of(format), phrase, name_of(format)};
+  };
+  return {{"fp8-cache", "an fp8 cache", "fp8"},
+          word(CacheFormat::kDeepSeekV32, "DeepSeek V3.2's cache"),
+          word(CacheFormat::kDeepSeekV4, "DeepSeek V4's cache"),
+          word(CacheFormat::kDeepSeekV41, "DeepSeek V4.1's fp8 cache"),
+          word(CacheFormat::kDeepSeekV41Fp4, "DeepSeek V4.1's fp4 cache")};
+}
+
+/// In the follower's type.
+AxisValue value_of_leader(const Axis& axis, const Problem& problem) {
+  AxisValue value = axis_named(axis.leader).type.get(problem);
+  if (const DType* dtype = std::get_if<DType>(&value)) return plain_format(*dtype);
+  return value;
+}
+
+Conflict blame(std::string_view axis, std::string reason) { return {&axis_named(axis), std::move(reason)}; }
+
+std::optional<Conflict> conflict_in_packed_cache(const Problem& problem) {
+  if (!problem.packed_cache) return std::nullopt;
+  const int64_t columns = packed_layout(*problem.packed_cache).columns;
+  std::vector<std::string> flags;
+  if (problem.hd != columns) flags.push_back(fmt::format("--hd {}", columns));
+  if (problem.hdv != PackedLayout::kValueColumns) flags.push_back(fmt::format("--hdv {}", PackedLayout::kValueColumns));
+  if (problem.kv_heads != 1) flags.emplace_back("--kv-heads 1");
+  if (!problem.shared_kv) flags.emplace_back("--shared-kv");
+  if (problem.dtype != DType::kBf16) flags.emplace_back("--dtype bf16");
+  if (flags.empty()) return std::nullopt;
+  return blame("kv_dtype",
+               fmt::format("{} holds one shared KV head of {}/{} under bf16 queries: set {}",
+                           name_of(*problem.packed_cache), columns, PackedLayout::kValueColumns, join(flags, " ")));
+}
+
+std::optional<Conflict> conflict_in_extra_cache(const Problem& problem) {
+  if (!problem.has_extra_cache()) {
+    for (const char* axis : {"extra_topk", "extra_kv_dtype", "extra_page_size"})
+      if (!axis_named(axis).is_default(problem))
+        return blame(axis, "it is for a second cache: add --extra-sk, or set this to off");
+    return std::nullopt;
+  }
+  if (!problem.packed_cache)
+    return blame("extra_sk", "a second cache goes with one of DeepSeek's: add --kv-dtype deepseek-v4, for example");
+  if (!problem.has_topk() || problem.extra_topk == 0)
+    return blame("extra_sk", "each of two caches is read by its own indices: give both --topk and --extra-topk");
+  if (problem.extra_format &&
+      (problem.packed_cache != CacheFormat::kDeepSeekV41 || problem.extra_format != CacheFormat::kDeepSeekV41Fp4))
+    return blame("extra_kv_dtype",
+                 "a second cache has the format of the first, or is deepseek-v4.1-fp4 beside deepseek-v4.1");
+  if (problem.extra_page_size && !problem.is_paged())
+    return blame("extra_page_size", "both caches are paged, or neither: add --page-size, or set this to off");
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::span<const Axis> axes() {
   using enum Axis::InFile;
+  constexpr FeatureWord kExtraKv{"extra-kv", "a second cache"};
   // clang-format off
   static const std::vector<Axis> kAxes{
       {.name = "batch", .type = size_type(&Problem::batch), .help = "Sequences", .aliases = {"batch-size"},
@@ -65,9 +123,10 @@ std::span<const Axis> axes() {
        .id_part = "ragged{}", .features = {{"ragged", "a ragged batch"}}},
       {.name = "page_size", .type = optional_size_type(&Problem::page_size), .help = "Keys in a page of a paged KV cache",
        .fallback = "off", .id_part = "page{}", .in_file = kNothing, .features = {{"paged", "a paged cache"}}},
-      {.name = "kv_dtype", .type = kv_dtype_type(), .help = "fp8 for such a KV cache under 16-bit queries",
+      {.name = "kv_dtype", .type = kv_dtype_type(),
+       .help = "fp8 under 16-bit queries; deepseek-v3.2, deepseek-v4, deepseek-v4.1, deepseek-v4.1-fp4",
        .aliases = {"kv-cache-dtype"}, .fallback = "dtype", .leader = "dtype", .id_part = "kv{}", .in_file = kTensors,
-       .features = {{"fp8-cache", "an fp8 cache", "fp8"}}},
+       .features = format_words()},
       {.name = "shared_kv", .type = switch_type(&Problem::shared_kv), .help = "V is the first hdv columns of K",
        .fallback = "false", .id_part = "shared", .features = {{"shared-kv", "shared KV"}}},
       {.name = "topk", .type = optional_size_type(&Problem::topk),
@@ -78,6 +137,17 @@ std::span<const Axis> axes() {
       {.name = "deterministic", .type = switch_type(&Problem::deterministic), .help = "A backward pass must repeat bit for bit",
        .fallback = "false", .id_part = "deterministic", .in_file = kNothing,
        .features = {{"deterministic", "a deterministic backward pass"}}},
+      {.name = "extra_sk", .type = optional_size_type(&Problem::extra_sk),
+       .help = "Keys in a second DeepSeek cache, which joins the same softmax", .fallback = "off",
+       .id_part = "extrask{}", .in_file = kTensors, .features = {kExtraKv}},
+      {.name = "extra_topk", .type = optional_size_type(&Problem::extra_topk),
+       .help = "Each query's indices into the second cache", .fallback = "off", .id_part = "extratopk{}",
+       .in_file = kTensors, .features = {kExtraKv}},
+      {.name = "extra_kv_dtype", .type = extra_kv_dtype_type(), .help = "The second cache's format [--kv-dtype]",
+       .fallback = "auto", .id_part = "extrakv{}", .in_file = kTensors, .features = format_words()},
+      {.name = "extra_page_size", .type = optional_size_type(&Problem::extra_page_size),
+       .help = "Keys in a page of the second cache [--page-size]", .fallback = "auto", .id_part = "extrapage{}",
+       .in_file = kNothing, .features = {kExtraKv}},
   };
   // clang-format on
   return kAxes;
@@ -94,14 +164,14 @@ bool Axis::is_numeric() const {
 }
 
 AxisValue Axis::default_in(const Problem& problem) const {
-  return follows_by_default() ? axis_named(leader).type.get(problem) : type.get({});
+  return follows_by_default() ? value_of_leader(*this, problem) : type.get({});
 }
 
 std::vector<ProblemChange> Axis::changes(const Setting& setting) const {
   std::vector<ProblemChange> all;
   for (const std::string& word : setting.words()) {
     if (!leader.empty() && replace_all(plain_name(word), "-", "") == leader)
-      all.emplace_back([this](Problem& problem) { type.set(problem, axis_named(leader).type.get(problem)); });
+      all.emplace_back([this](Problem& problem) { type.set(problem, value_of_leader(*this, problem)); });
     else
       std::ranges::move(type.parse(setting, word), std::back_inserter(all));
     setting.require_within_limit(all.size());
@@ -133,9 +203,8 @@ std::string id_of(const Problem& problem) {
 }
 
 std::optional<Conflict> conflict_in(const Problem& problem) {
-  const auto blame = [](std::string_view axis, std::string reason) {
-    return Conflict{&axis_named(axis), std::move(reason)};
-  };
+  if (auto conflict = conflict_in_packed_cache(problem)) return conflict;
+  if (auto conflict = conflict_in_extra_cache(problem)) return conflict;
   if (problem.heads % problem.kv_heads != 0)
     return blame("kv_heads", fmt::format("heads ({}) must be a multiple of kv-heads ({}): change --heads or --kv-heads",
                                          problem.heads, problem.kv_heads));
@@ -157,7 +226,8 @@ std::optional<Conflict> conflict_in(const Problem& problem) {
   // In floating point, since all later counts of bytes and FLOPs are 64-bit integers.
   const double head_elements =
       static_cast<double>(problem.batch * problem.heads) * static_cast<double>(problem.hd + problem.hdv);
-  const int64_t keys = std::max({problem.sk, problem.topk, problem.page_size});
+  const int64_t keys =
+      std::max({problem.all_keys(), problem.all_topk(), problem.page_size, problem.extra_page_size.value_or(0)});
   if (head_elements * static_cast<double>(problem.sq * keys) > 0x1p58)
     return Conflict{
         nullptr, fmt::format("{} is too large for any memory: lower --batch, --heads, --sq or --sk", id_of(problem))};

@@ -52,6 +52,10 @@ DType parse_dtype(const Setting& setting, std::string_view word) {
   return *enum_named<DType>(names[setting.parse_choice(word, names)]);
 }
 
+std::optional<CacheFormat> parse_format_or_off(const Setting& setting, std::string_view word) {
+  return means_off(word) ? std::nullopt : std::optional(setting.parse_enum<CacheFormat>(word));
+}
+
 }  // namespace
 
 std::string text_of(const AxisValue& value) {
@@ -62,6 +66,8 @@ std::string text_of(const AxisValue& value) {
       return held ? "true" : "false";
     else if constexpr (std::is_integral_v<T>)
       return held != 0 ? std::to_string(held) : "";
+    else if constexpr (std::same_as<T, std::optional<CacheFormat>>)
+      return std::string(held ? name_of(*held) : "");
     else if constexpr (requires { held.has_value(); })
       return held ? fmt::format("{}", *held) : "";
     else
@@ -112,21 +118,32 @@ AxisType dtype_type(DType Problem::* member) {
 }
 
 AxisType kv_dtype_type() {
-  const auto parse = [](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {
-    const std::optional<DType> own = means_off(word) ? std::nullopt : std::optional(parse_dtype(setting, word));
-    return {[origin = Setting{setting.origin}, own](Problem& problem) {
-      problem.fp8_cache = own.value_or(problem.dtype) != problem.dtype;
-      if (problem.fp8_cache && own != DType::kFp8)
+  const auto set = [](Problem& problem, CacheFormat format) {
+    problem.fp8_cache = format == CacheFormat::kFp8 && problem.dtype != DType::kFp8;
+    problem.packed_cache = is_packed(format) ? std::optional(format) : std::nullopt;
+  };
+  const auto parse = [set](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {
+    return {[set, origin = Setting{setting.origin}, own = parse_format_or_off(setting, word)](Problem& problem) {
+      const CacheFormat format = own.value_or(plain_format(problem.dtype));
+      set(problem, format);
+      if (problem.cache_format() != format)
         origin.fail(fmt::format("K and V under {} queries have that type or fp8: write 'dtype' for the first",
                                 name_of(problem.dtype)));
     }};
   };
-  return {.get = [](const Problem& problem) { return problem.kv_dtype(); },
-          .set =
-              [](Problem& problem, const AxisValue& value) {
-                problem.fp8_cache = std::get<DType>(value) == DType::kFp8 && problem.dtype != DType::kFp8;
-              },
+  return {.get = [](const Problem& problem) { return problem.cache_format(); },
+          .set = [set](Problem& problem, const AxisValue& value) { set(problem, std::get<CacheFormat>(value)); },
           .parse = parse};
+}
+
+AxisType extra_kv_dtype_type() {
+  AxisType type = type_of(&Problem::extra_format);
+  type.parse = [](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {
+    return {[own = parse_format_or_off(setting, word)](Problem& problem) {
+      problem.extra_format = own == problem.cache_format() ? std::nullopt : own;
+    }};
+  };
+  return type;
 }
 
 AxisType lengths_type(std::vector<int64_t> Problem::* member) { return type_of(member); }

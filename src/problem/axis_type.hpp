@@ -15,7 +15,7 @@ namespace fmha {
 
 /// A size of 0, an empty optional and an empty list each stand for a feature that is off.
 using AxisValue = std::variant<bool, int64_t, std::optional<int64_t>, std::optional<double>, DType, Mask, VLayout, Op,
-                               std::vector<int64_t>>;
+                               std::vector<int64_t>, CacheFormat, std::optional<CacheFormat>>;
 
 /// As a flag takes it: "128", "bf16", "true" or "3,0,12". Empty for a value that is off.
 std::string text_of(const AxisValue& value);
@@ -49,6 +49,8 @@ AxisType choice_type(VLayout Problem::* member);
 AxisType dtype_type(DType Problem::* member);
 /// The dtype's axis must be applied before this one.
 AxisType kv_dtype_type();
+/// And that one before this.
+AxisType extra_kv_dtype_type();
 AxisType lengths_type(std::vector<int64_t> Problem::* member);
 
 }  // namespace fmha

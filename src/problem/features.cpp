@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "problem/packed_cache.hpp"
+
 namespace fmha {
 
 Features::Features(std::initializer_list<std::string_view> words) {
@@ -49,7 +51,7 @@ std::vector<std::string> Features::texts(std::string_view FeatureWord::* text) c
   std::vector<std::string> found;
   for (const Axis& axis : axes())
     for (const FeatureWord& feature : axis.features)
-      if (contains(feature.word)) found.emplace_back(feature.*text);
+      if (contains(feature.word) && std::ranges::count(found, feature.*text) == 0) found.emplace_back(feature.*text);
   return found;
 }
 
@@ -64,6 +66,12 @@ Features operator-(Features first, const Features& second) {
 }
 
 Features basic_features() { return {"bf16", "fp16", "gqa", "hdv", "causal", "causal-top-left"}; }
+
+Features packed_features() {
+  Features features{"extra-kv"};
+  for (const PackedLayout& layout : packed_layouts()) features.add(name_of(layout.format));
+  return features;
+}
 
 Features backward_features() {
   return basic_features() + Features{"window", "softcap", "sinks", "ragged", "backward", "deterministic"};

@@ -42,6 +42,9 @@ class Features {
 /// 16-bit attention under any causal mask, with any ratio of heads and of head dims.
 Features basic_features();
 
+/// Every packed cache, and a second one.
+Features packed_features();
+
 /// All that a backward problem can have.
 Features backward_features();
 

@@ -1,5 +1,6 @@
 #include "problem/layout.hpp"
 #include "problem/operation.hpp"
+#include "problem/packed_cache.hpp"
 #include "problem/topk.hpp"
 
 namespace fmha {
@@ -20,6 +21,10 @@ constexpr Dimension kHd{"hd", size_of<&Problem::hd>};
 constexpr Dimension kHdv{"hdv", size_of<&Problem::hdv>};
 constexpr Dimension kTopk{"topk", size_of<&Problem::topk>};
 constexpr Dimension kPages{"pages_per_sequence", pages_per_sequence};
+constexpr Dimension kExtraSk{"extra_sk", size_of<&Problem::extra_sk>};
+constexpr Dimension kExtraTopk{"extra_topk", size_of<&Problem::extra_topk>};
+constexpr Dimension kExtraPages{"extra_pages_per_sequence",
+                                [](const Problem& p) { return packed_caches(p).back().pages_per_sequence; }};
 constexpr Dimension kQkv{"3", [](const Problem&) { return int64_t{3}; }};
 
 NumberFormat q_format(const Problem& problem) { return format_of(problem.dtype); }
@@ -28,7 +33,24 @@ NumberFormat o_format(const Problem& problem) { return format_of(problem.o_dtype
 NumberFormat fp32_format(const Problem& /*problem*/) { return format_of(DType::kFp32); }
 NumberFormat int32_format(const Problem& /*problem*/) { return kInt32Format; }
 
+bool has_extra_cache(const Problem& problem) { return problem.has_extra_cache(); }
+bool has_extra_pages(const Problem& problem) { return problem.has_extra_cache() && problem.is_paged(); }
+bool indexes_packed_cache(const Problem& problem) { return problem.packed_cache && problem.has_topk(); }
+
+void place_packed(const PackedCache& cache, TensorSpec& tensor) {
+  const int64_t token_bytes = cache.layout->token_bytes;
+  tensor.placement = Placement::kPacked;
+  tensor.format = {"u8", 8};
+  tensor.shape = {cache.pages, cache.page_keys, 1, token_bytes};
+  tensor.strides = {cache.page_bytes(), token_bytes, token_bytes, 1};
+}
+
+void place_extra_keys(const Problem& problem, TensorSpec& tensor) {
+  place_packed(packed_caches(problem).back(), tensor);
+}
+
 void place_keys(const Problem& problem, TensorSpec& tensor) {
+  if (problem.packed_cache) return place_packed(packed_caches(problem).front(), tensor);
   if (!problem.is_paged()) return;
   tensor.placement = Placement::kPaged;
   tensor.shape[0] = pool_pages(problem);
@@ -52,8 +74,12 @@ void place_values(const Problem& problem, TensorSpec& tensor) {
 Work forward_work(const Problem& problem) {
   const int64_t row_bytes = problem.hd * element_bytes(problem.dtype) + problem.hdv * element_bytes(problem.o_dtype()) +
                             element_bytes(DType::kFp32);
-  const int64_t key_bytes = (problem.hd + (problem.shared_kv ? 0 : problem.hdv)) * element_bytes(problem.kv_dtype());
-  const int64_t query_bytes = problem.heads * row_bytes + problem.topk * int64_t{sizeof kNoKey};
+  const auto bytes_in = [&](CacheFormat format) {
+    return is_packed(format) ? packed_layout(format).token_bytes
+                             : (problem.hd + (problem.shared_kv ? 0 : problem.hdv)) * element_bytes(problem.kv_dtype());
+  };
+  const int64_t key_bytes = bytes_in(problem.cache_format()), extra_key_bytes = bytes_in(problem.extra_cache_format());
+  const int64_t query_bytes = problem.heads * row_bytes + problem.all_topk() * int64_t{sizeof kNoKey};
   const int64_t distinct = problem.distinct_sequences();
   const int64_t copies = problem.batch / distinct;
   Work work{.bytes = problem.sinks ? problem.heads * element_bytes(DType::kFp32) : 0};
@@ -61,7 +87,8 @@ Work forward_work(const Problem& problem) {
     const Sequence sequence = problem.sequence(b);
     const Attended attended = attended_in(problem, sequence);
     work.flops += 2 * (problem.hd + problem.hdv) * copies * problem.heads * attended.pairs;
-    work.bytes += copies * (sequence.sq * query_bytes + attended.keys * problem.kv_heads * key_bytes);
+    work.bytes += copies * (sequence.sq * query_bytes + attended.keys * problem.kv_heads * key_bytes +
+                            attended.extra_keys * extra_key_bytes);
   }
   return work;
 }
@@ -91,6 +118,18 @@ const Operation& forward_pass() {
                int32_format,
                "",
                [](const Problem& p) { return p.has_topk(); }},
+              // The same keys as FlashMLA names them: page * page_size + the place in the page.
+              {"indices_in_kvcache", kInput, {kBatch, kSq, kTopk}, int32_format, "", indexes_packed_cache},
+              {"extra_k",
+               kInput,
+               {kBatch, kExtraSk, kKvHeads, kHd},
+               kv_format,
+               "bshd",
+               has_extra_cache,
+               place_extra_keys},
+              {"extra_page_table", kInput, {kBatch, kExtraPages}, int32_format, "", has_extra_pages},
+              {"extra_indices", kInput, {kBatch, kSq, kExtraTopk}, int32_format, "", has_extra_cache},
+              {"extra_indices_in_kvcache", kInput, {kBatch, kSq, kExtraTopk}, int32_format, "", has_extra_cache},
           },
       .work = forward_work,
       .renewed_input = "q"};

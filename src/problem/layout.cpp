@@ -8,7 +8,7 @@ namespace fmha {
 DeviceLayout layout_of(const Problem& problem) {
   const auto layout = [&](std::string_view name) -> TensorLayout {
     const TensorSpec tensor = forward_pass().tensor(name).spec(problem);
-    return {.dtype = enum_named<DType>(tensor.format.name).value(),
+    return {.dtype = enum_named<DType>(tensor.format.name).value_or(DType::kFp8),  // a packed cache counts bytes
             .batch_stride = tensor.stride_of('b'),
             .token_stride = tensor.stride_of('s'),
             .head_stride = tensor.stride_of('h'),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/dtype.hpp"
+#include "problem/cache_format.hpp"
 
 namespace fmha {
 
@@ -84,7 +85,14 @@ struct Problem {
   /// whatever the mask, and those of its window if there is one. A key that comes twice counts twice.
   int64_t topk = 0;
   Op op = Op::kForward;
-  bool deterministic = false;  ///< a backward pass must repeat bit for bit
+  bool deterministic = false;               ///< a backward pass must repeat bit for bit
+  std::optional<CacheFormat> packed_cache;  ///< K holds codes and their scales, which stand for bf16 values
+  /// A second packed cache has this many keys in every sequence. Each query has `extra_topk` indices into it, and those
+  /// keys join its softmax.
+  int64_t extra_sk = 0;
+  int64_t extra_topk = 0;
+  std::optional<CacheFormat> extra_format;  ///< if it is not the first cache's
+  std::optional<int64_t> extra_page_size;   ///< the first cache's if absent
 
   bool operator==(const Problem&) const = default;
 
@@ -96,6 +104,13 @@ struct Problem {
   bool is_paged() const { return page_size > 0; }
   bool has_topk() const { return topk > 0; }
   bool window_slides() const { return window && *window < sk; }
+  bool has_extra_cache() const { return extra_sk > 0; }
+  // Of both caches together:
+  int64_t all_keys() const { return sk + extra_sk; }
+  int64_t all_topk() const { return topk + extra_topk; }
+  CacheFormat cache_format() const { return packed_cache.value_or(plain_format(kv_dtype())); }
+  CacheFormat extra_cache_format() const { return extra_format.value_or(cache_format()); }
+  /// Of K's elements, or of the values that a packed cache stands for.
   DType kv_dtype() const { return fp8_cache ? DType::kFp8 : dtype; }
   /// A row of K and one of V, even where they share their memory.
   int64_t key_and_value_bytes() const { return (hd + hdv) * element_bytes(kv_dtype()); }

@@ -25,6 +25,7 @@ enum class Placement : uint8_t {
   kPaged,       ///< a pool of shuffled pages, [pages][page_size][heads][columns]
   kTransposed,  ///< [batch][heads][columns][tokens], with each row padded to kRowAlignmentBytes
   kAlias,       ///< in the buffer of another tensor, with that one's strides
+  kPacked,      ///< the bytes of a packed cache, as [pages][page_size][1][bytes of a token]
 };
 
 /// One tensor of one problem, as a kernel is given it.

@@ -21,6 +21,12 @@ Attended attended_in(const Problem& problem, const Sequence& sequence) {
     expected_keys += (1 - chance_unindexed) * static_cast<double>(reach(row) - reach(row - 1));
   }
   attended.keys += std::llround(expected_keys);
+  if (!problem.has_extra_cache()) return attended;
+
+  const int64_t listed = std::min(problem.extra_topk, problem.extra_sk);
+  const auto keys = static_cast<double>(problem.extra_sk);
+  attended.pairs += sequence.sq * listed;
+  attended.extra_keys = std::llround(keys * (1 - std::pow(1 - static_cast<double>(listed) / keys, sequence.sq)));
   return attended;
 }
 

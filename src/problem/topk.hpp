@@ -30,13 +30,15 @@ inline int64_t indexed_keys(const Problem& problem, const Sequence& sequence, in
 
 /// No row sees more distinct keys than this.
 inline int64_t longest_row(const Problem& problem) {
-  return std::min(problem.sk, problem.topk + problem.window.value_or(problem.has_topk() ? 0 : problem.sk));
+  return std::min(problem.sk, problem.topk + problem.window.value_or(problem.has_topk() ? 0 : problem.sk)) +
+         std::min(problem.extra_sk, problem.extra_topk);
 }
 
 /// What all the queries of a sequence see, for one head.
 struct Attended {
-  int64_t pairs = 0;  ///< of a query and a key
-  int64_t keys = 0;   ///< that are in some pair; for several random lists, the number to expect
+  int64_t pairs = 0;       ///< of a query and a key
+  int64_t keys = 0;        ///< that are in some pair; for several random lists, the number to expect
+  int64_t extra_keys = 0;  ///< the same, of the second cache
 };
 
 /// Lists are taken to be full.

@@ -33,6 +33,9 @@ TensorBytes tensor_bytes(const Problem& problem) {
     if (tensor.placement != Placement::kAlias) (tensor.is_output() ? total.outputs : total.inputs) += bytes;
     if (tensor.placement != Placement::kDense) total.rearranged += bytes;
   }
+  if (problem.packed_cache)  // the values that its bytes stand for
+    total.rearranged +=
+        static_cast<double>(problem.batch * problem.all_keys()) * static_cast<double>(problem.key_and_value_bytes());
   return total;
 }
 
@@ -81,9 +84,10 @@ void require_memory(const std::vector<CaseGroup>& groups, const RunOptions& opti
     const Estimate estimate = estimate_group(group, options, device);
     const auto require = [&](double needed, int64_t available, std::string_view owner) {
       if (needed > static_cast<double>(available))
-        throw InputError("{} needs {} of memory and {} has {}: lower {}{}--batch, --heads, --sq or --sk",
+        throw InputError("{} needs {} of memory and {} has {}: lower {}{}{}--batch, --heads, --sq or --sk",
                          id_of(problem), format_bytes(needed), owner, format_bytes(static_cast<double>(available)),
-                         problem.page_size > problem.sk ? "--page-size, " : "", problem.has_topk() ? "--topk, " : "");
+                         problem.page_size > problem.sk ? "--page-size, " : "", problem.has_topk() ? "--topk, " : "",
+                         problem.has_extra_cache() ? "--extra-sk, --extra-topk, " : "");
     };
     if (!device.capabilities().uses_host_memory) require(estimate.device_bytes, device.memory_bytes, device.id);
     require(estimate.host_bytes, host_bytes, "the host");

@@ -84,5 +84,20 @@ TEST(Layout, TransposedRowsArePaddedToSixteenBytes) {
   EXPECT_EQ(v.bytes(), 2 * 3 * 64 * 32);
 }
 
+TEST(PackedCaches, CountTheirOwnBytes) {
+  const Problem v41{.sk = 900,
+                    .hd = 512,
+                    .hdv = 512,
+                    .shared_kv = true,
+                    .topk = 128,
+                    .packed_cache = CacheFormat::kDeepSeekV41,
+                    .extra_sk = 2048,
+                    .extra_topk = 512,
+                    .extra_format = CacheFormat::kDeepSeekV41Fp4};
+  EXPECT_EQ(work_of(v41), (Work{2L * 1024 * 640, 128 * 528 + 512 * 288 + 640 * 4 + 2 * 1024 + 4}));
+  const Problem v4{.sk = 100, .hd = 512, .hdv = 512, .page_size = 64, .packed_cache = CacheFormat::kDeepSeekV4};
+  EXPECT_EQ(forward_pass().tensor("k").spec(v4).strides, (std::vector<int64_t>{65L * 576, 584, 584, 1}));
+}
+
 }  // namespace
 }  // namespace fmha

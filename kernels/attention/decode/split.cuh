@@ -10,8 +10,8 @@ using Params = DecodeParams;
 
 /// A CTA's work: some packed rows of one KV head, over one split of the keys.
 ///
-/// Under top-k the rows are heads of one query, and what is split are the slots of its TopkKeys. Otherwise a key's
-/// slot is its own index.
+/// Under top-k the rows are heads of one query, and what is split are the slots of its TopkKeys, and then those of
+/// any second cache. Otherwise a key's slot is its own index.
 struct Split {
   AttentionShape shape;  ///< of this sequence
   int batch;
@@ -49,9 +49,11 @@ struct Split {
     return tensor.row_address(batch, head_of(row), position_of(row));
   }
 
-  /// kNoKey past the end of the split.
+  FMHA_DEVICE bool is_extra(int slot) const { return kOperands.has_extra_cache() && slot >= topk_.slots(); }
+
+  /// kNoKey past the end of the split. A key of the second cache is an index in all of that.
   FMHA_DEVICE int key_in(int slot) const {
-    const int key = kOperands.topk ? topk_.key_in(slot) : slot;
+    const int key = is_extra(slot) ? extra_.key_in(slot - topk_.slots()) : kOperands.topk ? topk_.key_in(slot) : slot;
     return slot < key_end ? key : kNoKey;
   }
 
@@ -86,11 +88,13 @@ struct Split {
     rows = position < shape.queries ? min(tile_m, shape.group.value - first_head) : 0;
 
     topk_ = TopkKeys(params.topk, shape, batch, position);
+    extra_ = ExtraKeys(params.packed, batch, position);
     key_begin = index * params.keys_per_split;
-    key_end = min(key_begin + params.keys_per_split, topk_.slots());
+    key_end = min(key_begin + params.keys_per_split, topk_.slots() + extra_.slots());
   }
 
   TopkKeys topk_;
+  ExtraKeys extra_;
 };
 
 }  // namespace fmha::decode

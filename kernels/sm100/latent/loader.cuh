@@ -3,6 +3,7 @@
 #include "attention/pages.cuh"
 #include "ptx/tma.cuh"
 #include "sm100/latent/shared.cuh"
+#include "sm100/unpacked_rows.cuh"
 #include "sm100/widened_rows.cuh"
 
 // Each loader warp brings 16 of the 64 rows of Q, K and V. Lane i names the row of the RowSource that is to become the
@@ -11,7 +12,7 @@
 namespace fmha::sm100::latent {
 
 constexpr int kWarpRows = kSide / Config::kLoaderWarps;
-constexpr int kNoRow = -1;
+constexpr int kNoRow = kNoKey;
 
 /// 16-bit rows go by TMA, four to an instruction. kNoRow lies outside the map.
 template <Panels kMatrix>
@@ -58,8 +59,14 @@ FMHA_DEVICE int query_row(const Params& params, const PackedRows& rows, int row)
 
 FMHA_DEVICE int key_row(const Params& params, const PackedRows& rows, int key) {
   if (key == kNoKey) return kNoRow;
-  const KeyPlace place = place_of(params.pages, rows.batch, key);
-  return (place.page * params.pages.size.value + place.row) * params.kv_heads + rows.kv_head;
+  return index_in_cache(params.pages, place_of(params.pages, rows.batch, key)) * params.kv_heads + rows.kv_head;
+}
+
+FMHA_DEVICE auto fetch_keys(const Params& params, bool is_extra, int row) {
+  if constexpr (kOperands.is_packed())
+    return UnpackedRows<kConfig.k(), kWarpRows>(params.packed, is_extra, row);
+  else
+    return fetch_rows<kOperands.kv_element, kConfig.k()>(params.k, row);
 }
 
 FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
@@ -75,8 +82,10 @@ FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
 
 #pragma unroll 1
     for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end; ++kv_tile, stages.advance()) {
-      const int row = key_row(params, item.rows, item.key_in(params, kv_tile, own_row));
-      const auto keys = fetch_rows<kOperands.kv_element, kConfig.k()>(params.k, row);
+      const bool is_extra = item.is_extra(params, kv_tile);
+      const int key = item.key_in(params, kv_tile, own_row);
+      const int row = is_extra ? key : key_row(params, item.rows, key);
+      const auto keys = fetch_keys(params, is_extra, row);
       const auto values = fetch_rows<kOperands.kv_element, kConfig.v()>(params.v, kOperands.shared_kv ? kNoRow : row);
       stages.wait_empty();
       keys.deliver(shared.keys(stages) + warp_offset, stages.full());

@@ -52,14 +52,20 @@ struct Item {
   ItemCursor::Keys keys;
 
   FMHA_DEVICE bool is_topk(int kv_tile) const { return kOperands.topk && kv_tile >= kv_tiles.of_range; }
+  FMHA_DEVICE int first_slot(int kv_tile) const { return (kv_tile - kv_tiles.of_range) * kSide; }
+  FMHA_DEVICE bool is_extra(const Params& params, int kv_tile) const {
+    return kOperands.has_extra_cache() && first_slot(kv_tile) >= params.topk.length;
+  }
   /// For a KV tile of the range.
   FMHA_DEVICE int first_key(int kv_tile) const { return keys.first + kv_tile * kSide; }
 
-  /// The key in one of a KV tile's 64 places, or kNoKey.
+  /// The key in one of a KV tile's 64 places, or kNoKey. A key of the second cache is an index in all of that.
   FMHA_DEVICE int key_in(const Params& params, int kv_tile, int place) const {
     if (!is_topk(kv_tile)) return first_key(kv_tile) + place < keys.end ? first_key(kv_tile) + place : kNoKey;
-    const int slot = (kv_tile - kv_tiles.of_range) * kSide + place;
-    const TopkKeys indices(params.topk, params.shape, rows.batch, rows.position_of(params.shape, 0));
+    const int slot = first_slot(kv_tile) + place, position = rows.position_of(params.shape, 0);
+    if (is_extra(params, kv_tile))
+      return ExtraKeys(params.packed, rows.batch, position).key_in(slot - first_extra_slot(params.topk, kSide));
+    const TopkKeys indices(params.topk, params.shape, rows.batch, position);
     return slot < params.topk.length ? indices.key_in(slot) : kNoKey;
   }
 };

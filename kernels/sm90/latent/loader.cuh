@@ -1,6 +1,6 @@
 #pragma once
 
-#include "attention/widen.cuh"
+#include "attention/packed_keys.cuh"
 #include "ptx/tma.cuh"
 #include "sm90/latent/source.cuh"
 
@@ -9,7 +9,7 @@ namespace fmha::latent {
 /// Fills a warp's 16 rows of one half of each stage.
 ///
 /// Keys that lie in a row in memory come by TMA. Everything else comes by cp.async, which gathers, and which leaves
-/// zeros for the keys that are not there: those may hold NaN. An fp8 cache is then widened in place.
+/// zeros for the keys that are not there: those may hold NaN. An fp8 or a packed cache is then widened in place.
 class Loader {
  public:
   FMHA_DEVICE Loader(const Params& params, Shared shared, WarpRows rows)
@@ -20,6 +20,8 @@ class Loader {
     if (source.is_done()) return;
     if (source.is_queries())
       copy_rows<kElement>(ring, source.queries());
+    else if constexpr (kOperands.is_packed())
+      copy_packed(ring, source);
     else if (!kWidens && source.keys_are_a_box())
       load_boxes(ring, params_.k_map, source.box_corner());
     else
@@ -41,19 +43,25 @@ class Loader {
     arrive(ring);
   }
 
-  /// With an fp8 cache, the stage of the last `fill` is not full until this has run.
+  /// With an fp8 or a packed cache, the stage of the last `fill` is not full until this has run.
   FMHA_DEVICE void widen() {
     if (!kWidens || !has_narrow_) return;
     cp_async_wait_all();
 #pragma unroll 1
     for (int pass = 0; pass < Cover<Element::kE4m3>::kPasses; ++pass)
-      widen_chunks(warp_rows(narrow_) + Cover<Element::kE4m3>::shared_offset(pass));
+      if constexpr (kOperands.is_packed())
+        for_each_piece(narrow_, pass, narrow_is_extra_, kNoKey,
+                       [](const auto& key, int column, SharedAddress low, SharedAddress high) {
+                         key.unpack_in_place(column, low, high);
+                       });
+      else
+        widen_chunks(warp_rows(narrow_) + Cover<Element::kE4m3>::shared_offset(pass));
     arrive(narrow_);
     has_narrow_ = false;
   }
 
  private:
-  static constexpr bool kWidens = kOperands.kv_element != kElement;
+  static constexpr bool kWidens = kOperands.kv_element != kElement || kOperands.is_packed();
   static constexpr int kMaxPanels = kHalfPanels + (kOperands.hd > kOperands.hdv);
 
   FMHA_DEVICE int panels() const { return rows_.half == 0 ? kHalfPanels : kMaxPanels; }
@@ -83,6 +91,41 @@ class Loader {
     }
   }
 
+  FMHA_DEVICE void note_present(const StageRing& ring, u32 present) const {
+    if (rows_.half == 1 && elect_one()) store_shared(shared_.present(ring, rows_.warp), __uint_as_float(present));
+  }
+
+  /// A lane has a piece of a packed key where it would have a chunk of an fp8 one.
+  template <class Body>
+  FMHA_DEVICE void for_each_piece(const StageRing& ring, int pass, bool is_extra, int index, Body body) const {
+    using Lanes = Cover<Element::kE4m3>;
+    const SharedAddress first = warp_rows(ring) + Lanes::shared_offset(pass);
+    const u32 first_column = Lanes::column();
+    with_packed_key(params_.packed, is_extra, index, [&](const auto& key) {
+#pragma unroll
+      for (int panel = 0; panel < kMaxPanels; ++panel)
+        if (panel < panels())
+          body(key, (rows_.half * kHalfPanels + panel) * Panels::kColumns + first_column,
+               first + panel * kStage.panel_bytes(), (first ^ kChunkBytes) + panel * kStage.panel_bytes());
+    });
+  }
+
+  FMHA_DEVICE void copy_packed(const StageRing& ring, const Source& source) {
+    using Lanes = Cover<Element::kE4m3>;
+    const int own = source.index();
+    const u32 present = lanes_where(own != kNoKey);
+    ring.wait_empty();
+    if (kOperands.topk) note_present(ring, present);
+#pragma unroll 1
+    for (int pass = 0; pass < Lanes::kPasses; ++pass)
+      for_each_piece(
+          ring, pass, source.is_extra(), from_lane(own, Lanes::row(pass)),
+          [](const auto& key, int column, SharedAddress low, SharedAddress high) { key.copy(column, low, high); });
+    narrow_ = ring;
+    has_narrow_ = true;
+    narrow_is_extra_ = source.is_extra();
+  }
+
   template <Element kSource, bool kNotesPresent = kOperands.topk>
   FMHA_DEVICE void copy_rows(const StageRing& ring, const ScatteredRows& source) {
     using Lanes = Cover<kSource>;
@@ -91,8 +134,7 @@ class Loader {
     const u64 first = source.first + Lanes::global_offset(rows_.half);
 
     ring.wait_empty();
-    if (kNotesPresent && rows_.half == 1 && elect_one())
-      store_shared(shared_.present(ring, rows_.warp), __uint_as_float(present));
+    if (kNotesPresent) note_present(ring, present);
 #pragma unroll
     for (int pass = 0; pass < Lanes::kPasses; ++pass) {
       const SharedAddress to = warp_rows(ring) + Lanes::shared_offset(pass);
@@ -130,6 +172,7 @@ class Loader {
   WarpRows rows_;
   StageRing narrow_;  ///< the stage that holds fp8, if one does
   bool has_narrow_ = false;
+  bool narrow_is_extra_ = false;
 };
 
 }  // namespace fmha::latent

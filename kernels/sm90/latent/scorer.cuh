@@ -106,7 +106,8 @@ class Scorer {
 
   FMHA_DEVICE Scores score(bool follows_tile, bool is_last) {
     Scores scores;
-    const bool may_be_copied = kOperands.topk || kOperands.paged || kOperands.has_scales() || is_last;  // by cp.async
+    const bool may_be_copied =
+        kOperands.topk || kOperands.paged || kOperands.has_scales() || kOperands.is_packed() || is_last;  // by cp.async
     multiply<0>(scores, may_be_copied);
     multiply<1>(scores, may_be_copied);
     if (follows_tile) announce();

@@ -23,15 +23,21 @@ class Source {
   FMHA_DEVICE bool is_done() const { return kv_tile_ == kDone; }
   FMHA_DEVICE bool is_queries() const { return kv_tile_ == kQueries; }
 
+  FMHA_DEVICE bool is_extra() const { return kOperands.has_extra_cache() && first_slot() >= params_.topk.length; }
+
   FMHA_DEVICE void read_index() {
     if (!is_topk()) return;
-    const int slot = (kv_tile_ - kv_tiles_.of_range) * kSide + rows_.own_row();
+    const int slot = first_slot() + rows_.own_row();
+    if (is_extra()) {
+      place_ = {0, ExtraKeys(params_.packed, batch_, position_).key_in(slot - first_extra_slot(params_.topk, kSide))};
+      return;
+    }
     const u64 indices = params_.topk.indices.row_address(batch_, 0, position_);
     place_.row = slot < params_.topk.length ? int(load_constant_word(indices + slot * sizeof(i32))) : kNoKey;
   }
 
   FMHA_DEVICE void locate() {
-    if (kv_tile_ < 0) return;
+    if (kv_tile_ < 0 || is_extra()) return;
     const int key = is_topk() ? place_.row : first_key() + lane_index_afresh() % kWarpRows;
     const bool exists = u32(key) < u32(is_topk() ? params_.shape.keys : key_end_);
     place_ = place_of(params_.pages, batch_, exists ? key : 0);
@@ -57,6 +63,9 @@ class Source {
             in_pool ? place_.page * params_.pages.size.value + place_.row : place_.row};
   }
 
+  /// Of this lane's key, in a packed cache.
+  FMHA_DEVICE int index() const { return place_.row == kNoKey ? kNoKey : index_in_cache(params_.pages, place_); }
+
   /// The warp's keys are all there, and follow each other in memory.
   FMHA_DEVICE bool keys_are_a_box() const {
     const Divisor& page = params_.pages.size;
@@ -73,6 +82,7 @@ class Source {
   static constexpr int kQueries = -1, kDone = -2;
 
   FMHA_DEVICE bool is_topk() const { return kOperands.topk && kv_tile_ >= kv_tiles_.of_range; }
+  FMHA_DEVICE int first_slot() const { return (kv_tile_ - kv_tiles_.of_range) * kSide; }
   FMHA_DEVICE int first_key() const { return key_begin_ + kv_tile_ * kSide + rows_.warp * kWarpRows; }
 
   FMHA_DEVICE void read_item() {

@@ -4,6 +4,8 @@
 #include <cctype>
 #include <numbers>
 
+#include "problem/packed_cache.hpp"
+
 namespace fmha {
 namespace {
 
@@ -15,6 +17,31 @@ abi::Element element_of(DType dtype) {
 
 const char* enumerator_of(abi::Element element) {
   return element == abi::Element::kBf16 ? "kBf16" : element == abi::Element::kFp16 ? "kFp16" : "kE4m3";
+}
+
+struct NamedPacking {
+  abi::Packing packing = abi::Packing::plain();
+  const char* function = "plain";  ///< of abi::Packing, that gives it
+};
+
+NamedPacking cache_packing(CacheFormat format) {
+  switch (format) {
+    case CacheFormat::kDeepSeekV32: return {abi::Packing::deepseek_v32(), "deepseek_v32"};
+    case CacheFormat::kDeepSeekV4: return {abi::Packing::deepseek_v4(), "deepseek_v4"};
+    case CacheFormat::kDeepSeekV41: return {abi::Packing::deepseek_v41(), "deepseek_v41"};
+    case CacheFormat::kDeepSeekV41Fp4: return {abi::Packing::deepseek_v41_fp4(), "deepseek_v41_fp4"};
+    default: return {};
+  }
+}
+
+NamedPacking extra_cache_packing(const Problem& problem) {
+  return problem.has_extra_cache() ? cache_packing(problem.extra_cache_format()) : NamedPacking{};
+}
+
+abi::TopkIndices lists_of(const Problem& problem, int64_t length) {
+  const int64_t row_bytes = length * int64_t{sizeof(abi::i32)};
+  return {.indices = {.batch_bytes = problem.sq * row_bytes, .row_bytes = row_bytes},
+          .length = static_cast<int>(length)};
 }
 
 }  // namespace
@@ -36,7 +63,9 @@ abi::Operands operands_of(const Problem& problem) {
           .ragged = problem.is_ragged(),
           .paged = problem.is_paged(),
           .shared_kv = problem.shared_kv,
-          .topk = problem.has_topk()};
+          .topk = problem.has_topk(),
+          .packing = cache_packing(problem.cache_format()).packing,
+          .extra_packing = extra_cache_packing(problem).packing};
 }
 
 int64_t readable_keys(const Problem& problem, const Sequence& sequence) {
@@ -72,10 +101,15 @@ abi::Pages pages_of(const Problem& problem) {
           .kv_heads = static_cast<int>(problem.kv_heads)};
 }
 
-abi::TopkIndices topk_of(const Problem& problem) {
-  const int64_t row_bytes = problem.topk * int64_t{sizeof(abi::i32)};
-  return {.indices = {.batch_bytes = problem.sq * row_bytes, .row_bytes = row_bytes},
-          .length = static_cast<int>(problem.topk)};
+abi::TopkIndices topk_of(const Problem& problem) { return lists_of(problem, problem.topk); }
+
+abi::PackedCaches packed_caches_of(const Problem& problem) {
+  const std::vector<PackedCache> caches = packed_caches(problem);
+  const auto pages_of_cache = [&](size_t i) -> abi::PackedPages {
+    if (i >= caches.size()) return {};
+    return {.page_bytes = caches[i].page_bytes(), .page_keys = abi::Divisor::of(static_cast<int>(caches[i].page_keys))};
+  };
+  return {.first = pages_of_cache(0), .extra = pages_of_cache(1), .extra_topk = lists_of(problem, problem.extra_topk)};
 }
 
 Workspace sequence_table(const Problem& problem) {
@@ -111,7 +145,9 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
               {"shared_kv", operands.shared_kv},
               {"lists", operands.topk}});
   std::map<std::string, std::string> defines{{"FMHA_ELEMENT", enumerator_of(operands.element)},
-                                             {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)}};
+                                             {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)},
+                                             {"FMHA_PACKING", cache_packing(problem.cache_format()).function},
+                                             {"FMHA_EXTRA_PACKING", extra_cache_packing(problem).function}};
   for (const auto& [name, value] : all) {
     std::string macro = "FMHA_" + name;
     for (char& letter : macro) letter = static_cast<char>(std::toupper(letter));

@@ -28,6 +28,7 @@ abi::AttentionOutputs outputs_of(const DeviceLayout& layout);
 
 abi::Pages pages_of(const Problem& problem);
 abi::TopkIndices topk_of(const Problem& problem);
+abi::PackedCaches packed_caches_of(const Problem& problem);
 
 /// Has the address at `offset_bytes` of an argument point at a buffer.
 Argument::Patch address_patch(size_t offset_bytes, std::string buffer);
@@ -40,8 +41,8 @@ void patch_attention(Argument& argument, const Problem& problem) {
   if (problem.has_scales()) argument.patches.push_back(address_patch(offsetof(Params, shape.scales), "scales"));
 }
 
-/// And for its `pages`, and its `topk` and `sequences` if it has those. The plan of a ragged batch must then hold the
-/// `sequence_table`.
+/// And for its `pages`, and its `topk`, `packed` and `sequences` if it has those. The plan of a ragged batch must then
+/// hold the `sequence_table`.
 template <class Params>
 void patch_tables(Argument& argument, const Problem& problem) {
   const auto patch = [&](bool wanted, size_t offset_bytes, const char* buffer) {
@@ -50,6 +51,11 @@ void patch_tables(Argument& argument, const Problem& problem) {
   patch(problem.is_paged(), offsetof(Params, pages.table), "page_table");
   if constexpr (requires { &Params::topk; })
     patch(problem.has_topk(), offsetof(Params, topk.indices.address), "indices");
+  if constexpr (requires { &Params::packed; }) {
+    patch(problem.packed_cache.has_value(), offsetof(Params, packed.first.address), "k");
+    patch(problem.has_extra_cache(), offsetof(Params, packed.extra.address), "extra_k");
+    patch(problem.has_extra_cache(), offsetof(Params, packed.extra_topk.indices.address), "extra_indices_in_kvcache");
+  }
   if constexpr (requires { &Params::sequences; }) patch(problem.is_ragged(), offsetof(Params, sequences), "sequences");
 }
 

@@ -15,7 +15,7 @@ using abi::DecodeParams;
 
 /// From the first key that a query of the sequence sees to the last; under top-k, a query's slots.
 int64_t key_span(const Problem& problem, const abi::Operands& operands, const Sequence& sequence) {
-  if (problem.has_topk()) return problem.topk + std::min(problem.window.value_or(0), sequence.sk);
+  if (problem.has_topk()) return problem.all_topk() + std::min(problem.window.value_or(0), sequence.sk);
   const KeyRange seen = sequence.seen_keys();
   return std::max<int64_t>(seen.end - operands.aligned_key(static_cast<int>(seen.begin)), 1);
 }
@@ -69,7 +69,8 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
       .outputs = outputs_of(layout),
       .pages = pages_of(problem),
       .topk = topk_of(problem),
-      .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1)))});
+      .row_tiles_per_query = abi::Divisor::of(static_cast<int>(work.row_tiles(tile_m, 1))),
+      .packed = packed_caches_of(problem)});
   argument.patches = {address_patch(offsetof(DecodeParams, q.address), "q"),
                       address_patch(offsetof(DecodeParams, k.address), "k"),
                       address_patch(offsetof(DecodeParams, v.address), "v")};

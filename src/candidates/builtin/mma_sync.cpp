@@ -115,6 +115,8 @@ OrUnsupported<Plan> plan_rows(const Problem& problem, const Tuning& requested, c
                        config.threads(), kMaxWarps * abi::kWarpThreads);
   if (config.tile_n % (config.key_warps * Config::kMmaSide) != 0 || config.warp_keys() > kMaxWarpKeys)
     return unsupported("tile_n must give each of the {} key_warps 16, 32, 48 or 64 keys", config.key_warps);
+  if (problem.packed_cache && config.q_columns() != problem.hd)
+    return unsupported("column_warps must divide a packed key's {} columns into steps of 16", problem.hd);
   if (config.cluster > 1 && !device.architecture().has_clusters) return unsupported("{} has no clusters", device.id);
   return plan_decode(work, config.merge(),
                      {.path = "sm80/attention.cu",
@@ -143,8 +145,9 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
 Support everything() {
   return {.max_hd = 576,
           .max_hdv = 512,
-          .takes = basic_features() + Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "transposed-v",
-                                               "ragged", "paged", "shared-kv", "topk"}};
+          .takes = basic_features() + packed_features() +
+                   Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "transposed-v", "ragged", "paged",
+                            "shared-kv", "topk"}};
 }
 
 std::vector<TuningAxis> axes(int max_tile_m) {

@@ -22,13 +22,14 @@ Argument argument_of(const Problem& problem) {
                                           .shape = shape_of(problem),
                                           .pages = pages_of(problem),
                                           .topk = topk_of(problem),
-                                          .kv_heads = static_cast<int>(problem.kv_heads)});
+                                          .kv_heads = static_cast<int>(problem.kv_heads),
+                                          .packed = packed_caches_of(problem)});
   const auto patch_source = [&](size_t offset_bytes, const char* buffer, const TensorLayout& rows, int64_t columns) {
     argument.patches.push_back(address_patch(offset_bytes + offsetof(abi::RowSource, address), buffer));
     argument.patches.push_back({offset_bytes + offsetof(abi::RowSource, map), gather_map(buffer, rows, columns)});
   };
   patch_source(offsetof(Params, q), "q", layout.q, problem.hd);
-  patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
+  if (!problem.packed_cache) patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
   if (!problem.shared_kv) patch_source(offsetof(Params, v), "v", layout.v, problem.hdv);
   patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
@@ -56,17 +57,19 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
 }  // namespace
 
 Family sm100_latent() {
-  return {.name = "sm100-latent",
-          .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k and fp8 caches, decode and prefill",
-          .archs = {100, 103},
-          .ran_on_hardware = false,
-          .support = {.max_hd = 576,
-                      .max_hdv = 512,
-                      .takes = basic_features() + Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "ragged",
-                                                           "paged", "shared-kv", "topk"}},
-          .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMaxStages}}),
-          .plan = plan,
-          .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
+  return {
+      .name = "sm100-latent",
+      .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k, fp8 and DeepSeek's caches, decode and prefill",
+      .archs = {100, 103},
+      .ran_on_hardware = false,
+      .support = {.max_hd = 576,
+                  .max_hdv = 512,
+                  .takes = basic_features() + packed_features() +
+                           Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "ragged", "paged", "shared-kv",
+                                    "topk"}},
+      .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMaxStages}}),
+      .plan = plan,
+      .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
 }
 
 }  // namespace fmha

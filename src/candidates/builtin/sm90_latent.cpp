@@ -13,11 +13,15 @@ namespace {
 using Config = abi::LatentConfig;
 using Params = abi::LatentParams;
 
+/// Such a cache becomes 16-bit in shared memory.
+bool is_widened(const Problem& problem) { return problem.fp8_cache || problem.packed_cache; }
+
 /// Two CTAs share their keys if they have the same ones, and the second is seldom empty. With a V of its own there is
 /// twice as much to load, and sharing always pays.
 int cluster_for(const Problem& problem) {
   const int64_t tiles = ceil_div(problem.sq * problem.group(), Config::kSide);
-  return !problem.has_topk() && !problem.fp8_cache && (tiles % 2 == 0 || tiles > (problem.shared_kv ? 32 : 1)) ? 2 : 1;
+  return !problem.has_topk() && !is_widened(problem) && (tiles % 2 == 0 || tiles > (problem.shared_kv ? 32 : 1)) ? 2
+                                                                                                                 : 1;
 }
 
 Argument argument_of(const Problem& problem) {
@@ -29,10 +33,12 @@ Argument argument_of(const Problem& problem) {
                                           .pages = pages_of(problem),
                                           .topk = topk_of(problem),
                                           .heads = static_cast<int>(problem.heads),
+                                          .packed = packed_caches_of(problem),
                                           .v = global_tensor(layout.v)});
-  argument.patches = {{offsetof(Params, k_map), stored_rows_map(problem, "k", layout.k, problem.hd, Config::kWarpRows)},
-                      address_patch(offsetof(Params, q.address), "q"),
-                      address_patch(offsetof(Params, k.address), "k")};
+  argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k")};
+  if (!problem.packed_cache)
+    argument.patches.push_back(
+        {offsetof(Params, k_map), stored_rows_map(problem, "k", layout.k, problem.hd, Config::kWarpRows)});
   if (!problem.shared_kv) {
     argument.patches.push_back(address_patch(offsetof(Params, v.address), "v"));
     argument.patches.push_back(
@@ -52,8 +58,8 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                       .stages = tuned(requested, "stages", 3),
                       .cluster = cluster,
                       .streams = tuned(requested, "streams", read_once) != 0};
-  if (problem.fp8_cache && config.stages < 3)
-    return unsupported("sm90-latent needs at least 3 stages for an fp8 cache");
+  if (is_widened(problem) && config.stages < 3)
+    return unsupported("sm90-latent needs at least 3 stages for an fp8 or a packed cache");
   return plan_latent(problem, requested, device,
                      {.path = "sm90/latent.cu",
                       .entry = "sm90_latent",
@@ -69,24 +75,25 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
 /// Widening an fp8 cache in shared memory, or loading V behind K, does not pay for rows that one warp of mma.sync can
 /// hold.
 int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
-  return (problem.fp8_cache || !problem.shared_kv) && packed_rows(problem) <= Config::kWarpRows ? 0 : 3;
+  return (is_widened(problem) || !problem.shared_kv) && packed_rows(problem) <= Config::kWarpRows ? 0 : 3;
 }
 
 }  // namespace
 
 Family sm90_latent() {
-  return {.name = "sm90-latent",
-          .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
-          .archs = {90},
-          .ran_on_hardware = true,
-          .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
-                      .takes = basic_features() + Features{"fp8-cache", "window", "softcap", "sinks", "ragged", "paged",
-                                                           "shared-kv", "topk"}},
-          .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
-                               {"cluster", "CTAs that share keys by multicast", 1, 2},
-                               {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
-          .plan = plan,
-          .suitability = suitability};
+  return {
+      .name = "sm90-latent",
+      .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
+      .archs = {90},
+      .ran_on_hardware = true,
+      .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
+                  .takes = basic_features() + packed_features() +
+                           Features{"fp8-cache", "window", "softcap", "sinks", "ragged", "paged", "shared-kv", "topk"}},
+      .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
+                           {"cluster", "CTAs that share keys by multicast", 1, 2},
+                           {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
+      .plan = plan,
+      .suitability = suitability};
 }
 
 }  // namespace fmha

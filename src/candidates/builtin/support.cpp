@@ -5,6 +5,7 @@
 
 #include "core/text.hpp"
 #include "problem/layout.hpp"
+#include "problem/packed_cache.hpp"
 
 namespace fmha {
 namespace {
@@ -35,9 +36,11 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
     if (const int64_t multiple = head_dim_multiple(problem.kv_dtype()); dim % multiple != 0)
       return unsupported("the built-in kernels take {} head dims that are multiples of {}, not {}",
                          name_of(problem.kv_dtype()), multiple, dim);
-  if (std::max({problem.sk, problem.topk, problem.batch * problem.heads * problem.sq}) > kMaxRows)
+  if (std::max({problem.sk, problem.all_topk(), problem.batch * problem.heads * problem.sq}) > kMaxRows)
     return unsupported("the built-in kernels take at most {} keys, and as many query rows in all", kMaxRows);
-  if (problem.is_paged() && pool_pages(problem) * problem.page_size > INT32_MAX)
+  const auto is_too_large = [](const PackedCache& cache) { return cache.pages * cache.page_keys > INT32_MAX; };
+  if ((problem.is_paged() && pool_pages(problem) * problem.page_size > INT32_MAX) ||
+      std::ranges::any_of(packed_caches(problem), is_too_large))
     return unsupported("the built-in kernels take a paged cache of at most {} keys in all", INT32_MAX);
   if (const double scale = problem.softmax_scale(); !(scale >= kMinScale && scale <= kMaxScale))
     return unsupported("the built-in kernels take a scale from {} to {}, not {}", kMinScale, kMaxScale, scale);

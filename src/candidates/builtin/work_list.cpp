@@ -19,7 +19,7 @@ WorkItem whole_tile(const Problem& problem, const WorkRules& rules, int batch, i
   KeyRange keys{sequence.first_visible_key(first_row / problem.group()),
                 sequence.visible_keys((first_row + rows - 1) / problem.group())};
   if (problem.has_topk() && !problem.window) keys = {};
-  const int64_t topk_tiles = ceil_div(problem.topk, rules.tile_keys);
+  const int64_t topk_tiles = ceil_div(problem.topk, rules.tile_keys) + ceil_div(problem.extra_topk, rules.tile_keys);
   // Rows that see no key still get a KV tile, which the mask hides.
   const int64_t range_tiles = std::max<int64_t>(ceil_div(keys.size(), rules.tile_keys), topk_tiles == 0 ? 1 : 0);
   return {.kv_end = static_cast<int>(range_tiles + topk_tiles),

@@ -59,7 +59,8 @@ WorkRules latent_rules(const Problem& problem, int side, int cluster, const Tuni
 /// Dealing out too many splits would already fill the host's memory.
 std::optional<Unsupported> check_splits(const Problem& problem, const WorkRules& rules) {
   constexpr int64_t kMaxGib = 16;
-  const int64_t splits = std::min<int64_t>(rules.splits, ceil_div(problem.sk + problem.topk, rules.tile_keys) + 1);
+  const int64_t splits =
+      std::min<int64_t>(rules.splits, ceil_div(problem.sk + problem.all_topk(), rules.tile_keys) + 1);
   const int64_t gib = splits * layout_of(problem).o.elements * element_bytes(DType::kFp32) >> 30;
   if (splits <= 1 || gib < kMaxGib) return std::nullopt;
   return unsupported("{} splits would leave {} GiB of partial results: ask for fewer, or for none", rules.splits, gib);

@@ -6,6 +6,7 @@
 #include "candidates/prepared.hpp"
 #include "gpu/gpu.hpp"
 #include "problem/layout.hpp"
+#include "problem/packed_cache.hpp"
 
 namespace fmha {
 namespace {
@@ -16,7 +17,22 @@ static_assert(FMHA_BF16 == static_cast<int>(DType::kBf16) && FMHA_FP16 == static
 static_assert(FMHA_MASK_NONE == static_cast<int>(Mask::kNone) && FMHA_MASK_CAUSAL == static_cast<int>(Mask::kCausal) &&
               FMHA_MASK_CAUSAL_TOP_LEFT == static_cast<int>(Mask::kCausalTopLeft));
 
+int32_t number_of(CacheFormat format) {
+  switch (format) {
+    case CacheFormat::kBf16: break;
+    case CacheFormat::kFp16: return FMHA_FP16;
+    case CacheFormat::kFp8: return FMHA_FP8_E4M3;
+    case CacheFormat::kDeepSeekV32: return FMHA_DEEPSEEK_V3_2;
+    case CacheFormat::kDeepSeekV4: return FMHA_DEEPSEEK_V4;
+    case CacheFormat::kDeepSeekV41: return FMHA_DEEPSEEK_V4_1;
+    case CacheFormat::kDeepSeekV41Fp4: return FMHA_DEEPSEEK_V4_1_FP4;
+  }
+  return FMHA_BF16;
+}
+
 FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
+  const PackedCache extra =
+      problem.has_extra_cache() && problem.is_paged() ? packed_caches(problem).back() : PackedCache{};
   return {.batch = problem.batch,
           .heads = problem.heads,
           .kv_heads = problem.kv_heads,
@@ -25,7 +41,7 @@ FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
           .hd = problem.hd,
           .hdv = problem.hdv,
           .dtype = static_cast<int32_t>(problem.dtype),
-          .kv_dtype = static_cast<int32_t>(problem.kv_dtype()),
+          .kv_dtype = number_of(problem.cache_format()),
           .mask = static_cast<int32_t>(problem.mask),
           .has_sinks = problem.sinks,
           .diagonal = problem.diagonal(),
@@ -40,7 +56,13 @@ FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
           .arch = device.arch,
           .sm_count = device.sm_count,
           .op = problem.is_backward() ? FMHA_BACKWARD : FMHA_FORWARD,
-          .deterministic = problem.deterministic};
+          .deterministic = problem.deterministic,
+          .extra_sk = problem.extra_sk,
+          .extra_topk = problem.extra_topk,
+          .extra_page_size = extra.page_keys,
+          .extra_pages = extra.pages,
+          .extra_pages_per_sequence = extra.pages_per_sequence,
+          .extra_kv_dtype = problem.has_extra_cache() ? number_of(problem.extra_cache_format()) : 0};
 }
 
 template <class T = void>
@@ -106,7 +128,12 @@ FmhaBuffers PreparedLibrary::describe(const Bindings& buffers) const {
           .dq = strided("dq"),
           .dk = strided("dk"),
           .dv = strided("dv"),
-          .dsinks = pointer_to<float>("dsinks", buffers)};
+          .dsinks = pointer_to<float>("dsinks", buffers),
+          .indices_in_kvcache = pointer_to<int32_t>("indices_in_kvcache", buffers),
+          .extra_k = strided("extra_k"),
+          .extra_page_table = pointer_to<int32_t>("extra_page_table", buffers),
+          .extra_indices = pointer_to<int32_t>("extra_indices", buffers),
+          .extra_indices_in_kvcache = pointer_to<int32_t>("extra_indices_in_kvcache", buffers)};
 }
 
 void PreparedLibrary::run(const FmhaBuffers& buffers) {

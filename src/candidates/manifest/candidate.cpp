@@ -8,16 +8,22 @@
 #include "candidates/manifest/prepare.hpp"
 #include "candidates/plugin/staging.hpp"
 #include "core/file.hpp"
+#include "problem/packed_cache.hpp"
 
 namespace fmha {
 namespace {
 
 constexpr int64_t kManifestSchema = 1;
 
-/// Those that a problem lacks are null pointers.
-std::vector<std::string> tensor_names(const Problem& problem) {
+/// Those that a problem lacks are null pointers. A manifest that is older than the packed caches may use the names of
+/// their tensors for its workspaces.
+std::vector<std::string> tensor_names(const Problem& problem, const Features& supports) {
+  const bool takes_packed = std::ranges::any_of(
+      packed_layouts(), [&](const PackedLayout& layout) { return supports.contains(name_of(layout.format)); });
   std::vector<std::string> names;
-  for (const TensorKind& tensor : operation_of(problem).tensors) names.emplace_back(tensor.name);
+  for (const TensorKind& tensor : operation_of(problem).tensors)
+    if (takes_packed || !(tensor.name.starts_with("extra_") || tensor.name == "indices_in_kvcache"))
+      names.emplace_back(tensor.name);
   return names;
 }
 
@@ -111,7 +117,7 @@ class ManifestCandidate final : public Candidate {
     const OrUnsupported<Resolved> resolved = resolve(problem, requested, device.spec());
     if (!resolved) return resolved.why();
     PreparedKernel kernel = prepare_manifest(resolved->manifest, device);
-    kernel.bind = [bind = std::move(kernel.bind), names = tensor_names(problem)](Bindings buffers) {
+    kernel.bind = [bind = std::move(kernel.bind), names = tensor_names(problem, traits_.supports)](Bindings buffers) {
       for (const std::string& name : names) buffers.try_emplace(name, 0);
       return bind(buffers);
     };
@@ -138,7 +144,7 @@ class ManifestCandidate final : public Candidate {
     }
     resolver.resolve_members(root);
 
-    Manifest manifest = read_manifest(root, path_, tensor_names(problem));
+    Manifest manifest = read_manifest(root, path_, tensor_names(problem, traits_.supports));
     if (auto why = check_device(manifest.plan, device)) return *why;
     manifest.plan.tuning = fitted->tuning;
     return Resolved{std::move(*fitted), std::move(manifest)};

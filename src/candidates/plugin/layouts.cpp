@@ -18,7 +18,8 @@ std::vector<TensorSpec> tensors_in_layouts(const Problem& problem, const Layouts
   for (TensorSpec& tensor : tensors) {
     if (tensor.placement == Placement::kAlias)
       tensor.strides = std::ranges::find(tensors, tensor.alias, &TensorSpec::name)->strides;
-    else if (layouts.contains(tensor.name) && tensor.placement != Placement::kTransposed)
+    else if (layouts.contains(tensor.name) && tensor.placement != Placement::kTransposed &&
+             tensor.placement != Placement::kPacked)
       tensor.lay_out(layouts.at(tensor.name));
   }
   return tensors;

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "problem/axes.hpp"
 #include "problem/layout.hpp"
+#include "problem/packed_cache.hpp"
 
 namespace fmha {
 namespace {
@@ -22,7 +23,7 @@ Value value_for(const AxisValue& value) {
   const auto convert = [&]<class T>(const T& held) -> Value {
     if constexpr (std::is_integral_v<T>)
       return int64_t{held};
-    else if constexpr (requires { held.value_or(0); })
+    else if constexpr (requires { Value(*held); })
       return held.value_or(0);
     else
       return text_of(value);
@@ -52,6 +53,8 @@ auto at(const JsonNode& expression, const auto& work) {
 }  // namespace
 
 std::map<std::string, Value> fields_of(const Problem& problem) {
+  const PackedCache extra =
+      problem.has_extra_cache() && problem.is_paged() ? packed_caches(problem).back() : PackedCache{};
   NamedValues values{{"scale", problem.softmax_scale()},
                      {"group", problem.group()},
                      {"causal", flag(problem.mask != Mask::kNone)},
@@ -59,7 +62,11 @@ std::map<std::string, Value> fields_of(const Problem& problem) {
                      {"ragged", flag(problem.is_ragged())},
                      {"pages", problem.is_paged() ? pool_pages(problem) : 0},
                      {"pages_per_sequence", problem.is_paged() ? pages_per_sequence(problem) : 0},
-                     {"fp8_cache", flag(problem.fp8_cache)}};
+                     {"fp8_cache", flag(problem.fp8_cache)},
+                     {"extra_kv_dtype", std::string(name_of(problem.extra_cache_format()))},
+                     {"extra_page_size", extra.page_keys},
+                     {"extra_pages", extra.pages},
+                     {"extra_pages_per_sequence", extra.pages_per_sequence}};
   for (const Axis& axis : axes()) values.emplace(axis.name, value_for(axis.type.get(problem)));
   return values;
 }
@@ -68,6 +75,7 @@ Scope::Scope(const Problem& problem, const std::vector<TensorSpec>& tensors, con
     : values_(fields_of(problem)) {
   for (const TensorSpec& tensor : tensors)
     if (!tensor.letters.empty()) add_fields_of(tensor, values_);
+  values_.emplace("extra_k.batch_stride", int64_t{0});  // so that one manifest serves with a second cache and without
   values_.insert({{"arch", int64_t{device.arch}},
                   {"sm_count", int64_t{device.sm_count}},
                   {"max_shared_bytes", device.shared_bytes_per_block},

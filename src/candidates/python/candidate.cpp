@@ -30,7 +30,10 @@ constexpr int64_t kMaxInteger = std::numeric_limits<int64_t>::max();
 using Json = nlohmann::json;
 
 Json json_of(const Problem& problem) {
-  Json json{{"scale", problem.softmax_scale()}, {"fp8_cache", problem.fp8_cache}};
+  Json json{{"scale", problem.softmax_scale()},
+            {"fp8_cache", problem.fp8_cache},
+            {"extra_kv_dtype", name_of(problem.extra_cache_format())},
+            {"extra_page_size", problem.has_extra_cache() ? problem.extra_page_size.value_or(problem.page_size) : 0}};
   const auto convert = []<class T>(const T& held) -> Json {
     if constexpr (std::is_enum_v<T>)
       return name_of(held);

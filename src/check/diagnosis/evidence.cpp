@@ -58,7 +58,7 @@ RowEvidence Evidence::row(const RowId& id) const {
     std::copy_n(answer.o_bound, problem.hdv, row.bound.begin());
     row.expected_lse = answer.lse;
     row.lse_bound = answer.lse_bound;
-  } else if (is_empty(id, problem, inputs)) {
+  } else if (is_empty(id, problem, inputs, outputs.lse_without_sink)) {
     row.expected_lse = -kInfinity;
   }
   row.got_lse = outputs.lse ? outputs.lse_of(id) : row.expected_lse;

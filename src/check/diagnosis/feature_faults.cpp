@@ -67,7 +67,11 @@ void sink_wrong(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
     return changed.finish();
   };
   sink("no sink", with(std::nullopt));
-  sink("a sink that is in O and not in the LSE", {right.finish().o, with(std::nullopt).lse});
+  Partial other_way = right;
+  other_way.lse_without_sink = !right.lse_without_sink;
+  sink(right.lse_without_sink ? "a sink that is in the LSE, though the kernel declares lse-without-sink"
+                              : "a sink that is in O and not in the LSE: if that is meant, declare lse-without-sink",
+       other_way.finish());
   sink("a sink used with exp2 and without log2(e)", with(*right.sink * std::numbers::ln2));
   sink("a sink multiplied by the softmax scale", with(*right.sink * problem.softmax_scale()));
   for (const int64_t head : {int64_t{0}, row.source().kv_head, row.row().head % problem.group()})

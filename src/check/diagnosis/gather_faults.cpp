@@ -21,7 +21,8 @@ void wrong_page(const RowModel& row, const KernelTraits& /*kernel*/, const Guess
   if (size == 0) return;
   const auto misread = [&](const std::string& words, const auto& source) {
     Keys keys = keys_in(own_indices(row), own_range(row));
-    std::ranges::transform(keys, keys.begin(), source);
+    std::ranges::transform(keys, keys.begin(),
+                           [&](int64_t key) { return key < row.whole_problem().sk ? source(key) : key; });
     sink(words, row.attend_stored(keys));
   };
   if (row.whole_sequence().sk > size) {

@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "check/diagnosis/cache_faults.hpp"
 #include "check/diagnosis/feature_faults.hpp"
 #include "check/diagnosis/gather_faults.hpp"
 #include "check/diagnosis/tile_faults.hpp"
@@ -225,6 +226,11 @@ constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"gap-as-key", "an index of -1 taken for a key", "", faults::gap_as_key, faults::has_topk},
     {"wrong-list", "another query's indices", "no second query with indices", faults::wrong_indices, faults::has_topk},
     {"list-misapplied", "ignored indices", "", faults::indices_misapplied, faults::has_topk},
+    {"extra-cache-misapplied", "an ignored second cache", "", faults::extra_cache_misapplied, faults::has_extra_cache},
+    {"block-scale-wrong", "another block's scale", "", faults::block_scale_wrong, faults::has_packed_cache},
+    {"scale-row-misplaced", "another key's scales", "no page with a second key", faults::scale_row_misplaced,
+     faults::has_packed_cache},
+    {"nibbles-swapped", "swapped nibbles", "", faults::nibbles_swapped, faults::has_nibbles},
     {"mean-of-v", "ignoring Q", kOneKey, mean_of_v},
     {"not-normalised", "never dividing by the sum", kOneKey, faults::not_normalised},
     {"sum-not-reduced", "a sum of one thread's columns only", "no row with 8 keys", sum_not_reduced},

@@ -39,7 +39,8 @@ struct Trace {
 
 /// Every variant of every fault, in the same order for each row of a head.
 std::vector<Trace> trace_faults(const Evidence& evidence, const RowEvidence& row, const KernelTraits& kernel) {
-  const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
+  const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q,
+                       evidence.outputs.lse_without_sink);
   // A guess that makes no claim about the LSE is not held to it, and cannot explain an error there.
   const double unclaimed_lse = row.o_is_wrong() ? row.got_lse : row.expected_lse;
   std::vector<std::vector<Trace>> by_fault(known_faults().size());
@@ -58,7 +59,8 @@ std::vector<Trace> trace_faults(const Evidence& evidence, const RowEvidence& row
 
 /// The factor on the logits that comes nearest to the row: a coarse search, then ever finer ones around the best.
 double fit_scale_factor(const Evidence& evidence, const RowEvidence& row) {
-  const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q);
+  const RowModel model(evidence.problem, evidence.inputs, row.id, evidence.prescaled_q,
+                       evidence.outputs.lse_without_sink);
   const bool by_o = row.o_is_wrong();
   const auto distance_at = [&](double log2_factor) {
     const Guess guess = model.attend([&, factor = std::exp2(log2_factor)](int64_t key) {

@@ -42,6 +42,7 @@ bool reaches(const Problem& problem, const KnownFault& fault) {
   thin.hd = std::min<int64_t>(problem.hd, 32);
   Inputs inputs(thin);
   for (Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) std::ranges::fill(tensor->bytes(), std::byte{0});
+  for (Tensor& tokens : inputs.packed) std::ranges::fill(tokens.bytes(), std::byte{0});
   if (inputs.sinks) std::ranges::fill(inputs.sinks->bytes(), std::byte{0});
   bool reached = false;
   for (const int64_t batch : entries_to_try(problem))

@@ -50,6 +50,7 @@ void Partial::scale(double factor) {
 
 void Partial::add(const Partial& other) {
   if (other.sink) sink = other.sink;
+  lse_without_sink |= other.lse_without_sink;
   if (other.weight == 0) return;
   const double factor = std::exp(other.maximum - maximum);
   weight += factor * other.weight;
@@ -69,7 +70,7 @@ Guess Partial::finish() const {
   const double larger = std::max(guess.lse, *sink);
   const double with_sink = larger + std::log(std::exp(guess.lse - larger) + std::exp(*sink - larger));
   for (double& value : guess.o) value *= std::exp(guess.lse - with_sink);
-  guess.lse = with_sink;
+  if (!lse_without_sink) guess.lse = with_sink;
   return guess;
 }
 
@@ -80,12 +81,14 @@ std::vector<int64_t> keys_in(std::span<const int32_t> list, KeyRange range) {
   return keys;
 }
 
-RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q)
+RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q,
+                   bool lse_without_sink)
     : whole_(problem),
       places_(places_of(problem, inputs, row)),
       problem_(problem_of_row(problem, row, std::ssize(places_))),
       inputs_(inputs),
       row_(row),
+      lse_without_sink_(lse_without_sink),
       query_(scaled_query(problem, inputs, index_of(row, problem), prescaled_q)),
       products_(products_of(source(), 0, problem.hd)) {}
 
@@ -138,6 +141,7 @@ Partial RowModel::sum_ignoring_window(int64_t begin, int64_t end, const LogitOf&
 Partial RowModel::sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, const ValueOf& value_of) const {
   Partial partial(problem_.hdv);
   partial.sink = inputs_.sink_of(row_.head);
+  partial.lse_without_sink = lse_without_sink_;
   for (int64_t key = begin; key < end; ++key) partial.maximum = std::max(partial.maximum, logit_of(key));
   std::vector<double> value_row(problem_.hdv);
   for (int64_t key = begin; key < end; ++key) {
@@ -152,16 +156,32 @@ Partial RowModel::sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, 
 }
 
 Guess RowModel::attend_stored(const std::vector<int64_t>& stored) const {
-  const KeyRange present{0, whole_sequence().sk};
+  const KeyRange own{0, whole_sequence().sk}, extra{whole_.sk, whole_.all_keys()};
+  const auto is_present = [&](int64_t key) { return own.contains(key) || extra.contains(key); };
   std::vector<double> logits(stored.size());
   std::vector<double> key_row(problem_.hd);
   for (size_t i = 0; i < stored.size(); ++i) {
-    if (!present.contains(stored[i])) continue;
+    if (!is_present(stored[i])) continue;
     inputs_.k.read_row(inputs_.k.row_index(row_.batch, stored[i], source().kv_head), key_row.data());
     logits[i] = capped(problem_, dot(query_, key_row.data()));
   }
   const auto value_of = [&](int64_t i, double* to) {
-    read_stored_value(source(), present.contains(stored[i]) ? stored[i] : kNoKey, to);
+    read_stored_value(source(), is_present(stored[i]) ? stored[i] : kNoKey, to);
+  };
+  return sum_over(0, std::ssize(stored), [&](int64_t i) { return logits[i]; }, value_of).finish();
+}
+
+Guess RowModel::attend_read_by(const ValueOf& read_key) const {
+  const std::vector<int64_t> stored = keys_in(inputs_.indices_of(row_), keys_of(row_, whole_));
+  std::vector<double> logits(stored.size());
+  std::vector<double> key_row(problem_.hd);
+  for (size_t i = 0; i < stored.size(); ++i) {
+    read_key(stored[i], key_row.data());
+    logits[i] = capped(problem_, dot(query_, key_row.data()));
+  }
+  const auto value_of = [&](int64_t i, double* to) {
+    read_key(stored[i], key_row.data());
+    std::copy_n(key_row.begin(), problem_.hdv, to);
   };
   return sum_over(0, std::ssize(stored), [&](int64_t i) { return logits[i]; }, value_of).finish();
 }

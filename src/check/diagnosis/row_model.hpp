@@ -36,6 +36,7 @@ struct Partial {
   double weight = 0;
   std::vector<double> values;
   std::optional<double> sink;  ///< joins the sum in `finish`
+  bool lse_without_sink = false;
 };
 
 /// The keys that a list names, then those of a range.
@@ -54,7 +55,8 @@ class RowModel {
     int64_t kv_head;
   };
 
-  RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q);
+  RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q,
+           bool lse_without_sink = false);
 
   /// With the lengths of the row's own sequence as `sq` and `sk`.
   const Problem& problem() const { return problem_; }
@@ -97,6 +99,8 @@ class RowModel {
   Guess attend(const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
   /// Over these rows of K and V, whatever the mask and the list. One outside the sequence is read as zeros.
   Guess attend_stored(const std::vector<int64_t>& stored) const;
+  /// Over the row's own keys, where `read_key` gives all columns of one that is stored, and V is a part of K.
+  Guess attend_read_by(const ValueOf& read_key) const;
   /// The right sums, for each tile that the problem has. A tile that the row does not see is empty.
   std::vector<Partial> tiles(int64_t tile_keys) const;
 
@@ -108,6 +112,7 @@ class RowModel {
   Problem problem_;
   const Inputs& inputs_;
   RowId row_;
+  bool lse_without_sink_;
   std::vector<double> query_;
   std::vector<double> products_;
 };

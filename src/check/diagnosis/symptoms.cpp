@@ -70,7 +70,7 @@ bool unused_memory_holds_nan(const Evidence& evidence, const RowId& row) {
   const Problem& problem = evidence.problem;
   const Tensor& v = evidence.inputs.v;
   const auto holds_nan = [&](int64_t key) { return std::isnan(v.at(v.row_index(row.batch, key, 0), 0)); };
-  if (std::ranges::any_of(std::views::iota(int64_t{0}, problem.sk), holds_nan)) return true;
+  if (std::ranges::any_of(std::views::iota(int64_t{0}, problem.all_keys()), holds_nan)) return true;
   return problem.is_paged() || layout_of(problem).v.elements > v.rows() * problem.hdv;
 }
 
@@ -162,12 +162,17 @@ std::optional<LikelyCause> explain_non_finite(const Evidence& evidence, const Ro
   const RowEvidence& worst = rows.front();
   if (!has_non_finite(worst)) return std::nullopt;
   if (is_unwritten(evidence, worst)) return LikelyCause{"unwritten", "elements that were never written"};
-  if (std::ranges::all_of(rows,
-                          [&](const RowEvidence& row) { return is_empty(row.id, evidence.problem, evidence.inputs); }))
+  if (std::ranges::all_of(rows, [&](const RowEvidence& row) {
+        return is_empty(row.id, evidence.problem, evidence.inputs, evidence.outputs.lse_without_sink);
+      }))
     return LikelyCause{"empty-row", "0/0 or inf - inf in a row that sees no key, which must give O = 0 and LSE = -inf"};
   if (auto overflow = explain_fp16_overflow(evidence, worst)) return overflow;
   if (needs_maximum(evidence, worst))
     return LikelyCause{"no-maximum", "exponentials out of range: the row's maximum is not subtracted, or not kept up"};
+  if (evidence.problem.packed_cache)  // whose bytes, taken for scales, are often NaN or vast
+    return LikelyCause{"cache-misread",
+                       "a read of the wrong bytes of the packed cache: check the stride of its pages and the place of "
+                       "its scales, and that keys which no query sees are not loaded"};
   if (unused_memory_holds_nan(evidence, worst.id))
     return LikelyCause{
         "reads-unused",

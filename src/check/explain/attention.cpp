@@ -28,6 +28,16 @@ std::vector<T> values_in(std::span<const std::byte> bytes) {
   return values;
 }
 
+/// As the checker's tensors have them: a second cache's keys and indices follow the first's.
+Problem with_caches_joined(Problem problem) {
+  if (!problem.has_extra_cache()) return problem;
+  problem.sk = problem.all_keys();
+  problem.topk = problem.all_topk();
+  problem.extra_sk = problem.extra_topk = 0;
+  std::ranges::fill(problem.kv_lens, problem.sk);
+  return problem;
+}
+
 }  // namespace
 
 FloatMatrix rows_by_head(const Problem& problem, std::string_view name, std::span<const std::byte> bytes) {
@@ -43,7 +53,8 @@ FloatMatrix rows_by_head(const Problem& problem, std::string_view name, std::spa
   return matrix;
 }
 
-Attention Attention::of(const Problem& problem, const Checker& checker) {
+Attention Attention::of(const Problem& given, const Checker& checker) {
+  const Problem problem = with_caches_joined(given);
   const Scales scales = values_in<Scales>(checker.input("scales")).front();
   Attention attention{.problem = problem,
                       .q = rows_by_head(problem, "q", checker.input("q")),

@@ -28,8 +28,8 @@ struct Attention {
   std::vector<std::vector<int32_t>> lists;  ///< sorted; for each batch entry and token, if the problem has any
   std::vector<float> sinks;
 
-  /// From the inputs that the checker now has.
-  static Attention of(const Problem& problem, const Checker& checker);
+  /// From the inputs that the checker now has. A problem with a second cache must have no window.
+  static Attention of(const Problem& given, const Checker& checker);
 
   /// Past its sequence's length.
   bool is_padding(int query) const;

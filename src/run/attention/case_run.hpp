@@ -25,7 +25,11 @@ struct CaseRun {
   bool gives_lse = true;
 
   const PreparedKernel& kernel() const { return alternatives.front(); }
-  Allowances allowances() const { return {.prescaled_q = kernel().declares.prescales_q, .has_lse = gives_lse}; }
+  Allowances allowances() const {
+    return {.prescaled_q = kernel().declares.prescales_q,
+            .has_lse = gives_lse,
+            .lse_without_sink = kernel().declares.lse_without_sink};
+  }
   bool passing() const { return result.status == Status::kPass; }
   /// A wrong answer leaves the other inputs worth trying. A finding that is an error, a hang or an error does not.
   bool worth_running() const { return (passing() || result.status == Status::kFail) && !has_error(result.findings); }

@@ -54,6 +54,8 @@ explaining::Output output_of(Bench& bench, const CaseRun& run, const explaining:
 Explanation explanation_for(Bench& bench, CaseRun& run) {
   const Problem& problem = bench.problem;
   if (problem.is_backward()) return {.message = "Only a forward pass can be explained."};
+  if (problem.has_extra_cache() && problem.window)
+    return {.message = "A window beside a second cache cannot be explained. Try --window off."};
   if (full_reference_cost(problem) > kPatternBudget)
     return {.message = "The problem is too large to follow. Try fewer heads, queries or keys; --shrink finds them."};
   const bool is_file = !bench.options.load_path.empty();

@@ -15,11 +15,16 @@ namespace {
 
 constexpr int64_t kChunkBytes = 2 << 20;
 
-/// Entries past a sequence's length all name one page, which nothing is written to.
-std::vector<int32_t> shuffled_page_table(const Problem& problem, Random random) {
-  std::vector<int32_t> pages(pool_pages(problem));
+std::vector<int32_t> shuffled_pages(int64_t count, Random random) {
+  std::vector<int32_t> pages(count);
   std::iota(pages.begin(), pages.end(), 0);
   random.shuffle(std::span(pages));
+  return pages;
+}
+
+/// Entries past a sequence's length all name one page, which nothing is written to.
+std::vector<int32_t> shuffled_page_table(const Problem& problem, Random random) {
+  std::vector<int32_t> pages = shuffled_pages(pool_pages(problem), random);
   const int32_t spare = pages.back();
   pages.pop_back();
   const int64_t per_sequence = pages_per_sequence(problem);
@@ -42,17 +47,30 @@ void transpose_rows(const std::byte* from, int64_t row_stride, int64_t keys, int
 
 InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(problem) {
   if (problem.is_paged()) page_table_ = shuffled_page_table(problem, Random(seed).fork('p'));
+  if (problem.is_paged() && problem.has_extra_cache()) {
+    extra_page_table_ = shuffled_pages(packed_caches(problem).back().pages, Random(seed).fork('x'));
+    extra_page_table_.pop_back();
+  }
 }
 
 std::span<const std::byte> InputArranger::arrange(const TensorSpec& tensor, const Checker& checker, Gaps gaps) {
   if (tensor.name == "page_table") return std::as_bytes(std::span(page_table_));
-  const std::span<const std::byte> dense = checker.input(tensor.name);
+  if (tensor.name == "extra_page_table") return std::as_bytes(std::span(extra_page_table_));
+  const std::vector<PackedCache> caches = packed_caches(problem_);
+  for (const PackedCache& cache : caches)
+    if (const bool in_kvcache = tensor.name == cache.name("indices_in_kvcache");
+        in_kvcache || tensor.name == cache.name("indices"))
+      return std::as_bytes(std::span(lists_[tensor.name] = indices_into(cache, checker, in_kvcache)));
+  const std::span<const std::byte> dense =
+      checker.input(tensor.placement == Placement::kPacked ? "packed_" + tensor.name : tensor.name);
   if (tensor.placement == Placement::kDense) return dense;
 
   Image& image = images_[tensor.name];
   if (!image.gaps) image.bytes = HostBuffer(tensor.padded_bytes());
   if (std::exchange(image.gaps, gaps) != gaps) fill_gaps(image.bytes.as(), gaps);
-  if (tensor.placement == Placement::kPaged)
+  if (tensor.placement == Placement::kPacked)
+    scatter_tokens(tensor.name == "k" ? caches.front() : caches.back(), dense, image.bytes.as());
+  else if (tensor.placement == Placement::kPaged)
     scatter_pages(tensor, dense, image.bytes.as());
   else
     transpose(tensor, dense, image.bytes.as());
@@ -90,6 +108,37 @@ void InputArranger::scatter_pages(const TensorSpec& tensor, std::span<const std:
                     keys * key_bytes);
     }
   });
+}
+
+int64_t InputArranger::page_of(const PackedCache& cache, int64_t batch, int64_t key) const {
+  if (!problem_.is_paged()) return batch;
+  return (cache.is_extra ? extra_page_table_ : page_table_)[batch * cache.pages_per_sequence + key / cache.page_keys];
+}
+
+void InputArranger::scatter_tokens(const PackedCache& cache, std::span<const std::byte> tokens,
+                                   std::span<std::byte> pool) const {
+  const int64_t token_bytes = cache.layout->token_bytes;
+  parallel_chunks(problem_.batch * cache.keys, kChunkBytes / token_bytes, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t batch = i / cache.keys, key = i % cache.keys;
+      if (problem_.is_paged() && !cache.is_extra && key >= problem_.sequence(batch).sk) continue;
+      cache.layout->store(tokens.subspan(i * token_bytes, token_bytes), key % cache.page_keys,
+                          pool.subspan(page_of(cache, batch, key) * cache.page_bytes(), cache.page_keys * token_bytes));
+    }
+  });
+}
+
+std::vector<int32_t> InputArranger::indices_into(const PackedCache& cache, const Checker& checker,
+                                                 bool in_kvcache) const {
+  const std::span<const std::byte> bytes = checker.input("indices");
+  std::vector<int32_t> joined(bytes.size() / sizeof(int32_t));
+  std::memcpy(joined.data(), bytes.data(), bytes.size());
+  std::vector<int32_t> keys = cache.own_indices(problem_, joined);
+  for (int64_t i = 0; in_kvcache && i < std::ssize(keys); ++i)
+    if (const int64_t key = keys[i]; key != kNoKey)
+      keys[i] = static_cast<int32_t>(page_of(cache, i / cache.topk / problem_.sq, key) * cache.page_keys +
+                                     key % cache.page_keys);
+  return keys;
 }
 
 }  // namespace fmha

@@ -9,10 +9,11 @@
 #include "check/checker.hpp"
 #include "core/host_buffer.hpp"
 #include "problem/operation.hpp"
+#include "problem/packed_cache.hpp"
 
 namespace fmha {
 
-/// Puts dense inputs into the device's layouts: transposed, or in shuffled pages.
+/// Puts dense inputs into the device's layouts: transposed, in shuffled pages, or in those of a packed cache.
 class InputArranger {
  public:
   InputArranger(const Problem& problem, uint64_t seed);
@@ -29,9 +30,15 @@ class InputArranger {
 
   void transpose(const TensorSpec& tensor, std::span<const std::byte> dense, std::span<std::byte> image) const;
   void scatter_pages(const TensorSpec& tensor, std::span<const std::byte> dense, std::span<std::byte> pool) const;
+  void scatter_tokens(const PackedCache& cache, std::span<const std::byte> tokens, std::span<std::byte> pool) const;
+  /// Counted within their sequence, or within the whole cache.
+  std::vector<int32_t> indices_into(const PackedCache& cache, const Checker& checker, bool in_kvcache) const;
+  int64_t page_of(const PackedCache& cache, int64_t batch, int64_t key) const;
 
   Problem problem_;
   std::vector<int32_t> page_table_;
+  std::vector<int32_t> extra_page_table_;
+  std::map<std::string, std::vector<int32_t>> lists_;
   std::map<std::string, Image> images_;
 };
 

@@ -85,6 +85,18 @@ class Shrinker {
         });
   }
 
+  /// Its axes can be dropped only together.
+  void shrink_extra_cache() {
+    const auto drop = [](Attempt& changed) {
+      changed.problem.extra_sk = changed.problem.extra_topk = 0;
+      changed.problem.extra_format.reset();
+      changed.problem.extra_page_size.reset();
+    };
+    if (attempt(drop)) return;
+    minimise(best_.problem.extra_topk, [](Problem& problem, int64_t size) { problem.extra_topk = size; });
+    minimise(best_.problem.extra_sk, [](Problem& problem, int64_t size) { problem.extra_sk = size; });
+  }
+
   void shrink_sizes() {
     const Problem& now = best_.problem;
     if (now.is_ragged()) shrink_ragged_batch();
@@ -96,6 +108,7 @@ class Shrinker {
     minimise(now.group(), [](Problem& problem, int64_t size) { problem.heads = size * problem.kv_heads; });
     if (now.window) minimise(*now.window, [](Problem& problem, int64_t size) { problem.window = size; });
     if (now.has_topk()) minimise(now.topk, [](Problem& problem, int64_t size) { problem.topk = size; });
+    if (now.has_extra_cache()) shrink_extra_cache();
     if (now.is_ragged()) return;
     if (now.sq == now.sk) minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = problem.sk = size; });
     minimise(now.sq, [](Problem& problem, int64_t size) { problem.sq = size; });

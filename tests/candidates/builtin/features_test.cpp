@@ -33,6 +33,11 @@ Problem ragged(Problem problem, int64_t most_queries) {
 constexpr Mask kCausal = Mask::kCausal;
 constexpr DType kFp8 = DType::kFp8;
 
+const std::vector<TunedKernel> kReadersOfPackedCaches{{"sm80-attention", {{"splits", 1}}},
+                                                      {"sm90-decode", {{"splits", 3}}},
+                                                      {"sm90-latent", {{"sms", 1}}},
+                                                      {"sm100-latent", {{"sms", 2}}}};
+
 // Few SMs make each persistent CTA take several tiles.
 const std::vector<Combination> kCombinations{
     {"RaggedPagesBehindAWindow",
@@ -83,6 +88,47 @@ const std::vector<Combination> kCombinations{
       .fp8_cache = true,
       .shared_kv = true},
      {{"sm90-latent", {{"splits", 2}}}, {"sm100-latent", {{"splits", 2}}}}},
+    {"DeepSeekV32",
+     {.batch = 2,
+      .heads = 3,
+      .sq = 2,
+      .sk = 150,
+      .hd = 576,
+      .hdv = 512,
+      .mask = kCausal,
+      .shared_kv = true,
+      .packed_cache = CacheFormat::kDeepSeekV32},
+     kReadersOfPackedCaches},
+    {"DeepSeekV4",
+     ragged({.heads = 3,
+             .hd = 512,
+             .hdv = 512,
+             .mask = kCausal,
+             .window = 20,
+             .sinks = true,
+             .page_size = 7,
+             .shared_kv = true,
+             .topk = 30,
+             .packed_cache = CacheFormat::kDeepSeekV4,
+             .extra_sk = 90,
+             .extra_topk = 40,
+             .extra_page_size = 16},
+            1),
+     kReadersOfPackedCaches},
+    {"DeepSeekV41",
+     {.heads = 3,
+      .sq = 2,
+      .sk = 90,
+      .hd = 512,
+      .hdv = 512,
+      .page_size = 16,
+      .shared_kv = true,
+      .topk = 64,
+      .packed_cache = CacheFormat::kDeepSeekV41,
+      .extra_sk = 150,
+      .extra_topk = 70,
+      .extra_format = CacheFormat::kDeepSeekV41Fp4},
+     kReadersOfPackedCaches},
     {"WideWithItsOwnV",
      ragged({.heads = 6, .kv_heads = 2, .hd = 512, .hdv = 512, .mask = kCausal, .window = 150, .page_size = 24}, 30),
      {{"sm90-latent", {{"cluster", 2}, {"sms", 2}}}}},
@@ -119,6 +165,7 @@ TEST_P(Combinations, RunCleanOnTheSimulator) {
         run_family(tuned.kernel, tuned.tuning, GetParam().problem, {.inputs = {"gauss", "rising"}, .schedules = 2},
                    *make_simulator({.arch = find_family(tuned.kernel)->archs.front(), .strict = true}));
     ASSERT_EQ(result.status, Status::kPass) << result.reason;
+    EXPECT_TRUE(!GetParam().problem.packed_cache || result.counters.at("spill_bytes") == 0);
   }
 }
 

@@ -9,6 +9,10 @@ import pytest
 
 NVCC = shutil.which("nvcc")
 LATENT = "--hd 576 --hdv 512 --heads 64 --kv-heads 1 --shared-kv --sk 256"
+PACKED = (
+    "--hd 512 --heads 64 --kv-heads 1 --shared-kv --sk 256 --topk 64 --kv-dtype deepseek-v4.1 "
+    "--extra-sk 256 --extra-topk 64 --extra-kv-dtype deepseek-v4.1-fp4"
+)
 
 
 @pytest.mark.skipif(NVCC is None, reason="nvcc is not on PATH")
@@ -26,6 +30,9 @@ LATENT = "--hd 576 --hdv 512 --heads 64 --kv-heads 1 --shared-kv --sk 256"
                 ("sm100-6warp", "100a", "--hd 64 --sk 256"),
                 ("sm100-decode", "100a", "--hd 128 --sk 4096"),
                 ("sm100-latent", "100a", LATENT),
+                ("sm90-decode", "90a", PACKED),
+                ("sm90-latent", "90a", PACKED),
+                ("sm100-latent", "100a", PACKED),
             ]
         ),
     ],

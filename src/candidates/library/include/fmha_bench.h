@@ -17,6 +17,8 @@ extern "C" {
 
 enum { FMHA_OK = 0, FMHA_UNSUPPORTED = 1, FMHA_ERROR = 2 };
 enum { FMHA_BF16 = 0, FMHA_FP16 = 1, FMHA_FP8_E4M3 = 2, FMHA_FP32 = 3 };
+/* Further values of `kv_dtype`: packed caches, which docs/deepseek.md lays out. The strides of K then count bytes. */
+enum { FMHA_DEEPSEEK_V3_2 = 32, FMHA_DEEPSEEK_V4 = 33, FMHA_DEEPSEEK_V4_1 = 34, FMHA_DEEPSEEK_V4_1_FP4 = 35 };
 enum { FMHA_MASK_NONE = 0, FMHA_MASK_CAUSAL = 1 /* aligned bottom right */, FMHA_MASK_CAUSAL_TOP_LEFT = 2 };
 enum { FMHA_FORWARD = 0, FMHA_BACKWARD = 1 };
 
@@ -49,6 +51,10 @@ typedef struct FmhaProblem {
   const FmhaTuning* tuning; /* every axis of the traits */
   int32_t op;               /* FMHA_BACKWARD only if the traits support "backward" */
   int32_t deterministic;    /* a backward pass must repeat bit for bit */
+  /* A second packed cache, whose indexed keys join the same softmax. All are 0 without one. */
+  int64_t extra_sk, extra_topk;
+  int64_t extra_page_size, extra_pages, extra_pages_per_sequence; /* 0 without pages */
+  int32_t extra_kv_dtype;
 } FmhaProblem;
 
 /* This struct never grows. Strides count elements. */
@@ -73,6 +79,13 @@ typedef struct FmhaBuffers {
   /* The backward pass reads `d_o`, `o` and `lse`, and writes the rest. */
   FmhaTensor d_o, dq, dk, dv;
   float* dsinks; /* [heads] */
+  /* With a packed cache: `indices` again, as page * page_size + the place in the page. Without pages, a sequence is one. */
+  const int32_t* indices_in_kvcache;
+  /* Of the second cache. */
+  FmhaTensor extra_k;
+  const int32_t* extra_page_table;         /* [batch][extra_pages_per_sequence] */
+  const int32_t* extra_indices;            /* [batch][sq][extra_topk] */
+  const int32_t* extra_indices_in_kvcache; /* likewise */
 } FmhaBuffers;
 
 /* The library's own, for one problem. It starts as zeros. */

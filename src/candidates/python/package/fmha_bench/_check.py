@@ -42,6 +42,8 @@ def check(
     kv_lens: Any = None,
     shared_kv: bool = False,
     indices: Any = None,
+    extra_k: Any = None,
+    extra_indices: Any = None,
     q_scale: Any = None,
     k_scale: Any = None,
     v_scale: Any = None,
@@ -64,6 +66,7 @@ def check(
     `layout` is "bshd" for [batch, tokens, heads, hd] or "bhsd" for [batch, heads, tokens, hd]. Without it the shapes
     decide, with a warning where both fit. `lse` is [batch, heads, sq] in both, and in natural log.
     `causal` is FlashAttention's mask. PyTorch's `is_causal` is `mask="causal-top-left"`.
+    If `k` is one of DeepSeek's packed caches, `v` is None.
     `do` is the gradient of `o`, and goes with any of `dq`, `dk`, `dv` and `dsinks`.
     `save` keeps the tensors in a safetensors file of that path.
     The other arguments mean what the flags and tensors of `fmha-bench check` do: see docs/python.md.
@@ -85,7 +88,8 @@ def check(
         "sample": _switch("sample", sample) or None,
         "seed": _whole("seed", seed),
     }
-    given = {"q": q, "k": k, "v": v} | _given(o=o, lse=lse, indices=indices, do=do) | gradients
+    given = {"q": q, "k": k} | _given(v=v, o=o, lse=lse, indices=indices, do=do) | gradients
+    given |= _given(extra_k=extra_k, extra_indices=extra_indices)
     tensors = {name: _tensor_file.to_host(name, tensor) for name, tensor in given.items()}
     for name, values in _given(sinks=sinks, q_scale=q_scale, k_scale=k_scale, v_scale=v_scale).items():
         tensors[name] = HostTensor.of_floats([_real(name, value) for value in _as_list(values)])

@@ -35,6 +35,14 @@ PARAMETERS = [*FEATURES_OF_PARAMETER, "scale", "scales", "q_lens", "out", "lse",
 GRADIENTS = ["dq", "dk", "dv", "dsinks"]
 # These are filled only if they have no default, as a function for the forward pass may use their names otherwise.
 BACKWARD_PARAMETERS = ["do", *GRADIENTS, "deterministic"]
+# These are filled only for a function that supports a packed cache, as another may use their names otherwise.
+FEATURES_OF_PACKED_PARAMETER = {
+    "indices_in_kvcache": ["topk", "paged"],
+    "extra_k": ["extra-kv"],
+    "extra_indices": [],
+    "extra_page_table": [],
+    "extra_indices_in_kvcache": [],
+}
 DTYPES = {"bf16", "fp16", "fp8"}
 MAX_FRAMES = 8
 
@@ -129,7 +137,11 @@ class Function:
         self.folder = folder  # an adapter has none
         self.options = getattr(function, "_fmha_bench", {"traits": {}, "tensors": "torch", "setup": False})
         tuning = self.options["traits"].get("tuning") or ()
-        offered = [*PARAMETERS, *BACKWARD_PARAMETERS, *tuning]
+        declared = self.options["traits"].get("supports", ())
+        self.declared = [word.strip() for word in declared.split(",")] if isinstance(declared, str) else list(declared)
+        self.takes_packed = any(str(word).lower().startswith("deepseek") for word in self.declared)
+        filled = [*PARAMETERS, *(FEATURES_OF_PACKED_PARAMETER if self.takes_packed else ())]
+        offered = [*filled, *BACKWARD_PARAMETERS, *tuning]
         self.axes: list[str] = []
         self.wants: list[str] = []
         for parameter in list(inspect.signature(function).parameters.values())[3:]:
@@ -137,20 +149,22 @@ class Function:
                 continue
             if parameter.name in tuning:  # first, so that a parameter which a later version adds cannot take its place
                 self.axes.append(parameter.name)
-            elif parameter.name in PARAMETERS or (
+            elif parameter.name in filled or (
                 parameter.name in BACKWARD_PARAMETERS and parameter.default is parameter.empty
             ):
                 self.wants.append(parameter.name)
+            elif parameter.default is parameter.empty and parameter.name in FEATURES_OF_PACKED_PARAMETER:
+                raise Mistake(f"'{parameter.name}' of {name}() goes with a packed cache: add its format to `supports`")
             elif parameter.default is parameter.empty:
                 raise Mistake(f"nothing fills '{parameter.name}' of {name}(); {_suggest(parameter.name, offered)}")
 
     def traits(self, _: str) -> str:
         traits = dict(self.options["traits"])
-        declared = traits.get("supports", ())
-        supports = [word.strip() for word in declared.split(",")] if isinstance(declared, str) else list(declared)
+        supports = [*self.declared, *(["shared-kv"] if self.takes_packed else [])]
         if DTYPES.isdisjoint(supports):
             supports += ["bf16", "fp16"]
-        implied = [feature for name in self.wants for feature in FEATURES_OF_PARAMETER.get(name, ())]
+        features_of = FEATURES_OF_PARAMETER | FEATURES_OF_PACKED_PARAMETER
+        implied = [feature for name in self.wants for feature in features_of.get(name, ())]
         if "do" in self.wants or (self.options["tensors"] == "torch" and "out" not in self.wants):
             implied += ["backward", *(["deterministic"] if "deterministic" in self.wants else [])]
         return json.dumps(traits | {"supports": [*supports, *implied, "gqa", "hdv"]})
@@ -160,6 +174,12 @@ class Function:
         problem = _problem_of(request["problem"])
         if "do" in self.wants and problem.op != "backward":
             raise Unsupported("it has a parameter 'do', so it is a backward pass: add --op backward")
+        if (
+            self.takes_packed
+            and not request["problem"]["kv_dtype"].startswith("deepseek")
+            and DTYPES.isdisjoint(self.declared)
+        ):
+            raise Unsupported("it takes only packed caches; for plain ones too, add their type to `supports`")
         if {"scale", "problem"}.isdisjoint(self.wants) and not math.isclose(problem.scale, problem.hd**-0.5):
             raise Unsupported("it has no parameter 'scale'")
         if "diagonal" in self.wants and problem.kv_lens and problem.mask == "causal" and "causal" not in self.wants:

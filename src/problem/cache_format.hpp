@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/dtype.hpp"
+
+namespace fmha {
+
+/// How K and V are stored: as plain elements, or packed with their scales as packed_cache.hpp describes.
+enum class CacheFormat : uint8_t { kBf16, kFp16, kFp8, kDeepSeekV32, kDeepSeekV4, kDeepSeekV41, kDeepSeekV41Fp4 };
+
+constexpr std::string_view name_of(CacheFormat format) {
+  switch (format) {
+    case CacheFormat::kBf16: return name_of(DType::kBf16);
+    case CacheFormat::kFp16: return name_of(DType::kFp16);
+    case CacheFormat::kFp8: return name_of(DType::kFp8);
+    case CacheFormat::kDeepSeekV32: return "deepseek-v3.2";
+    case CacheFormat::kDeepSeekV4: return "deepseek-v4";
+    case CacheFormat::kDeepSeekV41: return "deepseek-v4.1";
+    case CacheFormat::kDeepSeekV41Fp4: return "deepseek-v4.1-fp4";
+  }
+  return "";
+}
+
+constexpr bool is_packed(CacheFormat format) { return format >= CacheFormat::kDeepSeekV32; }
+
+constexpr CacheFormat plain_format(DType dtype) {
+  return dtype == DType::kFp8 ? CacheFormat::kFp8 : dtype == DType::kFp16 ? CacheFormat::kFp16 : CacheFormat::kBf16;
+}
+
+}  // namespace fmha
