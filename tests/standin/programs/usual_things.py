@@ -108,9 +108,10 @@ def test_an_operator_gives_what_the_cpu_does(name):
     torch.testing.assert_close(result.cpu(), OPERATORS[name](x), atol=1e-2, rtol=1e-2, check_dtype=True)
 
 
-def test_seeds():
+@pytest.mark.parametrize("set_seed", [torch.cuda.manual_seed, torch.manual_seed])
+def test_seeds(set_seed):
     def draws(seed):
-        torch.cuda.manual_seed(seed)
+        set_seed(seed)
         own = torch.Generator(device="cuda").manual_seed(seed)
         return torch.stack(
             [torch.randn(8, device="cuda"), numbers(8).normal_(), torch.randn(8, device="cuda", generator=own)]

@@ -28,6 +28,7 @@ def adapt(torch: ModuleType) -> None:
     torch.cuda._sleep = lambda cycles: None
     if torch.backends.cuda.is_built():
         torch.cuda.device_count = lambda: 1  # PyTorch would ask NVML, which knows of real cards
+        torch.cuda._device_count_nvml = lambda: 1  # for the modules that have imported the function already
     else:
         from . import cpu_build
 
