@@ -45,6 +45,9 @@ std::optional<InspectRequest> inspect_request(const Arguments& arguments) {
   if (colon == std::string::npos || colon == 0 || std::from_chars(&text[colon] + 1, end, request.line).ptr != end ||
       request.line <= 0)
     place->fail("it needs a file and a line, as in kernel.cu:120");
+  if (const size_t last = request.file.find_last_not_of("0123456789");
+      last != std::string::npos && last + 1 < request.file.size() && request.file[last] == ':')
+    place->fail("it takes a file and a line, with no column");
   if (const Setting* block = arguments.find("inspect-block")) request.block = block_of(*block);
   if (const Setting* warp = arguments.find("inspect-warp"))
     request.warp = static_cast<int>(warp->integer(0, kLastWarp));

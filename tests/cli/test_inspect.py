@@ -28,6 +28,12 @@ def test_the_dump_holds_the_chosen_tile_of_scores(bench):
     assert any(np.array_equal(tile, q) for name, tile in seen.items() if name.startswith("shared."))
 
 
+@pytest.mark.parametrize("folder", ["kernels/sm100", "../sm90/../sm100", ROOT / "kernels/sm100"])
+def test_a_file_may_be_named_by_any_path_to_it(bench, folder):
+    (result,) = bench.results(*SIX_WARP, "--inspect", f"{folder}/{SCORES}")
+    assert result["inspection"]["status"] == "recorded"
+
+
 def test_a_stored_report_draws_the_heat_maps_and_tensor_memory(bench):
     (result,) = bench.results(*SIX_WARP, "--inspect", SCORES, "--inspect-visit", 8)
     bench("report", "last.json", "--html", "out.html")
@@ -43,6 +49,9 @@ def test_a_stored_report_draws_the_heat_maps_and_tensor_memory(bench):
     [
         (("--inspect", "stages.cuh"), "a file and a line"),
         (("--inspect", "stages.cuh:0"), "a file and a line"),
+        (("--inspect", f"{SCORES}:5"), "with no column"),
+        (("--inspect", "stage.cuh:1"), "did you mean stages.cuh?"),
+        (("--inspect", f"sm90/{SCORES}"), "no code from sm90/stages.cuh"),
         (("--inspect-visit", 2), "needs --inspect"),
         (("--inspect", SCORES, "--inspect-block", "1,2,3,4"), "X,Y,Z"),
         (("--inspect", SCORES, "--inspect-dump", "last.json"), "last.json"),

@@ -1,6 +1,7 @@
 #include "sim/inspect/inspector.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <utility>
@@ -22,6 +23,14 @@ std::vector<ptx::SourceLine> lines_of(const Program& program, uint32_t pc) {
   return lines;
 }
 
+/// The kernel may know a file by a longer path than the user gives, or by a shorter one.
+bool names_file(const std::string& text, const std::string& path) {
+  if (!path.ends_with(std::string_view(text).substr(text.find_last_of('/') + 1))) return false;
+  std::string given = std::filesystem::path(text).lexically_normal();
+  while (given.starts_with("../")) given.erase(0, 3);
+  return ends_path(path, text) || ends_path(path, given) || ends_path(given, path);
+}
+
 /// A line has many instructions, of which only those with the highest of these count.
 int interest_of(const Program& program, uint32_t pc) {
   const std::string& name = program.instructions[pc].mnemonic;
@@ -41,12 +50,15 @@ std::string why_no_code(const Program& program, const InspectRequest& request) {
   std::set<std::string> files;
   for (uint32_t pc = 0; pc < program.instructions.size(); ++pc) {
     for (const ptx::SourceLine& source : lines_of(program, pc)) {
-      if (source.line > 0 && ends_path(source.file, request.file)) lines.insert(source.line);
+      if (source.line > 0 && names_file(request.file, source.file)) lines.insert(source.line);
       files.insert(source.file.substr(source.file.find_last_of('/') + 1));
     }
   }
   if (lines.empty()) {
     std::vector<std::string> names(files.begin(), files.end());
+    const std::string name = request.file.substr(request.file.find_last_of('/') + 1);
+    if (const std::optional<std::string> similar = nearest_name(name, names))
+      return fmt::format("the kernel has no code from {}; did you mean {}?", request.file, *similar);
     names.resize(std::min(names.size(), kMaxFiles));
     return fmt::format("the kernel has no code from {}, but from {}{}", request.file, join(names, ", "),
                        files.size() == 1          ? ". Compile it with line information"
@@ -76,7 +88,8 @@ class Inspector::ClusterInspector final : public Observer {
   }
 
   void on(const Warp& warp, MmaExecuted mma) override {
-    if (mma.values.cta == subject_of(warp)) mmas_[place_of(warp)].push_back(mma.values);
+    // It also comes where only another observer wants it.
+    if (wants_mma_values(warp) && mma.values.cta == subject_of(warp)) mmas_[place_of(warp)].push_back(mma.values);
   }
 
   void on(const Warp& warp, InstructionRetired) override {
@@ -139,7 +152,7 @@ Inspector::Inspector(const Grid& grid, InspectRequest request)
     : grid_(grid), request_(std::move(request)), path_(request_.file), counts_(grid.program.instructions.size()) {
   const Program& program = grid.program;
   const auto is_wanted = [&](const ptx::SourceLine& source) {
-    return source.line == request_.line && ends_path(source.file, request_.file);
+    return source.line == request_.line && names_file(request_.file, source.file);
   };
   std::map<int, std::vector<uint32_t>> by_interest;
   for (uint32_t pc = 0; pc < program.instructions.size(); ++pc)
