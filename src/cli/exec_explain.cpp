@@ -57,8 +57,7 @@ void remark_on_explanations(const std::vector<Result>& results, const std::optio
     return note("--explain had nothing to follow: no launch executed an MMA");
   const auto has_tensors = [&](const Result& result) {
     if (!result.explanation || result.explanation->inputs.empty()) return false;
-    const bool needs_o = facts->tensors.contains("o");
-    return !needs_o || explaining::parse_tensor_names(result.explanation->inputs).contains("o");
+    return !facts->tensors.contains("o") || result.explanation->inputs.ends_with(",o=" + facts->tensors.at("o"));
   };
   if (!facts->tensors.empty() && std::ranges::none_of(results, has_tensors))
     throw InputError("--tensors: no launch had {} as its tensors", printable(explaining::text_of(facts->tensors)));

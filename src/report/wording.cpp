@@ -47,9 +47,12 @@ void add_finding(std::vector<std::string>& lines, const Finding& finding, const 
   lines.push_back(fmt::format("  replay with --schedule-seed {}", *finding.schedule_seed));
 }
 
-void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis) {
+void add_diagnosis(std::vector<std::string>& lines, const Diagnosis& diagnosis, bool has_wrong_stage) {
   if (!diagnosis.where.empty()) lines.push_back("wrong: " + diagnosis.where);
-  lines.push_back(diagnosis.explanation.empty() ? "cause: unknown" : "consistent with " + diagnosis.explanation);
+  if (!diagnosis.explanation.empty())
+    lines.push_back("consistent with " + diagnosis.explanation);
+  else if (!has_wrong_stage)
+    lines.emplace_back("cause: unknown");
   std::ranges::move(error_map_lines(diagnosis.map), std::back_inserter(lines));
 }
 
@@ -193,7 +196,8 @@ std::vector<std::string> explain(const Result& result, const SourceLookup& sourc
   });
   if (!repeats_finding) add_lines(lines, result.reason);
   for (const Finding& finding : result.findings) add_finding(lines, finding, source);
-  if (result.check && result.check->diagnosis) add_diagnosis(lines, *result.check->diagnosis);
+  if (result.check && result.check->diagnosis)
+    add_diagnosis(lines, *result.check->diagnosis, result.explanation && result.explanation->stage);
   if (result.explanation)
     add_explanation(lines, *result.explanation, source);
   else if (could_be_explained(result))

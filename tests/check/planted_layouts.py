@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from planted_faults import PROGRAM, ROOT, plant
@@ -23,10 +23,11 @@ class Kernel:
 
 
 SIX_WARPS = "--device sim:sm100 --kernel sm100-6warp --sq 128 --sk 256 --hd 64"
-SM100_LINES = ("issue_scores(", "multiply_values(", "store_")
+SM100_LINES = ("issue_scores(", "multiply_values(", "take(column")
 SM100 = Kernel("sm100-6warp", SIX_WARPS, *SM100_LINES)
 SM100_WIDE = Kernel("sm100-6warp", SIX_WARPS.replace("--hd 64", "--hd 128"), *SM100_LINES)
 SM100_SHARED_P = Kernel("sm100-6warp", f"{SIX_WARPS} --tuning p_in_shared=1", *SM100_LINES)
+SM100_HEADS = Kernel("sm100-6warp", f"{SIX_WARPS} --heads 2", *SM100_LINES)
 SM100_PREFILL = Kernel(
     "sm100-prefill", "--device sim:sm100 --kernel sm100-prefill --sq 256 --sk 384 --hd 64 --causal",
     "issue_scores(", "issue_values(", "store_",
@@ -35,6 +36,7 @@ SM90_FLAGS = "--device sim:sm90 --kernel sm90-prefill --sq 64 --sk 256 --hd 64 -
 SM90_LINES = ("(scores", "(output", "store")
 SM90 = Kernel("sm90-prefill", SM90_FLAGS, *SM90_LINES)
 SM90_FP8 = Kernel("sm90-prefill", f"{SM90_FLAGS} --dtype fp8", *SM90_LINES)
+SM90_HELD_Q = Kernel("sm90-prefill", f"{SM90_FLAGS} --tuning q_steps=2", *SM90_LINES)
 SM90_DECODE = Kernel(
     "sm90-decode", "--device sim:sm90 --kernel sm90-decode --sq 1 --heads 4 --kv-heads 1 --sk 300 --hd 64",
     "score(stage", "add_values(", "store",
@@ -47,6 +49,7 @@ CUTE = Kernel(
     "CuTe DSL", "--device sim:sm100 --sq 128 --sk 256 --hd 64 --dtype fp16", "multiply(qk", "multiply(pv", "mo[q_tile",
     ROOT / "tests/standin/programs/six_warps.py",
 )  # fmt: skip
+CUTE_HEADS = replace(CUTE, flags=f"{CUTE.flags} --heads 2")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,13 @@ K_STEP = "step_along_rows(MatrixDescriptor::k_major(k), kK, step)"
 SM90_RESCALE = "scale_rows<QuadLayout>(output_, softmax_.rebase(scores_));"
 V_LOAD = "values = tl.load(v + key_offsets,"
 
-MISTAKES = [
+Q_ADDRESS = "offset(row, step * Operands::kStepDepth + lane_index() / 16 * 8)"
+O_CHUNK = "    Chunk chunk = load_row<kTmemChunkColumns>(output.column(column));"
+RESCALE_LOOP = "column < kColumns; column += kTmemChunkColumns) {\n    const Chunk"
+K_STEPS = "cute.size(a, mode=[2])"
+
+# The matcher was developed against these.
+KNOWN = [
     Mistake("V with the wrong major", SM100,
             {"kOperands.o_columns(), kMajorOfV);": "kOperands.o_columns(), Major::kK);"},
             "operands", "values", "is V transposed", "load_panels(v_stage"),
@@ -164,7 +173,57 @@ MISTAKES = [
             "probabilities", "values", "another swizzle", "cute.autovec_copy(p_values"),
     Mistake("No rescale of O in registers", CUTE, {"output.load() * correction +": "output.load() +"},
             "accumulator", "values", "added up with no rescale"),
+    Mistake("Q of head 0 for every head", SM100_HEADS,
+            {"{0, head, first_position, batch}": "{0, 0, first_position, batch}"},
+            "operands", "scores", "is Q of the wrong head", "load_panels(pipeline.queries()"),
+    Mistake("The maps of K and V swapped", SM100, {"(params.k, params.v, range)": "(params.v, params.k, range)"},
+            "operands", "scores", "should be K, and holds values of V", "load_panels(k_stage"),
+    Mistake("V loaded with K's map", SM100, {"(params.k, params.v, range)": "(params.k, params.k, range)"},
+            "operands", "values", "should be V, and holds values of K", "load_panels(v_stage"),
+    Mistake("A softcap that is not asked for", SM100,
+            {"apply_softcap(row, scaled);": "for (int i = 0; i < kUmmaKeys; ++i) row[i] = 20 * tanhf(row[i] / 20);"},
+            "probabilities", "values", "its layout is right"),
+    Mistake("O rounded to fp16", SM100, {"pack_pair<kOperands.output()>": "pack_pair<Element::kFp16>"},
+            "output", "output", "O is stored as fp16, and should be bf16"),
+    Mistake("The maximum of half a quad", SM90, {"return fmaxf(value, shuffle_xor(value, 2));": "return value;"},
+            "probabilities", "values", "different maxima"),
+    Mistake("O staged with no swizzle", SM90,
+            {"panels.offset(lane % 16, column + lane / 16 * 8)":
+             "lane % 16 * Panels::kRowBytes + panels.column_offset(column + lane / 16 * 8)"},
+            "output", "output", "another swizzle"),
 ]  # fmt: skip
+
+# These were planted, and given their stages, without sight of the matcher or of the list above.
+BLIND = [
+    Mistake("V's coordinate does not advance", SM100,
+            {"by_columns : by_rows, values":
+             "by_columns : BoxCorner{0, range.key(0), range.kv_head, range.batch}, values"},
+            "operands", "values", "is V for keys 0-15 a second time", "load_panels(v_stage"),
+    Mistake("The rescale stops halfway", SM100, {RESCALE_LOOP: RESCALE_LOOP.replace("< kColumns", "< kColumns / 2")},
+            "accumulator", "values", "columns 0-31 were multiplied by", "store_chunk("),
+    Mistake("O read as two values a column", SM100, {O_CHUNK: O_CHUNK.replace("(column)", "(column / 2)")},
+            "output", "output", "columns 32-63 of O hold what belongs in columns 16-47"),
+    Mistake("Q loaded with the lanes of a B operand", SM90_HELD_Q,
+            {Q_ADDRESS: "offset(row / 16 * 16 + lane_index() % 8 + lane_index() / 16 * 8, "
+                        "step * Operands::kStepDepth + lane_index() / 8 % 2 * 8)"},
+            "operands", "scores", "is Q in the wrong layout"),
+    Mistake("P's second and third registers swapped", SM90,
+            {"probs[index / 8][index / 2 % 4]": "probs[index / 8][index / 2 % 2 * 2 + index / 4 % 2]"},
+            "probabilities", "values", "is P in the wrong layout", "set_pair<"),
+    Mistake("The sum of half a quad", SM90, {"return value + shuffle_xor(value, 2);": "return value;"},
+            "output", "output", "do not have the same sum"),
+    Mistake("exp2 with no log2(e)", TRITON, {"tl.exp(": "tl.exp2("},
+            "probabilities", "values", "exp2 without the factor log2(e)"),
+    Mistake("The rescale after P V", TRITON, {"output * correction[:, None])": "output) * correction[:, None]"},
+            "accumulator", "values", "was rescaled wrongly"),
+    Mistake("The last step of Q K left out", CUTE, {K_STEPS: f"{K_STEPS} - ({K_STEPS} == 4)"},
+            "scores", "scores", "only 48 of the 64 columns"),
+    Mistake("K of head 0 for every head", CUTE_HEADS,
+            {"(mk, (TILE, HEAD_DIM), (None, 0, head))": "(mk, (TILE, HEAD_DIM), (None, 0, 0))"},
+            "operands", "scores", "is K of the wrong head", "cute.copy(k_atom"),
+]  # fmt: skip
+
+MISTAKES = KNOWN + BLIND
 
 
 def explained(kernel, edits, folder):

@@ -96,6 +96,7 @@ def test_a_failure_suggests_the_flag_and_the_flag_changes_nothing_else(bench, tm
     printed = bench(*flags, "--explain", "--json", "explained.json", status=1).stdout
     assert "first wrong stage: accumulator (inputs: gauss)" in printed
     assert "add --explain" not in printed
+    assert "cause: unknown" not in printed
     (plain,), (with_flag,) = bench.results(*flags, status=1), bench.results(*flags, "--explain", status=1)
     assert plain == {**with_flag, "explanation": None}
 

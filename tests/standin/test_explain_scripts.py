@@ -48,6 +48,13 @@ def test_flash_attention_4_has_every_stage_right(bench, arch, case, mask):
     assert f"P shows {mask} mask" in found["message"]
 
 
+def test_packed_sequences_are_not_called_wrong(bench):
+    results, _ = execute(bench, PROGRAMS / "flash_attention_4.py", "packed")
+    (found,) = explanations(results)
+    assert (found["stage"], found["right"]) == (None, STAGES[:2])
+    assert "Packed sequences" in found["message"]
+
+
 def test_a_backward_pass_is_left_alone(bench):
     results, _ = execute(bench, PROGRAMS / "flash_attention_4.py", "backward")
     forward, backward = explanations(results)
@@ -109,6 +116,27 @@ def test_an_unusual_mask_is_not_called_right_or_wrong(bench):
     (found,) = explanations(results)
     assert (found["stage"], found["right"]) == (None, STAGES[:2])
     assert "The nearest is a causal mask, but query 0 of head 0 in batch entry 0 also takes key 1" in found["message"]
+
+
+@pytest.mark.parametrize("cap", [5, 20])
+def test_a_softcap_is_asked_for_and_then_checked(bench, cap):
+    script = PROGRAMS / "triton_attention.py", "plain", cap
+    flags = ["--explain", "--device", "sim:sm90"]
+    (found,) = explanations(execute(bench, *script, flags=flags)[0])
+    assert (found["stage"], found["right"]) == (None, STAGES[:2])
+    assert "give the cap with --softcap" in found["message"]
+    (found,) = explanations(execute(bench, *script, flags=[*flags, "--softcap", cap])[0])
+    assert found["right"] == STAGES
+
+
+@pytest.mark.parametrize("device", ["sim:sm90", "sim:sm100"])
+def test_an_inspection_is_the_same_beside_an_explanation(bench, device):
+    script = PROGRAMS / "triton_attention.py"
+    (line,) = (number for number, text in enumerate(script.read_text().splitlines(), 1) if "output = tl.dot(" in text)
+    flags = ["--device", device, "--inspect", f"{script}:{line}", "--inspect-visit", 2]
+    alone, both = (execute(bench, script, "plain", flags=flags + more)[0][0] for more in ([], ["--explain"]))
+    assert "d" in [matrix["name"] for matrix in alone["inspection"]["matrices"]]
+    assert both["inspection"] == alone["inspection"]
 
 
 def test_a_name_that_no_tensor_has_is_refused(bench):

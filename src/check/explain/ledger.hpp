@@ -104,6 +104,7 @@ class Ledger {
   Spacing spacing_of_p;
   std::optional<Columns> permuted_columns;  ///< of V, which the epilogue must undo
   std::optional<Range> shown_scale;         ///< where P fits another scale than the reference's
+  bool has_other_logits = false;            ///< P is in the right layout, but made by an unknown function of S
 
  private:
   static constexpr int kPageKeys = 64;

@@ -17,6 +17,11 @@ bool looks_like_weights(const Lines& lines) {
   return !lines.is_zero() && lines.all([](float value) { return value >= 0 && std::isfinite(value); });
 }
 
+/// Inputs may be positive, as weights are.
+bool holds_q_or_k(Ledger& ledger, const Operand& operand) {
+  return runs_of(ledger, Role::kQ, operand) + runs_of(ledger, Role::kK, operand) > 0;
+}
+
 bool is_constant(const Lines& lines) {
   return lines.all([&](float value) { return value == lines.at(0, 0) || value == 0; });
 }
@@ -129,8 +134,10 @@ class Matcher {
       for (const Role role :
            meets_weights ? std::array{Role::kV, Role::kK, Role::kQ} : std::array{Role::kK, Role::kQ, Role::kV}) {
         if (runs_of(ledger_, role, *operand) == 0) continue;
-        return ledger_.suspect(blank(Suspicion::Effect::kUntaken, false),
-                               [&](Suspicion& suspicion) { describe_misread(ledger_, role, *operand, 0, suspicion); });
+        return ledger_.suspect(blank(Suspicion::Effect::kUntaken, false), [&](Suspicion& suspicion) {
+          const bool meets_p = meets_weights && !holds_q_or_k(ledger_, mma.partner_of(*operand));
+          describe_misread(ledger_, meets_p ? Role::kV : role, *operand, 0, suspicion);
+        });
       }
     }
     for (const Operand* operand : {&mma.b, &mma.a}) {

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kRun = RowFinder::kRun;
 
+char letter_of(Role role) { return "QKV"[static_cast<int>(role)]; }
+
 RowFinder& finder_of(Ledger& ledger, Role role) {
   return role == Role::kQ ? ledger.queries : role == Role::kK ? ledger.keys : ledger.values;
 }
@@ -21,12 +23,13 @@ int runs_either_way(const RowFinder& finder, const Lines& lines) {
 class Misread {
  public:
   Misread(Ledger& ledger, Role role, const Operand& operand)
-      : attention_(ledger.attention),
+      : ledger_(ledger),
+        attention_(ledger.attention),
         finder_(finder_of(ledger, role)),
         role_(role),
         operand_(operand),
         lines_(lines_as(role, operand)),
-        name_("QKV"[static_cast<int>(role)]) {}
+        name_(letter_of(role)) {}
 
   /// Completes "... should be V, and". `place` is set to one that shows it.
   std::string describe(int line, int& place) const {
@@ -37,6 +40,10 @@ class Misread {
       return fmt::format("has {}'s bits, but reads them as {}.", name_, operand_.type.name);
     if (const std::optional<Match> match = finder_.find(lines_, Search::kAnyOrder))
       return fmt::format("has {}'s columns in the order {}.", name_, listed(match->columns));
+    for (const Role other : {Role::kK, Role::kV, Role::kQ})
+      if (other != role_ && runs_either_way(finder_of(ledger_, other), lines_) > 0)
+        return fmt::format("holds values of {}: its load or its address is that of the wrong tensor.",
+                           letter_of(other));
     return fmt::format("holds {}.", contents(lines_));
   }
 
@@ -97,6 +104,7 @@ class Misread {
                                        : "The addresses of its loads do not fit the tile.");
   }
 
+  Ledger& ledger_;
   const Attention& attention_;
   RowFinder& finder_;
   Role role_;
@@ -127,8 +135,8 @@ void describe_misread(Ledger& ledger, Role role, const Operand& operand, int lin
   const int row = role == Role::kV ? place : line;
   const int k = role == Role::kV ? line : place;
   suspicion.stage = AttentionStage::kOperands;
-  suspicion.message = fmt::format("{} should be {}, and {}{}", subject(*suspicion.mma, operand),
-                                  "QKV"[static_cast<int>(role)], what, origin_of(operand, row, k));
+  suspicion.message = fmt::format("{} should be {}, and {}{}", subject(*suspicion.mma, operand), letter_of(role), what,
+                                  origin_of(operand, row, k));
   suspicion.stored_at = operand.writer_at(row, k).where;
 }
 

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "check/explain/accumulator.hpp"
 #include "check/explain/phrases.hpp"
+#include "core/number_format.hpp"
 
 namespace fmha::explaining {
 namespace {
@@ -38,7 +40,8 @@ OutputCheck::OutputCheck(Ledger& ledger, const Attention& attention, const Float
   const double factor = attention.value_scale ? 1 : factors[factors.size() / 2];
   double furthest = 0;
   for (int query = 0; query < o.rows; ++query) {
-    is_wrong_.push_back(!attention.is_padding(query) && !is_near(row(query), answers_[query], factor));
+    is_wrong_.push_back(!attention.is_padding(query) && !is_near(row(query), answers_[query], factor) &&
+                        (attention.knows_mask || !drops_sums(query)));
     const double distance = distance_from(row(query), answers_[query], factor) / answers_[query].error;
     if (!is_wrong_.back() || distance <= furthest) continue;
     furthest = distance;
@@ -51,6 +54,18 @@ std::span<const float> OutputCheck::row(int query) const {
 }
 
 int OutputCheck::wrong_rows() const { return static_cast<int>(std::count(is_wrong_.begin(), is_wrong_.end(), true)); }
+
+/// Whether O is one of the query's several sums. Where sequences are packed, a tile runs on into the next sequence,
+/// and what it sums for those queries is rightly dropped.
+bool OutputCheck::drops_sums(int query) const {
+  const std::vector<PartialSum>& sums = ledger_.partials[query];
+  return std::ranges::any_of(sums, [&](const PartialSum& sum) {
+    std::vector<float> got(sum.values.size());
+    for (size_t place = 0; place < got.size(); ++place) got[place] = o_.at(query, sum.columns[place]);
+    return std::ranges::count(sums, sum.columns, &PartialSum::columns) > 1 &&
+           factor_between(sum.values, got, kOutputTolerance) > 0;
+  });
+}
 
 /// A kernel may start several sums for one query, and add them itself.
 std::optional<OutputCheck::Cause> OutputCheck::lost_sums(int query) const {
@@ -128,6 +143,54 @@ std::optional<std::string> OutputCheck::other_row(int query) const {
   return std::nullopt;
 }
 
+std::optional<std::string> OutputCheck::other_type(int query) const {
+  for (const auto& [stored, wanted] : {std::pair(DType::kFp16, DType::kBf16), std::pair(DType::kBf16, DType::kFp16)}) {
+    std::vector<float> values;
+    for (const float value : row(query)) values.push_back(decode(encode(value, wanted), stored));
+    if (is_near(values, answers_[query]))
+      return fmt::format("O is stored as {}, and should be {}.", name_of(stored), name_of(wanted));
+  }
+  return std::nullopt;
+}
+
+/// A swizzle moves the runs of each row in its own way, so no one order of columns fits several rows.
+std::optional<std::string> OutputCheck::swizzled_row(int query) const {
+  constexpr int kRun = RowFinder::kRun;
+  std::vector<float> values(o_.columns);
+  for (int flip = kRun; flip < o_.columns; flip += kRun) {
+    if (o_.columns % (2 * std::bit_floor(static_cast<unsigned>(flip))) != 0) break;
+    for (int column = 0; column < o_.columns; ++column) values[column] = o_.at(query, column ^ flip);
+    if (is_near(values, answers_[query]))
+      return fmt::format(
+          "the O of {} starts with columns {}-{}, and other rows have other orders. That is what a tile looks like "
+          "when it is stored with another swizzle than it is copied out with.",
+          attention_.query_name(query), flip, flip + kRun - 1);
+  }
+  return std::nullopt;
+}
+
+/// The threads that share a row each divide their own columns.
+std::optional<std::string> OutputCheck::several_factors(int query) const {
+  constexpr size_t kMaxFactors = 4;
+  std::vector<std::pair<double, std::vector<int>>> groups;
+  for (const PartialSum& sum : ledger_.partials[query]) {
+    for (size_t place = 0; place < sum.values.size(); ++place) {
+      const double factor = double{o_.at(query, sum.columns[place])} / sum.values[place];
+      auto group = std::ranges::find_if(
+          groups, [&](const auto& known) { return std::abs(known.first - factor) <= kOutputTolerance * factor; });
+      if (group == groups.end()) group = groups.insert(group, {factor, {}});
+      group->second.push_back(sum.columns[place]);
+      if (groups.size() > kMaxFactors) return std::nullopt;
+    }
+  }
+  if (groups.size() < 2) return std::nullopt;
+  return fmt::format(
+      "the accumulator of {} is divided by {:.3g} in columns {}, and by {:.3g} in columns {}. The threads that share a "
+      "row do not have the same sum.",
+      attention_.query_name(query), 1 / groups[0].first, listed(groups[0].second), 1 / groups[1].first,
+      listed(groups[1].second));
+}
+
 OutputCheck::Cause OutputCheck::cause() const {
   const int query = worst_;
   const std::span<const float> got = row(query);
@@ -139,9 +202,11 @@ OutputCheck::Cause OutputCheck::cause() const {
                 fmt::format("the O of {} is {:.3g} times what it should be: the accumulator is divided by the wrong "
                             "sum, or lacks a scale.",
                             name, factor)};
-  if (std::optional<std::string> message = other_row(query)) return {.message = std::move(*message)};
-  if (std::optional<std::string> message = moved_columns(query)) return {.message = std::move(*message)};
+  for (const auto describe :
+       {&OutputCheck::other_row, &OutputCheck::other_type, &OutputCheck::moved_columns, &OutputCheck::swizzled_row})
+    if (std::optional<std::string> message = (this->*describe)(query)) return {.message = std::move(*message)};
   if (std::optional<Cause> lost = lost_sums(query)) return std::move(*lost);
+  if (std::optional<std::string> message = several_factors(query)) return {.message = std::move(*message)};
   return {.message = fmt::format("the O of {} is no multiple of its accumulator.", name), .is_specific = false};
 }
 

@@ -23,9 +23,13 @@ class OutputCheck {
 
  private:
   std::span<const float> row(int query) const;
+  bool drops_sums(int query) const;
   std::optional<Cause> lost_sums(int query) const;
   std::optional<std::string> moved_columns(int query) const;
   std::optional<std::string> other_row(int query) const;
+  std::optional<std::string> other_type(int query) const;
+  std::optional<std::string> swizzled_row(int query) const;
+  std::optional<std::string> several_factors(int query) const;
 
   const Ledger& ledger_;
   const Attention& attention_;

@@ -34,6 +34,16 @@ std::string columns_text(Columns columns) {
   return listed(columns);
 }
 
+/// Whether any MMA of the launch holds a query that may see this key.
+bool has_query_for(Ledger& ledger, int key, Search search) {
+  const auto reaches = [&](int query) { return query >= 0 && ledger.attention.keys_in_reach(query).contains(key); };
+  for (const Mma& mma : ledger.recording.mmas)
+    for (const Operand* operand : {&mma.a, &mma.b})
+      if (const auto match = ledger.queries.find(operand->rows(), search))
+        if (std::ranges::any_of(match->rows, reaches)) return true;
+  return false;
+}
+
 }  // namespace
 
 void ScoreFollower::suspect(const ScoreStep& step, AttentionStage stage, const Operand* operand, std::string message) {
@@ -65,7 +75,8 @@ void ScoreFollower::check_strays(const ScoreStep& step) {
     if (stray == rows.end()) continue;
     const auto line = static_cast<int>(stray - rows.begin());
     const bool is_inside = *stray == kStray && std::any_of(stray, rows.end(), [](int row) { return row >= 0; });
-    const bool is_weak = !is_inside && (*stray != kStray || runs_of(ledger_, role, operand) == 0);
+    const bool is_v = role == Role::kK && step.k.found() == 0 && runs_of(ledger_, Role::kV, operand) > 0;
+    const bool is_weak = !is_inside && !is_v && (*stray != kStray || runs_of(ledger_, role, operand) == 0);
     const bool ends_sequence = role == Role::kK && line > 0 && stray[-1] >= 0 &&
                                ledger_.attention.is_last_of_sequence(stray[-1]) && !is_inside;
     const bool is_idle_row = role == Role::kQ && *stray == kZeros;
@@ -86,10 +97,17 @@ void ScoreFollower::check_heads(const ScoreStep& step) {
            });
   };
   if (std::ranges::any_of(step.q.rows, has_own_key)) return;
-  suspect(step, AttentionStage::kOperands, &step.k_operand,
-          fmt::format("{} is K of the wrong head or batch entry: it multiplies {} by {}.",
-                      subject(step.mma, step.k_operand), attention.query_name(first_found(step.q.rows)),
-                      attention.key_name(first_found(step.k.rows))));
+  ledger_.suspect({AttentionStage::kOperands, Suspicion::Effect::kUntaken, &step.mma}, [&](Suspicion& suspicion) {
+    // Either could be the wrong one. It is Q if the queries that go with these keys are never loaded.
+    const int key = first_found(step.k.rows);
+    const bool blames_k = has_query_for(ledger_, key, step.q.is_scaled ? Search::kScaled : Search::kExact);
+    const Operand& operand = blames_k ? step.k_operand : step.q_operand();
+    suspicion.message =
+        fmt::format("{} is {} of the wrong head or batch entry: it multiplies {} by {}.{}", subject(step.mma, operand),
+                    blames_k ? 'K' : 'Q', attention.query_name(first_found(step.q.rows)), attention.key_name(key),
+                    origin_of(operand, 0, 0));
+    suspicion.stored_at = operand.writer_at(0, 0).where;
+  });
 }
 
 /// Past the head dim, the products must be zero.

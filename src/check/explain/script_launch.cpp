@@ -172,15 +172,29 @@ bool ScriptLaunch::take_output(const Recording& later, const std::vector<ScriptT
   return best.o.has_value();
 }
 
+/// A scale that was given is not excused.
+bool ScriptLaunch::may_cap_logits() const {
+  return ledger_->has_other_logits && !facts_.softcap && !(facts_.scale && ledger_->shown_scale);
+}
+
 void ScriptLaunch::conclude_with(const Output& output) {
   awaits_output_ = output.has_completed && !output.o;
   explanation_ = conclude(*ledger_, masked_, output);
   explanation_.inputs = text_of(names_);
+  if (explanation_.stage >= AttentionStage::kProbabilities && may_cap_logits()) {
+    explanation_ = {.message =
+                        "Q K^T is right, and P rises with it, but P is not the exponential of any one multiple "
+                        "of it. If the kernel caps its logits, give the cap with --softcap. Otherwise its "
+                        "softmax is wrong.",
+                    .right = {AttentionStage::kOperands, AttentionStage::kScores},
+                    .inputs = text_of(names_)};
+    return;
+  }
   explanation_.message += remarks_;
   if (explanation_.stage || mask_doubt_.empty() || explanation_.right.empty()) return;
   explanation_.message = fmt::format(
       "Q K^T is right, and so is P wherever it is not zero, but its zeros are no usual mask. {} If that is a mistake, "
-      "give the mask with --mask or --window.{}",
+      "give the mask with --mask or --window. Packed sequences and paged keys look like this too.{}",
       mask_doubt_, remarks_);
   std::erase_if(explanation_.right, [](AttentionStage stage) { return stage >= AttentionStage::kProbabilities; });
 }

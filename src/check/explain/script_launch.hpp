@@ -23,6 +23,7 @@ class ScriptLaunch {
  private:
   void follow();
   void settle_mask();
+  bool may_cap_logits() const;
   void conclude_with(const Output& output);
 
   std::unique_ptr<Recording> recording_;

@@ -234,13 +234,26 @@ class WrongWeights {
     return slope;
   }
 
+  bool has_enough_weights() const { return fit_row(ledger_, p_, line_, query_, step_.v.rows).weights > kMinWeights; }
+
+  bool blame_logits() {
+    ledger_.has_other_logits = true;
+    blame(fmt::format("rises with q.k, so its layout is right, but it is not exp({:.3g} q.k){}.", attention_.scale,
+                      attention_.problem.softcap ? " under the softcap" : ""));
+    return true;
+  }
+
   bool has_other_scale() {
     const Range scale = slope();
-    if (scale.is_empty() || !std::isfinite(scale.high - scale.low)) return false;
+    if (!std::isfinite(scale.high - scale.low)) return false;
+    // No one slope fits, but every two weights allow a rising one.
+    if (scale.is_empty()) return scale.high > 0 && has_enough_weights() && blame_logits();
     if (!ledger_.shown_scale) ledger_.shown_scale = scale;
     const auto is_times = [&](double factor) {
       return scale.low <= factor * attention_.scale && factor * attention_.scale <= scale.high;
     };
+    if (is_times(1) && !is_times(0) && !attention_.problem.softcap) return blame_logits();
+    ledger_.has_other_logits |= std::ranges::none_of(std::array{0.0, std::numbers::ln2, std::numbers::log2e}, is_times);
     if (is_times(0) || is_times(1))
       blame(is_times(0) ? "has the same weight for every key." : "lacks the softcap.");
     else
@@ -319,6 +332,22 @@ class WrongWeights {
     return 2 * evidence > static_cast<int>(kMaxSampleLines);
   }
 
+  /// Whether each column whose key was found is in its place.
+  bool is_partly_right(const Keys& of_p) {
+    Keys others;
+    for (int place = 0; place < p_.length; ++place) {
+      if (of_p[place] == step_.v.rows[place]) continue;
+      if (of_p[place] != kStray) return false;
+      others.push_back(step_.v.rows[place]);
+    }
+    if (others.empty()) return false;
+    blame(
+        fmt::format("has weights for {} that are out of proportion to the others, which are right. The threads that "
+                    "share a row may subtract different maxima.",
+                    listed_keys(attention_, others)));
+    return true;
+  }
+
   /// Finds each column's key on its own, which takes several queries.
   bool has_moved_columns() {
     for (const int anchor : {0, p_.length - 1}) {
@@ -334,7 +363,7 @@ class WrongWeights {
         for (int place = 0; place < p_.length; ++place) keys[place] = place == anchor ? anchor_key : key_at(place);
         if (const auto stray = std::ranges::find(keys, kStray); stray != keys.end())
           place_ = static_cast<int>(stray - keys.begin());
-        if (2 * std::ranges::count(keys, kStray) <= p_.length) return blame_order(keys);
+        if (2 * std::ranges::count(keys, kStray) <= p_.length) return is_partly_right(keys) || blame_order(keys);
       }
     }
     return false;

@@ -3,7 +3,7 @@
 import sys
 
 import torch
-from flash_attn.cute import flash_attn_func
+from flash_attn.cute import flash_attn_func, flash_attn_varlen_func
 
 CASES = {
     "forward": {"sq": 256, "sk": 384, "causal": True},
@@ -46,6 +46,18 @@ def run(sq, sk, heads=2, hd=128, hdv=128, causal=False, splits=1, latent=False, 
             compare(name, found, wanted.float())
 
 
+def run_packed(q_ends=(0, 100, 300), k_ends=(0, 150, 400), hd=64):
+    q, k, v = (torch.randn(ends[-1], 1, hd, device="cuda", dtype=torch.bfloat16) for ends in (q_ends, k_ends, k_ends))
+    cu_q, cu_k = (torch.tensor(ends, device="cuda", dtype=torch.int32) for ends in (q_ends, k_ends))
+    o, _ = flash_attn_varlen_func(q, k, v, cu_seqlens_q=cu_q, cu_seqlens_k=cu_k, causal=True)
+    for queries, keys in zip(map(slice, q_ends, q_ends[1:]), map(slice, k_ends, k_ends[1:]), strict=True):
+        parts = (part[None].float() for part in (q[queries], k[keys], v[keys]))
+        compare("o", o[None, queries], reference(*parts, None, True, hd**-0.5))
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    run(**CASES[sys.argv[1]])
+    if sys.argv[1] == "packed":
+        run_packed()
+    else:
+        run(**CASES[sys.argv[1]])
