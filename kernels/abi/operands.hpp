@@ -38,7 +38,7 @@ struct Operands {
   constexpr bool clips() const { return ragged || paged; }
   constexpr bool is_packed() const { return packing.is_packed(); }
   constexpr bool has_extra_cache() const { return extra_packing.is_packed(); }
-  constexpr bool has_scales() const { return kv_element == Element::kE4m3; }
+  constexpr bool has_scales() const { return kv_element == Element::kE4m3 || packing.has_scale_tensor; }
   /// The keys in one step of P V, on tensor cores that take `element`.
   constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }
   constexpr int qk_steps() const { return ceil_div(hd, kStepDepth); }

@@ -2,7 +2,7 @@
 
 #include "abi/attention.hpp"
 
-// DeepSeek's KV caches. docs/deepseek.md draws the bytes.
+// KV caches with block scales: DeepSeek's, whose bytes docs/deepseek.md draws, and NVFP4.
 
 namespace fmha::abi {
 
@@ -16,14 +16,24 @@ struct Packing {
   Scale scale;
   int row_bytes;  ///< from one key of a page to the next
   int bf16_offset;
-  int scales_offset;    ///< in the key's row, unless there are scale rows
-  int scale_row_bytes;  ///< if not 0, the scales of a page's keys follow all their rows
+  int scales_offset;      ///< in the key's row, unless there are scale rows
+  int scale_row_bytes;    ///< if not 0, the scales of a page's keys follow all their rows
+  bool has_scale_tensor;  ///< or those rows are a tensor of their own
 
   constexpr bool is_packed() const { return coded_columns > 0; }
   constexpr int scale_bytes() const { return scale == kFp32 ? 4 : 1; }
   constexpr bool operator==(const Packing&) const = default;
 
   static constexpr Packing plain() { return {}; }
+  static constexpr Packing nvfp4(int columns) {
+    return {.coded_columns = columns,
+            .code_bits = 4,
+            .block_columns = 16,
+            .scale = kE4m3,
+            .row_bytes = columns / 2,
+            .scale_row_bytes = columns / 16,
+            .has_scale_tensor = true};
+  }
   static constexpr Packing deepseek_v32() {
     return {.coded_columns = 512,
             .code_bits = 8,
@@ -60,9 +70,11 @@ struct Packing {
   }
 };
 
-/// The pages of one cache. A key's index in it is page * page_keys + its place in the page.
+/// The pages of one cache. A key's index in it is page * page_keys + its place in the page. With several KV heads,
+/// that is multiplied by their number, and the head is added.
 struct PackedPages {
   u64 address;
+  u64 scales;  ///< if they are a tensor of their own
   i64 page_bytes;
   Divisor page_keys;
 };
@@ -70,6 +82,7 @@ struct PackedPages {
 struct PackedCaches {
   PackedPages first;
   PackedPages extra;
+  PackedPages values;      ///< of NVFP4, which alone has a V of its own
   TopkIndices extra_topk;  ///< indices in the whole of the second cache
 };
 

@@ -18,8 +18,8 @@ __device__ constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
                                         .paged = FMHA_PAGED,
                                         .shared_kv = FMHA_SHARED_KV,
                                         .topk = FMHA_LISTS,
-                                        .packing = Packing::FMHA_PACKING(),
-                                        .extra_packing = Packing::FMHA_EXTRA_PACKING()};
+                                        .packing = Packing::FMHA_PACKING,
+                                        .extra_packing = Packing::FMHA_EXTRA_PACKING};
 constexpr Element kElement = kOperands.element;
 
 /// P V sums over keys, which run along a row of V only if it is transposed.

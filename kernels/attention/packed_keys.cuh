@@ -3,7 +3,7 @@
 #include "attention/topk_keys.cuh"
 #include "attention/widen.cuh"
 
-// Turning the keys of a packed cache into bf16, a piece of 16 columns for each thread.
+// Turning the keys of a packed cache into Q's type, a piece of 16 columns for each thread.
 //
 // A piece is 32 bytes both before and after: its codes and the word that holds their scale, and then its values. So
 // cp.async can put it where the values belong, and the same thread unpacks it there with no barrier between.
@@ -24,7 +24,10 @@ class PackedKey {
   /// `index` is in the whole cache, or kNoKey.
   FMHA_DEVICE PackedKey(const PackedPages& pages, int index) : exists_(index != kNoKey) {
     const u32 key = max(index, 0);
-    if constexpr (kPacking.scale_row_bytes == 0) {
+    if constexpr (kPacking.has_scale_tensor) {
+      row_ = pages.address + u64{key} * kPacking.row_bytes;
+      scales_ = pages.scales + u64{key} * kPacking.scale_row_bytes;
+    } else if constexpr (kPacking.scale_row_bytes == 0) {
       row_ = pages.address + u64{key} * kPacking.row_bytes;  // such pages have no padding
       scales_ = row_ + kPacking.scales_offset;
     } else {
@@ -35,8 +38,10 @@ class PackedKey {
     }
   }
 
+  FMHA_DEVICE bool exists() const { return exists_; }
+
+  /// Of a key that exists. For any other, a piece of zeros will do.
   FMHA_DEVICE PackedPiece load(int column) const {
-    if (!exists_) return {};
     if (!is_coded(column))
       return {reload_constant_words(bf16_at(column)), reload_constant_words(bf16_at(column) + sizeof(Words4))};
     const Words4 scale{load_constant_word(scale_word_at(column))};
@@ -82,13 +87,11 @@ class PackedKey {
   }
 
  private:
-  static constexpr Element kBf16 = Element::kBf16;
+  static constexpr Element kTo = kOperands.widened();  ///< bf16, unless it is NVFP4
   static constexpr u32 kBothHalves = 0x10001, kMinusZeros = 0x8000 * kBothHalves;
-  static constexpr int kBf16MantissaBits = 7;
+  static constexpr int kMantissaBits = kTo == Element::kBf16 ? 7 : 10, kBias = kTo == Element::kBf16 ? 127 : 15;
 
-  FMHA_DEVICE static bool is_coded(int column) {
-    return kPacking.coded_columns == kOperands.hd || column < kPacking.coded_columns;
-  }
+  FMHA_DEVICE static bool is_coded(int column) { return kPacking.bf16_offset == 0 || column < kPacking.coded_columns; }
   FMHA_DEVICE static u32 scale_offset(u32 column) { return column / kPacking.block_columns * kPacking.scale_bytes(); }
   FMHA_DEVICE u64 codes_at(u32 column) const { return row_ + column * kPacking.code_bits / 8; }
   FMHA_DEVICE u64 scale_word_at(int column) const { return scales_ + (scale_offset(column) & ~3U); }
@@ -96,29 +99,28 @@ class PackedKey {
     return row_ + u32(kPacking.bf16_offset + (column - kPacking.coded_columns) * kElementBytes);
   }
 
-  /// As bf16 in both halves, which is exact unless it is an fp32 other than a power of two.
+  /// In both halves, which is exact unless it is an fp32 other than a power of two.
   FMHA_DEVICE static u32 scale_pair(u32 word, int column) {
-    if constexpr (kPacking.scale == Packing::kFp32)
-      return pack_pair<kBf16>(__uint_as_float(word), __uint_as_float(word));
+    if constexpr (kPacking.scale == Packing::kFp32) return pack_pair<kTo>(__uint_as_float(word), __uint_as_float(word));
     const u32 byte = word >> scale_offset(column) % 4 * 8 & 0xff;
-    return kPacking.scale == Packing::kE8m0 ? byte * (kBothHalves << kBf16MantissaBits) : widen_pair<kBf16, 0, 0>(byte);
+    return kPacking.scale == Packing::kE8m0 ? byte * (kBothHalves << kMantissaBits) : widen_pair<kTo, 0, 0>(byte);
   }
 
   /// The two nibbles of a byte. Their bits are moved into place, and a product corrects the exponent's bias from 1.
   FMHA_DEVICE static u32 widen_e2m1_pair(u32 byte) {
-    constexpr u32 kTwoToThe126 = (127 + 126) << kBf16MantissaBits;
+    constexpr u32 kRebias = (2 * kBias - 1) << kMantissaBits;
     const u32 nibbles = byte | byte << 12;
-    const u32 placed = (nibbles & 7 * kBothHalves) << (kBf16MantissaBits - 1) | (nibbles & 8 * kBothHalves) << 12;
-    return fma_pairs<kBf16>(placed, kTwoToThe126 * kBothHalves, kMinusZeros);
+    const u32 placed = (nibbles & 7 * kBothHalves) << (kMantissaBits - 1) | (nibbles & 8 * kBothHalves) << 12;
+    return fma_pairs<kTo>(placed, kRebias * kBothHalves, kMinusZeros);
   }
 
   FMHA_DEVICE static Words4 unpack_half(const Words4& codes, int half, u32 scale) {
     Words4 pairs;
-    if constexpr (kPacking.code_bits == 8) pairs = widen_words<kBf16>(codes[2 * half], codes[2 * half + 1]);
+    if constexpr (kPacking.code_bits == 8) pairs = widen_words<kTo>(codes[2 * half], codes[2 * half + 1]);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if constexpr (kPacking.code_bits == 4) pairs[i] = widen_e2m1_pair(codes[half] >> 8 * i & 0xff);
-      pairs[i] = fma_pairs<kBf16>(pairs[i], scale, kMinusZeros);
+      pairs[i] = fma_pairs<kTo>(pairs[i], scale, kMinusZeros);
     }
     return pairs;
   }
@@ -128,15 +130,17 @@ class PackedKey {
   bool exists_;
 };
 
-/// Calls `body(key)` with the PackedKey at `index` of the first cache or the second.
-template <class Body>
+/// Calls `body(key)` with the PackedKey at `index` of the first cache or the second; or of a V of its own.
+template <bool kOfValues = false, class Body>
 FMHA_DEVICE void with_packed_key(const PackedCaches& caches, bool is_extra, int index, Body body) {
-  if constexpr (kOperands.has_extra_cache() && kOperands.extra_packing != kOperands.packing) {
+  if constexpr (kOfValues) {
+    return body(PackedKey<Packing::nvfp4(kOperands.hdv)>(caches.values, index));
+  } else if constexpr (kOperands.has_extra_cache() && kOperands.extra_packing != kOperands.packing) {
     if (is_extra) return body(PackedKey<kOperands.extra_packing>(caches.extra, index));
   } else if constexpr (kOperands.has_extra_cache()) {
     return body(PackedKey<kOperands.packing>(is_extra ? caches.extra : caches.first, index));
   }
-  if constexpr (kOperands.is_packed()) body(PackedKey<kOperands.packing>(caches.first, index));
+  if constexpr (kOperands.is_packed() && !kOfValues) body(PackedKey<kOperands.packing>(caches.first, index));
 }
 
 }  // namespace fmha

@@ -24,13 +24,15 @@ std::string usual_name(const std::string& stored) {
 bool is_read(std::string_view name) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"q", "k", "v", "o", "lse", "do", "sinks", "indices", "q_scale", "k_scale",
-                                       "v_scale", "extra_k", "extra_indices"});
+                                       "v_scale", "extra_k", "extra_indices", "k_block_scale", "v_block_scale"});
   return std::ranges::count(kNames, name) > 0;
 }
 
 int64_t elements_of(const std::vector<int64_t>& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
+
+bool is_one_scale(std::string_view name) { return name.ends_with("_scale") && !name.ends_with("_block_scale"); }
 
 bool is_gradient(std::string_view name) { return name == "dq" || name == "dk" || name == "dv" || name == "dsinks"; }
 
@@ -61,7 +63,7 @@ void AttentionFile::cut_padding(const Problem& problem) {
   padded.sq = tensors_.at("q").shape.at(1);
   padded.sk = tensors_.at("k").shape.at(1);
   for (auto& [name, tensor] : tensors_) {
-    if (name.ends_with("_scale")) continue;
+    if (is_one_scale(name)) continue;
     const TensorKind& kind = backward_pass().tensor(name);
     if (tensor.bytes == 0 || tensor.shape != kind.dense_shape(padded)) continue;
     const std::vector<int64_t> shape = kind.dense_shape(problem);
@@ -105,7 +107,7 @@ std::string AttentionFile::dimensions_as_stored(std::string_view name) const {
 }
 
 bool AttentionFile::is_transposed(std::string_view name, size_t rank) const {
-  return layout_ == FileLayout::kBhsd && rank == 4 && !name.ends_with("_scale") &&
+  return layout_ == FileLayout::kBhsd && rank == 4 && !is_one_scale(name) &&
          backward_pass().tensor(name).letters == "bshd";
 }
 

@@ -150,7 +150,7 @@ class Comparer {
   bool rounds_at_random(const RowId& row) const {
     constexpr int64_t kMinKeys = 8;
     const std::span<const int32_t> list = inputs_.indices_of(row);
-    return !problem_.fp8_cache ||
+    return !(problem_.fp8_cache || problem_.nvfp4_cache) ||
            keys_of(row, problem_).size() + std::ssize(list) - std::ranges::count(list, kNoKey) >= kMinKeys;
   }
 

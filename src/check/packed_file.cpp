@@ -34,8 +34,10 @@ StoredCache stored_cache(const AttentionFile& file, const TensorInfo& tensor, co
     std::vector<std::string> sizes;
     for (const PackedLayout& known : packed_layouts())
       sizes.push_back(fmt::format("{} for {}", known.token_bytes, name_of(known.format)));
-    throw InputError("{}, and a packed cache is U8 or F8_E4M3 [pages, page_size, 1, bytes], with bytes {}", found,
-                     join(sizes, ", "));
+    throw InputError(
+        "{}, and a packed cache is U8 or F8_E4M3 [pages, page_size, 1, bytes], with bytes {}. An NVFP4 "
+        "cache needs k_block_scale and v_block_scale",
+        found, join(sizes, ", "));
   }
   if (problem.hd != layout->columns || problem.dtype != DType::kBf16)
     throw InputError("{}, a {} cache, so q must be BF16 with {} columns", found, name_of(layout->format),

@@ -8,8 +8,8 @@
 #include <limits>
 #include <vector>
 
-#include "check/for_each_row.hpp"
 #include "core/number_format.hpp"
+#include "core/parallel.hpp"
 
 namespace fmha {
 namespace {
@@ -80,6 +80,22 @@ uint32_t choose_scale(const PackedLayout& layout, float largest, Random& random)
   return layout.scale == PackedLayout::Scale::kE8m0 ? exponent : exponent << kFp32MantissaBits;
 }
 
+/// Calls `visit(layout, bytes, K or V, its row there)` for each token and head, on all cores.
+template <class Visit>
+void for_each_token(const Problem& problem, Inputs& inputs, const Visit& visit) {
+  constexpr int64_t kTokensPerChunk = 1 << 10;
+  for (const PackedTensor& packed : packed_tensors(problem)) {
+    Tensor& tokens = inputs.packed[packed.index];
+    Tensor& dense = packed.is_v ? inputs.v : inputs.k;
+    const int64_t per_sequence = tokens.rows() / tokens.shape()[0];
+    parallel_chunks(tokens.rows(), kTokensPerChunk, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row)
+        visit(packed.layout, tokens.row(row).bytes(), dense,
+              dense.row_index(row / per_sequence, packed.first_key, 0) + row % per_sequence);
+    });
+  }
+}
+
 }  // namespace
 
 float PackedToken::stored(int64_t column) const {
@@ -116,29 +132,41 @@ void set_sign_bit(const PackedLayout& layout, int64_t column, std::span<std::byt
   field.write(1U << (field.bits - 1), token);
 }
 
-void pack_keys(const Problem& problem, const Random& random, Inputs& inputs) {
+std::vector<PackedTensor> packed_tensors(const Problem& problem) {
+  if (const int64_t page_keys = problem.is_paged() ? problem.page_size : problem.sk; problem.nvfp4_cache)
+    return {{.layout = nvfp4_layout(problem.hd), .index = 0, .title = "K", .page_keys = page_keys},
+            {.layout = nvfp4_layout(problem.hdv), .index = 1, .title = "V", .is_v = true, .page_keys = page_keys}};
+  std::vector<PackedTensor> tensors;
   for (const PackedCache& cache : packed_caches(problem))
-    for_each_row(inputs.packed[cache.is_extra], [&](int64_t batch, int64_t key, TensorRow token) {
-      const int64_t row = inputs.k.row_index(batch, cache.first_key + key, 0);
-      std::vector<float> values(problem.hd);
-      inputs.k.read_row(row, values.data());
-      pack_token(*cache.layout, values, random.fork(row), token.bytes());
-    });
+    tensors.push_back({.layout = *cache.layout,
+                       .index = tensors.size(),
+                       .title = cache.is_extra ? "the second cache" : "the first cache",
+                       .first_key = cache.first_key,
+                       .page_keys = cache.page_keys});
+  return tensors;
+}
+
+void pack_keys(const Problem& problem, const Random& random, Inputs& inputs) {
+  for_each_token(problem, inputs,
+                 [&](const PackedLayout& layout, std::span<std::byte> token, Tensor& dense, int64_t row) {
+                   std::vector<float> values(layout.columns);
+                   dense.read_row(row, values.data());
+                   pack_token(layout, values, random.fork(row), token);
+                 });
   unpack_keys(problem, inputs);
 }
 
 void unpack_keys(const Problem& problem, Inputs& inputs) {
-  for (const PackedCache& cache : packed_caches(problem))
-    for_each_row(inputs.packed[cache.is_extra], [&](int64_t batch, int64_t key, TensorRow bytes) {
-      const PackedLayout& layout = *cache.layout;
-      const PackedToken token(layout, bytes.bytes());
-      const TensorRow row = inputs.k.row(inputs.k.row_index(batch, cache.first_key + key, 0));
-      for (int64_t first = 0; first < layout.columns; first += layout.block_columns) {
-        const float scale = first < layout.coded_columns ? token.scale(first / layout.block_columns) : 1;
-        for (int64_t column = first; column < std::min(first + layout.block_columns, layout.columns); ++column)
-          row.set(column, token.stored(column) * scale);
-      }
-    });
+  for_each_token(
+      problem, inputs, [](const PackedLayout& layout, std::span<std::byte> bytes, Tensor& dense, int64_t index) {
+        const PackedToken token(layout, bytes);
+        const TensorRow row = dense.row(index);
+        for (int64_t first = 0; first < layout.columns; first += layout.block_columns) {
+          const float scale = first < layout.coded_columns ? token.scale(first / layout.block_columns) : 1;
+          for (int64_t column = first; column < std::min(first + layout.block_columns, layout.columns); ++column)
+            row.set(column, token.stored(column) * scale);
+        }
+      });
 }
 
 }  // namespace fmha

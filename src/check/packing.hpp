@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "check/tensors.hpp"
 #include "core/random.hpp"
@@ -36,10 +38,23 @@ void pack_token(const PackedLayout& layout, std::span<const float> values, Rando
 /// Sets the bit of a token that holds a column's sign.
 void set_sign_bit(const PackedLayout& layout, int64_t column, std::span<std::byte> token);
 
-/// Packs K, and leaves in it what the bytes stand for. It does nothing to a plain cache.
+/// One tensor of `Inputs::packed`, and where its values belong.
+struct PackedTensor {
+  PackedLayout layout;
+  size_t index;
+  std::string_view title;  ///< "the second cache", or "V"
+  bool is_v = false;
+  int64_t first_key = 0;
+  int64_t page_keys;
+};
+
+/// None for a plain cache.
+std::vector<PackedTensor> packed_tensors(const Problem& problem);
+
+/// Packs K and V, and leaves in them what the bytes stand for. It does nothing to a plain cache.
 void pack_keys(const Problem& problem, const Random& random, Inputs& inputs);
 
-/// Fills K from the packed bytes.
+/// Fills K, and a V of its own, from the packed bytes.
 void unpack_keys(const Problem& problem, Inputs& inputs);
 
 }  // namespace fmha

@@ -178,7 +178,9 @@ int64_t tooth_of_tile(const Problem& problem, int64_t tile) {
 Scales pattern_scales(const Problem& problem) {
   if (!problem.has_scales()) return {};
   constexpr Scales kScales{.q = 0.71F, .k = 1.23F, .v = 1.57F};
-  return {.q = problem.fp8_cache ? 1 : kScales.q, .k = kScales.k, .v = problem.shared_kv ? kScales.k : kScales.v};
+  return {.q = problem.dtype == DType::kFp8 ? kScales.q : 1,
+          .k = kScales.k,
+          .v = problem.shared_kv ? kScales.k : kScales.v};
 }
 
 std::string_view name_of(Pattern pattern) { return kDescriptions.at(static_cast<size_t>(pattern)).name; }

@@ -133,9 +133,10 @@ void RepeatedRows::fill(Inputs& inputs) const {
   expand(base_.q, query, key_signs(problem_.dtype), problem_.group(), inputs.q);
   expand(base_.k, key, key_signs(problem_.kv_dtype()), 1, inputs.k);
   expand(base_.v, key, value_signs(problem_.kv_dtype()), 1, inputs.v);
-  if (problem_.packed_cache)
-    expand(base_.packed.front(), key, packed_signs(packed_layout(*problem_.packed_cache), key_signs(DType::kFp8)), 1,
-           inputs.packed.front());
+  for (const PackedTensor& packed : packed_tensors(problem_))
+    expand(base_.packed[packed.index], key,
+           packed_signs(packed.layout, packed.is_v ? value_signs(DType::kFp8) : key_signs(DType::kFp8)), 1,
+           inputs.packed[packed.index]);
   inputs.scales = base_.scales;
   for (int64_t head = 0; head < problem_.heads && inputs.sinks; ++head)
     inputs.sinks->row(0).set(head, *base_.sink_of(sink_of_head_[head]));

@@ -7,7 +7,9 @@
 #include <list>
 #include <utility>
 
+#include "check/nvfp4_file.hpp"
 #include "check/packed_file.hpp"
+#include "check/packing.hpp"
 #include "check/unused_rows.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
@@ -147,7 +149,7 @@ Scales read_scales(const AttentionFile& file, const Problem& problem) {
     if (!std::isnormal(scale) || scale < 0)
       throw InputError("{}: '{}' is {}, and must be finite and above 0", file.path(), name, scale);
     if (scale != 1 && !problem.has_scales())
-      throw InputError("{}: '{}' goes with K and V in fp8: multiply it into the tensor", file.path(), name);
+      throw InputError("{}: '{}' goes with K and V in fp8 or NVFP4: multiply it into the tensor", file.path(), name);
   }
   constexpr double kWidest = 1e35;  // leaves room for the softmax's own scale
   if (scales.of_logits() < 1 / kWidest || scales.of_logits() > kWidest)
@@ -232,7 +234,12 @@ Problem problem_in(const AttentionFile& file, Problem problem) {
   problem.dtype = dtype_of(file, "q", {DType::kBf16, DType::kFp16, DType::kFp8});
   const bool has_extra_cache = file.find("extra_k") != nullptr || file.find("extra_indices") != nullptr;
   if (has_extra_cache) require(file, "extra_k");
-  if (has_extra_cache || holds_packed_cache(file, problem.hd))
+  const bool is_nvfp4 = file.find("k_block_scale") != nullptr || file.find("v_block_scale") != nullptr;
+  for (const char* name : {"v", "k_block_scale", "v_block_scale"})
+    if (is_nvfp4) require(file, name);
+  if (is_nvfp4)
+    take_nvfp4_cache(file, problem);
+  else if (has_extra_cache || holds_packed_cache(file, problem.hd))
     take_packed_caches(file, problem);
   else
     take_plain_cache(file, problem);
@@ -275,6 +282,10 @@ void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inpu
     read_packed_caches(file, problem, used, inputs);
     require_finite(file, problem.has_extra_cache() ? "unpacked, and with extra_k after it, k" : "unpacked, k", inputs.k,
                    is_seen);
+  } else if (problem.nvfp4_cache) {
+    read_nvfp4_cache(file, problem, inputs);
+    require_finite(file, "unpacked, k", inputs.k, is_seen);
+    require_finite(file, "unpacked, v", inputs.v, is_seen);
   } else {
     read_finite(file, "k", problem, inputs.k, is_seen);
     read_finite(file, "v", problem, inputs.v, is_seen);
@@ -330,7 +341,15 @@ void write_tensors(const std::string& path, const Problem& problem, const Inputs
         {"indices", "I32", kind_named("indices").dense_shape(problem), std::as_bytes(std::span(inputs.indices))});
   if (outputs.lse) tensors.push_back(entry_for("lse", *outputs.lse));  // the widest type first keeps all aligned
   tensors.insert(tensors.end(), {entry_for("o", outputs.o), entry_for("q", inputs.q)});
-  if (!problem.packed_cache) tensors.insert(tensors.end(), {entry_for("k", inputs.k), entry_for("v", inputs.v)});
+  if (!problem.has_block_scales()) tensors.insert(tensors.end(), {entry_for("k", inputs.k), entry_for("v", inputs.v)});
+  std::list<std::vector<std::byte>> parts;
+  for (const PackedTensor& packed : problem.nvfp4_cache ? packed_tensors(problem) : std::vector<PackedTensor>{})
+    for (const bool scales : {false, true})
+      tensors.push_back(
+          {fmt::format("{}{}", packed.is_v ? "v" : "k", scales ? "_block_scale" : ""),
+           std::string(scales ? safetensors_dtype(DType::kFp8) : "U8"),
+           {problem.batch, problem.sk, problem.kv_heads, scales ? packed.layout.blocks() : packed.layout.scales_offset},
+           parts.emplace_back(nvfp4_part(packed.layout.columns, inputs.packed[packed.index].bytes(), scales))});
   std::list<Tensor> pools;
   for (const PackedCache& cache : packed_caches(problem)) {
     const Tensor& pages = pools.emplace_back(pages_for_file(cache, inputs.packed[cache.is_extra]));

@@ -80,6 +80,10 @@ struct Inputs {
     if (problem.sinks) sinks = dense_tensor("sinks", problem);
     for (const PackedCache& cache : packed_caches(problem))
       packed.emplace_back(DType::kFp8, std::vector<int64_t>{problem.batch, cache.keys, 1, cache.layout->token_bytes});
+    for (const int64_t columns : {problem.hd, problem.hdv})
+      if (problem.nvfp4_cache)
+        packed.emplace_back(DType::kFp8, std::vector<int64_t>{problem.batch, problem.sk, problem.kv_heads,
+                                                              nvfp4_layout(columns).token_bytes});
   }
 
   /// Empty if the problem has no lists.
@@ -94,7 +98,7 @@ struct Inputs {
     if (name == "q") return q.bytes();
     if (name == "k") return k.bytes();
     if (name == "packed_k") return packed.at(0).bytes();
-    if (name == "packed_extra_k") return packed.at(1).bytes();
+    if (name == "packed_extra_k" || name == "packed_v") return packed.at(1).bytes();
     if (name == "v") return v.bytes();
     throw std::logic_error("there is no input '" + std::string(name) + "'");
   }
@@ -109,8 +113,9 @@ struct Inputs {
   std::optional<Tensor> sinks;
   Scales scales;
   std::vector<int32_t> indices;  ///< [batch, sq, all_topk], as tokens of `k`
-  std::vector<Tensor> packed;    ///< the bytes of each packed cache, token by token. K and V hold their values.
-  double key_error = 0;          ///< relative, where those values are not exact in bf16
+  /// The bytes of each packed cache, or of an NVFP4 cache's K and V, token by token. `k` and `v` hold their values.
+  std::vector<Tensor> packed;
+  double key_error = 0;  ///< relative, where those values are not exact in bf16
 
  private:
   size_t indices_start(const RowId& row) const { return (row.batch * q.shape()[1] + row.token) * topk_; }

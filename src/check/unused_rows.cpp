@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "check/for_each_row.hpp"
+#include "check/packing.hpp"
 
 namespace fmha {
 
@@ -36,7 +37,7 @@ void poison_unused_rows(const Problem& problem, Inputs& inputs) {
   };
   poison(inputs.k, 0);
   poison(inputs.v, 0);
-  for (const PackedCache& cache : packed_caches(problem)) poison(inputs.packed[cache.is_extra], cache.first_key);
+  for (const PackedTensor& packed : packed_tensors(problem)) poison(inputs.packed[packed.index], packed.first_key);
 }
 
 }  // namespace fmha

@@ -26,6 +26,7 @@ std::vector<FeatureWord> format_words() {
     return FeatureWord{name_of(format), phrase, name_of(format)};
   };
   return {{"fp8-cache", "an fp8 cache", "fp8"},
+          word(CacheFormat::kNvfp4, "an NVFP4 cache"),
           word(CacheFormat::kDeepSeekV32, "DeepSeek V3.2's cache"),
           word(CacheFormat::kDeepSeekV4, "DeepSeek V4's cache"),
           word(CacheFormat::kDeepSeekV41, "DeepSeek V4.1's fp8 cache"),
@@ -54,6 +55,17 @@ std::optional<Conflict> conflict_in_packed_cache(const Problem& problem) {
   return blame("kv_dtype",
                fmt::format("{} holds one shared KV head of {}/{} under bf16 queries: set {}",
                            name_of(*problem.packed_cache), columns, PackedLayout::kValueColumns, join(flags, " ")));
+}
+
+std::optional<Conflict> conflict_in_nvfp4_cache(const Problem& problem) {
+  if (!problem.nvfp4_cache) return std::nullopt;
+  if (problem.dtype == DType::kFp8)
+    return blame("kv_dtype", "nvfp4 goes with 16-bit queries: set --dtype bf16 or fp16");
+  if (problem.hd % kNvfp4BlockColumns != 0 || problem.hdv % kNvfp4BlockColumns != 0)
+    return blame("kv_dtype", "nvfp4 has a scale for each 16 columns: make --hd and --hdv multiples of 16");
+  if (problem.shared_kv || problem.v_layout != VLayout::kRow)
+    return blame("kv_dtype", "nvfp4 holds a V of its own, by rows: leave out --shared-kv and --v-layout transposed");
+  return std::nullopt;
 }
 
 std::optional<Conflict> conflict_in_extra_cache(const Problem& problem) {
@@ -124,7 +136,7 @@ std::span<const Axis> axes() {
       {.name = "page_size", .type = optional_size_type(&Problem::page_size), .help = "Keys in a page of a paged KV cache",
        .fallback = "off", .id_part = "page{}", .in_file = kNothing, .features = {{"paged", "a paged cache"}}},
       {.name = "kv_dtype", .type = kv_dtype_type(),
-       .help = "fp8 under 16-bit queries; deepseek-v3.2, deepseek-v4, deepseek-v4.1, deepseek-v4.1-fp4",
+       .help = "Under 16-bit queries: fp8, nvfp4, deepseek-v3.2, deepseek-v4, deepseek-v4.1, deepseek-v4.1-fp4",
        .aliases = {"kv-cache-dtype"}, .fallback = "dtype", .leader = "dtype", .id_part = "kv{}", .in_file = kTensors,
        .features = format_words()},
       {.name = "shared_kv", .type = switch_type(&Problem::shared_kv), .help = "V is the first hdv columns of K",
@@ -204,6 +216,7 @@ std::string id_of(const Problem& problem) {
 
 std::optional<Conflict> conflict_in(const Problem& problem) {
   if (auto conflict = conflict_in_packed_cache(problem)) return conflict;
+  if (auto conflict = conflict_in_nvfp4_cache(problem)) return conflict;
   if (auto conflict = conflict_in_extra_cache(problem)) return conflict;
   if (problem.heads % problem.kv_heads != 0)
     return blame("kv_heads", fmt::format("heads ({}) must be a multiple of kv-heads ({}): change --heads or --kv-heads",

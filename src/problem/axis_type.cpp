@@ -120,6 +120,7 @@ AxisType dtype_type(DType Problem::* member) {
 AxisType kv_dtype_type() {
   const auto set = [](Problem& problem, CacheFormat format) {
     problem.fp8_cache = format == CacheFormat::kFp8 && problem.dtype != DType::kFp8;
+    problem.nvfp4_cache = format == CacheFormat::kNvfp4;
     problem.packed_cache = is_packed(format) ? std::optional(format) : std::nullopt;
   };
   const auto parse = [set](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {

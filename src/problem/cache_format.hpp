@@ -7,14 +7,24 @@
 
 namespace fmha {
 
-/// How K and V are stored: as plain elements, or packed with their scales as packed_cache.hpp describes.
-enum class CacheFormat : uint8_t { kBf16, kFp16, kFp8, kDeepSeekV32, kDeepSeekV4, kDeepSeekV41, kDeepSeekV41Fp4 };
+/// How K and V are stored: as plain elements, as codes beside tensors of scales, or packed with their scales.
+enum class CacheFormat : uint8_t {
+  kBf16,
+  kFp16,
+  kFp8,
+  kNvfp4,
+  kDeepSeekV32,
+  kDeepSeekV4,
+  kDeepSeekV41,
+  kDeepSeekV41Fp4
+};
 
 constexpr std::string_view name_of(CacheFormat format) {
   switch (format) {
     case CacheFormat::kBf16: return name_of(DType::kBf16);
     case CacheFormat::kFp16: return name_of(DType::kFp16);
     case CacheFormat::kFp8: return name_of(DType::kFp8);
+    case CacheFormat::kNvfp4: return "nvfp4";
     case CacheFormat::kDeepSeekV32: return "deepseek-v3.2";
     case CacheFormat::kDeepSeekV4: return "deepseek-v4";
     case CacheFormat::kDeepSeekV41: return "deepseek-v4.1";
@@ -23,6 +33,7 @@ constexpr std::string_view name_of(CacheFormat format) {
   return "";
 }
 
+/// One of DeepSeek's: packed_cache.hpp.
 constexpr bool is_packed(CacheFormat format) { return format >= CacheFormat::kDeepSeekV32; }
 
 constexpr CacheFormat plain_format(DType dtype) {

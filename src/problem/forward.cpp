@@ -25,22 +25,27 @@ constexpr Dimension kExtraSk{"extra_sk", size_of<&Problem::extra_sk>};
 constexpr Dimension kExtraTopk{"extra_topk", size_of<&Problem::extra_topk>};
 constexpr Dimension kExtraPages{"extra_pages_per_sequence",
                                 [](const Problem& p) { return packed_caches(p).back().pages_per_sequence; }};
+constexpr Dimension kKeyBlocks{"hd / 16", [](const Problem& p) { return p.hd / kNvfp4BlockColumns; }};
+constexpr Dimension kValueBlocks{"hdv / 16", [](const Problem& p) { return p.hdv / kNvfp4BlockColumns; }};
+constexpr NumberFormat kByteFormat{"u8", 8};
 constexpr Dimension kQkv{"3", [](const Problem&) { return int64_t{3}; }};
 
 NumberFormat q_format(const Problem& problem) { return format_of(problem.dtype); }
 NumberFormat kv_format(const Problem& problem) { return format_of(problem.kv_dtype()); }
 NumberFormat o_format(const Problem& problem) { return format_of(problem.o_dtype()); }
 NumberFormat fp32_format(const Problem& /*problem*/) { return format_of(DType::kFp32); }
+NumberFormat fp8_format(const Problem& /*problem*/) { return format_of(DType::kFp8); }
 NumberFormat int32_format(const Problem& /*problem*/) { return kInt32Format; }
 
 bool has_extra_cache(const Problem& problem) { return problem.has_extra_cache(); }
 bool has_extra_pages(const Problem& problem) { return problem.has_extra_cache() && problem.is_paged(); }
+bool has_nvfp4_cache(const Problem& problem) { return problem.nvfp4_cache; }
 bool indexes_packed_cache(const Problem& problem) { return problem.packed_cache && problem.has_topk(); }
 
 void place_packed(const PackedCache& cache, TensorSpec& tensor) {
   const int64_t token_bytes = cache.layout->token_bytes;
   tensor.placement = Placement::kPacked;
-  tensor.format = {"u8", 8};
+  tensor.format = kByteFormat;
   tensor.shape = {cache.pages, cache.page_keys, 1, token_bytes};
   tensor.strides = {cache.page_bytes(), token_bytes, token_bytes, 1};
 }
@@ -49,13 +54,22 @@ void place_extra_keys(const Problem& problem, TensorSpec& tensor) {
   place_packed(packed_caches(problem).back(), tensor);
 }
 
-void place_keys(const Problem& problem, TensorSpec& tensor) {
-  if (problem.packed_cache) return place_packed(packed_caches(problem).front(), tensor);
+void place_in_pages(const Problem& problem, TensorSpec& tensor) {
   if (!problem.is_paged()) return;
   tensor.placement = Placement::kPaged;
   tensor.shape[0] = pool_pages(problem);
   tensor.shape[1] = problem.page_size;
   tensor.lay_out(tensor.letters);
+}
+
+void place_keys(const Problem& problem, TensorSpec& tensor) {
+  if (problem.packed_cache) return place_packed(packed_caches(problem).front(), tensor);
+  if (problem.nvfp4_cache) {  // two codes in each byte
+    tensor.format = kByteFormat;
+    tensor.shape.back() /= 2;
+    tensor.lay_out(tensor.letters);
+  }
+  place_in_pages(problem, tensor);
 }
 
 void place_values(const Problem& problem, TensorSpec& tensor) {
@@ -75,6 +89,7 @@ Work forward_work(const Problem& problem) {
   const int64_t row_bytes = problem.hd * element_bytes(problem.dtype) + problem.hdv * element_bytes(problem.o_dtype()) +
                             element_bytes(DType::kFp32);
   const auto bytes_in = [&](CacheFormat format) {
+    if (format == CacheFormat::kNvfp4) return nvfp4_layout(problem.hd + problem.hdv).token_bytes;
     return is_packed(format) ? packed_layout(format).token_bytes
                              : (problem.hd + (problem.shared_kv ? 0 : problem.hdv)) * element_bytes(problem.kv_dtype());
   };
@@ -130,6 +145,20 @@ const Operation& forward_pass() {
               {"extra_page_table", kInput, {kBatch, kExtraPages}, int32_format, "", has_extra_pages},
               {"extra_indices", kInput, {kBatch, kSq, kExtraTopk}, int32_format, "", has_extra_cache},
               {"extra_indices_in_kvcache", kInput, {kBatch, kSq, kExtraTopk}, int32_format, "", has_extra_cache},
+              {"k_block_scale",
+               kInput,
+               {kBatch, kSk, kKvHeads, kKeyBlocks},
+               fp8_format,
+               "bshd",
+               has_nvfp4_cache,
+               place_in_pages},
+              {"v_block_scale",
+               kInput,
+               {kBatch, kSk, kKvHeads, kValueBlocks},
+               fp8_format,
+               "bshd",
+               has_nvfp4_cache,
+               place_in_pages},
           },
       .work = forward_work,
       .renewed_input = "q"};

@@ -55,6 +55,28 @@ const PackedLayout& packed_layout(CacheFormat format) {
   return *found;
 }
 
+PackedLayout nvfp4_layout(int64_t columns) {
+  const int64_t bytes = columns / 2 + columns / kNvfp4BlockColumns;
+  return {.format = CacheFormat::kNvfp4,
+          .columns = columns,
+          .coded_columns = columns,
+          .code_bits = 4,
+          .block_columns = kNvfp4BlockColumns,
+          .scale = PackedLayout::Scale::kE4m3,
+          .scales_offset = columns / 2,
+          .token_bytes = bytes,
+          .row_bytes = bytes};
+}
+
+std::vector<std::byte> nvfp4_part(int64_t columns, std::span<const std::byte> rows, bool scales) {
+  const PackedLayout layout = nvfp4_layout(columns);
+  const int64_t first = scales ? layout.scales_offset : 0, bytes = scales ? layout.blocks() : layout.scales_offset;
+  std::vector<std::byte> part(rows.size() / layout.token_bytes * bytes);
+  for (int64_t row = 0; row < std::ssize(rows) / layout.token_bytes; ++row)
+    std::ranges::copy(rows.subspan(row * layout.token_bytes + first, bytes), part.begin() + row * bytes);
+  return part;
+}
+
 int64_t PackedCache::page_bytes() const { return round_up(page_keys * layout->token_bytes, layout->row_bytes); }
 
 std::vector<int32_t> PackedCache::own_indices(const Problem& problem, std::span<const int32_t> joined) const {

@@ -13,6 +13,8 @@
 
 namespace fmha {
 
+inline constexpr int64_t kNvfp4BlockColumns = 16;
+
 /// The bytes of one token. Its first columns are codes, each block of which has a scale, and any others are bf16.
 struct PackedLayout {
   enum class Scale : uint8_t { kFp32, kE8m0, kE4m3 };
@@ -40,6 +42,10 @@ struct PackedLayout {
 
 std::span<const PackedLayout> packed_layouts();
 const PackedLayout& packed_layout(CacheFormat format);
+/// A row of an NVFP4 cache as the host keeps it: its codes, and then its scales. Kernels and files have those apart.
+PackedLayout nvfp4_layout(int64_t columns);
+/// The codes of such rows, or their scales.
+std::vector<std::byte> nvfp4_part(int64_t columns, std::span<const std::byte> rows, bool scales);
 
 /// A problem's first or second cache. The reference sees one run of keys and one list of indices, in which the second
 /// cache's follow the first's.

@@ -93,6 +93,7 @@ struct Problem {
   int64_t extra_topk = 0;
   std::optional<CacheFormat> extra_format;  ///< if it is not the first cache's
   std::optional<int64_t> extra_page_size;   ///< the first cache's if absent
+  bool nvfp4_cache = false;  ///< K and V are e2m1 codes, with an e4m3 scale for each 16, under 16-bit queries
 
   bool operator==(const Problem&) const = default;
 
@@ -108,15 +109,18 @@ struct Problem {
   // Of both caches together:
   int64_t all_keys() const { return sk + extra_sk; }
   int64_t all_topk() const { return topk + extra_topk; }
-  CacheFormat cache_format() const { return packed_cache.value_or(plain_format(kv_dtype())); }
+  CacheFormat cache_format() const {
+    return nvfp4_cache ? CacheFormat::kNvfp4 : packed_cache.value_or(plain_format(kv_dtype()));
+  }
+  bool has_block_scales() const { return nvfp4_cache || packed_cache; }
   CacheFormat extra_cache_format() const { return extra_format.value_or(cache_format()); }
-  /// Of K's elements, or of the values that a packed cache stands for.
+  /// Of K's elements, or of the values that codes and their block scales stand for.
   DType kv_dtype() const { return fp8_cache ? DType::kFp8 : dtype; }
   /// A row of K and one of V, even where they share their memory.
   int64_t key_and_value_bytes() const { return (hd + hdv) * element_bytes(kv_dtype()); }
   DType o_dtype() const { return dtype == DType::kFp8 ? DType::kBf16 : dtype; }
   /// Q, K and V each stand for their stored values times a scale.
-  bool has_scales() const { return kv_dtype() == DType::kFp8; }
+  bool has_scales() const { return kv_dtype() == DType::kFp8 || nvfp4_cache; }
 
   Sequence sequence(int64_t batch_index) const {
     return is_ragged() ? sequence_of(q_lens[batch_index], kv_lens[batch_index]) : sequence_of(sq, sk);

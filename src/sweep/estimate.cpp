@@ -33,9 +33,9 @@ TensorBytes tensor_bytes(const Problem& problem) {
     if (tensor.placement != Placement::kAlias) (tensor.is_output() ? total.outputs : total.inputs) += bytes;
     if (tensor.placement != Placement::kDense) total.rearranged += bytes;
   }
-  if (problem.packed_cache)  // the values that its bytes stand for
-    total.rearranged +=
-        static_cast<double>(problem.batch * problem.all_keys()) * static_cast<double>(problem.key_and_value_bytes());
+  if (problem.has_block_scales())  // the values that its bytes stand for
+    total.rearranged += static_cast<double>(problem.batch * problem.all_keys() * problem.kv_heads) *
+                        static_cast<double>(problem.key_and_value_bytes());
   return total;
 }
 

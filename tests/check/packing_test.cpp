@@ -54,15 +54,18 @@ TEST(Packing, ValuesStayNearAndExactInBf16AndScalesDiffer) {
 }
 
 TEST(Packing, RepeatedRowsFlipTheBytesAsTheyFlipTheValues) {
-  for (const PackedLayout& layout : packed_layouts()) {
-    Problem problem = problem_on(layout);
+  std::vector<Problem> problems{{.heads = 2, .kv_heads = 2, .hdv = 48, .nvfp4_cache = true}};
+  std::ranges::transform(packed_layouts(), std::back_inserter(problems), problem_on);
+  for (Problem& problem : problems) {
     problem.batch = 3;
     problem.sk = 9;
     Inputs inputs(problem);
     RepeatedRows(Pattern::kRising, problem, Random(1)).fill(inputs);
-    const std::vector<std::byte> values(inputs.k.bytes().begin(), inputs.k.bytes().end());
+    const std::vector<std::byte> keys(inputs.k.bytes().begin(), inputs.k.bytes().end());
+    const std::vector<std::byte> values(inputs.v.bytes().begin(), inputs.v.bytes().end());
     unpack_keys(problem, inputs);
-    EXPECT_TRUE(std::ranges::equal(values, inputs.k.bytes())) << name_of(layout.format);
+    EXPECT_TRUE(std::ranges::equal(keys, inputs.k.bytes())) << id_of(problem);
+    EXPECT_TRUE(std::ranges::equal(values, inputs.v.bytes())) << id_of(problem);
   }
 }
 

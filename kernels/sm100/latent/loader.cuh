@@ -69,6 +69,13 @@ FMHA_DEVICE auto fetch_keys(const Params& params, bool is_extra, int row) {
     return fetch_rows<kOperands.kv_element, kConfig.k()>(params.k, row);
 }
 
+FMHA_DEVICE auto fetch_values(const Params& params, int row) {
+  if constexpr (kOperands.is_packed() && !kOperands.shared_kv)
+    return UnpackedRows<kConfig.v(), kWarpRows, /*kOfValues=*/true>(params.packed, false, row);
+  else
+    return fetch_rows<kOperands.kv_element, kConfig.v()>(params.v, kOperands.shared_kv ? kNoRow : row);
+}
+
 FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
   const int own_row = warp * kWarpRows + lane_index() % kWarpRows;
   const int warp_offset = warp * kWarpRows * Panels::kRowBytes;
@@ -86,7 +93,7 @@ FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
       const int key = item.key_in(params, kv_tile, own_row);
       const int row = is_extra ? key : key_row(params, item.rows, key);
       const auto keys = fetch_keys(params, is_extra, row);
-      const auto values = fetch_rows<kOperands.kv_element, kConfig.v()>(params.v, kOperands.shared_kv ? kNoRow : row);
+      const auto values = fetch_values(params, row);
       stages.wait_empty();
       keys.deliver(shared.keys(stages) + warp_offset, stages.full());
       if constexpr (!kOperands.shared_kv) values.deliver(shared.values(stages) + warp_offset, stages.full());

@@ -21,21 +21,22 @@ const char* enumerator_of(abi::Element element) {
 
 struct NamedPacking {
   abi::Packing packing = abi::Packing::plain();
-  const char* function = "plain";  ///< of abi::Packing, that gives it
+  std::string call = "plain()";  ///< of the function of abi::Packing that gives it
 };
 
-NamedPacking cache_packing(CacheFormat format) {
+NamedPacking cache_packing(const Problem& problem, CacheFormat format) {
   switch (format) {
-    case CacheFormat::kDeepSeekV32: return {abi::Packing::deepseek_v32(), "deepseek_v32"};
-    case CacheFormat::kDeepSeekV4: return {abi::Packing::deepseek_v4(), "deepseek_v4"};
-    case CacheFormat::kDeepSeekV41: return {abi::Packing::deepseek_v41(), "deepseek_v41"};
-    case CacheFormat::kDeepSeekV41Fp4: return {abi::Packing::deepseek_v41_fp4(), "deepseek_v41_fp4"};
+    case CacheFormat::kNvfp4: return {abi::Packing::nvfp4(static_cast<int>(problem.hd)), "nvfp4(FMHA_HD)"};
+    case CacheFormat::kDeepSeekV32: return {abi::Packing::deepseek_v32(), "deepseek_v32()"};
+    case CacheFormat::kDeepSeekV4: return {abi::Packing::deepseek_v4(), "deepseek_v4()"};
+    case CacheFormat::kDeepSeekV41: return {abi::Packing::deepseek_v41(), "deepseek_v41()"};
+    case CacheFormat::kDeepSeekV41Fp4: return {abi::Packing::deepseek_v41_fp4(), "deepseek_v41_fp4()"};
     default: return {};
   }
 }
 
 NamedPacking extra_cache_packing(const Problem& problem) {
-  return problem.has_extra_cache() ? cache_packing(problem.extra_cache_format()) : NamedPacking{};
+  return problem.has_extra_cache() ? cache_packing(problem, problem.extra_cache_format()) : NamedPacking{};
 }
 
 abi::TopkIndices lists_of(const Problem& problem, int64_t length) {
@@ -64,7 +65,7 @@ abi::Operands operands_of(const Problem& problem) {
           .paged = problem.is_paged(),
           .shared_kv = problem.shared_kv,
           .topk = problem.has_topk(),
-          .packing = cache_packing(problem.cache_format()).packing,
+          .packing = cache_packing(problem, problem.cache_format()).packing,
           .extra_packing = extra_cache_packing(problem).packing};
 }
 
@@ -146,8 +147,8 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
               {"lists", operands.topk}});
   std::map<std::string, std::string> defines{{"FMHA_ELEMENT", enumerator_of(operands.element)},
                                              {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)},
-                                             {"FMHA_PACKING", cache_packing(problem.cache_format()).function},
-                                             {"FMHA_EXTRA_PACKING", extra_cache_packing(problem).function}};
+                                             {"FMHA_PACKING", cache_packing(problem, problem.cache_format()).call},
+                                             {"FMHA_EXTRA_PACKING", extra_cache_packing(problem).call}};
   for (const auto& [name, value] : all) {
     std::string macro = "FMHA_" + name;
     for (char& letter : macro) letter = static_cast<char>(std::toupper(letter));

@@ -52,7 +52,10 @@ void patch_tables(Argument& argument, const Problem& problem) {
   if constexpr (requires { &Params::topk; })
     patch(problem.has_topk(), offsetof(Params, topk.indices.address), "indices");
   if constexpr (requires { &Params::packed; }) {
-    patch(problem.packed_cache.has_value(), offsetof(Params, packed.first.address), "k");
+    patch(problem.has_block_scales(), offsetof(Params, packed.first.address), "k");
+    patch(problem.nvfp4_cache, offsetof(Params, packed.first.scales), "k_block_scale");
+    patch(problem.nvfp4_cache, offsetof(Params, packed.values.address), "v");
+    patch(problem.nvfp4_cache, offsetof(Params, packed.values.scales), "v_block_scale");
     patch(problem.has_extra_cache(), offsetof(Params, packed.extra.address), "extra_k");
     patch(problem.has_extra_cache(), offsetof(Params, packed.extra_topk.indices.address), "extra_indices_in_kvcache");
   }

@@ -115,8 +115,10 @@ OrUnsupported<Plan> plan_rows(const Problem& problem, const Tuning& requested, c
                        config.threads(), kMaxWarps * abi::kWarpThreads);
   if (config.tile_n % (config.key_warps * Config::kMmaSide) != 0 || config.warp_keys() > kMaxWarpKeys)
     return unsupported("tile_n must give each of the {} key_warps 16, 32, 48 or 64 keys", config.key_warps);
-  if (problem.packed_cache && config.q_columns() != problem.hd)
+  if (problem.has_block_scales() && config.q_columns() != problem.hd)
     return unsupported("column_warps must divide a packed key's {} columns into steps of 16", problem.hd);
+  if (problem.has_block_scales() && config.tile_n > config.threads())
+    return unsupported("with block scales, tile_n can be at most the {} threads", config.threads());
   if (config.cluster > 1 && !device.architecture().has_clusters) return unsupported("{} has no clusters", device.id);
   return plan_decode(work, config.merge(),
                      {.path = "sm80/attention.cu",
@@ -146,8 +148,8 @@ Support everything() {
   return {.max_hd = 576,
           .max_hdv = 512,
           .takes = basic_features() + packed_features() +
-                   Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "transposed-v", "ragged", "paged",
-                            "shared-kv", "topk"}};
+                   Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks", "transposed-v", "ragged",
+                            "paged", "shared-kv", "topk"}};
 }
 
 std::vector<TuningAxis> axes(int max_tile_m) {

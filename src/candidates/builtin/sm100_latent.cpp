@@ -29,8 +29,8 @@ Argument argument_of(const Problem& problem) {
     argument.patches.push_back({offset_bytes + offsetof(abi::RowSource, map), gather_map(buffer, rows, columns)});
   };
   patch_source(offsetof(Params, q), "q", layout.q, problem.hd);
-  if (!problem.packed_cache) patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
-  if (!problem.shared_kv) patch_source(offsetof(Params, v), "v", layout.v, problem.hdv);
+  if (!problem.has_block_scales()) patch_source(offsetof(Params, k), "k", layout.k, problem.hd);
+  if (!problem.shared_kv && !problem.nvfp4_cache) patch_source(offsetof(Params, v), "v", layout.v, problem.hdv);
   patch_tables<Params>(argument, problem);
   patch_attention<Params>(argument, problem);
   return argument;
@@ -57,19 +57,18 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
 }  // namespace
 
 Family sm100_latent() {
-  return {
-      .name = "sm100-latent",
-      .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k, fp8 and DeepSeek's caches, decode and prefill",
-      .archs = {100, 103},
-      .ran_on_hardware = false,
-      .support = {.max_hd = 576,
-                  .max_hdv = 512,
-                  .takes = basic_features() + packed_features() +
-                           Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "ragged", "paged", "shared-kv",
-                                    "topk"}},
-      .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMaxStages}}),
-      .plan = plan,
-      .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
+  return {.name = "sm100-latent",
+          .summary = "tcgen05 on gathered keys: MLA, head dim 512, top-k and quantised caches, decode and prefill",
+          .archs = {100, 103},
+          .ran_on_hardware = false,
+          .support = {.max_hd = 576,
+                      .max_hdv = 512,
+                      .takes = basic_features() + packed_features() +
+                               Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks", "ragged", "paged",
+                                        "shared-kv", "topk"}},
+          .axes = latent_axes({{"stages", "buffers for 64 keys", 1, Config::kMaxStages}}),
+          .plan = plan,
+          .suitability = [](const Problem&, const DeviceSpec&) { return 0; }};
 }
 
 }  // namespace fmha

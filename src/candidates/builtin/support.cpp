@@ -36,6 +36,11 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
     if (const int64_t multiple = head_dim_multiple(problem.kv_dtype()); dim % multiple != 0)
       return unsupported("the built-in kernels take {} head dims that are multiples of {}, not {}",
                          name_of(problem.kv_dtype()), multiple, dim);
+  constexpr int64_t kScaleWordColumns = sizeof(uint32_t) * kNvfp4BlockColumns;  // scales are loaded a word at a time
+  if (problem.nvfp4_cache && (problem.hd % kScaleWordColumns != 0 || problem.hdv % kScaleWordColumns != 0))
+    return unsupported("the built-in kernels take NVFP4 head dims that are multiples of {}", kScaleWordColumns);
+  if (problem.nvfp4_cache && layout_of(problem).k.elements / (problem.hd / 2) > INT32_MAX)
+    return unsupported("the built-in kernels take an NVFP4 cache of at most {} rows, over all its heads", INT32_MAX);
   if (std::max({problem.sk, problem.all_topk(), problem.batch * problem.heads * problem.sq}) > kMaxRows)
     return unsupported("the built-in kernels take at most {} keys, and as many query rows in all", kMaxRows);
   const auto is_too_large = [](const PackedCache& cache) { return cache.pages * cache.page_keys > INT32_MAX; };

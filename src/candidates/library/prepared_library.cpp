@@ -22,6 +22,7 @@ int32_t number_of(CacheFormat format) {
     case CacheFormat::kBf16: break;
     case CacheFormat::kFp16: return FMHA_FP16;
     case CacheFormat::kFp8: return FMHA_FP8_E4M3;
+    case CacheFormat::kNvfp4: return FMHA_NVFP4;
     case CacheFormat::kDeepSeekV32: return FMHA_DEEPSEEK_V3_2;
     case CacheFormat::kDeepSeekV4: return FMHA_DEEPSEEK_V4;
     case CacheFormat::kDeepSeekV41: return FMHA_DEEPSEEK_V4_1;
@@ -133,7 +134,9 @@ FmhaBuffers PreparedLibrary::describe(const Bindings& buffers) const {
           .extra_k = strided("extra_k"),
           .extra_page_table = pointer_to<int32_t>("extra_page_table", buffers),
           .extra_indices = pointer_to<int32_t>("extra_indices", buffers),
-          .extra_indices_in_kvcache = pointer_to<int32_t>("extra_indices_in_kvcache", buffers)};
+          .extra_indices_in_kvcache = pointer_to<int32_t>("extra_indices_in_kvcache", buffers),
+          .k_block_scale = strided("k_block_scale"),
+          .v_block_scale = strided("v_block_scale")};
 }
 
 void PreparedLibrary::run(const FmhaBuffers& buffers) {

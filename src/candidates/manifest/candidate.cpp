@@ -15,15 +15,19 @@ namespace {
 
 constexpr int64_t kManifestSchema = 1;
 
-/// Those that a problem lacks are null pointers. A manifest that is older than the packed caches may use the names of
-/// their tensors for its workspaces.
+/// A manifest that is older than some format may use the names of that one's tensors for its workspaces.
+bool knows_tensor(const Features& supports, std::string_view name) {
+  if (name.ends_with("_block_scale")) return supports.contains("nvfp4");
+  if (!name.starts_with("extra_") && name != "indices_in_kvcache") return true;
+  return std::ranges::any_of(packed_layouts(),
+                             [&](const PackedLayout& layout) { return supports.contains(name_of(layout.format)); });
+}
+
+/// Those that a problem lacks are null pointers.
 std::vector<std::string> tensor_names(const Problem& problem, const Features& supports) {
-  const bool takes_packed = std::ranges::any_of(
-      packed_layouts(), [&](const PackedLayout& layout) { return supports.contains(name_of(layout.format)); });
   std::vector<std::string> names;
   for (const TensorKind& tensor : operation_of(problem).tensors)
-    if (takes_packed || !(tensor.name.starts_with("extra_") || tensor.name == "indices_in_kvcache"))
-      names.emplace_back(tensor.name);
+    if (knows_tensor(supports, tensor.name)) names.emplace_back(tensor.name);
   return names;
 }
 

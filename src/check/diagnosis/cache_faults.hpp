@@ -2,11 +2,11 @@
 
 #include "check/diagnosis/known_faults.hpp"
 
-// Faults in reading DeepSeek's packed caches.
+// Faults in reading DeepSeek's packed caches, and NVFP4.
 
 namespace fmha::faults {
 
-inline bool has_packed_cache(const Problem& problem) { return problem.packed_cache.has_value(); }
+inline bool has_block_scales(const Problem& problem) { return problem.has_block_scales(); }
 inline bool has_extra_cache(const Problem& problem) { return problem.has_extra_cache(); }
 bool has_nibbles(const Problem& problem);
 

@@ -38,7 +38,7 @@ std::set<int64_t> entries_to_try(const Problem& problem) {
 /// The same problem with one column, on which it is quick to ask whether a fault has a variant at all.
 bool reaches(const Problem& problem, const KnownFault& fault) {
   Problem thin = problem;
-  thin.hdv = 1;
+  thin.hdv = problem.nvfp4_cache ? kNvfp4BlockColumns : 1;
   thin.hd = std::min<int64_t>(problem.hd, 32);
   Inputs inputs(thin);
   for (Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) std::ranges::fill(tensor->bytes(), std::byte{0});

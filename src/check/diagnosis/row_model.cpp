@@ -171,7 +171,7 @@ Guess RowModel::attend_stored(const std::vector<int64_t>& stored) const {
   return sum_over(0, std::ssize(stored), [&](int64_t i) { return logits[i]; }, value_of).finish();
 }
 
-Guess RowModel::attend_read_by(const ValueOf& read_key) const {
+Guess RowModel::attend_read_by(const ValueOf& read_key, const ValueOf& read_value) const {
   const std::vector<int64_t> stored = keys_in(inputs_.indices_of(row_), keys_of(row_, whole_));
   std::vector<double> logits(stored.size());
   std::vector<double> key_row(problem_.hd);
@@ -180,8 +180,8 @@ Guess RowModel::attend_read_by(const ValueOf& read_key) const {
     logits[i] = capped(problem_, dot(query_, key_row.data()));
   }
   const auto value_of = [&](int64_t i, double* to) {
-    read_key(stored[i], key_row.data());
-    std::copy_n(key_row.begin(), problem_.hdv, to);
+    read_value(stored[i], to);
+    for (double& value : std::span(to, problem_.hdv)) value *= inputs_.scales.v;
   };
   return sum_over(0, std::ssize(stored), [&](int64_t i) { return logits[i]; }, value_of).finish();
 }

@@ -99,8 +99,8 @@ class RowModel {
   Guess attend(const LogitOf& logit_of = {}, const ValueOf& value_of = {}) const;
   /// Over these rows of K and V, whatever the mask and the list. One outside the sequence is read as zeros.
   Guess attend_stored(const std::vector<int64_t>& stored) const;
-  /// Over the row's own keys, where `read_key` gives all columns of one that is stored, and V is a part of K.
-  Guess attend_read_by(const ValueOf& read_key) const;
+  /// Over the row's own keys, where these give the stored columns of a row of K and of V.
+  Guess attend_read_by(const ValueOf& read_key, const ValueOf& read_value) const;
   /// The right sums, for each tile that the problem has. A tile that the row does not see is empty.
   std::vector<Partial> tiles(int64_t tile_keys) const;
 

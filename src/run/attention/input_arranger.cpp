@@ -61,8 +61,7 @@ std::span<const std::byte> InputArranger::arrange(const TensorSpec& tensor, cons
     if (const bool in_kvcache = tensor.name == cache.name("indices_in_kvcache");
         in_kvcache || tensor.name == cache.name("indices"))
       return std::as_bytes(std::span(lists_[tensor.name] = indices_into(cache, checker, in_kvcache)));
-  const std::span<const std::byte> dense =
-      checker.input(tensor.placement == Placement::kPacked ? "packed_" + tensor.name : tensor.name);
+  const std::span<const std::byte> dense = contents_of(tensor, checker);
   if (tensor.placement == Placement::kDense) return dense;
 
   Image& image = images_[tensor.name];
@@ -75,6 +74,16 @@ std::span<const std::byte> InputArranger::arrange(const TensorSpec& tensor, cons
   else
     transpose(tensor, dense, image.bytes.as());
   return image.bytes.as();
+}
+
+std::span<const std::byte> InputArranger::contents_of(const TensorSpec& tensor, const Checker& checker) {
+  if (tensor.placement == Placement::kPacked) return checker.input("packed_" + tensor.name);
+  const bool is_scales = tensor.name.ends_with("_block_scale");
+  if (!problem_.nvfp4_cache || !(is_scales || tensor.name == "k" || tensor.name == "v"))
+    return checker.input(tensor.name);
+  const bool is_v = tensor.name.starts_with('v');
+  return nvfp4_parts_[tensor.name] =
+             nvfp4_part(is_v ? problem_.hdv : problem_.hd, checker.input(is_v ? "packed_v" : "packed_k"), is_scales);
 }
 
 void InputArranger::transpose(const TensorSpec& tensor, std::span<const std::byte> dense,

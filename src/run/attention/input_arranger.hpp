@@ -28,6 +28,8 @@ class InputArranger {
     std::optional<Gaps> gaps;  ///< as they now are
   };
 
+  /// What the tensor holds, before any pages or transposing.
+  std::span<const std::byte> contents_of(const TensorSpec& tensor, const Checker& checker);
   void transpose(const TensorSpec& tensor, std::span<const std::byte> dense, std::span<std::byte> image) const;
   void scatter_pages(const TensorSpec& tensor, std::span<const std::byte> dense, std::span<std::byte> pool) const;
   void scatter_tokens(const PackedCache& cache, std::span<const std::byte> tokens, std::span<std::byte> pool) const;
@@ -39,6 +41,7 @@ class InputArranger {
   std::vector<int32_t> page_table_;
   std::vector<int32_t> extra_page_table_;
   std::map<std::string, std::vector<int32_t>> lists_;
+  std::map<std::string, std::vector<std::byte>> nvfp4_parts_;
   std::map<std::string, Image> images_;
 };
 

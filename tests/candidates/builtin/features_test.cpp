@@ -129,6 +129,17 @@ const std::vector<Combination> kCombinations{
       .extra_topk = 70,
       .extra_format = CacheFormat::kDeepSeekV41Fp4},
      kReadersOfPackedCaches},
+    {"Nvfp4",
+     ragged({.heads = 4,
+             .kv_heads = 2,
+             .hd = 192,
+             .hdv = 128,
+             .dtype = DType::kFp16,
+             .mask = kCausal,
+             .page_size = 12,
+             .nvfp4_cache = true},
+            3),
+     {{"sm80-attention"}, {"sm90-decode"}, {"sm100-latent", {{"sms", 2}}}}},
     {"WideWithItsOwnV",
      ragged({.heads = 6, .kv_heads = 2, .hd = 512, .hdv = 512, .mask = kCausal, .window = 150, .page_size = 24}, 30),
      {{"sm90-latent", {{"cluster", 2}, {"sms", 2}}}}},
@@ -165,7 +176,7 @@ TEST_P(Combinations, RunCleanOnTheSimulator) {
         run_family(tuned.kernel, tuned.tuning, GetParam().problem, {.inputs = {"gauss", "rising"}, .schedules = 2},
                    *make_simulator({.arch = find_family(tuned.kernel)->archs.front(), .strict = true}));
     ASSERT_EQ(result.status, Status::kPass) << result.reason;
-    EXPECT_TRUE(!GetParam().problem.packed_cache || result.counters.at("spill_bytes") == 0);
+    EXPECT_TRUE(!GetParam().problem.has_block_scales() || result.counters.at("spill_bytes") == 0);
   }
 }
 

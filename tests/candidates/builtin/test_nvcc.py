@@ -33,6 +33,7 @@ PACKED = (
                 ("sm90-decode", "90a", PACKED),
                 ("sm90-latent", "90a", PACKED),
                 ("sm100-latent", "100a", PACKED),
+                ("sm80-attention", "80", "--hd 128 --seqlen 256 --kv-dtype nvfp4"),
             ]
         ),
     ],

@@ -19,6 +19,8 @@ enum { FMHA_OK = 0, FMHA_UNSUPPORTED = 1, FMHA_ERROR = 2 };
 enum { FMHA_BF16 = 0, FMHA_FP16 = 1, FMHA_FP8_E4M3 = 2, FMHA_FP32 = 3 };
 /* Further values of `kv_dtype`: packed caches, which docs/deepseek.md lays out. The strides of K then count bytes. */
 enum { FMHA_DEEPSEEK_V3_2 = 32, FMHA_DEEPSEEK_V4 = 33, FMHA_DEEPSEEK_V4_1 = 34, FMHA_DEEPSEEK_V4_1_FP4 = 35 };
+/* With this `kv_dtype` too they count bytes, each of which holds two e2m1 codes. */
+enum { FMHA_NVFP4 = 36 };
 enum { FMHA_MASK_NONE = 0, FMHA_MASK_CAUSAL = 1 /* aligned bottom right */, FMHA_MASK_CAUSAL_TOP_LEFT = 2 };
 enum { FMHA_FORWARD = 0, FMHA_BACKWARD = 1 };
 
@@ -86,6 +88,7 @@ typedef struct FmhaBuffers {
   const int32_t* extra_page_table;         /* [batch][extra_pages_per_sequence] */
   const int32_t* extra_indices;            /* [batch][sq][extra_topk] */
   const int32_t* extra_indices_in_kvcache; /* likewise */
+  FmhaTensor k_block_scale, v_block_scale; /* with NVFP4: an e4m3 for each 16 columns of K and of V */
 } FmhaBuffers;
 
 /* The library's own, for one problem. It starts as zeros. */

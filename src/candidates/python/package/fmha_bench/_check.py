@@ -47,6 +47,8 @@ def check(
     q_scale: Any = None,
     k_scale: Any = None,
     v_scale: Any = None,
+    k_block_scale: Any = None,
+    v_block_scale: Any = None,
     do: Any = None,
     dq: Any = None,
     dk: Any = None,
@@ -90,6 +92,7 @@ def check(
     }
     given = {"q": q, "k": k} | _given(v=v, o=o, lse=lse, indices=indices, do=do) | gradients
     given |= _given(extra_k=extra_k, extra_indices=extra_indices)
+    given |= _given(k_block_scale=k_block_scale, v_block_scale=v_block_scale)
     tensors = {name: _tensor_file.to_host(name, tensor) for name, tensor in given.items()}
     for name, values in _given(sinks=sinks, q_scale=q_scale, k_scale=k_scale, v_scale=v_scale).items():
         tensors[name] = HostTensor.of_floats([_real(name, value) for value in _as_list(values)])

@@ -35,14 +35,17 @@ PARAMETERS = [*FEATURES_OF_PARAMETER, "scale", "scales", "q_lens", "out", "lse",
 GRADIENTS = ["dq", "dk", "dv", "dsinks"]
 # These are filled only if they have no default, as a function for the forward pass may use their names otherwise.
 BACKWARD_PARAMETERS = ["do", *GRADIENTS, "deterministic"]
-# These are filled only for a function that supports a packed cache, as another may use their names otherwise.
+# These are filled only for a function that supports block scales, as another may use their names otherwise.
 FEATURES_OF_PACKED_PARAMETER = {
     "indices_in_kvcache": ["topk", "paged"],
     "extra_k": ["extra-kv"],
     "extra_indices": [],
     "extra_page_table": [],
     "extra_indices_in_kvcache": [],
+    "k_block_scale": [],
+    "v_block_scale": [],
 }
+PACKED_FORMATS = ("deepseek", "nvfp4")  # as their names begin
 DTYPES = {"bf16", "fp16", "fp8"}
 MAX_FRAMES = 8
 
@@ -139,7 +142,7 @@ class Function:
         tuning = self.options["traits"].get("tuning") or ()
         declared = self.options["traits"].get("supports", ())
         self.declared = [word.strip() for word in declared.split(",")] if isinstance(declared, str) else list(declared)
-        self.takes_packed = any(str(word).lower().startswith("deepseek") for word in self.declared)
+        self.takes_packed = any(str(word).lower().startswith(PACKED_FORMATS) for word in self.declared)
         filled = [*PARAMETERS, *(FEATURES_OF_PACKED_PARAMETER if self.takes_packed else ())]
         offered = [*filled, *BACKWARD_PARAMETERS, *tuning]
         self.axes: list[str] = []
@@ -154,13 +157,17 @@ class Function:
             ):
                 self.wants.append(parameter.name)
             elif parameter.default is parameter.empty and parameter.name in FEATURES_OF_PACKED_PARAMETER:
-                raise Mistake(f"'{parameter.name}' of {name}() goes with a packed cache: add its format to `supports`")
+                raise Mistake(
+                    f"'{parameter.name}' of {name}() goes with some caches only: add their format to `supports`"
+                )
             elif parameter.default is parameter.empty:
                 raise Mistake(f"nothing fills '{parameter.name}' of {name}(); {_suggest(parameter.name, offered)}")
 
     def traits(self, _: str) -> str:
         traits = dict(self.options["traits"])
-        supports = [*self.declared, *(["shared-kv"] if self.takes_packed else [])]
+        supports = list(self.declared)
+        if any(str(word).lower().startswith("deepseek") for word in supports):
+            supports.append("shared-kv")
         if DTYPES.isdisjoint(supports):
             supports += ["bf16", "fp16"]
         features_of = FEATURES_OF_PARAMETER | FEATURES_OF_PACKED_PARAMETER
@@ -176,10 +183,12 @@ class Function:
             raise Unsupported("it has a parameter 'do', so it is a backward pass: add --op backward")
         if (
             self.takes_packed
-            and not request["problem"]["kv_dtype"].startswith("deepseek")
+            and not request["problem"]["kv_dtype"].startswith(PACKED_FORMATS)
             and DTYPES.isdisjoint(self.declared)
         ):
-            raise Unsupported("it takes only packed caches; for plain ones too, add their type to `supports`")
+            raise Unsupported(
+                "it takes only caches with block scales; for plain ones too, add their type to `supports`"
+            )
         if {"scale", "problem"}.isdisjoint(self.wants) and not math.isclose(problem.scale, problem.hd**-0.5):
             raise Unsupported("it has no parameter 'scale'")
         if "diagonal" in self.wants and problem.kv_lens and problem.mask == "causal" and "causal" not in self.wants:
