@@ -77,7 +77,8 @@ def test_an_allowed_race_is_reported_and_does_not_fail(bench, source):
     shown = bench(*LAUNCH, *allow, "--schedules", 2, "--json", "report.json").stdout
     assert "allowed race:" in shown and "warning" in shown.splitlines()[-1]
     (result,) = json.loads(Path("report.json").read_text())["results"]
-    assert {(finding["severity"], finding["allowed"]) for finding in result["findings"]} == {("warning", True)}
+    findings = [finding for finding in result["findings"] if finding["kind"] != "non-finite"]  # what it read early
+    assert {(finding["severity"], finding["allowed"]) for finding in findings} == {("warning", True)}
     assert "--allow race@reverse.cu:5,uninitialized" in result["repro"]
     bench(*LAUNCH, "--allow", "race@reverse.cu:4", status=1)
 
@@ -93,7 +94,7 @@ def test_a_spill_is_a_warning(bench, source):
     body = """float kept[64];
     for (int i = 0; i < 64; ++i) kept[i] = ((const volatile float*)x)[i];
     __syncthreads();
-    for (int i = 0; i < 64; ++i) factor = factor * kept[i] + ((const volatile float*)x)[i];"""
+    for (int i = 0; i < 64; ++i) factor = fminf(factor * kept[i], 1) + ((const volatile float*)x)[i];"""
     source.write_text(REVERSE.replace("void", "void __maxnreg__(24)").replace("__syncthreads();", body))
     (result,) = bench.results(*LAUNCH)
     assert [(finding["kind"], finding["severity"]) for finding in result["findings"]] == [("spill", "warning")]

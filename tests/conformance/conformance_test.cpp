@@ -19,7 +19,8 @@ using ::testing::IsEmpty;
 constexpr int kRecordedArch = 90;
 
 std::vector<Observation> simulate(const Suite& suite, uint64_t seed = 0) {
-  const std::unique_ptr<Device> device = make_simulator({.arch = kRecordedArch, .schedule_seed = seed});
+  const std::unique_ptr<Device> device =
+      make_simulator({.arch = kRecordedArch, .schedule_seed = seed, .traces_non_finite = false});
   std::vector<Observation> observations;
   for (const Experiment& experiment : suite.experiments()) {
     const Outcome outcome = observe(experiment, *device, observations);

@@ -69,7 +69,7 @@ def test_the_padding_of_a_copys_rows_is_there_to_the_end_and_is_nan_unless_decla
     edit(SOURCE, "= maximum + logf(sum)", f"= maximum + logf(sum) + 0 * {past_the_keys}")
     reader = ("--kernel", manifest(layouts={"v": "bhds"}), *SMALL, "--hdv", 1)
     (undeclared,) = bench.results(*reader, status=1)
-    assert (undeclared["status"], undeclared["findings"]) == ("fail", [])
+    assert undeclared["status"] == "fail" and [finding["kind"] for finding in undeclared["findings"]] == ["non-finite"]
     assert statuses(bench.results(*reader, "--declare", "reads-unseen-keys")) == ["pass"]
     declaring = manifest(layouts={"v": "bhds"}, declare="reads-unseen-keys")
     assert statuses(bench.results("--kernel", declaring, *SMALL, "--hdv", 1)) == ["pass"]
