@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "check/backward/checker.hpp"
+#include "check/indices.hpp"
 #include "check/tensor_file.hpp"
 #include "check/unused_rows.hpp"
 
@@ -45,6 +46,11 @@ class ForwardChecker final : public Checker {
   void use_timing_inputs() override {
     trial_.reset();
     trial_.emplace(Trial::for_timing(problem_, settings_, inputs_));
+  }
+
+  void use_timing_tables() override {
+    trial_.reset();
+    fill_full_indices(problem_, Random(settings_.seed).fork('t'), inputs_);
   }
 
   void use_file(const AttentionFile& file) override {

@@ -33,6 +33,8 @@ class Checker {
   virtual void use_pattern(Pattern pattern) = 0;
   virtual void use_timing_inputs() = 0;
   virtual void use_file(const AttentionFile& file) = 0;
+  /// Fills only the indices, as for timing, so that a large problem costs nothing. No check may follow.
+  virtual void use_timing_tables() {}
 
   /// After `use_timing_inputs`: room for other N(0,1) values of the operation's renewed input. A quick judgement
   /// compares fewer rows, which `seed` chooses.

@@ -1,4 +1,4 @@
-fmha_library(cli BATCHED USES starters sweep)
+fmha_library(cli BATCHED USES calibration starters sweep)
 target_link_libraries(fmha_cli PRIVATE CLI11::CLI11)
 target_compile_options(fmha_cli PRIVATE -O0)  # nothing here is hot, and CLI11 builds several times faster
 

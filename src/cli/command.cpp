@@ -18,9 +18,9 @@ bool Arguments::is_on(std::string_view name) const { return find(name) != nullpt
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> kCommands{
-      run_command(),        compare_command(),  report_command(), check_command(),      probe_command(),
-      descriptor_command(), launch_command(),   exec_command(),   tune_command(),       new_command(),
-      export_command(),     selftest_command(), list_command(),   completion_command(),
+      run_command(),        compare_command(),  report_command(),    check_command(), probe_command(),
+      descriptor_command(), launch_command(),   exec_command(),      tune_command(),  new_command(),
+      export_command(),     selftest_command(), calibrate_command(), list_command(),  completion_command(),
   };
   return kCommands;
 }

@@ -66,6 +66,7 @@ Command new_command();
 Command export_command();
 Command exec_command();
 Command selftest_command();
+Command calibrate_command();
 Command probe_command();
 Command descriptor_command();
 Command launch_command();

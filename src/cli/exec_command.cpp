@@ -10,6 +10,7 @@
 #include "core/console.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "prediction/parameters.hpp"
 #include "standin/exec/handover.hpp"
 #include "standin/exec/program.hpp"
 #include "sweep/commands.hpp"
@@ -23,6 +24,10 @@ SimOptions simulator_for(const SessionOptions& where) {
     throw InputError("--device: exec runs a program on the simulator; to use a GPU, run the program by itself");
   SimOptions simulator = where.simulator;
   simulator.arch = where.device.kind == kSimulator ? where.device.number : exec::kArchOfProgram;
+  if (!simulator.calibration_path.empty()) {
+    if (where.device.kind == kAuto) simulator.arch = prediction::read_model(simulator.calibration_path).arch;
+    has_timing_model(simulator);  // refuses a bad file before the program starts
+  }
   if (!simulator.trace_path.empty()) simulator.trace_path = std::filesystem::absolute(simulator.trace_path);
   return simulator;
 }
@@ -35,6 +40,10 @@ std::string command_to_exec(const Result& result, const SimOptions& simulator, c
   if (seed != 0) words.insert(words.end(), {"--schedule-seed", std::to_string(seed)});
   if (simulator.strict) words.insert(words.end(), {"--hazards", "strict"});
   if (!simulator.allowed.empty()) words.insert(words.end(), {"--allow", text_of(simulator.allowed)});
+  for (const std::string name : {"predict-only", "no-timing"})
+    if (arguments.is_on(name)) words.push_back("--" + name);
+  for (const std::string name : {"calibration", "cache", "duty"})
+    if (arguments.find(name) != nullptr) words.insert(words.end(), {"--" + name, arguments.text(name)});
   for (const Flag& flag : explain_flags()) {
     const Setting* setting = arguments.find(flag.name);
     if (setting == nullptr || !arguments.is_on("explain")) continue;
@@ -60,22 +69,25 @@ Exit exec_program(const Arguments& arguments) {
   const RunOptions options = run_options(settings, arguments);
   SimOptions simulator = simulator_for(session_options(settings, arguments, false));
   const std::optional<explaining::ScriptFacts> facts = script_facts(arguments);
-  const Destinations destinations(arguments,
-                                  {arguments.operands.front(), simulator.trace_path, options.inspect_dump_path});
+  const Destinations destinations(arguments, {arguments.operands.front(), arguments.text("calibration"),
+                                              simulator.trace_path, options.inspect_dump_path});
 
   const std::string dump_path =
       options.inspect_dump_path.empty() ? "" : std::filesystem::absolute(options.inspect_dump_path).string();
 
   Report report{.environment = host_environment()};
+  if (options.predicts_only) report.method["predict-only"] = "true";
   exec::ProgramRun last;
   for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(last)); ++run) {
     simulator.schedule_seed = options.schedule_seed + run;
-    last = exec::run_program(arguments.operands,
-                             {.simulator = simulator,
-                              .schedules = run == 0 ? options.schedules : 1,
-                              .inspect_dump_path = dump_path,
-                              .explain = facts},
-                             destinations.table_stream() != stdout);
+    last = exec::run_program(
+        arguments.operands,
+        {.simulator = simulator,
+         .schedules = run == 0 ? options.schedules : 1,
+         .inspect_dump_path = dump_path,
+         .explain = facts,
+         .prediction = options.timing ? std::optional(options.prediction(options.predicts_only)) : std::nullopt},
+        destinations.table_stream() != stdout);
   }
   if (last.was_interrupted) note(last.results.empty() ? "interrupted before a launch had ended" : "interrupted");
   if (last.results.empty()) return Exit::kInterrupted;
@@ -103,8 +115,8 @@ Command exec_command() {
           .operands = "-- PROGRAM [ARGUMENT...]",
           .min_operands = 1,
           .max_operands = std::numeric_limits<size_t>::max(),
-          .flags = key_flags({"device", "schedules", "schedule-seed"}) + simulator_flags + inspect_flags() +
-                   explain_flags() + Destinations::flags(),
+          .flags = key_flags({"device", "schedules", "schedule-seed", "no-timing", "predict-only", "cache", "duty"}) +
+                   simulator_flags + inspect_flags() + explain_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench exec -- python my_kernel.py\n"
               "  nvcc -arch=sm_100a -lineinfo test.cu -o test\n"

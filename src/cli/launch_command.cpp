@@ -26,7 +26,8 @@ std::vector<std::string> tensor_names(const std::string& load_path) {
 Method method_of_launch(const RunOptions& options, const Capabilities& device) {
   Method method = method_of(options, device);
   std::erase_if(method, [](const auto& flag) {
-    return flag.first != "load" && flag.first != "allow" && !flag.first.starts_with("schedule");
+    return flag.first != "load" && flag.first != "allow" && flag.first != "predict-only" &&
+           !flag.first.starts_with("schedule");
   });
   return method;
 }
@@ -48,8 +49,9 @@ Exit launch(const Arguments& arguments) {
     throw InputError("--dump writes the tensors of --load: give both");
   const Manifest launches =
       parse_manifest(read_file(manifest, kMaxConfigBytes), manifest, tensor_names(options.load_path));
-  const Destinations destinations(arguments, {manifest, options.load_path, options.dump_path, options.inspect_dump_path,
-                                              where.simulator.trace_path});
+  const Destinations destinations(arguments,
+                                  {manifest, options.load_path, arguments.text("calibration"), options.dump_path,
+                                   options.inspect_dump_path, where.simulator.trace_path});
 
   Session session(where,
                   [&](std::shared_ptr<Device> device) { return launch_runner(std::move(device), launches, options); });
@@ -80,8 +82,10 @@ Command launch_command() {
           .operands = "MANIFEST.json",
           .min_operands = 1,
           .max_operands = 1,
-          .flags = files + key_flags({"schedules", "schedule-seed", "device", "timeout"}) + session_flags() +
-                   inspect_flags() + Destinations::flags(),
+          .flags = files +
+                   key_flags({"schedules", "schedule-seed", "device", "timeout", "no-timing", "predict-only", "cache",
+                              "duty"}) +
+                   session_flags() + inspect_flags() + Destinations::flags(),
           .examples =
               "  fmha-bench launch gemm.json --load in.safetensors --dump out.safetensors\n"
               "  fmha-bench launch gemm.json --load in.safetensors --device sim:sm90 --schedules 8 --trace trace.json",

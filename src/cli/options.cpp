@@ -94,10 +94,22 @@ std::vector<AllowRule> allow_rules(const Arguments& arguments) {
   return rules;
 }
 
+bool is_predict_only(const Settings& settings, const Arguments& arguments) {
+  const Setting* only = settings.find("predict-only");
+  if (only == nullptr || !only->is_on()) return false;
+  if (!timing_options(settings)) only->fail("with --no-timing there would be nothing to do: keep one");
+  for (const char* flag : {"dump", "shrink", "profile", "explain", "inspect", "inputs", "schedules", "min-cosine",
+                           "hazards", "allow", "time-on"})
+    if (arguments.find(flag) != nullptr)
+      only->fail(fmt::format("it computes no outputs, so it cannot go with --{}", flag));
+  return true;
+}
+
 /// The files that a command reads, which no output may replace.
 std::vector<std::string> files_read(const Settings& settings, const Arguments& arguments) {
   std::vector<std::string> files = arguments.operands;
   if (const Setting* load = settings.find("load")) files.push_back(load->only());
+  files.push_back(arguments.text("calibration"));
   return files;
 }
 
@@ -175,6 +187,7 @@ RunOptions run_options(const Settings& settings, const Arguments& arguments) {
     require_output_path(*dump, taken);
     options.inspect_dump_path = dump->only();
   }
+  options.predicts_only = is_predict_only(settings, arguments);
   options.allowed = allow_rules(arguments);
   options.hazards_are_given = arguments.find("hazards") != nullptr;
   options.explain = arguments.is_on("explain");
@@ -198,6 +211,7 @@ Flags session_flags() {
       {"hazards", "strict|lenient",
        "Ask for every fence of the PTX ISA, or accept what compilers emit [strict for built-in kernels]", group},
       {"allow", "KIND[@FILE[:LINE]]", "Report such findings as warnings, which do not fail; may be repeated", group},
+      {"calibration", "FILE", "A file from 'calibrate', in place of the simulator's timing model", group},
       {"step-limit", "N",
        fmt::format("Steps after which the simulator calls a block hung [{}]", SimOptions().step_limit), group},
       {"in-process", "", "Use no worker process, for a debugger; a hang is then not caught", group}};
@@ -216,6 +230,13 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   options.simulator.strict =
       hazards == nullptr ? runs_builtin_kernels : hazards->parse_choice(hazards->only(), {"strict", "lenient"}) == 0;
   options.simulator.allowed = allow_rules(arguments);
+  options.needs_predictions = options.simulator.is_for_samples = is_predict_only(settings, arguments);
+  if (const Setting* file = arguments.find("calibration")) {
+    if (!timing_options(settings)) file->fail("with --no-timing nothing is predicted: keep one");
+    options.needs_predictions = true;
+    options.simulator_flags["calibration"] = options.simulator.calibration_path =
+        std::filesystem::absolute(file->only());
+  }
   options.simulator.inspect = inspect_request(arguments);
   if (const Setting* limit = arguments.find("step-limit"))
     options.simulator.step_limit = limit->integer(1, std::numeric_limits<int32_t>::max());
@@ -228,6 +249,15 @@ SessionOptions session_options(const Settings& settings, const Arguments& argume
   return options;
 }
 
+Flag by_flag(const std::string& group) {
+  return {"by", "counters|prediction", "What is compared on the simulator [counters]", group};
+}
+
+bool is_by_prediction(const Arguments& arguments) {
+  const Setting* by = arguments.find("by");
+  return by != nullptr && by->parse_choice(by->only(), {"counters", "prediction"}) == 1;
+}
+
 Flags gate_flags() {
   const std::string group = "Regression gate";
   return {{"threshold", "PERCENT", "The least change that counts [3; 0 for the simulator's counters]", group},
@@ -236,13 +266,19 @@ Flags gate_flags() {
                        100 * kDefaultDrift),
            group},
           {"relative-to", "KERNEL", "Compare each time as a ratio to this kernel's, such as cudnn", group},
+          by_flag(group),
           {"strict", "", "Exit 5 if a case is too noisy to tell", group}};
 }
 
 GateOptions gate_options(const Arguments& arguments) {
-  GateOptions options{.relative_to = arguments.text("relative-to"), .strict = arguments.is_on("strict")};
+  GateOptions options{.relative_to = arguments.text("relative-to"),
+                      .by_prediction = is_by_prediction(arguments),
+                      .strict = arguments.is_on("strict")};
   if (const Setting* threshold = arguments.find("threshold")) options.threshold = share_of(*threshold);
-  if (const Setting* drift = arguments.find("drift")) options.drift = share_of(*drift);
+  if (const Setting* drift = arguments.find("drift")) {
+    if (options.by_prediction) drift->fail("predictions do not drift: leave it out");
+    options.drift = share_of(*drift);
+  }
   return options;
 }
 

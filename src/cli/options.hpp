@@ -34,6 +34,9 @@ SourceFiles kernel_sources(const Arguments& arguments);
 /// --trace, --hazards, --allow, --step-limit and --in-process.
 Flags session_flags();
 SessionOptions session_options(const Settings& settings, const Arguments& arguments, bool runs_builtin_kernels = true);
+Flag by_flag(const std::string& group);
+bool is_by_prediction(const Arguments& arguments);
+
 Flags gate_flags();
 GateOptions gate_options(const Arguments& arguments);
 

@@ -166,7 +166,8 @@ void Destinations::write(const Report& report, const std::optional<Gate>& gate) 
 Exit exit_for(const Report& report, const std::optional<Gate>& gate) {
   const Summary summary = summarize(report.results);
   if (summary.failures() > 0 || (gate && gate->count(Change::kMissing) > 0)) return Exit::kFailed;
-  if (summary.count(Status::kPass) == 0 && report.coverage.shards == 1) return Exit::kUnavailable;
+  if (summary.count(Status::kPass) + summary.count(Status::kUnchecked) == 0 && report.coverage.shards == 1)
+    return Exit::kUnavailable;
   if (gate && gate->count(Change::kSlower) > 0) return Exit::kSlower;
   if (gate && gate->strict && gate->count(Change::kNoisy) > 0) return Exit::kTooNoisy;
   const std::vector<const Result*> inspected = inspected_results(report.results);

@@ -94,7 +94,7 @@ std::vector<std::string> other_files(const Arguments& arguments, const SweepRequ
                                      std::vector<std::string> files) {
   files.insert(files.end(), arguments.operands.begin(), arguments.operands.end());
   std::ranges::copy(baseline_files(arguments), std::back_inserter(files));
-  files.insert(files.end(), {request.run.load_path, arguments.text("tuning-table")});
+  files.insert(files.end(), {request.run.load_path, arguments.text("tuning-table"), arguments.text("calibration")});
   for (const auto& [name, candidate] : request.registry.candidates())
     if (const std::optional<KernelFile> file = KernelFile::parse(candidate->request())) files.push_back(file->path);
   for (const char* flag : {"dump", "trace", "inspect-dump"})

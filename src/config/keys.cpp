@@ -45,6 +45,7 @@ std::vector<Key> other_keys() {
 
       {"layout", kCheck, "ORDER", "Of a tensor file: bshd, or bhsd with heads before tokens [bshd]"},
       {"no-timing", kTiming, "", "Check only"},
+      {"predict-only", kTiming, "", "On the simulator: predict the time from a sample of the CTAs, and check nothing"},
       {"cache", kTiming, "MODE", "cold, warm [cold]"},
       {"duty", kTiming, "MODE", "burst (with rests), sustained (at the power limit) [burst]"},
       {"time-on", kTiming, "DATA", "gauss (N(0,1), a new Q each call), fixed (one Q), inputs (--load) [gauss]"},

@@ -11,6 +11,7 @@
 #include "core/counters.hpp"
 #include "core/finding.hpp"
 #include "core/inspection.hpp"
+#include "core/prediction.hpp"
 #include "device/arch.hpp"
 #include "device/plan.hpp"
 
@@ -73,6 +74,8 @@ struct Outcome {
   std::vector<Finding> findings;         ///< a completed launch may have some: a race, say
   Counters counters;                     ///< exact counts, from the simulator
   std::optional<Inspection> inspection;  ///< from a simulator that was asked for one
+  std::optional<Prediction> prediction;
+  std::string why_no_prediction;  ///< where one was asked for
 };
 
 /// A GPU or the simulator. All work runs in the order given.
@@ -102,6 +105,9 @@ class Device {
 
   /// The seed of the simulator's schedule for the launches that follow. A GPU keeps its own order.
   virtual void set_schedule(uint64_t /*seed*/) {}
+  virtual bool predicts_time() const { return false; }
+  /// Asks a simulator that has a timing model for the time of the launches from here to the next `finish`.
+  virtual void predict(const PredictionOptions& /*options*/) {}
 };
 
 }  // namespace fmha

@@ -107,6 +107,10 @@ std::string write_csv(const Report& report, const std::optional<Gate>& gate) {
     row.text("fastest_other", rival ? rival->kernel : "");
     row.number("speedup_over_fastest", rival, &Rival::speedup);
     add_axes(row, std::span(axis_columns()).subspan(kLeadingAxes), result);
+    row.number("predicted_us", result.prediction, &Prediction::time_us);
+    row.text("predicted_bound", result.prediction ? result.prediction->bound : "");
+    row.text("prediction_model", result.prediction ? result.prediction->model : "");
+    row.text("prediction_accuracy", result.prediction ? result.prediction->accuracy : "");
     return row;
   };
   const Result blank;

@@ -57,6 +57,11 @@ void add_measured_columns(Grid& grid, const std::vector<Result>& results) {
     if (!result.timing) return std::string();
     return fmt::format("{:.1f}%", 50 * (result.timing->high_us - result.timing->low_us) / result.timing->median_us);
   });
+  add("predicted (us)",
+      [](const Result& result) { return result.prediction ? significant(result.prediction->time_us, 4) : ""; });
+  grid.columns.push_back(column_of(results, "bound by", kText, [](const Result& result) {
+    return result.prediction ? result.prediction->bound : "";
+  }));
   add("TFLOP/s", [](const Result& result) { return figure(tflops_of(result)); });
   add("GB/s", [](const Result& result) { return figure(gbps_of(result)); });
   grid.columns.push_back(

@@ -9,6 +9,7 @@
 #include "report/formats.hpp"
 #include "report/grid.hpp"
 #include "report/inspection_view.hpp"
+#include "report/prediction_view.hpp"
 #include "report/wording.hpp"
 #include "results/json.hpp"
 
@@ -100,11 +101,27 @@ std::string inspection_section(const std::vector<Result>& results) {
   return out.empty() ? "" : "<section><h2>Inspection</h2>\n" + out + "</section>\n";
 }
 
+std::string prediction_section(const std::vector<Result>& results) {
+  constexpr size_t kMaxTimelines = 40;
+  std::string out;
+  size_t count = 0;
+  for (const Result& result : results) {
+    if (!result.prediction || ++count > kMaxTimelines) continue;
+    std::string text;
+    for (const std::string& line : prediction_lines(*result.prediction)) text += escape_markup(line) + '\n';
+    out += fmt::format("<details{}><summary>{}</summary><pre>{}</pre>{}</details>\n", count == 1 ? " open" : "",
+                       escape_markup(result.id), text, timeline_html(result.prediction->timeline));
+  }
+  if (count > kMaxTimelines)
+    out += element("p", fmt::format("... and {} more, in the JSON report.", count - kMaxTimelines));
+  return count == 0 ? "" : "<section><h2>Predictions</h2>\n" + out + "</section>\n";
+}
+
 std::string result_section(const Report& report) {
   std::vector<std::string> ids;
   for (const Result& result : report.results) ids.push_back(result.id);
   return "<section><h2>Results</h2>" + html_table(grid_of(report.results), ids) +
-         html_list(remarks_on(report.results)) + "</section>\n";
+         html_list(prediction_labels(report.results)) + html_list(remarks_on(report.results)) + "</section>\n";
 }
 
 std::string footer_of(const Report& report) {
@@ -178,7 +195,8 @@ std::string write_html(const Report& report, const std::optional<Gate>& gate) {
       headline_of(report, gate), embedded_page().at("page.css"), element("p", heading_of(report)), html_list(means),
       failure_section(report.results) + warning_section(warnings_of(report.results)) +
           inspection_section(report.results),
-      gate ? gate_section(*gate) : "", result_section(report), footer_of(report), chart_data(report, gate), scripts());
+      gate ? gate_section(*gate) : "", result_section(report) + prediction_section(report.results), footer_of(report),
+      chart_data(report, gate), scripts());
 }
 
 }  // namespace fmha

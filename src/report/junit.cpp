@@ -25,9 +25,7 @@ TestCase test_of(const Result& result) {
     if (!result.findings.empty()) test.details = explain(result);
     return test;
   }
-  test.outcome = result.status == Status::kUnsupported ? "skipped"
-                 : result.status == Status::kError     ? "error"
-                                                       : "failure";
+  test.outcome = !is_failure(result.status) ? "skipped" : result.status == Status::kError ? "error" : "failure";
   test.type = name_of(result.status);
   test.message = result.reason;
   if (is_failure(result.status)) test.details = explain(result);

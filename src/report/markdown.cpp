@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "report/formats.hpp"
 #include "report/grid.hpp"
+#include "report/prediction_view.hpp"
 #include "report/wording.hpp"
 
 namespace fmha {
@@ -80,7 +81,8 @@ std::string write_markdown(const Report& report, const std::optional<Gate>& gate
   out += "### Results\n\n" + markdown_table(grid_of(report.results));
 
   const std::vector<std::string> means = mean_speedups_of(summarize(report.results));
-  return out + indices_of(means) + indices_of(remarks_on(report.results));
+  return out + indices_of(prediction_labels(report.results)) + indices_of(means) +
+         indices_of(remarks_on(report.results));
 }
 
 }  // namespace fmha

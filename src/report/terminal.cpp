@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "report/inspection_view.hpp"
+#include "report/prediction_view.hpp"
 
 namespace fmha {
 namespace {
@@ -22,8 +23,8 @@ std::string paint(std::string_view text, Ink ink, const TerminalStyle& style) {
 
 Ink ink_of_status(std::string_view status) {
   static const std::map<std::string_view, Ink> kInks{
-      {"pass", Ink::kGreen}, {"faster", Ink::kGreen},    {"fixed", Ink::kGreen},     {"same", Ink::kPlain},
-      {"new", Ink::kPlain},  {"unsupported", Ink::kDim}, {"too-noisy", Ink::kYellow}};
+      {"pass", Ink::kGreen}, {"faster", Ink::kGreen},    {"fixed", Ink::kGreen},      {"same", Ink::kPlain},
+      {"new", Ink::kPlain},  {"unsupported", Ink::kDim}, {"too-noisy", Ink::kYellow}, {"unchecked", Ink::kYellow}};
   return kInks.contains(status) ? kInks.at(status) : Ink::kRed;
 }
 
@@ -56,6 +57,21 @@ void add_warnings(std::string& out, const std::vector<Warning>& warnings, const 
   }
   if (warnings.size() > kMaxExplained)
     out += fmt::format("\n... and {} more warnings, which the report has\n", warnings.size() - kMaxExplained);
+}
+
+/// A sweep's table says enough.
+void add_predictions(std::string& out, const std::vector<Result>& results, const TerminalStyle& style) {
+  constexpr int64_t kFewResults = 3;
+  if (std::ranges::count_if(results, [](const Result& result) { return result.prediction.has_value(); }) <=
+      kFewResults) {
+    for (const Result& result : results) {
+      if (!result.prediction) continue;
+      out += fmt::format("\n{}\n", paint(printable(result.id), Ink::kBold, style));
+      for (const std::string& line : prediction_lines(*result.prediction, style.source))
+        out += fmt::format("  {}\n", printable(line));
+    }
+  }
+  add_paragraph(out, prediction_labels(results));
 }
 
 void add_failures(std::string& out, const std::vector<Result>& results, const TerminalStyle& style) {
@@ -101,6 +117,7 @@ std::string render(const Report& report, const TerminalStyle& style) {
   std::string out = printable(heading_of(report)) + '\n';
   if (!grid.caption.empty()) out += grid.caption + '\n';
   out += '\n' + render(grid, style);
+  add_predictions(out, report.results, style);
   add_paragraph(out, remarks_on(report.results));
   add_inspections(out, report.results, style);
   add_warnings(out, warnings_of(report.results, style.source), style);

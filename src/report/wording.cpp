@@ -119,6 +119,7 @@ std::string heading_of(const Report& report) {
   std::vector<std::string> ids;
   for (const DeviceSpec& device : report.environment.devices) ids.push_back(device.id);
   std::string heading = fmt::format("{} ({})", report.device_name(), join(ids, ", "));
+  if (report.method.contains("predict-only")) return heading + ": not checked, not timed";
   if (report.is_simulated()) return heading + ": checked on the CPU, not timed";
   if (report.method.contains("cache") && report.method.contains("duty"))
     heading += fmt::format(": {} cache, {} duty", report.method.at("cache"), report.method.at("duty"));
@@ -161,10 +162,10 @@ std::vector<std::string> remarks_on(const std::vector<Result>& results) {
   std::map<std::pair<std::string, std::string>, int64_t> counts;
   std::set<std::string> of_plugins;
   for (const Result& result : results) {
-    if (result.status == Status::kUnsupported)
-      ++counts[{result.kernel, result.reason}];
-    else if (result.problem)
-      for (const std::string& note : result.notes) of_plugins.insert(fmt::format("{}: {}", result.kernel, note));
+    if (result.status == Status::kUnsupported) ++counts[{result.kernel, result.reason}];
+    for (const std::string& note : result.notes)
+      if (result.status != Status::kUnsupported && (result.problem || note.starts_with(kNoPrediction)))
+        of_plugins.insert(fmt::format("{}: {}", result.kernel, note));
   }
   std::vector<std::string> notes(of_plugins.begin(), of_plugins.end());
   for (const auto& [why, count] : counts)

@@ -80,6 +80,8 @@ std::optional<CaseChange> change_of_status(const Pair& pair) {
     change.change = failed_before ? Change::kStillFailing : Change::kNewlyFailing;
   else if (after->status == Status::kUnsupported)
     change.change = ran_before ? Change::kMissing : Change::kSame;
+  else if (after->status == Status::kUnchecked && ran_before && before->status != Status::kUnchecked)
+    change.change = Change::kMissing;
   else if (!ran_before || failed_before)
     change = {after->id, failed_before ? Change::kFixed : Change::kNew};
   else
@@ -109,6 +111,27 @@ CaseChange change_of_counters(const Result& before, const Result& after, double 
   if (worst < 1 / (1 + threshold)) change.change = Change::kFaster;
   change.note = join(notes, ", ");
   return change;
+}
+
+CaseChange change_of_prediction(const Result& before, const Result& after, double threshold) {
+  if (!before.prediction || !after.prediction)
+    return {.id = after.id,
+            .change = before.prediction ? Change::kMissing : Change::kNew,
+            .note = fmt::format("no prediction in {}", before.prediction ? "the new run" : "the baseline")};
+  const auto method = [](const Prediction& one) {
+    return fmt::format("{}, {} cache, {} duty", one.model, name_of(one.cache), name_of(one.duty));
+  };
+  if (method(*before.prediction) != method(*after.prediction))
+    throw InputError("the baseline was predicted with {} and the new run with {}: record the baseline again",
+                     method(*before.prediction), method(*after.prediction));
+  const double ratio = after.prediction->time_us / before.prediction->time_us;
+  return {.id = after.id,
+          .change = ratio > 1 + threshold         ? Change::kSlower
+                    : ratio < 1 / (1 + threshold) ? Change::kFaster
+                                                  : Change::kSame,
+          .measure = "predicted us",
+          .before = before.prediction->time_us,
+          .after = after.prediction->time_us};
 }
 
 /// Whether the kernel's source came with the program, so that a new version of that may change its counters.
@@ -220,6 +243,8 @@ void require_substance(const Gate& gate, const std::vector<Pair>& pairs, const G
     return change.before || change.change < Change::kSlower || change.change == Change::kFixed;
   });
   if (has_verdict) return;
+  if (options.by_prediction)
+    throw InputError("no result has a prediction in both reports: record both without --no-timing");
   if (options.relative_to.empty())
     throw InputError("no result has a time or counters in both reports, so there is nothing to compare");
   throw InputError("--relative-to {0}: no problem has a time for {0} and for another kernel in both reports",
@@ -235,6 +260,10 @@ void require_comparable(const Report& baseline, const Report& current, const Gat
     throw InputError(
         "the baseline is from {} and the new run from {}: a simulator's counts cannot be compared with a GPU's times",
         baseline.device_name(), current.device_name());
+  if (options.by_prediction && !current.is_simulated())
+    throw InputError("--by prediction is for the simulator; a GPU's runs are compared by their measured times");
+  if (!options.by_prediction && baseline.method.contains("predict-only"))
+    throw InputError("a baseline from --predict-only has no counters to compare: add --by prediction");
   if (current.is_simulated() && !options.relative_to.empty())
     throw InputError("--relative-to needs times, and the simulator gives none");
   if (baseline.device_name() != current.device_name() && options.relative_to.empty())
@@ -251,7 +280,8 @@ void require_comparable(const Report& baseline, const Report& current, const Gat
 }
 
 Gate compare(std::span<const Report> baselines, const Report& current, const GateOptions& options) {
-  Gate gate{.threshold = options.threshold.value_or(current.is_simulated() ? 0 : kDefaultTimeThreshold),
+  Gate gate{.threshold = options.threshold.value_or(
+                current.is_simulated() && !options.by_prediction ? 0 : kDefaultTimeThreshold),
             .strict = options.strict};
   const std::string peer = options.relative_to.empty() ? "" : peer_named(options.relative_to, current);
   Ruler ruler(peer);
@@ -282,6 +312,8 @@ Gate compare(std::span<const Report> baselines, const Report& current, const Gat
     const Pair& pair = pairs[i];
     if (const std::optional<CaseChange> change = change_of_status(pair)) {
       gate.cases.push_back(*change);
+    } else if (options.by_prediction) {
+      gate.cases.push_back(change_of_prediction(*pair.before()->result, *pair.after, gate.threshold));
     } else if (current.is_simulated()) {
       gate.cases.push_back(change_of_counters(*pair.before(), *pair.after, current, gate.threshold));
     } else if (pair.after->kernel != peer) {

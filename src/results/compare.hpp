@@ -37,14 +37,15 @@ struct GateOptions {
   /// The standard deviation of a median between separate runs, as a share. One run's samples cannot show it.
   /// If absent: learnt from a baseline of several runs, and else kDefaultDrift.
   std::optional<double> drift;
-  std::string relative_to;  ///< a kernel whose time on the same problem divides each time
-  bool strict = false;      ///< a case that is too noisy fails the gate
+  std::string relative_to;     ///< a kernel whose time on the same problem divides each time
+  bool by_prediction = false;  ///< on a simulator, in place of the counters
+  bool strict = false;         ///< a case that is too noisy fails the gate
 };
 
 struct CaseChange {
   std::string id;
   Change change = Change::kSame;
-  std::string measure;  ///< "us", "x cudnn" or a counter's name; empty if nothing was measured
+  std::string measure;  ///< "us", "x cudnn", "predicted us" or a counter's name; empty if nothing was measured
   std::optional<double> before;
   std::optional<double> after;
   std::optional<double> margin;  ///< the change, as a share, that noise and drift could explain

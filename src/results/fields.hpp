@@ -191,6 +191,45 @@ void fields(Timing& timing, auto& field) {
   field("samples_us", timing.samples_us);
 }
 
+void fields(LineWait& wait, auto& field) {
+  field("file", wait.file);
+  field("line", wait.line);
+  field("cause", wait.cause);
+  field("share", wait.share);
+}
+
+void fields(BankConflict& conflict, auto& field) {
+  field("file", conflict.file);
+  field("line", conflict.line);
+  field("ways", conflict.ways);
+  field("share", conflict.share);
+}
+
+void fields(Track& track, auto& field) {
+  field("name", track.name);
+  field("busy", track.busy);
+}
+
+void fields(Timeline& timeline, auto& field) {
+  field("time_us", timeline.time_us);
+  field("tracks", timeline.tracks);
+}
+
+void fields(Prediction& prediction, auto& field) {
+  field("time_us", prediction.time_us, kRequired);
+  field("clock_mhz", prediction.clock_mhz);
+  field("bound", prediction.bound);
+  field("busy", prediction.busy);
+  field("model", prediction.model);
+  field("accuracy", prediction.accuracy);
+  field("cache", prediction.cache);
+  field("duty", prediction.duty);
+  field("sampled", prediction.sampled);
+  field("waits", prediction.waits);
+  field("bank_conflicts", prediction.bank_conflicts);
+  field("timeline", prediction.timeline);
+}
+
 void fields(Result& result, auto& field) {
   field("id", result.id, kRequired);
   field("problem", result.problem);
@@ -209,6 +248,7 @@ void fields(Result& result, auto& field) {
   field("inspection", result.inspection);
   field("work", result.work);
   field("timing", result.timing);
+  field("prediction", result.prediction);
   field("counters", result.counters);
 }
 

@@ -17,6 +17,22 @@ void record_outcome(Outcome outcome, Result& result) {
     result.status = Status::kFail;
     result.reason = fmt::format("{}: {}", error->kind, error->message);
   }
+  record_prediction(outcome, result);
+  if (is_failure(result.status)) result.prediction.reset();
+}
+
+void record_prediction(Outcome& outcome, Result& result) {
+  if (outcome.prediction) result.prediction = std::move(outcome.prediction);
+  if (!outcome.why_no_prediction.empty()) result.notes.push_back(kNoPrediction + outcome.why_no_prediction);
+}
+
+void leave_unchecked(Result& result) {
+  if (result.status != Status::kPass) return;
+  result.status = result.prediction ? Status::kUnchecked : Status::kError;
+  if (result.prediction)
+    result.reason = "--predict-only checks nothing";
+  else
+    result.reason = result.notes.empty() ? "it launched no kernel on the simulator" : result.notes.back();
 }
 
 }  // namespace fmha

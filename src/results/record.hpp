@@ -10,6 +10,7 @@
 #include "core/explanation.hpp"
 #include "core/finding.hpp"
 #include "core/inspection.hpp"
+#include "core/prediction.hpp"
 #include "core/timing.hpp"
 #include "core/verdict.hpp"
 #include "device/plan.hpp"
@@ -18,7 +19,7 @@
 
 namespace fmha {
 
-enum class Status : uint8_t { kPass, kFail, kHang, kFault, kUnsupported, kError };
+enum class Status : uint8_t { kPass, kFail, kHang, kFault, kUnsupported, kError, kUnchecked };
 
 constexpr std::string_view name_of(Status status) {
   switch (status) {
@@ -28,11 +29,14 @@ constexpr std::string_view name_of(Status status) {
     case Status::kFault: return "fault";
     case Status::kUnsupported: return "unsupported";
     case Status::kError: return "error";
+    case Status::kUnchecked: return "unchecked";
   }
   return "";
 }
 
-constexpr bool is_failure(Status status) { return status != Status::kPass && status != Status::kUnsupported; }
+constexpr bool is_failure(Status status) {
+  return status != Status::kPass && status != Status::kUnsupported && status != Status::kUnchecked;
+}
 
 /// The kernel that others are measured against.
 inline constexpr std::string_view kPeerKernel = "cudnn";
@@ -66,7 +70,8 @@ struct Result {
   std::optional<Verdict> check;
   std::vector<Finding> findings;
   std::optional<Work> work;
-  std::optional<Timing> timing;  ///< only for a pass on a GPU
+  std::optional<Timing> timing;          ///< only for a pass on a GPU
+  std::optional<Prediction> prediction;  ///< only on a simulator
   Counters counters;
   std::optional<Explanation> explanation;  ///< with --explain
   std::optional<Inspection> inspection;    ///< with --inspect

@@ -67,6 +67,7 @@ Result launch(Result result, const Manifest& manifest, const RunOptions& options
   for (int64_t run = 0; run < runs && result.status == Status::kPass; ++run) {
     buffers.reset();
     device.set_schedule(options.schedule_seed + run);
+    if (run == 0 && options.timing) device.predict(options.prediction(options.predicts_only));
     events.running(0);
     call();
     Outcome outcome = device.finish();
@@ -75,11 +76,14 @@ Result launch(Result result, const Manifest& manifest, const RunOptions& options
         device.spec().capabilities().survives_faults || outcome.status == Outcome::Status::kCompleted;
     if (is_readable) buffers.inspect_guards(outcome.findings);
     for (Finding& finding : outcome.findings) apply_rules(options.allowed, finding);
+    if (options.predicts_only) outcome.counters.clear();
     record_outcome(std::move(outcome), result);
     settle_without_reference(result, /*has_program_failed=*/false, options.allowed);
     if (is_readable && !options.dump_path.empty() && (run == 0 || result.status != Status::kPass))
       buffers.dump(options.dump_path);
   }
+  if (options.predicts_only) leave_unchecked(result);
+  if (is_failure(result.status)) result.prediction.reset();
   if (result.inspection) save_values(*result.inspection, options.inspect_dump_path);
   return result;
 }

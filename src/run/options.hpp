@@ -34,14 +34,17 @@ struct RunOptions {
   int64_t schedules = 1;                  ///< the first inputs run under this many; every launch takes the next seed
   std::vector<AllowRule> allowed;
   bool hazards_are_given = false;  ///< --hazards holds for every kernel, whatever it says of itself
-  bool screening = false;  ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
-  bool profile = false;    ///< launch once for each input, inside an NVTX range
-  bool explain = false;    ///< on a simulator: find the first stage that is wrong
+  bool screening = false;      ///< on a GPU: time roughly and check nothing, so that the results only rank the cases
+  bool profile = false;        ///< launch once for each input, inside an NVTX range
+  bool explain = false;        ///< on a simulator: find the first stage that is wrong
+  bool predicts_only = false;  ///< on a simulator: check nothing, and run a sample of the CTAs
   TimedData timed_data = TimedData::kGauss;
   std::optional<TimingOptions> timing;  ///< absent: check only
 
+  /// Only with `timing`.
+  PredictionOptions prediction(bool samples) const { return {timing.value().cache, timing.value().duty, samples}; }
   int64_t schedules_on(const DeviceSpec& device) const {
-    return device.capabilities().has_seeded_schedules ? schedules : 1;
+    return device.capabilities().has_seeded_schedules && !predicts_only ? schedules : 1;
   }
 };
 

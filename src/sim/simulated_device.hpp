@@ -13,6 +13,7 @@
 #include "sim/launch/recorder.hpp"
 #include "sim/machine/global_memory.hpp"
 #include "sim/simulator.hpp"
+#include "sim/timing/predictor.hpp"
 
 namespace fmha::sim {
 
@@ -20,12 +21,14 @@ namespace fmha::sim {
 struct LoadedModule {
   ptx::Module syntax;
   GlobalAddresses globals;
+  std::shared_ptr<const std::string> text;
 };
 
 /// What `make_simulator` returns. The stand-in driver needs more of it than a `Device` offers.
 class SimulatedDevice final : public Device {
  public:
-  explicit SimulatedDevice(SimOptions options) : options_(std::move(options)), spec_(simulator_spec(options_.arch)) {}
+  explicit SimulatedDevice(const SimOptions& options);
+  SimulatedDevice(SimOptions options, std::optional<prediction::CardModel> timing_model);
 
   const DeviceSpec& spec() const override { return spec_; }
   DeviceAddress allocate(int64_t bytes, std::string_view name) override;
@@ -42,12 +45,15 @@ class SimulatedDevice final : public Device {
   /// The launches so far are complete, so that the next cannot overlap them even if it is a dependent one.
   void synchronize() { global_shadow_.clear(); }
   void set_schedule(uint64_t seed) override { options_.schedule_seed = seed; }
+  bool predicts_time() const override { return predictor_.model().has_value(); }
+  void predict(const PredictionOptions& options) override { predictor_.ask(options); }
 
   /// Changes `SimOptions::strict`, and returns what it was.
   bool exchange_strict(bool strict) { return std::exchange(options_.strict, strict); }
   LoadedModule load_module(std::string_view ptx);
   KernelHandle load_entry(const LoadedModule& module, std::string_view entry);
   const Program& program(KernelHandle kernel) const { return programs_.at(static_cast<size_t>(kernel)); }
+  Predictor& predictor() { return predictor_; }
   GlobalMemory& memory() { return memory_; }
   int64_t free_bytes() const { return spec_.memory_bytes - static_cast<int64_t>(memory_.live_bytes()); }
   /// Expires with the device, for the stand-in, whose callers may outlive it.
@@ -58,6 +64,7 @@ class SimulatedDevice final : public Device {
 
   std::shared_ptr<void> lifetime_ = std::make_shared<char>();
   SimOptions options_;
+  Predictor predictor_;
   DeviceSpec spec_;
   GlobalMemory memory_;
   std::deque<Program> programs_;

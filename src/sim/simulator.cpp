@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "core/digest.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "sim/inspect/inspector.hpp"
@@ -20,6 +21,28 @@
 
 namespace fmha {
 namespace sim {
+namespace {
+
+std::optional<prediction::CardModel> timing_model_of(const SimOptions& options) {
+  constexpr size_t kDigits = 6;
+  const std::string& path = options.calibration_path;
+  if (path.empty()) return prediction::built_in_model(options.arch);
+  prediction::CardModel model = prediction::read_model(path);
+  if (model.arch != options.arch)
+    throw InputError("{0} is a calibration for sm_{1}: add --device sim:sm{1}", path, model.arch);
+  model.name += " " + Digest().add(prediction::json_of(model)).hex().substr(0, kDigits);  // a card may have several
+  return model;
+}
+
+}  // namespace
+
+SimulatedDevice::SimulatedDevice(const SimOptions& options) : SimulatedDevice(options, timing_model_of(options)) {}
+
+SimulatedDevice::SimulatedDevice(SimOptions options, std::optional<prediction::CardModel> timing_model)
+    : options_(std::move(options)), predictor_(std::move(timing_model)), spec_(simulator_spec(options_.arch)) {
+  if (const std::optional<prediction::CardModel>& model = predictor_.model()) spec_.sm_count = model->sm_count;
+  if (options_.is_for_samples) memory_.leave_large_buffers_blank();
+}
 
 DeviceAddress SimulatedDevice::allocate(int64_t bytes, std::string_view name) {
   if (bytes < 0 || bytes > free_bytes())
@@ -55,12 +78,14 @@ TensorMapBytes SimulatedDevice::encode(const TensorMapShape& shape, DeviceAddres
 
 LoadedModule SimulatedDevice::load_module(std::string_view ptx) {
   LoadedModule module{ptx::parse(ptx)};
+  module.text = std::make_shared<std::string>(ptx);
   module.globals = place_globals(module.syntax, memory_);
   return module;
 }
 
 KernelHandle SimulatedDevice::load_entry(const LoadedModule& module, std::string_view entry) {
   programs_.push_back(build_program(module.syntax, entry, module.globals, spec_.arch));
+  programs_.back().ptx = module.text;
   return static_cast<KernelHandle>(programs_.size() - 1);
 }
 
@@ -71,6 +96,7 @@ KernelHandle SimulatedDevice::load(const CompiledKernel& kernel) {
   if (const auto known = handles_.find(key); known != handles_.end()) return known->second;
   const KernelHandle handle = load_entry(load_module(kernel.ptx), kernel.entry);
   programs_.back().ptx_path = kernel.ptx_path;
+  programs_.back().cubin = kernel.cubin;
   return handles_[std::move(key)] = handle;
 }
 
@@ -80,6 +106,8 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
   const Grid grid{code, options_, spec_, memory_, checked_shape(code, shape, spec_), pack_parameters(code, arguments)};
   const auto has_completed = [&] { return log_.outcome.status == Outcome::Status::kCompleted; };
   if (!has_completed()) return;
+  const GridRunner run = [&](const Grid& one, LaunchLog& log) { run_grid(one, log, global_shadow_, resident_arenas_); };
+  if (predictor_.samples()) return predictor_.launch(grid, options_.watchers, run, log_);
 
   OutputWatch outputs(memory_);
   std::optional<Inspector> inspector;
@@ -87,7 +115,7 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
     std::deque<Watching> watching;
     if (options_.traces_non_finite) watching.emplace_back(*this, outputs);
     if (options_.inspect) watching.emplace_back(*this, inspector.emplace(grid, *options_.inspect));
-    run_grid(grid, log_, global_shadow_, resident_arenas_);
+    predictor_.launch(grid, options_.watchers, run, log_);
   }
   if (has_completed()) outputs.report(grid, log_);
   if (!inspector) return;
@@ -98,7 +126,8 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
 
 Outcome SimulatedDevice::finish() {
   LaunchLog log = std::exchange(log_, {});
-  if (!options_.trace_path.empty() && log.tally.instructions > 0)
+  predictor_.finish(log, spec_, !options_.trace_path.empty());
+  if (!options_.trace_path.empty() && (log.tally.instructions > 0 || log.outcome.prediction))
     write_file_atomically(options_.trace_path, log.trace.json());
   log.outcome.counters = log.tally.counters();
   log.outcome.counters["model_floor_ns"] =
@@ -120,6 +149,13 @@ DeviceSpec simulator_spec(int arch) {
           .shared_bytes_per_block = arch_spec(arch).shared_bytes_per_cta,
           .l2_bytes = card.l2_bytes,
           .memory_bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGE_SIZE) / 2};  // the host keeps copies
+}
+
+bool has_timing_model(const SimOptions& options) { return sim::timing_model_of(options).has_value(); }
+
+std::string no_timing_model(const DeviceSpec& device) {
+  return fmt::format("{} has no timing model: use sim:sm90 or sim:sm100{}", device.id,
+                     device.simulated ? ", or --calibration with a file from `fmha-bench calibrate`" : "");
 }
 
 std::unique_ptr<Device> make_simulator(const SimOptions& options) {

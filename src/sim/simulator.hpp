@@ -44,6 +44,10 @@ struct SimOptions {
   std::function<void(std::string_view)> print = print_to_standard_error;
   /// Called a few times a second during a launch, and at its end, from any of its threads but never from two at once.
   std::function<void(const SimProgress&)> progress;
+  /// A file that `calibrate` wrote, in place of the built-in timing model; empty for none.
+  std::string calibration_path;
+  /// Only samples will run, so large buffers start as zeros that take no memory until they are written.
+  bool is_for_samples = false;
   /// All usable cores by default. No result depends on it.
   std::optional<int> threads;
   /// Each adds an observer to every cluster.
@@ -52,6 +56,12 @@ struct SimOptions {
 
 /// Throws InputError for an architecture that is not modelled.
 DeviceSpec simulator_spec(int arch);
+
+/// Throws InputError if the file of `calibration_path` is no calibration for this architecture.
+bool has_timing_model(const SimOptions& options);
+
+/// What to tell a user who needs one.
+std::string no_timing_model(const DeviceSpec& device);
 
 /// A device that executes PTX on the CPU. A launch runs inside `enqueue`, on all cores; no thread outlives it.
 std::unique_ptr<Device> make_simulator(const SimOptions& options);

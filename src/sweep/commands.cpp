@@ -20,6 +20,7 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
   if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
   if (options.layout != FileLayout::kBshd) method["layout"] = name_of(options.layout);
   if (device.has_seeded_schedules) {
+    if (options.predicts_only) method["predict-only"] = "true";
     method["schedules"] = std::to_string(options.schedules);
     method["schedule-seed"] = std::to_string(options.schedule_seed);
   } else if (options.timing) {

@@ -15,6 +15,7 @@ constexpr double kHostBytesPerCoreSecond = 1e9;
 constexpr double kBusBytesPerSecond = 8e9;
 constexpr double kGpuFlopsPerSecond = 3e14;
 constexpr double kTimingSeconds = 0.3;
+constexpr double kSampleSeconds = 3;
 constexpr double kTimedCalls = 12;
 constexpr double kSimulatedFlopsPerCoreSecond = 8e9;
 constexpr double kSimulatedTileRows = 64;  // a kernel computes whole tiles, however few rows there are
@@ -54,6 +55,9 @@ double call_seconds(const Problem& problem, const DeviceSpec& device) {
 Estimate estimate_group(const CaseGroup& group, const RunOptions& options, const DeviceSpec& device) {
   const Problem& problem = group.front().problem.value();
   const TensorBytes bytes = tensor_bytes(problem);
+  if (options.predicts_only)  // a sample leaves the inputs untouched
+    return {.host_bytes = bytes.outputs + kFixedHostBytes,
+            .seconds = kSampleSeconds * static_cast<double>(group.size())};
   const bool timed = options.timing && device.capabilities().measures_time;
   const bool loaded = !options.load_path.empty();
   const double trials =

@@ -31,7 +31,7 @@ bool run_groups(Session& session, std::vector<CaseGroup> groups, const RunOption
   double total_seconds = 0;
   for (const auto& [id, share] : seconds) total_seconds += share;
   constexpr double kLongSeconds = 60;
-  if (total_seconds > kLongSeconds && session.device().capabilities().counts_work)
+  if (total_seconds > kLongSeconds && !options.predicts_only && session.device().capabilities().counts_work)
     note(fmt::format("simulating this takes roughly {}; fewer heads, or --inputs gauss, would shorten it",
                      duration_text(total_seconds)));
 

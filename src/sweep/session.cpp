@@ -32,6 +32,11 @@ Session::Session(const SessionOptions& options, const RunnerFactory& make_runner
   survey_ = needs_driver ? pool_.survey(options.in_process) : Survey{host_environment()};
   survey_.environment.devices = choose_devices(options.device, survey_);
 
+  if (options.needs_predictions) {
+    options_.simulator.arch = device().arch;
+    if (!device().simulated || !has_timing_model(options_.simulator)) throw InputError("{}", no_timing_model(device()));
+  }
+
   pool_options_.in_process = options.in_process;
   const double gpu_timeout_s = options.starts_slowly ? kSlowStartTimeoutSeconds : kGpuTimeoutSeconds;
   pool_options_.timeout = {.seconds = options.timeout_s.value_or(

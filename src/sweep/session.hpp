@@ -21,6 +21,7 @@ struct SessionOptions {
   std::optional<double> timeout_s;  ///< for one launch; the default depends on the device
   int64_t jobs = 1;                 ///< workers on the simulator
   Method simulator_flags;           ///< as they were given. They decide what it finds, so its reports name them.
+  bool needs_predictions = false;
   bool in_process = false;
   bool wants_peer = false;
   bool starts_slowly = false;  ///< a kernel imports or compiles inside its first launch

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/dtype.hpp"
+
 namespace fmha {
 namespace {
 
@@ -34,6 +36,12 @@ void DeviceTensors::upload(const Checker& checker, Gaps gaps) {
   for (const TensorSpec& spec : specs_)
     if (is_stored_input(spec))
       inputs_.at(spec.name).upload(uploaded_[spec.name] = arranger_.arrange(spec, checker, gaps));
+}
+
+void DeviceTensors::upload_tables(const Checker& checker) {
+  for (const TensorSpec& spec : specs_)
+    if (is_stored_input(spec) && (spec.letters.empty() || spec.format.name == kInt32Format.name))
+      inputs_.at(spec.name).upload(arranger_.arrange(spec, checker, Gaps::kZero));
 }
 
 std::optional<Finding> DeviceTensors::inspect_inputs() {

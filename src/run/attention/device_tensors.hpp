@@ -23,6 +23,8 @@ class DeviceTensors {
 
   /// The checker's inputs must stay as they are for as long as `inspect_inputs` may be called.
   void upload(const Checker& checker, Gaps gaps);
+  /// Only the inputs that steer a kernel: lengths, pages, indices and scales.
+  void upload_tables(const Checker& checker);
   void poison_outputs() { outputs_.fill(kPoison); }
 
   /// These say what a kernel did wrong, if anything.

@@ -4,6 +4,7 @@
 #include "run/attention/bench.hpp"
 #include "run/attention/checking.hpp"
 #include "run/attention/explaining.hpp"
+#include "run/attention/predicting.hpp"
 #include "run/attention/timing.hpp"
 #include "run/attention/wrappers.hpp"
 
@@ -31,6 +32,7 @@ class GroupRun {
     if (unfinished_.empty()) return;
 
     Bench& bench = bench_.emplace(group_.front().problem.value(), options_, device_, events_, timer_);
+    if (options_.predicts_only) return predict_and_finish(bench);
     if (!options_.load_path.empty()) {
       AttentionFile file(options_.load_path, options_.layout);
       file.cut_padding(group_.front().problem.value());
@@ -40,6 +42,7 @@ class GroupRun {
       check_patterns(bench);
     }
     finish_unless(&CaseRun::passing);
+    if (options_.timing && !options_.screening && device_.predicts_time()) return predict_and_finish(bench);
     if (timing_gpu_ != nullptr) time_cases(bench, *timing_gpu_, unfinished_);
     for (CaseRun* run : unfinished_) finish(*run);
   }
@@ -54,7 +57,7 @@ class GroupRun {
  private:
   /// A library's release() is its own code too, so it runs under the case's deadline.
   void finish(CaseRun& run) {
-    if (options_.explain && bench_) explain_case(*bench_, run);
+    if (options_.explain && bench_ && !run.result.explanation) explain_case(*bench_, run);
     on_behalf_of(run, events_, [&] {
       run.alternatives.clear();
       run.workspaces.reset();
@@ -83,6 +86,17 @@ class GroupRun {
       run.workspaces.emplace(device_, run.kernel().workspaces);
       if (run.alternatives.size() == 1 || timing_gpu_ == nullptr) run.choose(0);
     });
+  }
+
+  void predict_and_finish(Bench& bench) {
+    if (options_.explain)  // while the checker still has its inputs
+      for (CaseRun* run : unfinished_) explain_case(bench, *run);
+    bench.checker->use_timing_tables();
+    bench.tensors.upload_tables(*bench.checker);
+    for (CaseRun* run : unfinished_) {
+      if (run->passing()) predict_case(bench, *run, candidates_.at(group_[run->index].kernel)->starts_slowly());
+      finish(*run);
+    }
   }
 
   void check_patterns(Bench& bench) {

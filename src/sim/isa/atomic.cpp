@@ -84,6 +84,17 @@ uint64_t update_element(const Atomic& op, Warp& warp, int lane, size_t element, 
   return old;
 }
 
+/// What the clusters that a sample leaves out would have added to a counter.
+uint64_t drawn_by_others(const Atomic& op, Warp& warp, int lane, const Place& place) {
+  Sample* sample = warp.cluster.grid.sample;
+  if (sample == nullptr || place.space != Space::kGlobal || op.type.is_float() || !std::has_single_bit(warp.active()))
+    return 0;
+  const uint64_t draws = sample->note_draw({place.writable(), static_cast<size_t>(op.type.bytes())});
+  return op.update == Update::kInc   ? draws
+         : op.update == Update::kAdd ? draws * warp.registers.get(op.operands[0], lane)
+                                     : 0;
+}
+
 void execute(const Atomic& op, Warp& warp) {
   using enum ThreadAccess::Role;
   check_defined(warp, op.address);
@@ -97,11 +108,12 @@ void execute(const Atomic& op, Warp& warp) {
     const uint64_t address = op.address.of(warp, lane);
     const Place place = locate(warp, op.address.space, address, lane, bytes, bytes);
     const Access& access = atomic.begin_update(place, address, lane);
+    const uint64_t of_others = drawn_by_others(op, warp, lane, place);
     for (size_t element = 0; element < op.operands.size(); ++element) {
       if (place.space == Space::kGlobal)
         check_output(warp.cluster, warp.actor(), warp.shadow.stored(op.operands[element], lane, op.type.bytes()),
                      address);
-      const uint64_t old = update_element(op, warp, lane, element, place, access);
+      const uint64_t old = of_others + update_element(op, warp, lane, element, place, access);
       if (op.results.empty()) continue;
       warp.spin_watch.note(address, old);
       warp.registers.set(op.results[element], lane, old);

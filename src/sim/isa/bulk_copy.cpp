@@ -208,6 +208,7 @@ Epoch start_bulk_load(Warp& warp, int lane, const SharedPlace& to, const BulkSig
 
   const auto bytes = static_cast<uint32_t>(chunks.empty() ? 0 : chunks.size() * chunks.front().packed_bytes());
   warp.emit(MemoryRead{global_access(chunks)});
+  warp.emit(BulkCopied{chunks, static_cast<uint16_t>(ranks)});
   const auto list = std::make_shared<const std::vector<BulkChunk>>(std::move(chunks));
   Epoch done;  // for the warp's own CTA, if that is among them
   for (const int rank : EachLane(ranks)) {
@@ -250,6 +251,7 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
   const int64_t bytes = written.bytes;
   warp.emit(MemoryRead{{Memory::kShared, bytes}});
   warp.emit(MemoryWrite{written});
+  warp.emit(BulkCopied{chunks});
 
   const uint64_t done_time = warp.clock.time + copy_ticks(bytes);
   warp.emit(CopyStarted{{warp.clock.time, done_time}});

@@ -55,6 +55,7 @@ void execute(const AsyncCopy& op, Warp& warp) {
   }
   warp.cluster.global_accesses.close({.actor = access.actor, .epoch = access.epoch, .via = op.via, .is_async = true},
                                      warp.snapshot(), warp.clock_of_all_lanes());
+  warp.emit(LanesAccessed{lanes});
   const uint64_t done_time = warp.clock.time + copy_ticks(op.bytes * pieces.size());
   warp.emit(CopyStarted{{warp.clock.time, done_time}});
   warp.async_copies.push(warp.actor(), done_time, [&warp, lanes, bytes = op.bytes, pieces = std::move(pieces)] {
@@ -96,6 +97,7 @@ void decode_arrive(Decoder& decoder) {
       Mbarrier* barrier = locate_mbarrier(warp, address.space, at).barrier;
       const auto count = static_cast<uint32_t>(std::popcount(lanes));
       if (!counted_in_init) barrier->add_pending(count);
+      warp.emit(BarrierSignalled{barrier->open_phase(), warp.cta.rank});
       warp.cluster.defer(warp.actor(), [=, &warp, after = warp.clock, copies = warp.async_copies.last_epoch(),
                                         by = warp.access()]() mutable {
         warp.async_copies.complete(copies, after);

@@ -131,6 +131,7 @@ void execute(const LoadMatrix& op, Warp& warp) {
   }
   warp.cta.operand_checks->read_matrix_rows(access.actor, offsets);
   warp.lane_shadow.access(rows);
+  warp.emit(LanesAccessed{rows});
   for (size_t i = 0; i < op.matrices.size() && op.element_bits < 8; ++i)
     loaded[i] = loaded[i].unpacked(op.element_bits);
   for (size_t i = 0; i < op.matrices.size(); ++i) {
@@ -154,6 +155,7 @@ void execute(const StoreMatrix& op, Warp& warp) {
     warp.emit(MemoryWrite{{Memory::kShared, sizeof(Matrix::elements)}});
   }
   warp.lane_shadow.access(rows);
+  warp.emit(LanesAccessed{rows});
 }
 
 void take_common_modifiers(Decoder& decoder) {

@@ -61,6 +61,7 @@ void execute(const Arrive& op, Warp& warp) {
     const uint32_t count = sum_over(warp, op.count, lanes);
     if (op.expected_bytes) barrier->expect_bytes(sum_over(warp, *op.expected_bytes, lanes));
     if (op.drops) barrier->drop(count);
+    warp.emit(BarrierSignalled{barrier->open_phase(), place.cta->rank});
     barrier->arrive(count, warp.access());
     warp.registers.fill(op.state, phase, lanes);
   });
@@ -118,7 +119,10 @@ Step execute(const TestWait& op, Warp& warp) {
       throw KernelFault(HazardKind::kBarrierMisuse, "a block cannot wait on another block's mbarrier");
     const LaneMask odd = warp.registers.lanes_where({op.phase.low()});
     const LaneMask passing = lanes & (barrier->phase() % 2 == 0 ? odd : ~odd);
-    if (passing != 0) warp.wait_for(barrier->observe(warp.actor()), op.acquires);
+    if (passing != 0) {
+      warp.wait_for(barrier->observe(warp.actor()), op.acquires);
+      warp.emit(BarrierAwaited{barrier->completed_phase()});
+    }
     done |= passing;
     awaited = barrier;
   });

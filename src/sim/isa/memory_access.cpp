@@ -42,6 +42,7 @@ void start_counted_copy(Warp& warp, const BarrierPlace& signal, uint32_t bytes, 
   after.time += copy_ticks(bytes);
   warp.tick();
   warp.emit(CopyStarted{{warp.clock.time, after.time}});
+  warp.emit(BarrierSignalled{signal.barrier->open_phase(), signal.place.cta->rank});
   warp.cluster.defer(warp.actor(), [=, after = std::move(after), actor = warp.actor(), copy = std::move(copy)] {
     const Access access{&after, signal.barrier->copy_epoch(), actor, route};
     copy(access);

@@ -64,6 +64,10 @@ void multiply(const Mma& op, Warp& warp, std::span<const MmaOperand> a, std::spa
 
 void execute(const Mma& op, Warp& warp) {
   warp.require_all_lanes();
+  if (warp.cluster.grid.sample != nullptr) {
+    clear(warp, {op.d});
+    return emit_work(op, warp);
+  }
   MmaOperand a(Accumulator::kRows, op.depth);
   MmaOperand b(kColumns, op.depth);
   load_fragments(warp, op.a, op.type_a, 'A', a);

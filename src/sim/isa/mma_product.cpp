@@ -117,4 +117,8 @@ void multiply_accumulate(Warp& warp, const MmaOperand& a, const MmaOperand& b, A
   });
 }
 
+void clear(Warp& warp, Accumulator d) {
+  for (const Reg reg : d.registers) warp.registers.words(reg).fill(0);
+}
+
 }  // namespace fmha::sim

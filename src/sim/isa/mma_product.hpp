@@ -23,4 +23,7 @@ SumType take_sum_type(Decoder& decoder, bool saturates);
 /// D = A B + C, where a C with no registers is zero. Sums of floats are in fp32, in the order of k.
 void multiply_accumulate(Warp& warp, const MmaOperand& a, const MmaOperand& b, Accumulator c, Accumulator d);
 
+/// What a sample does in place of an MMA.
+void clear(Warp& warp, Accumulator d);
+
 }  // namespace fmha::sim

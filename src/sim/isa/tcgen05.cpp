@@ -84,6 +84,7 @@ void execute(const Commit& op, Warp& warp) {
          EachLane(op.multicast ? warp.registers.words(*op.multicast)[lane] & 0xffff : 1U << own.cta->rank)) {
       Cta& cta = cta_of_rank(warp.cluster, rank);
       signals.push_back({{&cta, own.offset}, &cta.mbarrier_at(own.offset, warp.access())});
+      warp.emit(BarrierSignalled{signals.back().barrier->open_phase(), cta.rank});
     }
     warp.tcgen05().commit([signals = std::move(signals), by = warp.access()](const VectorClock& done, Epoch last_mma) {
       for (const BarrierPlace& signal : signals) {

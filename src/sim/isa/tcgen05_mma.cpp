@@ -70,8 +70,20 @@ class Issue {
         after_for_d_(warp.tcgen05().view({Tcgen05Order::kCopies, Tcgen05Order::kMmas})),
         epoch_(warp.tcgen05().issue(Tcgen05Order::kMmas)) {}
 
-  /// In a pair, each CTA supplies its own rows of A and half of B, and gets all columns of its rows.
   void run() {
+    warp_.cluster.grid.sample != nullptr ? clear_d() : multiply();
+    const int64_t flops = int64_t{2} * shape_.m() * shape_.n() * stored_k_;
+    warp_.emit(
+        MmaComputed{flops, stored_bits(type_a_), layout_.columns(), op_.cta_group, shared_bytes(), !op_.a_address});
+    warp_.tcgen05().check_pipelined(
+        {static_cast<uint32_t>(op_.d.of(warp_, lane_)), static_cast<uint32_t>(layout_.columns()), shape_.m()}, epoch_);
+    warp_.tcgen05().occupy(mma_ticks(flops / op_.cta_group) / 2);
+    if (op_.shifts_a) shift_rows_down(warp_, op_.cta_group, tmem_address(*op_.a_address, "A").column);
+  }
+
+ private:
+  /// In a pair, each CTA supplies its own rows of A and half of B, and gets all columns of its rows.
+  void multiply() {
     if (is_mma_watched(warp_)) start_watching();
     for (Cta* cta : ctas_) cta->operand_checks->begin_tmem_mma(warp_.actor(), tmem_operands());
     std::array b{MmaOperand(0, 0), MmaOperand(0, 0)};
@@ -80,16 +92,21 @@ class Issue {
       for (size_t i = 0; i < ctas_.size(); ++i) run_on_cta(i, k, b);
     }
     for (const MmaValues& values : watched_) warp_.emit(MmaExecuted{values});
-
-    const int64_t flops = int64_t{2} * shape_.m() * shape_.n() * stored_k_;
-    warp_.emit(MmaComputed{flops, stored_bits(type_a_)});
-    warp_.tcgen05().check_pipelined(
-        {static_cast<uint32_t>(op_.d.of(warp_, lane_)), static_cast<uint32_t>(layout_.columns()), shape_.m()}, epoch_);
-    warp_.tcgen05().occupy(mma_ticks(flops / op_.cta_group) / 2);
-    if (op_.shifts_a) shift_rows_down(warp_, op_.cta_group, tmem_address(*op_.a_address, "A").column);
   }
 
- private:
+  void clear_d() {
+    if (accumulation(0, d_.lane, 0).adds_d) return;
+    for (Cta* cta : ctas_) {
+      cta->tensor_memory.write(d_, layout_.columns(), {&after_for_d_, epoch_, warp_.actor(), Route::kAsyncCopy});
+      for (int i = 0; i < layout_.columns(); ++i) cta->tensor_memory.column(d_.column + i).cells.fill(0);
+    }
+  }
+
+  int shared_bytes() const {
+    const int elements = layout_.n / op_.cta_group * shape_.k() + (op_.a_address ? 0 : layout_.rows * stored_k_);
+    return elements * stored_bits(type_a_) / 8;
+  }
+
   /// What the descriptor says against the instruction's own modifiers.
   std::optional<std::string> mismatch(const InstructionDescriptor& shape) const {
     if (op_.a_address && shape.a_is_mn_major()) return "an A in tensor memory is always K-major";

@@ -55,9 +55,9 @@ inline void ThreadAccess::begin_shared(const SharedPlace& place, int lane) {
 }
 
 inline void ThreadAccess::begin_global(uint64_t address, int lane, const void* written) {
+  lanes_.add(lane, address);
   if (!warp_.checks_hazards()) return;
   Cluster& cluster = warp_.cluster;
-  lanes_.add(lane, address);
   cluster.global_accesses.add(address, lanes_.bytes, static_cast<const std::byte*>(written));
   if (!ordering_.is_strong() || cluster.global_flags.is_overwhelmed()) return;
   if (lanes_.lowest == lanes_.highest && lanes_.lanes != lane_bit(lane)) return;  // the first lane has done it all
@@ -130,6 +130,7 @@ void ThreadAccess::finish() {
               warp_.snapshot(), std::move(narrower));
   if (access_.is_wide && (reaches_shared_ || (reaches_global && lanes_.is_write))) warp_.note_wide_access();
   warp_.lane_shadow.access(lanes_);
+  if (lanes_.lanes != 0) warp_.emit(LanesAccessed{lanes_});
   if (!is_strong) return;
   if (signals()) warp_.lane_shadow.signal(warp_.active(), true);
   if (reads()) warp_.lane_shadow.wait(warp_.active(), true);

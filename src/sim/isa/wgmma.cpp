@@ -87,6 +87,10 @@ void execute(const Wgmma& op, Warp& warp) {
   const Access access{&warp.clock, group.issue(warp, mma_ticks(flops)), warp.actor(), Route::kAsyncProxy};
   const int warp_in_group = warp.index % Warpgroup::kWarps;
   const bool adds_d = warp.registers.lanes_where(op.adds_d) != 0;
+  if (warp.cluster.grid.sample != nullptr) {
+    if (!adds_d) clear(warp, {op.d});
+    return warp.emit(MmaComputed{flops, op.type_a.bits});
+  }
   warp.cta.operand_checks->begin_wgmma(access.actor, access.epoch, op.d.front(), adds_d);
 
   MmaOperand a(Accumulator::kRows, op.depth);

@@ -32,6 +32,7 @@ constexpr uint64_t kIndependentClustersInBatch = 4096;
 uint64_t count_slots(const Grid& grid) {
   const uint64_t clusters = volume(grid.clusters());
   if (!grid.program.has_ordered_instructions) return std::min(clusters, kIndependentClustersInBatch);
+  if (grid.sample != nullptr && grid.sample->stride > 1) return grid.sample->slots;
   const uint64_t on_card = static_cast<uint64_t>(grid.device.sm_count) *
                            ctas_per_sm(grid.program, volume(grid.shape.block), grid.shape.shared_bytes, grid.device) /
                            volume(grid.shape.cluster);
@@ -55,7 +56,7 @@ class Dispatcher {
  public:
   Dispatcher(const Grid& grid, LaunchLog& log, GlobalShadow& shadow, ArenaPool& pool)
       : grid_(grid),
-        queue_(volume(grid.clusters())),
+        queue_(grid),
         log_(log),
         shadow_(shadow),
         pool_(pool),
@@ -68,7 +69,7 @@ class Dispatcher {
 
   void run() {
     shadow_.begin_launch(grid_);
-    while (!recorder_.has_failure() && !(waiting_.empty() && batch_.empty())) {
+    while (!recorder_.has_failure() && !is_abandoned() && !(waiting_.empty() && batch_.empty())) {
       const bool is_stalled = steps_without_progress_ > grid_.options.step_limit;
       if (!batch_.empty() && (is_stalled || waiting_.empty() || waiting_.begin()->first > horizon_))
         run_batch();
@@ -84,6 +85,8 @@ class Dispatcher {
   }
 
  private:
+  bool is_abandoned() const { return grid_.sample != nullptr && grid_.sample->is_abandoned; }
+
   /// The slot is empty, or its cluster stands before an ordered instruction.
   void serve(Slot& slot) {
     if (!slot.index) {
@@ -151,7 +154,7 @@ class Dispatcher {
 
   void run_to_next_turn(Slot& slot) {
     const int64_t start = slot.time;
-    while (slot.index && !recorder_.is_after_failure(*slot.index)) {
+    while (slot.index && !is_abandoned() && !recorder_.is_after_failure(*slot.index)) {
       if (!slot.run) slot.run = std::make_unique<ClusterRun>(grid_, *slot.index, queue_, shadow_.flags, pool_);
       if (advance(slot, kSliceSteps) != Cluster::Stop::kOutOfSteps) break;
     }
@@ -164,7 +167,7 @@ class Dispatcher {
     Slot& slot =
         *std::ranges::min_element(slots_, {}, [](const Slot& each) { return each.index.value_or(~uint64_t{0}); });
     waiting_.erase({slot.time, &slot});
-    while (!slot.made_progress) {
+    while (!slot.made_progress && !is_abandoned()) {
       if (give_turn(slot) == Cluster::Stop::kOutOfSteps) run_to_next_turn(slot);
       check_accesses(slot);
     }

@@ -32,7 +32,7 @@ void Recorder::record(uint64_t index, ClusterResult& result) {
   for (size_t i = 0; i < result.watched.size(); ++i)
     if (result.watched[i]) grid_.options.watchers[i]->collect(grid_, index, std::move(result.watched[i]));
   log_.tally += result.tally;
-  if (!result.spans.empty()) log_.trace.add(grid_, index, result.spans);
+  if (!result.spans.empty()) log_.trace.add(grid_.program, grid_.shape, index, result.spans);
   unprinted_ += result.printed;
   if (const size_t end = result.printed.rfind('\n'); end != std::string::npos)
     print(unprinted_.size() - result.printed.size() + end + 1);

@@ -29,7 +29,10 @@ void NamedBarrier::arrive(Warp& warp, Arrival arrival) {
   all_votes_ += std::popcount(warp.paths.live());
   clock_.join(warp.clock);
   warp.tick();
+  const BarrierPhase phase{BarrierPhase::Kind::kNamed, cta.rank * kCount + arrival.id, generation_};
+  warp.emit(BarrierSignalled{phase, cta.rank});
   if (arrival.waits) {
+    warp.emit(BarrierAwaited{phase});
     waiters_.push_back({&warp, std::move(arrival.on_release)});
     warp.sleep_whole({generation_, [this, &cta, id = arrival.id] { return stall(cta, id); }});
   }
@@ -138,6 +141,7 @@ void ClusterBarrier::arrive(Warp& warp) {
   if (phase == open_.size()) open_.push_back({live_, exited_});
   --open_[phase].pending;
   open_[phase].clock.join(warp.clock);
+  warp.emit(BarrierSignalled{{BarrierPhase::Kind::kCluster, 0, progress.arrivals}, warp.cta.rank});
   ++progress.arrivals;
   progress.last_arrival = warp.actor();
   complete_due_phases();
@@ -155,6 +159,7 @@ bool ClusterBarrier::try_wait(Warp& warp) {
                 }});
     return false;
   }
+  warp.emit(BarrierAwaited{{BarrierPhase::Kind::kCluster, 0, progress.waits}});
   ++progress.waits;
   warp.wait_for(completed_);
   return true;

@@ -7,10 +7,12 @@
 #include <memory_resource>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sim/hazards/global_flags.hpp"
 #include "sim/machine/cta.hpp"
+#include "sim/machine/sample.hpp"
 #include "sim/machine/schedule.hpp"
 #include "sim/machine/step_counter.hpp"
 
@@ -19,13 +21,19 @@ namespace fmha::sim {
 /// The clusters of a launch that have not started.
 class ClusterQueue {
  public:
-  explicit ClusterQueue(uint64_t clusters) : end_(clusters) {}
+  explicit ClusterQueue(const Grid& grid) : sample_(grid.sample), end_(volume(grid.clusters())) {}
 
   /// The next index, to start it or to cancel it.
-  std::optional<uint64_t> take() { return next_ < end_ ? std::optional(next_++) : std::nullopt; }
+  std::optional<uint64_t> take() {
+    const uint64_t index = sample_ != nullptr ? sample_->pick(next_) : next_;
+    if (index >= end_) return std::nullopt;
+    ++next_;
+    return index;
+  }
   uint64_t size() const { return end_ - next_; }
 
  private:
+  const Sample* sample_;
   uint64_t next_ = 0;
   uint64_t end_;
 };

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 /// What the machine tells its observers. A warp emits each event while it executes an instruction, so an observer
 /// finds the instruction, its source line, the registers and the CTA's memories through that warp.
@@ -9,6 +10,8 @@ namespace fmha::sim {
 
 class Warp;
 struct MmaValues;
+struct BulkChunk;
+struct LaneAccess;
 
 enum class Memory : uint8_t { kGlobal, kShared, kTmem };
 
@@ -41,9 +44,41 @@ struct GlobalStoring {
   uint32_t shared_offset = 0;  ///< from which a copy takes them
 };
 
+/// After the events of the single lanes, with the addresses of them all. For `cp.async` those are in shared memory.
+struct LanesAccessed {
+  const LaneAccess& lanes;
+};
+/// The parts of global memory that a bulk copy reads or writes.
+struct BulkCopied {
+  const std::vector<BulkChunk>& chunks;
+  uint16_t ranks = 0;  ///< a bit for each CTA that a load writes to
+};
+
+/// One phase of a barrier of any kind. Its key is unique within the cluster.
+struct BarrierPhase {
+  enum class Kind : uint8_t { kMbarrier, kNamed, kCluster };
+
+  Kind kind;
+  uint32_t barrier;
+  uint32_t phase;
+
+  uint64_t key() const { return uint64_t{static_cast<uint8_t>(kind)} << 62 | uint64_t{barrier} << 32 | phase; }
+};
+/// An arrival, or asynchronous work that the phase will wait for. `rank` is the CTA that holds the barrier.
+struct BarrierSignalled : BarrierPhase {
+  uint16_t rank;
+};
+/// What follows in this warp comes after the end of the phase.
+struct BarrierAwaited : BarrierPhase {};
+
 struct MmaComputed {
   int64_t flops;
   int operand_bits;
+  // Only of `tcgen05.mma`, for each of its CTAs.
+  int columns = 0;  ///< of the accumulator
+  int ctas = 1;
+  int shared_bytes = 0;
+  bool has_shared_a = false;
 };
 /// Only if an observer `wants_mma_values`, as they are costly to gather.
 struct MmaExecuted {
@@ -75,6 +110,10 @@ class Observer {
   virtual void on(const Warp&, MemoryRead) {}
   virtual void on(const Warp&, MemoryWrite) {}
   virtual void on(const Warp&, GlobalStoring) {}
+  virtual void on(const Warp&, LanesAccessed) {}
+  virtual void on(const Warp&, BulkCopied) {}
+  virtual void on(const Warp&, BarrierSignalled) {}
+  virtual void on(const Warp&, BarrierAwaited) {}
   virtual void on(const Warp&, MmaComputed) {}
   virtual void on(const Warp&, MmaExecuted) {}
   virtual void on(const Warp&, Ex2Computed) {}

@@ -14,6 +14,8 @@ namespace {
 
 /// Past this many regions those of released buffers serve again, so that addresses fit in a tensor map.
 constexpr size_t kRegionsBeforeReuse = 1 << 16;
+/// The C library takes a block of this size straight from the system, which gives zeros.
+constexpr uint64_t kFreshlyMappedBytes = 64 << 20;
 constexpr size_t kBufferAlignment = 256;
 /// An address this near to a buffer in the host's memory is taken to stray from it.
 constexpr uint64_t kStrayBytes = 64 << 10;
@@ -38,7 +40,10 @@ size_t GlobalMemory::free_index() {
 
 uint64_t GlobalMemory::allocate(uint64_t bytes, std::string_view name, bool is_padded_on_card) {
   const auto memory = std::make_shared<HostBuffer>(static_cast<int64_t>(bytes));
-  std::ranges::fill(memory->as(), kPoison);
+  if (!leaves_blank_)
+    std::ranges::fill(memory->as(), kPoison);
+  else if (bytes < kFreshlyMappedBytes)
+    std::ranges::fill(memory->as(), std::byte{0});
   const size_t index = free_index();
   buffers_[index] = {.address = base_of(kFirstBufferRegion + index),
                      .data = memory->as(),

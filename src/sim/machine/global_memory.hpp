@@ -33,6 +33,7 @@ class GlobalMemory {
   /// Makes a buffer of memory that the host owns, at the same address. Throws InputError if it overlaps another.
   uint64_t map_host(std::span<std::byte> range, std::string_view name);
   void release(uint64_t address) noexcept;
+  void leave_large_buffers_blank() { leaves_blank_ = true; }
   uint64_t live_bytes() const { return live_bytes_; }
 
   bool contains(uint64_t address) const { return bytes_from(address) > 0; }
@@ -88,6 +89,7 @@ class GlobalMemory {
   std::map<uint64_t, Buffer> buffers_of_host_;  ///< by address
   std::deque<size_t> released_;                 ///< indices of `buffers_`, oldest first
   uint64_t live_bytes_ = 0;
+  bool leaves_blank_ = false;
 
   std::mutex touch_mutex_;
   std::vector<uint64_t> touched_;

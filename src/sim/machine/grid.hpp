@@ -20,6 +20,19 @@ constexpr Dim3 point_at(uint64_t index, const Dim3& size) {
           static_cast<uint32_t>(index / size[0] / size[1])};
 }
 
+constexpr Dim3 clusters_of(const LaunchShape& shape) {
+  return {shape.grid[0] / shape.cluster[0], shape.grid[1] / shape.cluster[1], shape.grid[2] / shape.cluster[2]};
+}
+
+constexpr Dim3 cta_of(const LaunchShape& shape, uint64_t cluster_index, uint32_t rank) {
+  Dim3 cta = point_at(rank, shape.cluster);
+  const Dim3 cluster = point_at(cluster_index, clusters_of(shape));
+  for (size_t axis = 0; axis < cta.size(); ++axis) cta[axis] += cluster[axis] * shape.cluster[axis];
+  return cta;
+}
+
+class Sample;
+
 /// What all CTAs of one launch share.
 struct Grid {
   const Program& program;
@@ -28,16 +41,10 @@ struct Grid {
   GlobalMemory& memory;
   LaunchShape shape;
   std::vector<std::byte> parameters;
+  Sample* sample = nullptr;  ///< where the launch runs only for its time
 
-  Dim3 clusters() const {
-    return {shape.grid[0] / shape.cluster[0], shape.grid[1] / shape.cluster[1], shape.grid[2] / shape.cluster[2]};
-  }
-  Dim3 cta_at(uint64_t cluster_index, uint32_t rank) const {
-    Dim3 cta = point_at(rank, shape.cluster);
-    const Dim3 cluster = point_at(cluster_index, clusters());
-    for (size_t axis = 0; axis < cta.size(); ++axis) cta[axis] += cluster[axis] * shape.cluster[axis];
-    return cta;
-  }
+  Dim3 clusters() const { return clusters_of(shape); }
+  Dim3 cta_at(uint64_t cluster_index, uint32_t rank) const { return cta_of(shape, cluster_index, rank); }
 };
 
 }  // namespace fmha::sim

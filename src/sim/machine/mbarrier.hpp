@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sim/hazards/shadow_memory.hpp"
+#include "sim/machine/events.hpp"
 #include "sim/machine/paths.hpp"
 
 namespace fmha::sim {
@@ -39,6 +40,8 @@ class Mbarrier {
   uint32_t phase() const { return completions_ - completions_at_init_; }
   /// Of a copy that completes on the current phase.
   Epoch copy_epoch() const { return {agent_, completions_ + 1}; }
+  BarrierPhase open_phase() const { return {BarrierPhase::Kind::kMbarrier, agent_, completions_ + 1}; }
+  BarrierPhase completed_phase() const { return {BarrierPhase::Kind::kMbarrier, agent_, completions_}; }
   /// What a wait that succeeds now comes after.
   const VectorClock& observe(Actor waiter);
   /// Until the current phase completes.

@@ -73,7 +73,9 @@ struct Symbol {
 /// A kernel, decoded, with every call inlined. It ends in an exit.
 struct Program {
   std::string entry;
-  std::string ptx_path;  ///< empty unless the user gave the PTX as a file
+  std::string ptx_path;                    ///< empty unless the user gave the PTX as a file
+  std::shared_ptr<const std::string> ptx;  ///< of its whole module
+  std::string cubin;                       ///< empty unless it came with the PTX
   std::vector<Instruction> instructions;
   ptx::SourceMap sources;
   std::shared_ptr<const RegisterTypes> register_types;

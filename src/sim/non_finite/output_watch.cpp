@@ -54,7 +54,7 @@ void replay(const Grid& grid, uint64_t cluster, const std::optional<Hazard>& fou
     LaunchLog unused;
     return run_grid(grid, unused, shadow, arenas);
   }
-  ClusterQueue queue(0);
+  ClusterQueue queue(grid);
   arenas.set_arena_bytes(cluster_bytes(grid));
   ClusterRun run(grid, cluster, queue, shadow.flags, arenas);
   while (!found && run.cluster().run(kSliceSteps) == Cluster::Stop::kOutOfSteps) continue;

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "sim/launch/recorder.hpp"
-#include "sim/non_finite/undo_log.hpp"
+#include "sim/machine/undo_log.hpp"
 #include "sim/observers/watcher.hpp"
 #include "sim/provenance/value_type.hpp"
 

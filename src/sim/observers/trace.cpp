@@ -43,15 +43,18 @@ void SpanObserver::add(const Warp& warp, Span::Kind kind, Interval interval) {
 
 bool Trace::is_full() const { return events_.size() > kMaxBytes; }
 
-void Trace::add(const Grid& grid, uint64_t cluster_index, std::span<const Span> spans) {
+void Trace::add(const Program& program, const LaunchShape& shape, uint64_t cluster_index, std::span<const Span> spans) {
   if (is_full()) return;
   const int64_t first_process = processes_ + 1;
-  for (uint32_t rank = 0; rank < volume(grid.shape.cluster); ++rank) {
-    const Dim3 cta = grid.cta_at(cluster_index, rank);
+  for (uint32_t rank = 0; rank < volume(shape.cluster); ++rank) {
+    const Dim3 cta = cta_of(shape, cluster_index, rank);
     events_ += name_event("process_name", ++processes_, 0,
-                          fmt::format("{} block ({}, {}, {})", grid.program.entry, cta[0], cta[1], cta[2]));
+                          fmt::format("{} block ({}, {}, {})", program.entry, cta[0], cta[1], cta[2]));
   }
 
+  const auto time_of = [&](uint64_t ticks) {
+    return clock_ == Clock::kLogical ? Json(ticks) : Json(static_cast<double>(ticks) / 1e3);
+  };
   std::map<std::tuple<int, int, Span::Kind>, std::vector<uint64_t>> tracks;
   std::set<std::pair<int64_t, int>> named;
   for (const Span& span : spans) {
@@ -64,25 +67,26 @@ void Trace::add(const Grid& grid, uint64_t cluster_index, std::span<const Span> 
       events_ +=
           name_event("thread_name", process, thread, fmt::format("warp {:02} {}", span.actor.warp, kCategories[kind]));
 
-    const Instruction& instruction = grid.program.instructions[span.actor.pc];
-    const ptx::SourceLine source = grid.program.sources.kernel_line(instruction.location).value_or(ptx::SourceLine{});
+    const Instruction& instruction = program.instructions[span.actor.pc];
+    const ptx::SourceLine source = program.sources.kernel_line(instruction.location).value_or(ptx::SourceLine{});
     events_ +=
         line_of({{"ph", "X"},
                  {"cat", kCategories[kind]},
                  {"name", printable(instruction.mnemonic)},
                  {"pid", process},
                  {"tid", thread},
-                 {"ts", span.start},
-                 {"dur", span.end - span.start},
+                 {"ts", time_of(span.start)},
+                 {"dur", time_of(span.end - span.start)},
                  {"args", {{"warp", span.actor.warp}, {"file", printable(source.file)}, {"line", source.line}}}});
   }
 }
 
 // Events are kept as text, since a tree of a million of them would take gigabytes.
 std::string Trace::json() const {
-  return fmt::format(R"({{"otherData":{{"time":"logical ticks","truncated":{}}},"traceEvents":[)"
+  return fmt::format(R"({{"otherData":{{"time":"{}","truncated":{}}},"traceEvents":[)"
                      "\n{}\n]}}\n",
-                     is_full(), std::string_view(events_).substr(0, events_.find_last_of(',')));
+                     clock_ == Clock::kLogical ? "logical ticks" : "predicted", is_full(),
+                     std::string_view(events_).substr(0, events_.find_last_of(',')));
 }
 
 }  // namespace fmha::sim

@@ -33,14 +33,21 @@ class SpanObserver final : public Observer {
 };
 
 /// A trace in the JSON form that Perfetto opens: a process for each CTA, and threads for each warp's waits, copies
-/// and MMAs. A tick of logical time is shown as a microsecond.
+/// and MMAs.
 class Trace {
  public:
-  void add(const Grid& grid, uint64_t cluster_index, std::span<const Span> spans);
+  /// A tick of logical time is shown as a microsecond. Spans in predicted time count nanoseconds.
+  enum class Clock : uint8_t { kLogical, kPredicted };
+
+  Trace() = default;
+  explicit Trace(Clock clock) : clock_(clock) {}
+
+  void add(const Program& program, const LaunchShape& shape, uint64_t cluster_index, std::span<const Span> spans);
   bool is_full() const;
   std::string json() const;
 
  private:
+  Clock clock_ = Clock::kLogical;
   std::string events_;
   int64_t processes_ = 0;
 };

@@ -82,6 +82,7 @@ void run_under_schedules(Card& card, const CheckedLaunch& launch, Result& result
     if (!is_last) device.memory().keep_originals();
     std::optional<sim::Watching> for_explainer;
     if (run == 0 && card.handover->explain) for_explainer.emplace(device, card.explainer.start());
+    if (run == 0 && card.handover->prediction) device.predict(*card.handover->prediction);
     device.enqueue(launch.kernel->handle(), launch.shape, launch.arguments);
     sim::GlobalMemory::Contents originals = device.memory().take_originals();
 
@@ -107,6 +108,11 @@ void run(Card& card, const CheckedLaunch& launch) {
   Result result = launch.kernel->blank_result();
   result.status = Status::kPass;
   run_under_schedules(card, launch, result);
+  if (card.handover->prediction && card.handover->prediction->samples) {
+    if (!card.device().predicts_time()) result.notes.push_back(no_timing_model(card.device().spec()));
+    result.counters = {{"launches", 1}};
+    leave_unchecked(result);
+  }
   if (const std::optional<InspectRequest>& request = card.handover->simulator.inspect; request && result.inspection) {
     count_launch(*result.inspection, request->launch, card.inspected_launches);
     save_values(*result.inspection, card.handover->inspect_dump_path);

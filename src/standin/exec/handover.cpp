@@ -5,6 +5,7 @@
 
 #include "core/enum_names.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace fmha::exec {
 namespace {
@@ -61,6 +62,17 @@ std::optional<explaining::ScriptFacts> facts_in_environment() {
   return facts;
 }
 
+std::string prediction_text(const std::optional<PredictionOptions>& options) {
+  return options ? fmt::format("{} {} {:d}", name_of(options->cache), name_of(options->duty), options->samples) : "";
+}
+
+std::optional<PredictionOptions> parse_prediction_text(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const std::vector<std::string> words = split(text, ' ');
+  return PredictionOptions{enum_named<CacheMode>(words.at(0)).value(), enum_named<Duty>(words.at(1)).value(),
+                           words.at(2) == "1"};
+}
+
 }  // namespace
 
 std::map<std::string, std::string> Handover::to_environment() const {
@@ -79,6 +91,8 @@ std::map<std::string, std::string> Handover::to_environment() const {
           entry("SOFTCAP", text_or_nothing(facts.softcap)),
           entry("MASK", facts.mask ? name_of(*facts.mask) : ""),
           entry("WINDOW", text_or_nothing(facts.window)),
+          entry("CALIBRATION", simulator.calibration_path),
+          entry("PREDICTION", prediction_text(prediction)),
           entry("SCHEDULES", schedules),
           entry("RESULTS", results_path),
           entry("REPLAYS", replays_launches)};
@@ -93,12 +107,14 @@ Handover Handover::from_environment() {
            .step_limit = std::stoll(value_of("STEP_LIMIT")),
            .strict = value_of("STRICT") == "true",
            .allowed = parse_allow_rules(value_of("ALLOW")),
-           .inspect = parse_inspect_text(value_of("INSPECT"))},
+           .inspect = parse_inspect_text(value_of("INSPECT")),
+           .calibration_path = value_of("CALIBRATION")},
           std::stoll(value_of("SCHEDULES")),
           value_of("RESULTS"),
           value_of("REPLAYS") == "true",
           value_of("INSPECT_DUMP"),
-          facts_in_environment()};
+          facts_in_environment(),
+          parse_prediction_text(value_of("PREDICTION"))};
 }
 
 }  // namespace fmha::exec

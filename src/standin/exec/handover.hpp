@@ -29,6 +29,7 @@ struct Handover {
   bool replays_launches = false;
   std::string inspect_dump_path;
   std::optional<explaining::ScriptFacts> explain;
+  std::optional<PredictionOptions> prediction;
 
   static bool is_in_environment();
   std::map<std::string, std::string> to_environment() const;

@@ -79,6 +79,8 @@ void add_launch(std::vector<Result>& results, Result launch) {
   if (launch.explanation && (!known->explanation || is_better(*launch.explanation, *known->explanation)))
     known->explanation = std::move(launch.explanation);
   if (is_failure(known->status)) return;
+  const auto time_us = [](const Result& one) { return one.prediction ? one.prediction->time_us : 0; };
+  if (is_failure(launch.status) || time_us(launch) > time_us(*known)) known->prediction = std::move(launch.prediction);
   if (known->notes.empty() || is_failure(launch.status)) known->notes = std::move(launch.notes);
   known->status = launch.status;
   known->reason = std::move(launch.reason);
@@ -93,6 +95,17 @@ Result ending_of(const std::string& program, Process::Ending ending) {
   else
     result.status = Status::kPass;
   return result;
+}
+
+/// Sampled kernels compute nothing right, so only a signal fails the program, whose result is the last.
+void settle_samples(std::vector<Result>& results, Process::Ending ending) {
+  Result& program = results.back();
+  if (ending.signal == 0) program.status = Status::kUnchecked;
+  if (ending.exit_code != 0 && ending.signal == 0)
+    note(program.reason + ", perhaps over the outputs of --predict-only; any launch after that is missing here");
+  for (Result& result : results)
+    if (is_failure(result.status))
+      result.reason += " (under --predict-only, an earlier kernel's outputs are incomplete and may be the cause)";
 }
 
 }  // namespace
@@ -119,9 +132,12 @@ ProgramRun run_program(const std::vector<std::string>& command, Handover handove
                                                 "CUDA C++ must have its PTX embedded, and if it is stripped it must "
                                                 "be built with `nvcc -cudart shared`");
   }
-  for (Result& result : results)
+  for (Result& result : results) {
     settle_without_reference(result, is_failure(ending.status), handover.simulator.allowed);
+    if (is_failure(result.status)) result.prediction.reset();
+  }
   results.push_back(ending);
+  if (handover.prediction && handover.prediction->samples) settle_samples(results, *ended);
   results.back().device = results.front().device;
   return {std::move(results)};
 }

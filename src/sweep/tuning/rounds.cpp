@@ -11,8 +11,8 @@
 
 namespace fmha {
 
-RoundRunner::RoundRunner(const RunOptions& options, const SessionOptions& where)
-    : options_(options), session_(where, [this](std::shared_ptr<Device> device) {
+RoundRunner::RoundRunner(const RunOptions& options, const SessionOptions& where, bool by_prediction)
+    : options_(options), by_prediction_(by_prediction), session_(where, [this](std::shared_ptr<Device> device) {
         return attention_runner(std::move(device), registry_.candidates(), options_);
       }) {}
 
@@ -36,9 +36,11 @@ void RoundRunner::run(std::vector<Round>& rounds) {
     has_failed_ |= is_failure(result.status);
     if (is_failure(result.status))
       note(fmt::format("{}: {}\n  repro: {}", name_of(result.status), printable(result.reason), result.repro));
-    if (result.status != Status::kPass) continue;
+    if (by_prediction_ ? !result.prediction : result.status != Status::kPass) continue;
     std::ranges::find(rounds, result.problem.value(), &Round::problem)->costs[{result.kernel, result.request.tuning}] =
-        result.timing ? result.timing->median_us : static_cast<double>(result.counters.at("instructions"));
+        by_prediction_  ? result.prediction->time_us
+        : result.timing ? result.timing->median_us
+                        : static_cast<double>(result.counters.at("instructions"));
   }
 }
 

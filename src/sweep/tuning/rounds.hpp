@@ -21,7 +21,7 @@ class RoundRunner {
  public:
   struct Interrupted {};
 
-  RoundRunner(const RunOptions& options, const SessionOptions& where);
+  RoundRunner(const RunOptions& options, const SessionOptions& where, bool by_prediction);
 
   const Session& session() const { return session_; }
   /// Fills in the costs, and prints each variant that fails. Throws Interrupted.
@@ -31,6 +31,7 @@ class RoundRunner {
  private:
   Registry registry_;
   RunOptions options_;
+  bool by_prediction_;
   Session session_;
   bool has_failed_ = false;
 };

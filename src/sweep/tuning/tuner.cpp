@@ -21,6 +21,15 @@ constexpr double kMinSpeedup = 1.01;  // that earns an entry
 /// One trades accuracy for speed, and the other is for sharing a card.
 constexpr std::array kAxesLeftAlone{"run_blocks", "sms"};
 
+/// What a round's costs are.
+struct Measure {
+  const char* title;
+  const char* qualifier;
+};
+constexpr Measure kTimes{"time (us)", ""};
+constexpr Measure kInstructions{"instructions", ", in instructions"};
+constexpr Measure kPredictions{"predicted (us)", ", in predicted time"};
+
 /// A problem, and the planner's own choice, which is the one to beat.
 struct Task {
   Search search;
@@ -133,9 +142,8 @@ std::optional<TuningTable::Entry> winner_of(const Round& round) {
 }
 
 /// Enters the winners, and prints how each problem went.
-void enter_winners(const std::vector<Round>& finals, bool counts_instructions, TuningTable& table) {
-  Grid grid{.columns = {
-                {"problem"}, {counts_instructions ? "instructions" : "time (us)", true}, {"speedup", true}, {"entry"}}};
+void enter_winners(const std::vector<Round>& finals, const Measure& measure, TuningTable& table) {
+  Grid grid{.columns = {{"problem"}, {measure.title, true}, {"speedup", true}, {"entry"}}};
   double log_sum = 0;
   for (const Round& round : finals) {
     const std::string id = id_of(round.problem);
@@ -152,8 +160,7 @@ void enter_winners(const std::vector<Round>& finals, bool counts_instructions, T
     log_sum += std::log(speedup);
   }
   print(render(grid));
-  print(fmt::format("\nthe best found over the planners' choice{}: {:.3f}x (geometric mean of {})\n",
-                    counts_instructions ? ", in instructions" : "",
+  print(fmt::format("\nthe best found over the planners' choice{}: {:.3f}x (geometric mean of {})\n", measure.qualifier,
                     std::exp(log_sum / static_cast<double>(finals.size())), finals.size()));
 }
 
@@ -169,7 +176,8 @@ TuneOutcome tune(const TuneRequest& request) {
   RunOptions quick = request.run;
   quick.inputs = {std::string(name_of(Pattern::kGauss))};
   quick.screening = true;
-  std::optional<RoundRunner> runner(std::in_place, quick, request.session);
+  quick.predicts_only = request.by_prediction;
+  std::optional<RoundRunner> runner(std::in_place, quick, request.session, request.by_prediction);
   runner->session().announce();
   const DeviceSpec device = runner->session().device();
   TuningTable table = table_at(request.table_path, device);
@@ -183,9 +191,13 @@ TuneOutcome tune(const TuneRequest& request) {
     search(tasks, request.rounds, *runner);
     const bool has_failed = runner->has_failed();
     std::vector<Round> finals = finals_of(tasks, table, device);
-    runner.emplace(request.run, request.session).run(finals);
+    runner.emplace(request.run, request.session, request.by_prediction).run(finals);
     table = table_at(request.table_path, device);  // another search may have added to it meanwhile
-    enter_winners(finals, !device.capabilities().measures_time, table);
+    enter_winners(finals,
+                  request.by_prediction                 ? kPredictions
+                  : device.capabilities().measures_time ? kTimes
+                                                        : kInstructions,
+                  table);
     if (!request.table_path.empty()) write_file_atomically(request.table_path, table.json());
     return has_failed || runner->has_failed() ? TuneOutcome::kSomeFailed : TuneOutcome::kDone;
   } catch (const RoundRunner::Interrupted&) {

@@ -16,7 +16,8 @@ struct TuneRequest {
   int64_t rounds = 3;
   RunOptions run;
   SessionOptions session;
-  std::string table_path;  ///< to write, or to add to; may be empty
+  std::string table_path;      ///< to write, or to add to; may be empty
+  bool by_prediction = false;  ///< on a simulator, in place of the instructions
   bool is_dry_run = false;
 };
 

@@ -1,4 +1,4 @@
-#include "sim/non_finite/undo_log.hpp"
+#include "sim/machine/undo_log.hpp"
 
 #include <algorithm>
 #include <cstring>

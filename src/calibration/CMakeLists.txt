@@ -1,0 +1,1 @@
+fmha_library(calibration BATCHED USES gpu sim)
