@@ -93,7 +93,8 @@ def print_errors(points: list[Point]) -> None:
         )
     if ratios := regrets(points):
         print(
-            f"{len(ratios)} shapes: the best prediction's time is {statistics.geometric_mean(ratios):.3f} of the best, at worst {max(ratios):.3f}"
+            f"{len(ratios)} shapes: the best prediction's time is {statistics.geometric_mean(ratios):.3f} of the best,",
+            f"at worst {max(ratios):.3f}",
         )
 
 
@@ -107,7 +108,8 @@ def panel(card: str, points: list[Point], left: int) -> str:
         return round(top + size - size * math.log10(time_us) / decades, 1)
 
     parts = [
-        f'<text x="{left}" y="{top - 12}" font-weight="bold">{card}: predicted (up) against measured (right), in µs</text>'
+        f'<text x="{left}" y="{top - 12}" font-weight="bold">'
+        f"{card}: predicted (up) against measured (right), in µs</text>"
     ]
     for tick in (10**decade for decade in range(decades + 1)):
         parts += [
@@ -118,7 +120,8 @@ def panel(card: str, points: list[Point], left: int) -> str:
     parts.append(f'<path d="M{left} {top + size}l{size} {-size}" stroke="#888"/>')
     for point in points:
         parts.append(
-            f'<circle cx="{x(point.measured_us)}" cy="{y(point.predicted_us)}" r="2.2" fill="{COLOURS[point.author]}" opacity="0.7"/>'
+            f'<circle cx="{x(point.measured_us)}" cy="{y(point.predicted_us)}" r="2.2" '
+            f'fill="{COLOURS[point.author]}" opacity="0.7"/>'
         )
     for row, author in enumerate(dict.fromkeys(point.author for point in points)):
         parts.append(f'<text x="{left + 10}" y="{top + 18 + 15 * row}" fill="{COLOURS[author]}">● {author}</text>')

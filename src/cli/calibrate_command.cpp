@@ -30,7 +30,7 @@ prediction::CardModel measured_model(int number) {
   return model;
 }
 
-std::string table_of(const std::vector<calibration::Residual>& residuals, const prediction::CardModel& model) {
+std::string residual_table(const std::vector<calibration::Residual>& residuals, const prediction::CardModel& model) {
   constexpr std::string_view kRow = "{:<26} {:>12} {:>12} {:>7}  {}\n";
   std::string text = fmt::format(kRow, "microbenchmark", "measured us", "predicted us", "error", "settles");
   for (const calibration::Residual& one : residuals) {
@@ -58,7 +58,7 @@ Exit calibrate(const Arguments& arguments) {
   const std::vector<calibration::Residual> residuals = calibration::solve(model);
   model.accuracy = "Its error on whole kernels is not known.";
   write_file_atomically(output->only(), prediction::json_of(model));
-  print(table_of(residuals, model));
+  print(residual_table(residuals, model));
   note(fmt::format("to predict with it, add --device sim:sm{} --calibration {}", model.arch,
                    shell_quote(output->only())));
   return Exit::kPassed;

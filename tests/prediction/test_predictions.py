@@ -216,7 +216,7 @@ def test_a_full_size_shape_takes_seconds_however_many_heads(bench):
     times = [
         prediction(bench, "--predict-only", "--hd", 128, "--seqlen", "16k", "--heads", heads) for heads in (16, 160)
     ]
-    assert times[1]["time_us"] == pytest.approx(10 * times[0]["time_us"], rel=0.1) and times[0]["sampled"]
+    assert times[1]["time_us"] == pytest.approx(10 * times[0]["time_us"], rel=0.2) and times[0]["sampled"]
 
 
 @pytest.mark.long

@@ -8,7 +8,7 @@
 namespace fmha::sim {
 namespace {
 
-TimedCode::Role role_of(std::string_view mnemonic) {
+TimedCode::Role timed_role(std::string_view mnemonic) {
   using enum TimedCode::Role;
   const auto has = [&](std::string_view part) { return mnemonic.find(part) != std::string_view::npos; };
   if (mnemonic.starts_with("tcgen05.")) return kTmem;
@@ -24,7 +24,7 @@ std::vector<TimedCode::Note> notes_on(const Program& program) {
   std::unordered_map<int, uint32_t> first_on_line;
   for (uint32_t pc = 0; const Instruction& instruction : program.instructions)
     notes.push_back(
-        {first_on_line.emplace(instruction.ptx_line, pc++).first->second, role_of(instruction.mnemonic), false});
+        {first_on_line.emplace(instruction.ptx_line, pc++).first->second, timed_role(instruction.mnemonic), false});
   notes.front().leads_block = true;
   for (size_t pc = 0; pc < notes.size(); ++pc) {
     for (const uint32_t target : program.instructions[pc].targets) {
