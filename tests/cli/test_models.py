@@ -215,7 +215,11 @@ def test_scales_lists_and_shared_kv_survive_a_repro_a_dump_and_a_check(bench):
 
 @pytest.mark.parametrize("device", ["sim:sm90", "sim:sm100"])
 @pytest.mark.parametrize(
-    "sizes", ["--phase decode --batch 1 --sk 140", "--phase prefill --sq 70 --sk 140 --heads 2 --kv-heads 1"]
+    "sizes",
+    [
+        "--phase decode --batch 1 --sk 140",
+        pytest.param("--phase prefill --sq 70 --sk 140 --heads 2 --kv-heads 1", marks=pytest.mark.long),
+    ],
 )
 def test_every_preset_passes_at_short_lengths(bench, device, sizes):
     results = bench.results("--model", "all", *sizes.split(), "--device", device, "--inputs", "gauss")

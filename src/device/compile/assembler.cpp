@@ -13,7 +13,7 @@ namespace {
 
 /// NVRTC writes a header of its own. The lines keep their numbers.
 std::string without_header(const std::string& ptx) {
-  std::vector<std::string> lines = split(ptx.c_str(), '\n');  // a fat binary pads it with zeros
+  std::vector<std::string> lines = split(ptx.substr(0, ptx.find('\0')), '\n');  // a fat binary pads it with zeros
   for (std::string& line : lines)
     for (const char* directive : {".version", ".target", ".address_size"})
       if (trim(line).starts_with(directive)) line.clear();

@@ -16,7 +16,7 @@ SM90 = ("--op", "backward", "--device", "sim:sm90")
     [
         "--hd 128 --sq 200 --sk 300 --heads 2 --kv-heads 1 --causal",
         "--hd 40 --q-lens 260,0,3,70 --kv-lens 140,5,0,270 --causal --window 150 --softcap 5 --sinks --dtype fp16",
-        "--hd 40 --sq 300 --sk 20 --mask causal-top-left --window 9",
+        pytest.param("--hd 40 --sq 300 --sk 20 --mask causal-top-left --window 9", marks=pytest.mark.long),
     ],
 )
 def test_both_kernels_repeat_themselves(bench, shape):
