@@ -163,3 +163,18 @@ def test_a_kernel_cannot_write_a_stride_that_a_tensor_map_cannot_hold(bench):
     script = launching(body).replace("PTX.", "PTX.replace(b'sm_90', b'sm_90a').")
     results, _ = run_script(bench, script, "--device", "sim:sm90", status=1)
     assert "its global_stride cannot be 136" in results["add"]["reason"]
+
+
+def test_under_predict_only_an_exit_code_gets_a_note_and_a_signal_fails(bench):
+    flags = ("--device", "sim:sm90", "--predict-only", "--cache", "warm")
+    script = LAUNCH + "launch(function, buffer, 1)\n"
+    results, run = run_script(bench, script + "sys.exit(7)", *flags)
+    assert {result["status"] for result in results.values()} == {"unchecked"} and "status 7" in run.stderr
+    assert results["add"]["prediction"]["cache"] == "warm" and "--predict-only --cache warm" in results["add"]["repro"]
+    results, _ = run_script(bench, script + "import os; os.abort()", *flags, status=1)
+    assert results["program"]["status"] == "fail"
+
+
+def test_a_bad_calibration_is_refused_before_the_program_starts(bench):
+    run = bench("exec", "--calibration", "absent.json", "--", "touch", "started", status=2)
+    assert "absent.json" in run.stderr and not Path("started").exists()
