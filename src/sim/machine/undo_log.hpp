@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -18,6 +19,22 @@ class UndoLog {
   struct Range {
     uint64_t begin = 0;
     uint64_t end = 0;
+  };
+
+  /// For one thread. It remembers recent pages, so that most writes take no lock.
+  class Keeper {
+   public:
+    explicit Keeper(UndoLog& log) : log_(log) {}
+
+    /// Before a write to an address in a buffer.
+    void keep(uint64_t address) {
+      Range& page = kept_[address / kPageBytes % kept_.size()];
+      if (address < page.begin || address >= page.end) page = log_.keep(address);
+    }
+
+   private:
+    UndoLog& log_;
+    std::array<Range, 61> kept_{};
   };
 
   explicit UndoLog(GlobalMemory& memory) : memory_(memory) {}

@@ -1,7 +1,6 @@
 #include "sim/non_finite/output_watch.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "sim/launch/cluster_run.hpp"
 #include "sim/launch/dispatcher.hpp"
@@ -16,16 +15,14 @@ class StoreObserver final : public Observer {
 
   using Observer::on;
   void on(const Warp& warp, GlobalStoring store) override {
-    UndoLog::Range& page = kept_[store.address / UndoLog::kPageBytes % kept_.size()];
-    if (store.address < page.begin || store.address >= page.end) page = undo_.keep(store.address);
+    undo_.keep(store.address);
     if (worst != Finiteness::kNan) worst = std::max(worst, finiteness_of(warp, store));
   }
 
   Finiteness worst = Finiteness::kFinite;
 
  private:
-  UndoLog& undo_;
-  std::array<UndoLog::Range, 61> kept_{};
+  UndoLog::Keeper undo_;
 };
 
 /// Traces one cluster.

@@ -29,6 +29,7 @@ ClusterTracer::ClusterTracer(const Grid& grid, const TimedCode& code, SharedTrac
   constexpr int64_t kWorkOfWarp = 100;
   warps.resize(warps_in_cta_ * volume(grid.shape.cluster));
   work_ = kWorkOfWarp * std::ssize(warps);
+  if (shared.undo != nullptr) undo_.emplace(*shared.undo);
 }
 
 ClusterTracer::WarpTrace& ClusterTracer::enter(const Warp& warp) {
@@ -82,8 +83,7 @@ void ClusterTracer::on(const Warp& warp, MemoryWrite write) {
 }
 
 void ClusterTracer::on(const Warp&, GlobalStoring store) {
-  if (shared_.undo != nullptr && (store.address < kept_.begin || store.address >= kept_.end))
-    kept_ = shared_.undo->keep(store.address);
+  if (undo_) undo_->keep(store.address);
 }
 
 int ClusterTracer::count_wavefronts(const Warp& warp, const LaneAccess& lanes) {

@@ -87,7 +87,7 @@ class ClusterTracer final : public Observer {
   std::vector<uint64_t> addresses_;  ///< in global memory, of the instruction in hand
   int64_t shared_bytes_ = 0;         ///< that it has written
   int64_t work_ = 0;
-  UndoLog::Range kept_;
+  std::optional<UndoLog::Keeper> undo_;
 };
 
 }  // namespace fmha::sim
