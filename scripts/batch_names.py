@@ -14,13 +14,15 @@ from pathlib import Path
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 STATIC_DEFINITION = re.compile(r"^static .*(?:\n\w.*)?", re.MULTILINE)
 FUNCTION_NAME = re.compile(r"^(?:[\w\[:](?:[^(=<\n]|<.*?>)*?[ *&])?(?!static_assert)([a-z_]\w*)\(", re.MULTILINE)
+# The simulator finds these by the type of their first parameter, which is private to each file.
+MEANT_AS_OVERLOADS = {"execute"}
 UNBATCHED = re.compile(r"file\(GLOB unbatched CONFIGURE_DEPENDS (\S+)\)")
 
 
 def private_functions(source: Path) -> set[str]:
     text = source.read_text()
     private = ANONYMOUS_NAMESPACE.findall(text) + STATIC_DEFINITION.findall(text)
-    return {name for part in private for name in FUNCTION_NAME.findall(part)}
+    return {name for part in private for name in FUNCTION_NAME.findall(part)} - MEANT_AS_OVERLOADS
 
 
 def sources_of(folder: Path) -> list[Path]:

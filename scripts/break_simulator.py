@@ -18,7 +18,11 @@ PYTEST_FAILED = 1
 # The source, its text, and what takes that text's place.
 BREAKAGES = {
     "swizzle": ("mma_loads.cpp", "base_offset * kLineBytes, width)", "base_offset * kLineBytes, 16)"),
-    "lane map": ("tcgen05_mma.cpp", "lane / kWarpSize * kBand : lane % rows", "lane % 64 : (lane ^ kBand) % rows"),
+    "lane map": (
+        "tcgen05_mma.cpp",
+        "lane / kWarpSize * kBandRows : lane % rows",
+        "lane % 64 : (lane ^ kBandRows) % rows",
+    ),
     "packing of A": ("tcgen05_operands.cpp", "values[row * kRun + i]", "values[row * kRun + kRun - 1 - i]"),
 }
 

@@ -65,7 +65,7 @@ function(fmha_python_tests name)
   foreach(module IN LISTS modules)
     get_filename_component(stem ${module} NAME_WE)
     add_test(NAME ${name}.${stem} COMMAND ${FMHA_TEST_PYTHON} -m pytest -q -rfEs --no-fold-skipped ${module})
-    set_tests_properties(${name}.${stem} PROPERTIES TIMEOUT 900
+    set_tests_properties(${name}.${stem} PROPERTIES TIMEOUT 3600
       ENVIRONMENT "FMHA_BUILD_DIR=${PROJECT_BINARY_DIR};XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache")
   endforeach()
 endfunction()

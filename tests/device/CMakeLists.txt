@@ -1,1 +1,1 @@
-fmha_tests(device USES device)
+fmha_tests(device BATCHED USES device)

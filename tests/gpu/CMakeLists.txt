@@ -1,4 +1,4 @@
-fmha_tests(gpu USES gpu)
+fmha_tests(gpu BATCHED USES gpu)
 target_link_libraries(gpu_tests PRIVATE fmha_cuda_headers)
 
 # Once a test has loaded one of these by its path, the loader gives it to whoever asks for NVIDIA's library by name.

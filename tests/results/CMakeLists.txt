@@ -1,1 +1,1 @@
-fmha_tests(results USES results)
+fmha_tests(results BATCHED USES results)

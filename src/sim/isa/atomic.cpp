@@ -142,14 +142,14 @@ void decode_atomic(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kAtomicForms = std::to_array<Form>({
     {"atom", decode_atomic<true>},
     {"red", decode_atomic<false>},
 });
 
 }  // namespace
 
-std::span<const Form> atomic_forms() { return kForms; }
+std::span<const Form> atomic_forms() { return kAtomicForms; }
 
 Update take_update(Decoder& decoder) {
   return static_cast<Update>(

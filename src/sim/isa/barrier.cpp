@@ -133,7 +133,7 @@ void decode_tensor_map_fence(Decoder& decoder) {
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kBarrierForms = std::to_array<Form>({
     {"bar", decode_cta_barrier<true>},
     {"barrier", decode_cta_barrier<false>},
     {"bar.warp.sync", decode_warp_barrier},
@@ -152,6 +152,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> barrier_forms() { return kForms; }
+std::span<const Form> barrier_forms() { return kBarrierForms; }
 
 }  // namespace fmha::sim

@@ -187,7 +187,7 @@ void decode_prmt(Decoder& decoder) {
   };
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kBitForms = std::to_array<Form>({
     {"and", decode_and},
     {"or", [](Decoder& d) { decode_logic(d, [](auto a, auto b) { return a | b; }); }},
     {"xor", [](Decoder& d) { decode_logic(d, [](auto a, auto b) { return a ^ b; }); }},
@@ -209,6 +209,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> bit_forms() { return kForms; }
+std::span<const Form> bit_forms() { return kBitForms; }
 
 }  // namespace fmha::sim

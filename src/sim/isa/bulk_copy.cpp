@@ -11,8 +11,6 @@
 namespace fmha::sim {
 namespace {
 
-constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
-
 std::byte* global_part(Cluster& cluster, const BulkChunk& chunk) {
   return cluster.grid.memory.locate(chunk.global_address, chunk.bytes);
 }
@@ -49,22 +47,22 @@ void load_chunks(Cta& cta, const std::vector<BulkChunk>& chunks, uint16_t fill, 
                  const Access& access) {
   const CellTag tag = cta.cells->begin_copy(access.actor, tile.type, tile.layout);
   for (const BulkChunk& chunk : chunks) {
-    std::array<uint16_t, kChunkBytes / 2> data;
-    if (chunk.bytes == kChunkBytes) {
-      std::memcpy(data.data(), global_part(cta.cluster, chunk), kChunkBytes);
+    std::array<uint16_t, ShadowMemory::kChunkBytes / 2> data;
+    if (chunk.bytes == ShadowMemory::kChunkBytes) {
+      std::memcpy(data.data(), global_part(cta.cluster, chunk), ShadowMemory::kChunkBytes);
     } else {
       data.fill(fill);
       if (chunk.bytes > 0) std::memcpy(data.data(), global_part(cta.cluster, chunk), chunk.bytes);
     }
     const Undefined padding{0xffffU >> chunk.packed_bytes() << chunk.packed_bytes(), access.actor.pc};
-    cta.shared.store_unrecorded(chunk.shared_offset, data.data(), kChunkBytes, access, padding);
+    cta.shared.store_unrecorded(chunk.shared_offset, data.data(), ShadowMemory::kChunkBytes, access, padding);
     cta.cells->store_copied(tag, chunk.shared_offset, chunk.box_column, chunk.bytes > 0 ? chunk.global_address : 0);
   }
 }
 
 /// `.b6p2x16`: a store takes each 6-bit element from the low bits of a byte.
 void pack_six_bit_elements(std::byte* to, const std::byte* from) {
-  for (uint32_t group = 0; group < kChunkBytes / 4; ++group) {
+  for (uint32_t group = 0; group < ShadowMemory::kChunkBytes / 4; ++group) {
     uint32_t bits = 0;
     for (uint32_t i = 0; i < 4; ++i) bits |= (std::to_integer<uint32_t>(from[4 * group + i]) & 0x3f) << 6 * i;
     std::memcpy(to + 3 * group, &bits, 3);
@@ -101,17 +99,17 @@ struct BulkCopy {
 
   uint32_t checked_bytes(const Warp& warp, int lane) const {
     const uint32_t count = warp.registers.words(bytes)[lane];
-    if (count % kChunkBytes != 0)
+    if (count % ShadowMemory::kChunkBytes != 0)
       throw KernelFault(HazardKind::kMisaligned, "a bulk copy of {} bytes; it must be a multiple of {}", count,
-                        kChunkBytes);
+                        ShadowMemory::kChunkBytes);
     return count;
   }
 };
 
 std::vector<BulkChunk> linear_chunks(Warp& warp, uint32_t shared_offset, uint64_t global_address, uint32_t bytes) {
-  if (bytes > 0) locate_global(warp.cluster, global_address, bytes, kChunkBytes);
+  if (bytes > 0) locate_global(warp.cluster, global_address, bytes, ShadowMemory::kChunkBytes);
   std::vector<BulkChunk> chunks;
-  for (uint32_t i = 0; i < bytes; i += kChunkBytes)
+  for (uint32_t i = 0; i < bytes; i += ShadowMemory::kChunkBytes)
     chunks.push_back({.shared_offset = shared_offset + i, .global_address = global_address + i});
   return chunks;
 }
@@ -122,10 +120,11 @@ void copy_between_ctas(Warp& warp, const SharedPlace& to, const SharedPlace& fro
   warp.emit(MemoryRead{{Memory::kShared, bytes}});
   warp.emit(MemoryWrite{{Memory::kShared, bytes}});
   start_counted_copy(warp, signal, bytes, Route::kAsyncProxy, [=](const Access& access) {
-    for (uint32_t i = 0; i < bytes; i += kChunkBytes) {
-      std::array<std::byte, kChunkBytes> data;
-      const Undefined undefined = from.cta->shared.load(from.offset + i, data.data(), kChunkBytes, access);
-      to.cta->shared.store(to.offset + i, data.data(), kChunkBytes, access, undefined);
+    for (uint32_t i = 0; i < bytes; i += ShadowMemory::kChunkBytes) {
+      std::array<std::byte, ShadowMemory::kChunkBytes> data;
+      const Undefined undefined =
+          from.cta->shared.load(from.offset + i, data.data(), ShadowMemory::kChunkBytes, access);
+      to.cta->shared.store(to.offset + i, data.data(), ShadowMemory::kChunkBytes, access, undefined);
     }
   });
 }
@@ -136,7 +135,7 @@ void execute(const BulkCopy& op, Warp& warp) {
   for (const int lane : EachLane(warp.active())) {
     const uint32_t bytes = op.checked_bytes(warp, lane);
     const auto shared = [&](const Address& address) {
-      return locate_shared(warp, address.space, address.of(warp, lane), bytes, kChunkBytes);
+      return locate_shared(warp, address.space, address.of(warp, lane), bytes, ShadowMemory::kChunkBytes);
     };
     if (op.to.space == Space::kGlobal) {
       std::vector<BulkChunk> chunks = linear_chunks(warp, shared(op.from).offset, op.to.of(warp, lane), bytes);
@@ -176,7 +175,7 @@ void decode_bulk_copy(Decoder& decoder) {
   decoder.emit_op(op);
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kBulkCopyForms = std::to_array<Form>({
     {"cp.async.bulk", decode_bulk_copy<false>, &ArchSpec::has_tma},
     {"cp.reduce.async.bulk", decode_bulk_copy<true>, &ArchSpec::has_tma},
     {"cp.async.bulk.prefetch", [](Decoder& d) { d.emit_nothing(); }, &ArchSpec::has_tma},
@@ -184,7 +183,7 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> bulk_copy_forms() { return kForms; }
+std::span<const Form> bulk_copy_forms() { return kBulkCopyForms; }
 
 BulkSignal decode_bulk_signal(Decoder& decoder, Space space) {
   decoder.require("mbarrier::complete_tx::bytes");
@@ -237,7 +236,7 @@ void start_bulk_store(Warp& warp, std::vector<BulkChunk> chunks, std::optional<B
         warp.cta.shared.shadow.read(chunk.shared_offset, chunk.bytes * 8 / chunk.element_bits, access);
     undefined.bytes &= chunk.stored_bytes;
     check_output(warp.cluster, warp.actor(), undefined, chunk.global_address);
-    warp.cta.cells->load(chunk.shared_offset, kChunkBytes, warp.actor());
+    warp.cta.cells->load(chunk.shared_offset, ShadowMemory::kChunkBytes, warp.actor());
     chunk.bytes = chunk.packed_bytes();  // an H100 stores all of a chunk, even where the tensor's row ends inside it
     global_part(warp.cluster, chunk);
     warp.emit(GlobalStoring{.address = chunk.global_address,

@@ -148,7 +148,7 @@ void decode_testp(Decoder& decoder) {
   emit_lanewise<uint32_t, double>(decoder, holds);
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kCompareForms = std::to_array<Form>({
     {"setp", decode_setp},
     {"set", decode_set},
     {"selp", decode_selp},
@@ -157,6 +157,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> compare_forms() { return kForms; }
+std::span<const Form> compare_forms() { return kCompareForms; }
 
 }  // namespace fmha::sim

@@ -112,7 +112,7 @@ void decode_pmevent(Decoder& decoder) {
 
 void decode_hint(Decoder& decoder) { decoder.emit_nothing(); }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kControlForms = std::to_array<Form>({
     {"bra", decode_bra},
     {"brx.idx", decode_brx},
     {".branchtargets", decode_hint},
@@ -130,7 +130,7 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> control_forms() { return kForms; }
+std::span<const Form> control_forms() { return kControlForms; }
 
 void emit_branch(Decoder& decoder, uint32_t statement) {
   decoder.instruction.targets = {statement};

@@ -189,10 +189,10 @@ void decode_cvt(Decoder& decoder) {
   if (op.to == kF32 || op.to == kF64) run_with_rounding(decoder, op.rounding);
 }
 
-constexpr auto kForms = std::to_array<Form>({{"cvt", decode_cvt}});
+constexpr auto kConvertForms = std::to_array<Form>({{"cvt", decode_cvt}});
 
 }  // namespace
 
-std::span<const Form> convert_forms() { return kForms; }
+std::span<const Form> convert_forms() { return kConvertForms; }
 
 }  // namespace fmha::sim

@@ -88,7 +88,7 @@ void decode_cp_async(Decoder& decoder) {
 }
 
 /// Arrives once the warp's copies so far are complete.
-void decode_arrive(Decoder& decoder) {
+void decode_copy_arrive(Decoder& decoder) {
   const bool counted_in_init = decoder.take("noinc");
   decoder.require("b64");
   decoder.emit([=, address = decoder.address(decoder.take_space())](Warp& warp) {
@@ -117,7 +117,7 @@ void wait_for_copies(Warp& warp, AsyncQueue& queue, Epoch epoch) {
 }
 
 template <AsyncQueue Warp::* kQueue>
-void decode_commit(Decoder& decoder) {
+void decode_copy_commit(Decoder& decoder) {
   decoder.emit([](Warp& warp) { (warp.*kQueue).commit(warp.active()); });
 }
 
@@ -144,18 +144,18 @@ void decode_wait_all(Decoder& decoder) {
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kCpAsyncForms = std::to_array<Form>({
     {"cp.async", decode_cp_async},
-    {"cp.async.mbarrier.arrive", decode_arrive},
-    {"cp.async.commit_group", decode_commit<&Warp::async_copies>},
+    {"cp.async.mbarrier.arrive", decode_copy_arrive},
+    {"cp.async.commit_group", decode_copy_commit<&Warp::async_copies>},
     {"cp.async.wait_group", decode_wait_group},
     {"cp.async.wait_all", decode_wait_all},
-    {"cp.async.bulk.commit_group", decode_commit<&Warp::bulk_stores>, &ArchSpec::has_tma},
+    {"cp.async.bulk.commit_group", decode_copy_commit<&Warp::bulk_stores>, &ArchSpec::has_tma},
     {"cp.async.bulk.wait_group", decode_bulk_wait_group, &ArchSpec::has_tma},
 });
 
 }  // namespace
 
-std::span<const Form> cp_async_forms() { return kForms; }
+std::span<const Form> cp_async_forms() { return kCpAsyncForms; }
 
 }  // namespace fmha::sim

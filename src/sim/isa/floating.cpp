@@ -28,7 +28,7 @@ using OnDoubles = double (*)(double, double, double);
 
 uint32_t result_bits(float value) { return value != value ? kCanonicalNan : std::bit_cast<uint32_t>(value); }
 
-FloatOp decode_operands(Decoder& decoder, const Type& type, size_t arity) {
+FloatOp decode_float_operands(Decoder& decoder, const Type& type, size_t arity) {
   if (!type.is_float() || (type.format != nullptr && type.bits / type.count != 16))
     throw Refusal("it is not modelled for .{}", type.name);
   if (type.name == "f32x2") decoder.require_feature(&ArchSpec::has_sm100_ptx);
@@ -120,7 +120,7 @@ void emit_float(Decoder& decoder, const Type& type, size_t arity, Function funct
   const Rounding rounding =
       type.format == nullptr ? decoder.take_rounding().value_or(Rounding::kNearestEven) : Rounding::kNearestEven;
   decoder.ignore({"rn", "approx", "full"});
-  const FloatOp op = decode_operands(decoder, type, arity);
+  const FloatOp op = decode_float_operands(decoder, type, arity);
   if (type == kF64 || type.format != nullptr) {
     emit_on_doubles(decoder, op, function);
   } else {
@@ -145,7 +145,7 @@ T extreme(T a, T b) {
 }
 
 template <bool kIsMax>
-void decode_extreme(Decoder& decoder, const Type& type) {
+void decode_float_extreme(Decoder& decoder, const Type& type) {
   const size_t arity = decoder.operands_left() > 3 ? 3 : 2;
   if (arity == 3) decoder.require_feature(&ArchSpec::has_sm100_ptx);
   if (decoder.take("NaN"))
@@ -168,7 +168,7 @@ double fma_rounded_to_odd(double a, double b, double c) {
 void decode_fma(Decoder& decoder, const Type& type) {
   if (decode_mixed_precision(decoder, Arithmetic::kMad, type)) return;
   if (type.format != nullptr && decoder.take("rn"))
-    return emit_on_doubles(decoder, decode_operands(decoder, type, 3), fma_rounded_to_odd);
+    return emit_on_doubles(decoder, decode_float_operands(decoder, type, 3), fma_rounded_to_odd);
   emit_float(decoder, type, 3, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
 }
 
@@ -196,7 +196,7 @@ template <double (*kFunction)(double)>
 void decode_function(Decoder& decoder) {
   const Type type = decoder.take_type();
   decoder.require("approx");
-  const FloatOp op = decode_operands(decoder, type, 1);
+  const FloatOp op = decode_float_operands(decoder, type, 1);
   if (type != kF32) return emit_on_doubles(decoder, op, [](double a, double, double) { return kFunction(a); });
   decoder.emit([op](Warp& warp) { execute_f32(op, [](float a, float, float) { return kFunction(a); }, warp, 0); });
 }
@@ -209,7 +209,7 @@ void decode_copysign(Decoder& decoder) {
   emit_lanewise<double, double, double>(decoder, copy_sign);
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kFloatForms = std::to_array<Form>({
     {"fma", [](Decoder& d) { decode_fma(d, d.take_type()); }},
     {"rcp", [](Decoder& d) { emit_float(d, d.take_type(), 1, [](auto a, auto, auto) { return 1 / a; }); }},
     {"sqrt", [](Decoder& d) { emit_float(d, d.take_type(), 1, [](auto a, auto, auto) { return std::sqrt(a); }); }},
@@ -224,7 +224,7 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> float_forms() { return kForms; }
+std::span<const Form> float_forms() { return kFloatForms; }
 
 void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type& type) {
   if ((operation == Arithmetic::kAdd || operation == Arithmetic::kSub) &&
@@ -238,8 +238,8 @@ void decode_float_arithmetic(Decoder& decoder, Arithmetic operation, const Type&
     case Arithmetic::kAbs: return emit_float(decoder, type, 1, [](auto a, auto, auto) { return std::abs(a); });
     case Arithmetic::kNeg: return emit_float(decoder, type, 1, [](auto a, auto, auto) { return -a; });
     case Arithmetic::kMad: return decode_fma(decoder, type);
-    case Arithmetic::kMin: return decode_extreme<false>(decoder, type);
-    case Arithmetic::kMax: return decode_extreme<true>(decoder, type);
+    case Arithmetic::kMin: return decode_float_extreme<false>(decoder, type);
+    case Arithmetic::kMax: return decode_float_extreme<true>(decoder, type);
   }
 }
 

@@ -160,7 +160,7 @@ void decode_dp4a(Decoder& decoder) {
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kIntegerForms = std::to_array<Form>({
     {"add", decode_arithmetic<Arithmetic::kAdd>},
     {"sub", decode_arithmetic<Arithmetic::kSub>},
     {"mul", decode_arithmetic<Arithmetic::kMul>},
@@ -181,6 +181,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> integer_forms() { return kForms; }
+std::span<const Form> integer_forms() { return kIntegerForms; }
 
 }  // namespace fmha::sim

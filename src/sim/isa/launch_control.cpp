@@ -58,7 +58,7 @@ void decode_dependency_wait(Decoder& decoder) {
   decoder.emit([](Warp& warp) { warp.clock.follows_earlier_launches = true; });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kLaunchControlForms = std::to_array<Form>({
     {"griddepcontrol.launch_dependents", decode_launch_dependents, &ArchSpec::has_sm90_ptx},
     {"griddepcontrol.wait", decode_dependency_wait, &ArchSpec::has_sm90_ptx},
     {"clusterlaunchcontrol.try_cancel", decode_try_cancel, &ArchSpec::has_launch_control},
@@ -67,6 +67,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> launch_control_forms() { return kForms; }
+std::span<const Form> launch_control_forms() { return kLaunchControlForms; }
 
 }  // namespace fmha::sim

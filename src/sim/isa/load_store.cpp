@@ -169,7 +169,7 @@ void decode_st_bulk(Decoder& decoder) {
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kLoadStoreForms = std::to_array<Form>({
     {"ld", decode_ld},
     {"ldu", decode_ld},
     {"st", decode_st},
@@ -179,6 +179,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> load_store_forms() { return kForms; }
+std::span<const Form> load_store_forms() { return kLoadStoreForms; }
 
 }  // namespace fmha::sim

@@ -10,22 +10,22 @@
 namespace fmha::sim {
 namespace {
 
-constexpr int kSide = 8;
+constexpr int kMatrixSide = 8;
 constexpr int kRowBytes = 16;
 
 struct Matrix {
-  std::array<uint16_t, kSide * kSide> elements;
+  std::array<uint16_t, kMatrixSide * kMatrixSide> elements;
   uint64_t undefined = 0;  ///< a bit for each element
   uint32_t origin_pc = 0;
 
   Matrix transposed() const {
     Matrix result{.origin_pc = origin_pc};
-    for (int row = 0; row < kSide; ++row)
-      for (int column = 0; column < kSide; ++column)
-        result.elements[column * kSide + row] = elements[row * kSide + column];
+    for (int row = 0; row < kMatrixSide; ++row)
+      for (int column = 0; column < kMatrixSide; ++column)
+        result.elements[column * kMatrixSide + row] = elements[row * kMatrixSide + column];
     for (uint64_t bits = undefined; bits != 0; bits &= bits - 1) {
       const int index = std::countr_zero(bits);
-      result.undefined |= uint64_t{1} << (index % kSide * kSide + index / kSide);
+      result.undefined |= uint64_t{1} << (index % kMatrixSide * kMatrixSide + index / kMatrixSide);
     }
     return result;
   }
@@ -42,10 +42,11 @@ struct Matrix {
   /// The 16 elements of `bits` bits at the start of each row, each in the low bits of a byte.
   Matrix unpacked(int bits) const {
     Matrix result{.origin_pc = origin_pc};
-    for (int row = 0; row < kSide; ++row) {
+    for (int row = 0; row < kMatrixSide; ++row) {
       for (int i = 0; i < kRowBytes; ++i)
-        result.bytes()[row * kRowBytes + i] = packed_field(&elements[row * kSide], i, bits);
-      if ((undefined >> row * kSide & ((1U << bits) - 1)) != 0) result.undefined |= uint64_t{0xff} << row * kSide;
+        result.bytes()[row * kRowBytes + i] = packed_field(&elements[row * kMatrixSide], i, bits);
+      if ((undefined >> row * kMatrixSide & ((1U << bits) - 1)) != 0)
+        result.undefined |= uint64_t{0xff} << row * kMatrixSide;
     }
     return result;
   }
@@ -61,7 +62,7 @@ struct Matrix {
 
   Undefined undefined_in(int row) const {
     Undefined result{.origin_pc = origin_pc};
-    for (const int column : EachLane(undefined >> row * kSide & 0xff)) result.bytes |= 3U << 2 * column;
+    for (const int column : EachLane(undefined >> row * kMatrixSide & 0xff)) result.bytes |= 3U << 2 * column;
     return result;
   }
 };
@@ -71,17 +72,18 @@ void transpose_bytes(Matrix& upper, Matrix& lower) {
   const std::array from{std::exchange(upper, {}), std::exchange(lower, {})};
   for (int row = 0; row < kRowBytes; ++row)
     for (int column = 0; column < kRowBytes; ++column)
-      (row < kSide ? upper : lower)
-          .copy_byte(row % kSide * kRowBytes + column, from[column / kSide], column % kSide * kRowBytes + row);
+      (row < kMatrixSide ? upper : lower)
+          .copy_byte(row % kMatrixSide * kRowBytes + column, from[column / kMatrixSide],
+                     column % kMatrixSide * kRowBytes + row);
 }
 
 /// `stmatrix.m16n8.trans`. A lane holds a 2x2 tile of bytes, laid out as the accumulators of an MMA are.
 Matrix transposed_accumulator(const Matrix& from) {
   Matrix result{};
-  for (int row = 0; row < kSide; ++row)
+  for (int row = 0; row < kMatrixSide; ++row)
     for (int column = 0; column < kRowBytes; ++column)
       result.copy_byte(row * kRowBytes + column, from,
-                       column % kSide * kRowBytes + row / 2 * 4 + column / kSide * 2 + row % 2);
+                       column % kMatrixSide * kRowBytes + row / 2 * 4 + column / kMatrixSide * 2 + row % 2);
   return result;
 }
 
@@ -105,7 +107,7 @@ struct MatrixTransfer {
   int element_bits = 16;
 
   uint32_t row_offset(Warp& warp, size_t matrix, int row, LaneAccess& rows) const {
-    const int lane = static_cast<int>(matrix) * kSide + row;
+    const int lane = static_cast<int>(matrix) * kMatrixSide + row;
     const uint32_t offset = locate_shared(warp, address.space, address.of(warp, lane), kRowBytes, kRowBytes).offset;
     rows.add_shared(lane, warp.cta.rank, offset);
     return offset;
@@ -119,13 +121,14 @@ void execute(const LoadMatrix& op, Warp& warp) {
   const Access access = warp.access();
   LaneAccess rows{access.actor.pc, kRowBytes, LaneAccess::Kind::kMatrix};
   std::array<Matrix, 4> loaded;  // a destination may be the address register
-  std::array<uint32_t, kSide> offsets{};
+  std::array<uint32_t, kMatrixSide> offsets{};
   for (size_t i = 0; i < op.matrices.size(); ++i) {
-    for (int row = 0; row < kSide; ++row) {
+    for (int row = 0; row < kMatrixSide; ++row) {
       offsets[row] = op.row_offset(warp, i, row, rows);
       const Undefined undefined =
-          warp.cta.shared.load(offsets[row], &loaded[i].elements[row * kSide], kRowBytes, access);
-      for (const int byte : EachLane(undefined.bytes)) loaded[i].undefined |= uint64_t{1} << (row * kSide + byte / 2);
+          warp.cta.shared.load(offsets[row], &loaded[i].elements[row * kMatrixSide], kRowBytes, access);
+      for (const int byte : EachLane(undefined.bytes))
+        loaded[i].undefined |= uint64_t{1} << (row * kMatrixSide + byte / 2);
       if (undefined.bytes != 0) loaded[i].origin_pc = undefined.origin_pc;
     }
   }
@@ -149,9 +152,9 @@ void execute(const StoreMatrix& op, Warp& warp) {
   for (size_t i = 0; i < op.matrices.size(); ++i) {
     Matrix matrix = read_matrix(warp, op.matrices[i]);
     if (op.transposes) matrix = op.element_bits == 16 ? matrix.transposed() : transposed_accumulator(matrix);
-    for (int row = 0; row < kSide; ++row)
-      warp.cta.shared.store(op.row_offset(warp, i, row, rows), &matrix.elements[row * kSide], kRowBytes, warp.access(),
-                            matrix.undefined_in(row));
+    for (int row = 0; row < kMatrixSide; ++row)
+      warp.cta.shared.store(op.row_offset(warp, i, row, rows), &matrix.elements[row * kMatrixSide], kRowBytes,
+                            warp.access(), matrix.undefined_in(row));
     warp.emit(MemoryWrite{{Memory::kShared, sizeof(Matrix::elements)}});
   }
   warp.lane_shadow.access(rows);
@@ -210,7 +213,7 @@ void decode_movmatrix(Decoder& decoder) {
   };
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kMatrixMoveForms = std::to_array<Form>({
     {"ldmatrix", decode_ldmatrix},
     {"stmatrix", decode_stmatrix, &ArchSpec::has_sm90_ptx},
     {"movmatrix", decode_movmatrix},
@@ -218,6 +221,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> matrix_move_forms() { return kForms; }
+std::span<const Form> matrix_move_forms() { return kMatrixMoveForms; }
 
 }  // namespace fmha::sim

@@ -145,7 +145,7 @@ void decode_wait(Decoder& decoder) {
   if (decoder.has_operand()) decoder.source(kB32);  // how long it may sleep
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kMbarrierForms = std::to_array<Form>({
     {"mbarrier.init", decode_init},
     {"mbarrier.inval", decode_inval},
     {"mbarrier.arrive", decode_arrive<false>},
@@ -158,6 +158,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> mbarrier_forms() { return kForms; }
+std::span<const Form> mbarrier_forms() { return kMbarrierForms; }
 
 }  // namespace fmha::sim

@@ -10,7 +10,7 @@
 namespace fmha::sim {
 namespace {
 
-constexpr int kColumns = 8;
+constexpr int kMmaColumns = 8;
 
 /// Where a block-scaled MMA finds the scales of A or B: some bytes of one register, in some threads of each quad.
 struct ScaleOperand {
@@ -41,7 +41,7 @@ struct ScaledMma : Mma {
 };
 
 void emit_work(const Mma& op, Warp& warp) {
-  warp.emit(MmaComputed{int64_t{2} * Accumulator::kRows * kColumns * op.depth, stored_bits(op.type_a)});
+  warp.emit(MmaComputed{int64_t{2} * Accumulator::kRows * kMmaColumns * op.depth, stored_bits(op.type_a)});
   warp.emit(MmaStarted{{warp.clock.time, warp.clock.time + 1}});
 }
 
@@ -57,7 +57,7 @@ void multiply(const Mma& op, Warp& warp, std::span<const MmaOperand> a, std::spa
   MmaValues values{.a = in_registers(op.a, op.type_a, a),
                    .b = in_registers(op.b, op.type_b, b),
                    .adds_c = true,
-                   .c = read_accumulator(warp, c, kColumns)};
+                   .c = read_accumulator(warp, c, kMmaColumns)};
   compute();
   emit_values(warp, std::move(values), d);
 }
@@ -69,7 +69,7 @@ void execute(const Mma& op, Warp& warp) {
     return emit_work(op, warp);
   }
   MmaOperand a(Accumulator::kRows, op.depth);
-  MmaOperand b(kColumns, op.depth);
+  MmaOperand b(kMmaColumns, op.depth);
   load_fragments(warp, op.a, op.type_a, 'A', a);
   load_fragments(warp, op.b, op.type_b, 'B', b);
   multiply(op, warp, {&a, 1}, {&b, 1});
@@ -78,7 +78,7 @@ void execute(const Mma& op, Warp& warp) {
 /// Quad i has the scales of row i, and the next thread those of row i + 8.
 void scale_rows(const ScaledMma& op, const Warp& warp, const ScaleOperand& from, int first_k, MmaOperand& operand) {
   constexpr int kQuad = 4;
-  const int threads = operand.rows / kColumns;
+  const int threads = operand.rows / kMmaColumns;
   const auto byte_id = static_cast<uint16_t>(warp.uniform(from.byte_id));
   const auto thread_id = static_cast<uint16_t>(warp.uniform(from.thread_id));
   if (byte_id >= sizeof(uint32_t) || byte_id % op.scales.per_row != 0 || thread_id * threads >= kQuad)
@@ -88,7 +88,7 @@ void scale_rows(const ScaledMma& op, const Warp& warp, const ScaleOperand& from,
         byte_id, thread_id, threads == 2 ? "A" : "B", op.scales.per_row, kQuad / threads);
   const Taint taint = warp.shadow.taint(from.data);
   for (int row = 0; row < operand.rows; ++row) {
-    const int lane = row % kColumns * kQuad + thread_id * threads + row / kColumns;
+    const int lane = row % kMmaColumns * kQuad + thread_id * threads + row / kMmaColumns;
     for (int k = 0; k < operand.depth; ++k) {
       const int byte = byte_id + (first_k + k) * op.scales.per_row / op.depth;
       operand.at(k, row) *= scale_value(op.scales.format, warp.registers.words(from.data)[lane] >> 8 * byte);
@@ -103,7 +103,7 @@ void execute(const ScaledMma& op, Warp& warp) {
   warp.require_all_lanes();
   // All slices are read before any is summed, as D may share registers with them.
   std::array a{MmaOperand(Accumulator::kRows, kDepth), MmaOperand(Accumulator::kRows, kDepth)};
-  std::array b{MmaOperand(kColumns, kDepth), MmaOperand(kColumns, kDepth)};
+  std::array b{MmaOperand(kMmaColumns, kDepth), MmaOperand(kMmaColumns, kDepth)};
   const int slices = op.depth / kDepth;
   for (int i = 0; i < slices; ++i) {
     const auto slice = [&](std::span<const Reg> all) {
@@ -165,10 +165,10 @@ void decode_mma(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-constexpr auto kForms = std::to_array<Form>({{"mma.sync", decode_mma}});
+constexpr auto kMmaForms = std::to_array<Form>({{"mma.sync", decode_mma}});
 
 }  // namespace
 
-std::span<const Form> mma_forms() { return kForms; }
+std::span<const Form> mma_forms() { return kMmaForms; }
 
 }  // namespace fmha::sim

@@ -12,9 +12,8 @@
 namespace fmha::sim {
 namespace {
 
-constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
-constexpr int kChunkBits = 8 * kChunkBytes;
-constexpr int kQuad = 4;
+constexpr int kChunkBits = 8 * ShadowMemory::kChunkBytes;
+constexpr int kQuadLanes = 4;
 constexpr uint32_t kAtomRows = 8;
 
 /// The address of every chunk, and the race checks. Chunks are listed along the rows, then along the depth.
@@ -26,7 +25,7 @@ void check_chunks(Cta& cta, const SharedMatrix& matrix, const Type& type, Matrix
   for (int k = 0; k < operand.depth; k += matrix.mn_major ? 1 : run) {
     for (int row = 0; row < operand.rows; row += matrix.mn_major ? run : 1) {
       const uint32_t address = *addresses++ = matrix.chunk_address(corner.row + row, corner.k + k, stored_bits(type));
-      if (!cta.shared.contains(address, kChunkBytes))
+      if (!cta.shared.contains(address, ShadowMemory::kChunkBytes))
         throw KernelFault(HazardKind::kBadDescriptor,
                           "a matrix descriptor (start {:#x}, leading offset {}, stride {}, {}-major) puts row {} at "
                           "{:#x}, outside the block's shared memory",
@@ -61,11 +60,11 @@ void place_fragment(const Warp& warp, Reg reg, int index, const std::array<float
                     MmaOperand& operand) {
   const int row_groups = operand.rows / static_cast<int>(kAtomRows);
   const int first_row = index % row_groups * static_cast<int>(kAtomRows);
-  float* out = &operand.at(index / row_groups * kQuad * kRun, first_row);
-  for (int k = 0; k < kQuad * kRun; ++k, out += operand.rows)
-    for (int row = 0; row < static_cast<int>(kAtomRows); ++row) out[row] = values[row * kQuad * kRun + k];
+  float* out = &operand.at(index / row_groups * kQuadLanes * kRun, first_row);
+  for (int k = 0; k < kQuadLanes * kRun; ++k, out += operand.rows)
+    for (int row = 0; row < static_cast<int>(kAtomRows); ++row) out[row] = values[row * kQuadLanes * kRun + k];
   for (const int lane : EachLane(warp.shadow.taint(reg).any()))
-    operand.set_undefined(first_row + lane / kQuad, warp.shadow.origin_pc(reg));
+    operand.set_undefined(first_row + lane / kQuadLanes, warp.shadow.origin_pc(reg));
 }
 
 }  // namespace
@@ -140,13 +139,13 @@ SharedMatrix SharedMatrix::of(const MatrixDescriptor& descriptor, bool mn_major)
 uint32_t SharedMatrix::chunk_address(uint32_t row, uint32_t k, uint32_t element_bits) const {
   constexpr uint32_t kLineBytes = 128;
   const uint32_t width = swizzle_bytes;
-  const bool plain = width == kChunkBytes;
+  const bool plain = width == ShadowMemory::kChunkBytes;
   const auto in_pattern = [&](uint32_t address) {
     return swizzled(address - base_offset * kLineBytes, width) + base_offset * kLineBytes;
   };
   if (!mn_major) {
     const uint32_t along = k * element_bits / 8;
-    uint32_t first_row = start + (plain ? along / kChunkBytes * leading_bytes : along);
+    uint32_t first_row = start + (plain ? along / ShadowMemory::kChunkBytes * leading_bytes : along);
     if (has_absolute_leading_address && start % kLineBytes + along >= kLineBytes)
       first_row = leading_bytes + first_row % kLineBytes;
     return in_pattern(first_row + row / kAtomRows * stride_bytes + row % kAtomRows * width);
@@ -162,7 +161,7 @@ uint32_t SharedMatrix::chunk_address(uint32_t row, uint32_t k, uint32_t element_
 void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, MatrixCorner corner,
                         const Access& access, char name, MmaOperand& operand) {
   // A sparse MMA reads twice as deep into B.
-  std::array<uint32_t, MmaOperand::kMaxRows * 2 * kDepthBytes / kChunkBytes> addresses;
+  std::array<uint32_t, MmaOperand::kMaxRows * 2 * kDepthBytes / ShadowMemory::kChunkBytes> addresses;
   check_chunks(cta, matrix, type, corner, access, operand, addresses.data());
   const std::span cells = std::span(addresses).first(operand.rows * operand.depth * stored_bits(type) / kChunkBits);
   cta.operand_checks->read_shared(access.actor, {name, matrix, type, corner.row, operand.rows, operand.depth, cells});
@@ -172,7 +171,7 @@ void load_shared_matrix(Cta& cta, const SharedMatrix& matrix, const Type& type, 
   const int depth = operand.depth;
   with_widener(type, [&]<class Element>(Element, const auto& widen) {
     run_vectorised([&] {
-      constexpr int kRun = kChunkBytes / sizeof(Element);
+      constexpr int kRun = ShadowMemory::kChunkBytes / sizeof(Element);
       const uint32_t* address = addresses.data();
       const auto next_run = [&] { return widened<Element, kRun>(cta.shared.at(*address++), widen); };
       if (matrix.mn_major) {

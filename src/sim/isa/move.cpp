@@ -8,7 +8,6 @@
 namespace fmha::sim {
 namespace {
 
-using namespace address_map;
 using Kind = ptx::Operand::Kind;
 
 Type part_type(const Type& whole, size_t parts) {
@@ -88,6 +87,7 @@ void decode_mov(Decoder& decoder) {
 }
 
 void decode_cvta(Decoder& decoder) {
+  using namespace address_map;
   const bool from_generic = decoder.take("to");
   const Space space = decoder.take_space();
   decoder.require("u64");
@@ -100,6 +100,7 @@ void decode_cvta(Decoder& decoder) {
 }
 
 void decode_isspacep(Decoder& decoder) {
+  using namespace address_map;
   const Space space = decoder.take_space();
   const Reg result = decoder.destination(kPred);
   const Reg pointer = decoder.source(kB64);
@@ -120,6 +121,7 @@ void decode_isspacep(Decoder& decoder) {
 }
 
 void decode_mapa(Decoder& decoder) {
+  using namespace address_map;
   decoder.take_space();
   with_word(decoder.take_type(), [&]<class T>(T) {
     emit_lanewise<T, T, uint32_t>(decoder, [](uint64_t address, uint32_t rank) {
@@ -129,6 +131,7 @@ void decode_mapa(Decoder& decoder) {
 }
 
 void decode_getctarank(Decoder& decoder) {
+  using namespace address_map;
   decoder.take_space();
   with_word(decoder.take_type(), [&]<class T>(T) {
     emit_lanewise<uint32_t, T>(decoder, [](T address) { return rank_of(static_cast<uint32_t>(address)); });
@@ -142,7 +145,7 @@ void decode_createpolicy(Decoder& decoder) {
   decoder.emit([=](Warp& warp) { warp.registers.fill(policy, 0, warp.active()); });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kMoveForms = std::to_array<Form>({
     {"mov", decode_mov},
     {"cvta", decode_cvta},
     {"isspacep", decode_isspacep},
@@ -153,7 +156,7 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> move_forms() { return kForms; }
+std::span<const Form> move_forms() { return kMoveForms; }
 
 void emit_copy(Decoder& decoder) {
   DataFlow& flow = decoder.instruction.flow;

@@ -134,10 +134,10 @@ void decode_call(Decoder& decoder) {
     throw Refusal("'{}' is a pointer, or a function that has no body here", name);
 }
 
-constexpr auto kForms = std::to_array<Form>({{"call", decode_call}});
+constexpr auto kSystemCallForms = std::to_array<Form>({{"call", decode_call}});
 
 }  // namespace
 
-std::span<const Form> system_call_forms() { return kForms; }
+std::span<const Form> system_call_forms() { return kSystemCallForms; }
 
 }  // namespace fmha::sim

@@ -95,7 +95,7 @@ void execute(const Commit& op, Warp& warp) {
   }
 }
 
-void decode_commit(Decoder& decoder) {
+void decode_tcgen05_commit(Decoder& decoder) {
   decoder.require("mbarrier::arrive::one");
   decoder.take("b64");
   Commit op{take_cta_group(decoder), decoder.address(decoder.take_space())};
@@ -104,14 +104,14 @@ void decode_commit(Decoder& decoder) {
 }
 
 template <Tcgen05Order::Stream kStream>
-void decode_wait(Decoder& decoder) {
+void decode_tcgen05_wait(Decoder& decoder) {
   decoder.ignore({"sync", "aligned"});
   decoder.instruction.collective = Collective{};
   decoder.emit([](Warp& warp) { warp.tcgen05().wait(kStream); });
 }
 
 template <void (Tcgen05Order::*kFence)()>
-void decode_fence(Decoder& decoder) {
+void decode_tcgen05_fence(Decoder& decoder) {
   decoder.emit([](Warp& warp) { (warp.tcgen05().*kFence)(); });
 }
 
@@ -119,20 +119,20 @@ constexpr Form form(std::string_view name, void (*decode)(Decoder&)) {
   return {name, decode, &ArchSpec::has_tensor_memory};
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kTcgen05Forms = std::to_array<Form>({
     form("tcgen05.alloc", decode_alloc),
     form("tcgen05.dealloc", decode_dealloc),
     form("tcgen05.relinquish_alloc_permit", decode_relinquish),
-    form("tcgen05.commit", decode_commit),
-    form("tcgen05.wait::ld", decode_wait<Tcgen05Order::kLoads>),
-    form("tcgen05.wait::st", decode_wait<Tcgen05Order::kStores>),
-    form("tcgen05.fence::before_thread_sync", decode_fence<&Tcgen05Order::fence_before_sync>),
-    form("tcgen05.fence::after_thread_sync", decode_fence<&Tcgen05Order::fence_after_sync>),
+    form("tcgen05.commit", decode_tcgen05_commit),
+    form("tcgen05.wait::ld", decode_tcgen05_wait<Tcgen05Order::kLoads>),
+    form("tcgen05.wait::st", decode_tcgen05_wait<Tcgen05Order::kStores>),
+    form("tcgen05.fence::before_thread_sync", decode_tcgen05_fence<&Tcgen05Order::fence_before_sync>),
+    form("tcgen05.fence::after_thread_sync", decode_tcgen05_fence<&Tcgen05Order::fence_after_sync>),
 });
 
 }  // namespace
 
-std::span<const Form> tcgen05_forms() { return kForms; }
+std::span<const Form> tcgen05_forms() { return kTcgen05Forms; }
 
 int take_cta_group(Decoder& decoder) {
   return 1 + static_cast<int>(decoder.require_one_of({"cta_group::1", "cta_group::2"}));

@@ -9,8 +9,6 @@
 namespace fmha::sim {
 namespace {
 
-constexpr uint32_t kChunkBytes = ShadowMemory::kChunkBytes;
-
 /// Checks a write of some columns in every lane of the group's CTAs, and then calls `body(Cta&, Epoch)` for each.
 template <class Body>
 void write_columns(Warp& warp, int cta_group, uint32_t column, uint32_t row_bytes, const Body& body) {
@@ -46,10 +44,10 @@ struct TmemCopy {
   }
 };
 
-using ChunkWords = std::array<uint32_t, kChunkBytes / 4>;
+using ChunkWords = std::array<uint32_t, ShadowMemory::kChunkBytes / 4>;
 
 ChunkWords decompressed(const ChunkWords& packed, int element_bits) {
-  std::array<uint8_t, kChunkBytes> bytes;
+  std::array<uint8_t, ShadowMemory::kChunkBytes> bytes;
   for (int i = 0; i < std::ssize(bytes); ++i)
     bytes[i] = static_cast<uint8_t>(packed_field(packed.data(), i, element_bits) << shift_in_byte(element_bits));
   return std::bit_cast<ChunkWords>(bytes);
@@ -57,11 +55,12 @@ ChunkWords decompressed(const ChunkWords& packed, int element_bits) {
 
 void copy_rows(const TmemCopy& op, Cta& cta, const SharedMatrix& matrix, uint32_t start, const Access& access) {
   for (uint32_t lane = 0; lane < TensorMemory::kLanes; ++lane) {
-    for (uint32_t byte = 0; byte < op.row_bytes; byte += kChunkBytes) {
+    for (uint32_t byte = 0; byte < op.row_bytes; byte += ShadowMemory::kChunkBytes) {
       ChunkWords words{};
       const uint32_t address = matrix.chunk_address(op.row_of(lane), byte, 8);
-      cta.shared.require(address, kChunkBytes, kChunkBytes);
-      Undefined undefined = cta.shared.load(address, words.data(), kChunkBytes * op.element_bits / 8, access);
+      cta.shared.require(address, ShadowMemory::kChunkBytes, ShadowMemory::kChunkBytes);
+      Undefined undefined =
+          cta.shared.load(address, words.data(), ShadowMemory::kChunkBytes * op.element_bits / 8, access);
       if (op.element_bits < 8) {
         words = decompressed(words, op.element_bits);
         undefined.bytes = undefined.bytes != 0 ? ~0U : 0;
@@ -109,14 +108,14 @@ void decode_shift(Decoder& decoder) {
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kTcgen05CopyForms = std::to_array<Form>({
     {"tcgen05.cp", decode_cp, &ArchSpec::has_tensor_memory},
     {"tcgen05.shift", decode_shift, &ArchSpec::has_tensor_memory},
 });
 
 }  // namespace
 
-std::span<const Form> tcgen05_copy_forms() { return kForms; }
+std::span<const Form> tcgen05_copy_forms() { return kTcgen05CopyForms; }
 
 void shift_rows_down(Warp& warp, int cta_group, uint32_t column) {
   write_columns(warp, cta_group, column, kDepthBytes, [&](Cta& cta, Epoch) {

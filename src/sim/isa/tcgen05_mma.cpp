@@ -15,7 +15,7 @@
 namespace fmha::sim {
 namespace {
 
-constexpr int kBand = TensorMemory::kBandLanes;
+constexpr int kBandRows = TensorMemory::kBandLanes;
 constexpr int kLanes = TensorMemory::kLanes;
 
 struct TmemMma {
@@ -47,8 +47,8 @@ struct Layout {
   /// Fewer than 128 rows otherwise repeat down the lanes, each time with the next part of N.
   int parts() const { return is_half_populated ? 1 : kLanes / rows; }
   int columns() const { return n / parts(); }
-  int lane_step() const { return is_half_populated ? kWarpSize : kBand; }
-  int first_row(int lane) const { return is_half_populated ? lane / kWarpSize * kBand : lane % rows; }
+  int lane_step() const { return is_half_populated ? kWarpSize : kBandRows; }
+  int first_row(int lane) const { return is_half_populated ? lane / kWarpSize * kBandRows : lane % rows; }
   int first_n(int lane) const { return is_half_populated ? 0 : lane / rows * columns(); }
 };
 
@@ -137,7 +137,7 @@ class Issue {
   TmemAddress tmem_address(const Address& operand, std::string_view name) const {
     check_defined(warp_, operand);
     const TmemAddress address = TmemAddress::of(static_cast<uint32_t>(operand.of(warp_, lane_)));
-    if (address.lane != 0 && !(layout_.is_half_populated && address.lane == kBand))
+    if (address.lane != 0 && !(layout_.is_half_populated && address.lane == kBandRows))
       throw KernelFault(HazardKind::kTmemMisuse, "{} starts at lane {}; it must be lane 0, or 16 where M is 64", name,
                         address.lane);
     return address;
@@ -218,16 +218,16 @@ class Issue {
 
   /// A band's rows of A where they need work: they are in tensor memory, sparse or scaled.
   void prepare_a(const BandReader& band, const MmaOperand& shared_a, int first_row, int k, MmaOperand& a) const {
-    MmaOperand compressed(kBand, shared_a.depth);
+    MmaOperand compressed(kBandRows, shared_a.depth);
     MmaOperand& stored = op_.metadata ? compressed : a;
-    a.reset(kBand, depth_);
+    a.reset(kBandRows, depth_);
     if (op_.a_address) {
       const TmemAddress address = tmem_address(*op_.a_address, "A");
       if (address.lane != d_.lane)
         throw KernelFault(HazardKind::kTmemMisuse, "A starts at lane {} and D at lane {}", address.lane, d_.lane);
       load_band(band, address.column + stored_first_k(k) * stored_bits(type_a_) / 32, type_a_, stored);
     } else {
-      stored.copy_rows(0, shared_a, first_row, kBand);
+      stored.copy_rows(0, shared_a, first_row, kBandRows);
     }
     if (op_.metadata) {
       const uint32_t column = tmem_address(*op_.metadata, "the metadata").column + shape_.sparsity_selector();
@@ -283,7 +283,7 @@ class Issue {
     const int first_row = layout_.first_row(step);
     const auto read_d = [&](float scale, FloatMatrix& to) {
       for (int n = 0; n < b.count; ++n)
-        for (int row = 0; row < kBand; ++row)
+        for (int row = 0; row < kBandRows; ++row)
           to.at(first_row + row, column + n) =
               scale * sum_value(memory.column(corner.column + n).cells[corner.lane + row], how.type);
     };
@@ -310,7 +310,7 @@ class Issue {
       if (k == 0)
         memory.write({band.lane, d_.column}, layout_.columns(),
                      {&after_for_d_, epoch_, warp_.actor(), Route::kAsyncCopy});
-      const OperandRows a{a_is_ready ? shared_a : band_a, a_is_ready ? layout_.first_row(step) : 0, kBand};
+      const OperandRows a{a_is_ready ? shared_a : band_a, a_is_ready ? layout_.first_row(step) : 0, kBandRows};
       const int count = std::min(layout_.columns(), b[0].rows);
       for (int column = 0; column < layout_.columns(); column += count) {
         const int n = layout_.first_n(step) + column;
@@ -365,7 +365,7 @@ void take_last_operands(Decoder& decoder, TmemMma& op) {
     op.scale = std::ldexp(1.0F, -static_cast<int>(decoder.immediate() % 16));
 }
 
-void decode_mma(Decoder& decoder) {
+void decode_tcgen05_mma(Decoder& decoder) {
   const std::optional<MmaKind> kind = take_mma_kind(decoder);
   if (!kind) throw Refusal("it needs a .kind");
   if (kind == MmaKind::kI8) decoder.require_feature(&ArchSpec::has_tmem_int8);
@@ -384,10 +384,11 @@ void decode_mma(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-constexpr auto kForms = std::to_array<Form>({{"tcgen05.mma", decode_mma, &ArchSpec::has_tensor_memory}});
+constexpr auto kTcgen05MmaForms =
+    std::to_array<Form>({{"tcgen05.mma", decode_tcgen05_mma, &ArchSpec::has_tensor_memory}});
 
 }  // namespace
 
-std::span<const Form> tcgen05_mma_forms() { return kForms; }
+std::span<const Form> tcgen05_mma_forms() { return kTcgen05MmaForms; }
 
 }  // namespace fmha::sim

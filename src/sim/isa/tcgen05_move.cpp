@@ -11,8 +11,6 @@
 namespace fmha::sim {
 namespace {
 
-constexpr uint32_t kBandLanes = TensorMemory::kBandLanes;
-
 enum class Shape : uint8_t { k32x32b, k16x64b, k16x128b, k16x256b, k16x32bx2 };
 
 struct TmemTransfer {
@@ -22,7 +20,7 @@ struct TmemTransfer {
   uint32_t second_half_column = 0;  ///< of `.16x32bx2`
   std::vector<Reg> values;
 
-  uint32_t lanes() const { return shape == Shape::k32x32b ? kWarpSize : kBandLanes; }
+  uint32_t lanes() const { return shape == Shape::k32x32b ? kWarpSize : TensorMemory::kBandLanes; }
   uint32_t cell_width() const { return packs ? 2 : 1; }
   /// In each run of columns, of which `.16x32bx2` has two.
   uint32_t columns() const {
@@ -63,7 +61,7 @@ TmemAddress begin_transfer(const TmemTransfer& op, Warp& warp, Tcgen05Order::Str
     });
     corner.lane += own;
   }
-  if (corner.lane < own || corner.lane + op.lanes() > own + kWarpSize || corner.lane % kBandLanes != 0)
+  if (corner.lane < own || corner.lane + op.lanes() > own + kWarpSize || corner.lane % TensorMemory::kBandLanes != 0)
     throw KernelFault(HazardKind::kTmemMisuse,
                       "this uses lanes {} to {} of tensor memory, but warp {} has only lanes {} to {}", corner.lane,
                       corner.lane + op.lanes() - 1, warp.index, own, own + kWarpSize - 1);
@@ -71,7 +69,7 @@ TmemAddress begin_transfer(const TmemTransfer& op, Warp& warp, Tcgen05Order::Str
   const VectorClock after = warp.tcgen05().view({Tcgen05Order::kLoads, Tcgen05Order::kStores});
   const Access access{&after, warp.tcgen05().issue(stream), warp.actor(), Route::kAsyncCopy};
   const auto check = stream == Tcgen05Order::kLoads ? &TensorMemory::read : &TensorMemory::write;
-  for (uint32_t lane = corner.lane; lane < corner.lane + op.lanes(); lane += kBandLanes) {
+  for (uint32_t lane = corner.lane; lane < corner.lane + op.lanes(); lane += TensorMemory::kBandLanes) {
     (warp.cta.tensor_memory.*check)({lane, corner.column}, op.columns(), access);
     if (op.second_half_column != 0)
       (warp.cta.tensor_memory.*check)({lane, corner.column + op.second_half_column}, op.columns(), access);
@@ -138,7 +136,7 @@ void execute(const TmemStore& op, Warp& warp) {
 }
 
 /// The shape, and how many registers move.
-std::pair<Shape, size_t> take_shape(Decoder& decoder) {
+std::pair<Shape, size_t> take_tmem_shape(Decoder& decoder) {
   constexpr size_t kMaxRegisters = 128;
   decoder.ignore({"sync", "aligned", "b32"});
   decoder.instruction.collective = Collective{};
@@ -154,8 +152,8 @@ void take_addresses(Decoder& decoder, TmemTransfer& op) {
   if (op.shape == Shape::k16x32bx2) op.second_half_column = static_cast<uint16_t>(decoder.immediate());
 }
 
-void decode_ld(Decoder& decoder) {
-  const auto [shape, count] = take_shape(decoder);
+void decode_tmem_ld(Decoder& decoder) {
+  const auto [shape, count] = take_tmem_shape(decoder);
   TmemLoad op{{.shape = shape, .packs = decoder.take("pack::16b"), .values = decoder.destinations(kB32, count)}};
   take_addresses(decoder, op);
   decoder.emit_op(std::move(op));
@@ -179,7 +177,7 @@ void execute(const ReducingLoad& op, Warp& warp) {
 }
 
 void decode_ld_red(Decoder& decoder) {
-  const auto [shape, count] = take_shape(decoder);
+  const auto [shape, count] = take_tmem_shape(decoder);
   if ((shape != Shape::k32x32b && shape != Shape::k16x32bx2) || count == 1)
     throw Refusal("it needs the shape .32x32b or .16x32bx2, and at least .x2");
   ReducingLoad op{{{.shape = shape, .values = decoder.destinations(kB32, count)}}, decoder.destination(kB32)};
@@ -195,22 +193,22 @@ void decode_ld_red(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-void decode_st(Decoder& decoder) {
-  const auto [shape, count] = take_shape(decoder);
+void decode_tmem_st(Decoder& decoder) {
+  const auto [shape, count] = take_tmem_shape(decoder);
   TmemStore op{{.shape = shape, .packs = decoder.take("unpack::16b")}};
   take_addresses(decoder, op);
   op.values = decoder.sources(kB32, count);
   decoder.emit_op(std::move(op));
 }
 
-constexpr auto kForms = std::to_array<Form>({
-    {"tcgen05.ld", decode_ld, &ArchSpec::has_tensor_memory},
-    {"tcgen05.st", decode_st, &ArchSpec::has_tensor_memory},
+constexpr auto kTcgen05MoveForms = std::to_array<Form>({
+    {"tcgen05.ld", decode_tmem_ld, &ArchSpec::has_tensor_memory},
+    {"tcgen05.st", decode_tmem_st, &ArchSpec::has_tensor_memory},
     {"tcgen05.ld.red", decode_ld_red, &ArchSpec::has_tmem_reduction},
 });
 
 }  // namespace
 
-std::span<const Form> tcgen05_move_forms() { return kForms; }
+std::span<const Form> tcgen05_move_forms() { return kTcgen05MoveForms; }
 
 }  // namespace fmha::sim

@@ -39,7 +39,7 @@ struct CellField {
 };
 
 /// For 16- and 32-bit elements, a cell has four groups of a row and then the same four of the row 8 below.
-CellField group_of(const BandReader& band, SparseMetadata metadata, uint32_t row, uint32_t group) {
+CellField metadata_group_of(const BandReader& band, SparseMetadata metadata, uint32_t row, uint32_t group) {
   if (metadata.element_bits <= 8) return {band.lane + row, metadata.column + group / 8, group % 8 * kGroupBits};
   return {band.lane + group / 4 * 8 + row % 8, metadata.column, (row / 8 * 4 + group % 4) * kGroupBits};
 }
@@ -75,7 +75,8 @@ void expand_sparse_band(const BandReader& band, SparseMetadata metadata, const M
   std::fill_n(a.values.begin(), a.rows * a.depth, 0.0F);
   for (int row = 0; row < kBand; ++row) {
     for (int k = 0; k < a.depth; k += 2 * kept) {
-      const uint32_t group = group_of(band, metadata, row, (first_k + k) / (2 * kept)).read(band, row, a) & 0xf;
+      const uint32_t group =
+          metadata_group_of(band, metadata, row, (first_k + k) / (2 * kept)).read(band, row, a) & 0xf;
       const std::array<uint32_t, 2> indices{group % 4, group / 4};
       const bool is_valid = kept == 1 ? group == 0b0100 || group == 0b1110 : indices[0] != indices[1];
       for (int i = 0; i < kept; ++i) {

@@ -10,10 +10,9 @@
 namespace fmha::sim {
 namespace {
 
-constexpr int64_t kChunkBytes = ShadowMemory::kChunkBytes;
 constexpr uint32_t kSharedAlignment = 128;
 /// A NaN in every float type when it repeats, and what an H100 fills with.
-constexpr uint16_t kNanFill = 0x7ff7;
+constexpr uint16_t kNanPattern = 0x7ff7;
 
 using Coordinates = std::array<int64_t, TensorMap::kMaxRank>;
 
@@ -79,31 +78,31 @@ std::optional<uint64_t> row_address(const TensorMap& map, const Coordinates& cor
 
 std::vector<BulkChunk> box_chunks(const TensorMap& map, const Coordinates& corner, const SharedPlace& shared) {
   const int64_t start = corner[0] * map.element_bits() / 8;
-  if (start % kChunkBytes != 0)
+  if (start % ShadowMemory::kChunkBytes != 0)
     throw KernelFault(HazardKind::kMisaligned, "the box starts {} bytes into a row; that must be a multiple of {}",
-                      start, kChunkBytes);
+                      start, ShadowMemory::kChunkBytes);
   const auto tensor_row_bytes = static_cast<int64_t>(map.sizes[0] * map.element_bits() / 8);
 
   std::vector<BulkChunk> chunks;
   const uint64_t rows = rows_in_box(map);
   const uint32_t row_bytes = map.row_bytes();
   const TileLayout layout = tile_of(map).layout;
-  chunks.reserve(rows * row_bytes / kChunkBytes);
+  chunks.reserve(rows * row_bytes / ShadowMemory::kChunkBytes);
   const auto element_bits = static_cast<uint8_t>(map.is_padded() ? map.element_bits() : 8);
   const int64_t packed_bytes = BulkChunk{.element_bits = element_bits}.packed_bytes();
   for (uint32_t row = 0; row < rows; ++row) {
     const std::optional<uint64_t> address = row_address(map, corner, row);
-    for (uint32_t column = 0; column < row_bytes; column += kChunkBytes) {
-      const int64_t position = start + column / kChunkBytes * packed_bytes;
+    for (uint32_t column = 0; column < row_bytes; column += ShadowMemory::kChunkBytes) {
+      const int64_t position = start + column / ShadowMemory::kChunkBytes * packed_bytes;
       const int64_t inside =
           address && position >= 0 ? std::clamp(tensor_row_bytes - position, int64_t{0}, packed_bytes) : 0;
       const uint32_t offset = layout.swizzle(shared.offset + row * layout.pitch_bytes + column);
-      shared.cta->shared.require(offset, kChunkBytes, kChunkBytes);
+      shared.cta->shared.require(offset, ShadowMemory::kChunkBytes, ShadowMemory::kChunkBytes);
       chunks.push_back({.shared_offset = offset,
                         .bytes = static_cast<uint32_t>(inside),
                         .global_address = address.value_or(0) + position,
                         .element_bits = element_bits,
-                        .box_column = static_cast<uint8_t>(column / kChunkBytes)});
+                        .box_column = static_cast<uint8_t>(column / ShadowMemory::kChunkBytes)});
     }
   }
   return chunks;
@@ -132,7 +131,7 @@ void require_packed_rules(const TensorCopy& op, const TensorMap& map, int64_t fi
     throw KernelFault(HazardKind::kBadDescriptor, "a tensor of 4- or 6-bit elements cannot be reduced into");
   if (!op.signal && map.element == TensorMapShape::Element::kU4Padded)
     throw KernelFault(HazardKind::kBadDescriptor, "a map of padded 4-bit elements can only load");
-  if (const int64_t step = map.is_padded() ? kPaddedBox : 2 * kChunkBytes; first_column % step != 0)
+  if (const int64_t step = map.is_padded() ? kPaddedBox : 2 * ShadowMemory::kChunkBytes; first_column % step != 0)
     throw KernelFault(HazardKind::kMisaligned,
                       "a box of these {}-bit elements starts at column {}; that must be a multiple of {}",
                       map.element_bits(), first_column, step);
@@ -192,7 +191,7 @@ void execute(const TensorCopy& op, Warp& warp) {
       std::vector<BulkChunk> chunks = chunks_of(op, map, corner, shared);
       if (chunks.front().bytes == 0) require_base(map, warp.cta.cluster.grid.memory);
       check_reach(map, chunks, warp);
-      done = start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanFill : 0,
+      done = start_bulk_load(warp, lane, shared, *op.signal, std::move(chunks), map.fill_with_nan ? kNanPattern : 0,
                              tile_of(map));
     } else if (std::ranges::min(corner) < 0) {
       throw KernelFault(HazardKind::kOutOfBounds, "a tensor store cannot start at a negative coordinate");
@@ -238,13 +237,13 @@ void decode_tensor_copy(Decoder& decoder) {
   decoder.emit_op(std::move(op));
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kTensorCopyForms = std::to_array<Form>({
     {"cp.async.bulk.tensor", decode_tensor_copy<false>, &ArchSpec::has_tma},
     {"cp.reduce.async.bulk.tensor", decode_tensor_copy<true>, &ArchSpec::has_tma},
 });
 
 }  // namespace
 
-std::span<const Form> tensor_copy_forms() { return kForms; }
+std::span<const Form> tensor_copy_forms() { return kTensorCopyForms; }
 
 }  // namespace fmha::sim

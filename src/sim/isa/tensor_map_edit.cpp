@@ -17,7 +17,7 @@ struct NamedField {
   uint64_t count = 0;  ///< of an array
 };
 
-constexpr auto kFields = std::to_array<NamedField>({
+constexpr auto kMapFields = std::to_array<NamedField>({
     {"global_address", TensorMap::Field::kAddress},
     {"rank", TensorMap::Field::kLastDimension},
     {"box_dim", TensorMap::Field::kBox, TensorMap::kMaxRank},
@@ -53,8 +53,8 @@ void decode_replace(Decoder& decoder) {
   decoder.require("tile");
   decoder.require("b1024");
   const auto field =
-      std::ranges::find_if(kFields, [&](const NamedField& candidate) { return decoder.take(candidate.name); });
-  if (field == kFields.end()) throw Refusal("its field is not modelled");
+      std::ranges::find_if(kMapFields, [&](const NamedField& candidate) { return decoder.take(candidate.name); });
+  if (field == kMapFields.end()) throw Refusal("its field is not modelled");
   const Address map = decoder.address(decoder.take_space());
   const uint64_t ordinal = field->count > 0 ? decoder.immediate() : 0;
   if (ordinal > 0 && ordinal >= field->count) throw Refusal("a tensor map has no such dimension");
@@ -84,13 +84,13 @@ void decode_publish(Decoder& decoder) {
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kTensorMapForms = std::to_array<Form>({
     {"tensormap.replace", decode_replace, &ArchSpec::has_tma},
     {"tensormap.cp_fenceproxy", decode_publish, &ArchSpec::has_tma},
 });
 
 }  // namespace
 
-std::span<const Form> tensor_map_forms() { return kForms; }
+std::span<const Form> tensor_map_forms() { return kTensorMapForms; }
 
 }  // namespace fmha::sim

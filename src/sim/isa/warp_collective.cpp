@@ -190,7 +190,7 @@ void decode_activemask(Decoder& decoder) {
       [result = decoder.destination(kB32)](Warp& warp) { warp.registers.fill(result, warp.active(), warp.active()); });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kWarpCollectiveForms = std::to_array<Form>({
     {"shfl.sync", decode_shfl},
     {"vote.sync", decode_vote},
     {"match.any.sync", decode_match_any},
@@ -202,6 +202,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> warp_collective_forms() { return kForms; }
+std::span<const Form> warp_collective_forms() { return kWarpCollectiveForms; }
 
 }  // namespace fmha::sim

@@ -168,33 +168,33 @@ void emit_for_warpgroup(Decoder& decoder, Body body) {
   decoder.emit([body](Warp& warp) { return body(warpgroup_of(warp), warp); });
 }
 
-void decode_fence(Decoder& decoder) {
+void decode_wgmma_fence(Decoder& decoder) {
   emit_for_warpgroup(decoder, [](Warpgroup& group, Warp& warp) {
     group.fence(warp);
     warp.shadow.fence();
   });
 }
 
-void decode_commit(Decoder& decoder) {
+void decode_wgmma_commit(Decoder& decoder) {
   emit_for_warpgroup(decoder, [](Warpgroup& group, Warp& warp) { group.commit(warp); });
 }
 
-void decode_wait(Decoder& decoder) {
+void decode_wgmma_wait(Decoder& decoder) {
   emit_for_warpgroup(decoder, [pending = decoder.immediate()](Warpgroup& group, Warp& warp) {
     warp.cta.operand_checks->end_wgmma_chains(warp.index);
     return group.try_wait(warp, pending) ? Step::kNext : Step::kStay;
   });
 }
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kWgmmaForms = std::to_array<Form>({
     {"wgmma.mma_async", decode_mma_async, &ArchSpec::has_wgmma},
-    {"wgmma.fence", decode_fence, &ArchSpec::has_wgmma},
-    {"wgmma.commit_group", decode_commit, &ArchSpec::has_wgmma},
-    {"wgmma.wait_group", decode_wait, &ArchSpec::has_wgmma},
+    {"wgmma.fence", decode_wgmma_fence, &ArchSpec::has_wgmma},
+    {"wgmma.commit_group", decode_wgmma_commit, &ArchSpec::has_wgmma},
+    {"wgmma.wait_group", decode_wgmma_wait, &ArchSpec::has_wgmma},
 });
 
 }  // namespace
 
-std::span<const Form> wgmma_forms() { return kForms; }
+std::span<const Form> wgmma_forms() { return kWgmmaForms; }
 
 }  // namespace fmha::sim
