@@ -62,7 +62,7 @@ FMHA_MICROBENCHMARK(proxy_fence) {
 /// The boxes of all CTAs lie side by side, two to a row.
 FMHA_DEVICE BoxCorner own_box(const CalibrationParams& params, u32 step) {
   const u32 rows = params.size / 128;
-  return {i32(step % 2 * 64), i32((step / 2 * gridDim.x + blockIdx.x) * rows), 0, 0};
+  return {i32(step % 2 * 64), i32((step / 2 * gridDim.x + (blockIdx.x >> params.sharers_log2)) * rows), 0, 0};
 }
 
 /// `depth` loads are in flight. That and `span` are powers of two.

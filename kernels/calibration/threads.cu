@@ -114,6 +114,23 @@ FMHA_MICROBENCHMARK(store_stream) {
   repeat<8>(params, [&](u32 i) { store_global(own_words(params, i), words); });
 }
 
+/// Each lane writes `size` bytes to a line of its own: half a sector, or with its neighbour a whole one.
+FMHA_MICROBENCHMARK(scattered_stores) {
+  const u32 lanes = params.size / sizeof(Words4), thread = blockIdx.x * blockDim.x + threadIdx.x;
+  const u64 first = params.data + u64{thread / lanes} * 128 + thread % lanes * sizeof(Words4);
+  repeat<4>(params, [&](u32 i) { store_global(first + i % 4 * 32, Words4{i, thread, i, thread}); });
+}
+
+/// Reads and writes an array, which an index that ptxas cannot know keeps in local memory.
+FMHA_MICROBENCHMARK(local_words) {
+  constexpr int kWords = 64;
+  u32 words[kWords + 1];
+#pragma unroll
+  for (int i = 0; i <= kWords; ++i) words[i] = i;
+  repeat<16>(params, [&](u32 i) { words[i % kWords + params.zero] += threadIdx.x; });
+  keep(params, __uint_as_float(words[params.depth]));
+}
+
 FMHA_MICROBENCHMARK(cp_async_stream) {
   repeat<1>(params, [&](u32 i) {
     cp_async_16(dynamic_shared_memory() + (i % 16 * blockDim.x + threadIdx.x) * 16, own_words(params, i), 16);

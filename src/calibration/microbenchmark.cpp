@@ -82,6 +82,11 @@ List of_threads(const DeviceSpec& device) {
   };
   add_streams("cp_async_stream", &P::sm_read_bytes, &P::l2_gbps, &P::memory_gbps);
   add_streams("store_stream", &P::sm_write_bytes, &P::l2_write_gbps, &P::memory_write_gbps);
+  list.insert(list.end(),
+              {{.name = "scattered_stores/sectors", .threads = 256, .repeats = 512, .size = 32},
+               {.name = "scattered_stores/halves", .threads = 256, .repeats = 256, .size = 16},
+               {.name = "local_words/one-sm", .threads = 256, .repeats = 2048},
+               {.name = "local_words/card", .ctas = sms, .threads = 256, .shared_kib = whole, .repeats = 1024}});
   if (!device.architecture().has_tma) return list;
   list.push_back({"nothing/pairs", &P::cluster_launch_us, sms / 2 * 2, 384, 2, whole});
   return list;
@@ -121,6 +126,14 @@ List of_copies(const DeviceSpec& device) {
        .size = kTile,
        .span = 8,
        .depth = 4},
+      {.name = "tma_loads/merged",
+       .settles = &P::l2_shared_gbps,
+       .ctas = sms,
+       .repeats = 256,
+       .size = kTile,
+       .span = 64,
+       .depth = 8,
+       .sharers_log2 = 4},
       {.name = "tma_loads/memory",
        .settles = &P::memory_gbps,
        .ctas = sms,
@@ -248,7 +261,8 @@ void enqueue(const Microbenchmark& benchmark, KernelHandle kernel, const Buffers
                                 .repeats = benchmark.repeats,
                                 .size = benchmark.size,
                                 .span = benchmark.span,
-                                .depth = benchmark.depth};
+                                .depth = benchmark.depth,
+                                .sharers_log2 = benchmark.sharers_log2};
   if (benchmark.name.starts_with("tma_")) {
     const uint64_t bytes = uint64_t{benchmark.ctas} * benchmark.span * benchmark.size;
     params.map = std::bit_cast<abi::TensorMap>(device.encode({.sizes = {kRowBytes / 2, bytes / kRowBytes, 1, 1},

@@ -10,7 +10,7 @@
 
 namespace fmha::calibration {
 
-/// One launch of a kernel in kernels/calibration. The last four numbers are those of `CalibrationParams`.
+/// One launch of a kernel in kernels/calibration. The last five numbers are those of `CalibrationParams`.
 struct Microbenchmark {
   std::string name;  ///< the kernel's entry, and perhaps a slash and what sets this launch apart
   /// The parameter that it settles, once those of the microbenchmarks before it are known. Without one, it tests the
@@ -27,6 +27,7 @@ struct Microbenchmark {
   uint32_t size = 128;
   uint32_t span = 1;
   uint32_t depth = 0;
+  uint32_t sharers_log2 = 0;
   std::string file;
 
   KernelSource source() const { return {"calibration/" + file + ".cu", name.substr(0, name.find('/')), {}}; }

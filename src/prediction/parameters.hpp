@@ -75,11 +75,11 @@ struct Parameters {
   double sm_read_bytes = 0;  ///< in a cycle
   double sm_write_bytes = 0;
   double store_queue_cycles = 0;
-  double store_line_cycles = 0;  ///< for each line that a warp's store touches
   double l2_latency = 0;
   double l2_far_cycles = 0;  ///< more for what another SM has written
   double l2_gbps = 0;
-  double l2_shared_gbps = 0;   ///< for what many SMs read
+  double l2_shared_gbps = 0;   ///< for what all the SMs of a GPC read at once
+  double merged_share = 0;     ///< of such reads, those that come close enough in time to be merged
   double l2_slack_cycles = 0;  ///< how far SMs drift apart, so that their bursts do not meet in the L2
   double l2_write_gbps = 0;
   double l2_sum_gbps = 0;

@@ -14,9 +14,13 @@ using UnitShares = std::array<double, kUnitNames.size()>;
 
 double& at(UnitShares& shares, Unit unit) { return shares[static_cast<size_t>(unit)]; }
 
-/// What the whole launch touches of a buffer. A sample's CTAs are taken to share no more than the buffer's size forces.
+/// What the whole launch touches of a buffer. A sample's CTAs are taken to share no more with those left out than
+/// neighbours do, or than the buffer's size forces.
 double footprint(const BufferUse& use, const Placement& placement) {
-  return std::min(static_cast<double>(use.size_bytes), static_cast<double>(use.distinct_bytes) * placement.scale);
+  const auto distinct = static_cast<double>(use.distinct_bytes);
+  const double unshared = static_cast<double>(use.new_bytes) * (use.is_written ? 1 : use.unmerged_share);
+  return std::clamp(std::min(distinct, unshared) * placement.scale, distinct,
+                    std::max(distinct, static_cast<double>(use.size_bytes)));
 }
 
 /// Which of a call's buffers are in the L2 when it reaches them.
@@ -44,7 +48,7 @@ class Residence {
       const bool is_scratch = buffer.is_read && buffer.is_written && buffer.bytes <= room_bytes_;
       const double touched = static_cast<double>(std::max<int64_t>(1, use.new_bytes)) * launch.placement.scale;
       const double own_share = std::min(1.0, footprint(use, launch.placement) / touched);
-      traffic.push_back({own_share, all_stay_ || is_scratch ? 0 : own_share, is_scratch});
+      traffic.push_back({use.unmerged_share, all_stay_ || is_scratch ? 0 : own_share, is_scratch});
     }
     return traffic;
   }

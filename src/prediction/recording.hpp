@@ -54,7 +54,7 @@ struct Event {
   uint16_t wavefronts = 0;  ///< cycles of shared memory or the L1; for a bulk copy, its lines of 128 bytes
   uint32_t position = 0;    ///< in the warp's path
   uint32_t pc = 0;
-  uint32_t bytes = 0;
+  uint32_t bytes = 0;  ///< a store's include the masks of partly written sectors
   /// The bytes that this cluster had not touched before, an MMA's columns, or the phase of a barrier or flag.
   uint32_t amount = 0;
 
@@ -87,6 +87,7 @@ struct BufferUse {
   int64_t size_bytes = 0;
   int64_t distinct_bytes = 0;  ///< that any of them touches
   int64_t new_bytes = 0;       ///< the sum of what each touches
+  double unmerged_share = 1;   ///< of the reads by a GPC's SMs, those that no other of them makes at the same time
   bool is_read = false;
   bool is_written = false;
 };
@@ -102,6 +103,7 @@ struct BankUse {
 struct Placement {
   int cluster_ctas = 1;
   int clusters_in_group = 1;
+  int groups_in_gpc = 1;    ///< consecutive clusters fill one GPC before the next
   int groups_in_use = 1;    ///< on the whole card
   int recorded_groups = 1;  ///< a sample plays a card with only these, and with their share of the L2 and the memory
   double local_miss_share = 0;  ///< of the threads' local memory, for which the L1 has no room

@@ -59,9 +59,10 @@ class SimulatedDevice final : public Device {
   /// Expires with the device, for the stand-in, whose callers may outlive it.
   std::weak_ptr<void> lifetime() const { return lifetime_; }
 
- private:
-  friend class Watching;
+  /// For `Watching`.
+  std::vector<Watcher*>& watchers() { return options_.watchers; }
 
+ private:
   std::shared_ptr<void> lifetime_ = std::make_shared<char>();
   SimOptions options_;
   Predictor predictor_;
@@ -72,21 +73,6 @@ class SimulatedDevice final : public Device {
   LaunchLog log_;
   GlobalShadow global_shadow_;
   ArenaPool resident_arenas_;
-};
-
-/// While this lives, the watcher observes the device's launches.
-class Watching {
- public:
-  Watching(SimulatedDevice& device, Watcher& watcher) : watchers_(device.options_.watchers), watcher_(&watcher) {
-    watchers_.push_back(watcher_);
-  }
-  Watching(const Watching&) = delete;
-  Watching& operator=(const Watching&) = delete;
-  ~Watching() { std::erase(watchers_, watcher_); }
-
- private:
-  std::vector<Watcher*>& watchers_;
-  Watcher* watcher_;
 };
 
 }  // namespace fmha::sim

@@ -113,8 +113,8 @@ void SimulatedDevice::enqueue(KernelHandle kernel, const LaunchShape& shape,
   std::optional<Inspector> inspector;
   {
     std::deque<Watching> watching;
-    if (options_.traces_non_finite) watching.emplace_back(*this, outputs);
-    if (options_.inspect) watching.emplace_back(*this, inspector.emplace(grid, *options_.inspect));
+    if (options_.traces_non_finite) watching.emplace_back(options_.watchers, outputs);
+    if (options_.inspect) watching.emplace_back(options_.watchers, inspector.emplace(grid, *options_.inspect));
     predictor_.launch(grid, options_.watchers, run, log_);
   }
   if (has_completed()) outputs.report(grid, log_);

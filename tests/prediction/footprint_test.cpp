@@ -41,5 +41,19 @@ TEST(Footprint, EachSectorIsNewOnce) {
   }
 }
 
+TEST(Footprint, AStoreSendsAMaskWithEachLineThatHasAPartlyWrittenSector) {
+  const auto masks = [](uint32_t lane_bytes, int lanes_in_row, uint64_t lane_stride) {
+    std::vector<uint64_t> addresses(kWarpSize);
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      addresses[lane] = uint64_t{4096} * (lane / lanes_in_row) + lane % lanes_in_row * lane_stride;
+    return mask_bytes_of(addresses, lane_bytes) / kSectorBytes;
+  };
+  EXPECT_EQ(masks(4, 32, 4), 0U);
+  EXPECT_EQ(masks(4, 8, 4), 0U);
+  EXPECT_EQ(masks(4, 4, 4), 8U);
+  EXPECT_EQ(masks(16, 8, 32), 8U);
+  EXPECT_EQ(masks(4, 32, 0), 1U);
+}
+
 }  // namespace
 }  // namespace fmha::sim

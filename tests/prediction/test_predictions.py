@@ -117,6 +117,40 @@ def test_a_sample_of_the_ctas_predicts_what_all_of_them_do(bench):
     assert sampled["time_us"] == pytest.approx(whole["time_us"], rel=0.02)
 
 
+def test_neighbours_that_read_the_same_data_share_its_way_from_the_l2(bench):
+    source = """extern "C" __global__ void read(const int4* in, int* out) {
+      int sum = 0;
+      for (int i = 0; i < 64; ++i) sum += __ldcg(in + (OWNER * 64 + i) * 1024 + threadIdx.x).x;
+      if (sum) *out = sum;
+    }"""
+
+    def l2_us(owner):
+        Path("read.cu").write_text(source.replace("OWNER", owner))
+        launch = {
+            "source": "read.cu",
+            "entry": "read",
+            "grid": 1024,
+            "block": 1024,
+        }
+        launch["args"] = [{"buffer": "in"}, {"buffer": "out"}]
+        launch["workspaces"] = {"in": {"bytes": 16 << 20, "start": "zero"}, "out": {"bytes": 4, "start": "zero"}}
+        Path("read.json").write_text(json.dumps(launch))
+        predicted = prediction(bench, "launch", "read.json", *ONLY)
+        assert predicted["sampled"]
+        return predicted["busy"]["l2"] * predicted["time_us"]
+
+    apart_us = l2_us("blockIdx.x % 16")
+    assert l2_us("blockIdx.x / 64") < 0.6 * apart_us
+    assert l2_us("(i < 2 ? 0 : blockIdx.x % 16)") > 0.9 * apart_us  # a common start is no lasting sharing
+
+
+def test_a_warm_prediction_is_repeated_as_one_and_not_merged_with_a_cold_one(bench):
+    for cache in ("cold", "warm"):
+        bench(*DECODE, *ONLY, "--cache", cache, "--json", f"{cache}.json")
+    assert "--cache warm" in json.loads(Path("warm.json").read_text())["results"][0]["repro"]
+    assert "one method" in bench("report", "cold.json", "warm.json", "--json", "both.json", status=2).stderr
+
+
 def test_the_trace_is_in_predicted_time(bench):
     time_us = prediction(bench, *columns(stride=32), "--trace", "trace.json")["time_us"]
     trace = json.loads(Path("trace.json").read_text())
@@ -212,11 +246,11 @@ def test_blackwells_microbenchmarks_run_on_the_simulator(bench):
 
 
 @pytest.mark.long
-def test_a_full_size_shape_takes_seconds_however_many_heads(bench):
-    times = [
-        prediction(bench, "--predict-only", "--hd", 128, "--seqlen", "16k", "--heads", heads) for heads in (16, 160)
-    ]
-    assert times[1]["time_us"] == pytest.approx(10 * times[0]["time_us"], rel=0.2) and times[0]["sampled"]
+@pytest.mark.parametrize("device", ["sim:sm90", "sim:sm100"])
+def test_a_full_size_shape_takes_seconds_however_many_heads(bench, device):
+    shape = ("--device", device, "--predict-only", "--hd", 128, "--seqlen", "16k", "--causal")
+    few, many = (prediction(bench, *shape, "--heads", heads) for heads in (16, 160))
+    assert many["time_us"] == pytest.approx(10 * few["time_us"], rel=0.15) and few["sampled"]
 
 
 @pytest.mark.long

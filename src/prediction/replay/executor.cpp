@@ -131,20 +131,21 @@ void Executor::access_shared(WarpState& warp, double wavefronts, double latency,
   ends = {end + parameters_.operand_cycles, warp.shared_accesses + latency, Cause::kShared};
 }
 
+/// The L1 writes every store through to the L2.
 void Executor::access_local(WarpState& warp, const SassInstruction& instruction, double now, Ends& ends) {
   const Parameters& p = parameters_;
   access_shared(warp, instruction.count, p.l1_latency, now, ends);
-  const double misses = placement_.local_miss_share, bytes = misses * instruction.count * kSharedBytesPerCycle;
-  if (misses == 0) return;
+  const double bytes = instruction.count * kSharedBytesPerCycle, misses = placement_.local_miss_share;
   ends.cause = Cause::kMemory;
-  const bool is_store = instruction.op == Op::kLocalStore;
-  const double end =
-      std::max(card_.memory.spill(now, bytes, is_store), is_store ? warp.sm->writes.take(now, bytes / p.sm_write_bytes)
-                                                                  : warp.sm->reads.take(now, bytes / p.sm_read_bytes));
-  if (is_store)
+  if (instruction.op == Op::kLocalStore) {
+    const double through_port = warp.sm->writes.take(now, bytes / p.sm_write_bytes);
+    const double end = std::max(through_port, card_.memory.spill(now, bytes, /*is_store=*/true));
     ends.read = std::max(ends.read, end - p.store_queue_cycles);
-  else
+  } else if (misses > 0) {
+    const double through_port = warp.sm->reads.take(now, misses * bytes / p.sm_read_bytes);
+    const double end = std::max(through_port, card_.memory.spill(now, misses * bytes, /*is_store=*/false));
     ends.written = std::max(ends.written, end + misses * p.l2_latency);
+  }
 }
 
 double Executor::load(WarpState& warp, const Event& event, double now, Ends& ends) {
@@ -158,8 +159,7 @@ double Executor::load(WarpState& warp, const Event& event, double now, Ends& end
 
 void Executor::store(WarpState& warp, const Event& event, double now, Ends& ends) {
   access_shared(warp, event.wavefronts, 0, now, ends);
-  const double cycles =
-      std::max<double>(event.bytes / parameters_.sm_write_bytes, event.wavefronts * parameters_.store_line_cycles);
+  const double cycles = event.bytes / parameters_.sm_write_bytes;
   warp.stores = std::max(warp.stores, card_.memory.write(now, warp.sm->writes.take(now, cycles), event));
   ends.read = std::max(ends.read, warp.stores - parameters_.store_queue_cycles);
   ends.cause = Cause::kMemory;

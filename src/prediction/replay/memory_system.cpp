@@ -24,7 +24,8 @@ MemorySystem::MemorySystem(const Recording& recording, const Parameters& paramet
 double MemorySystem::read(double now, double through_port, const Event& event, double bytes) {
   const Parameters& p = parameters_;
   const BufferTraffic& buffer = buffers_[event.buffer];
-  const double gbps = 1 / (buffer.own_share / p.l2_gbps + (1 - buffer.own_share) / p.l2_shared_gbps);
+  // A GPC sends the L2 one request for a line that several of its SMs want.
+  const double gbps = std::min(p.l2_shared_gbps, p.l2_gbps / (1 - p.merged_share * (1 - buffer.unmerged_share)));
   const double from_l2 = std::max(through_port, through_l2(now, bytes, gbps));
   if (buffer.is_scratch) return from_l2 + p.l2_latency + p.l2_far_cycles;
   if (event.amount == 0 || buffer.miss_share == 0) return from_l2 + p.l2_latency;

@@ -47,11 +47,11 @@ struct WarpHistory {
   std::vector<Work> work;  ///< of the first cluster, or of all if `Conditions` asks
 };
 
-/// What a buffer's accesses cost. The shares are of the bytes that a cluster touches for the first time.
+/// What a buffer's accesses cost.
 struct BufferTraffic {
-  double own_share = 1;     ///< that no other cluster has touched
-  double miss_share = 0;    ///< that go to or from the memory
-  bool is_scratch = false;  ///< the call writes it and reads it back
+  double unmerged_share = 1;  ///< as in `BufferUse`
+  double miss_share = 0;      ///< of the bytes that a cluster touches first, those that go to or from the memory
+  bool is_scratch = false;    ///< the call writes it and reads it back
 };
 
 struct Conditions {

@@ -14,7 +14,8 @@ namespace fmha::sim {
 /// A run that is only for its time. Its MMAs compute zeros, and each of its clusters stands for `stride` of the grid.
 class Sample {
  public:
-  Sample(double cluster_stride, uint64_t resident_clusters) : stride(cluster_stride), slots(resident_clusters) {}
+  Sample(double cluster_stride, uint64_t resident_clusters, uint64_t first_cluster = 0)
+      : stride(cluster_stride), slots(resident_clusters), first_cluster_(first_cluster) {}
   Sample(const Sample&) = delete;
   Sample& operator=(const Sample&) = delete;
   /// The cluster that would have set a counter back may not have run.
@@ -30,7 +31,7 @@ class Sample {
     if (stride == 1) return n;
     const auto run = static_cast<double>(n);
     const double first = std::ceil(run * stride), end = std::ceil((run + 1) * stride - 1e-6);
-    return static_cast<uint64_t>(first + std::floor(std::fmod(run * kGoldenRatio, 1) * (end - first)));
+    return first_cluster_ + static_cast<uint64_t>(first + std::floor(std::fmod(run * kGoldenRatio, 1) * (end - first)));
   }
 
   /// Before an integer atomic, while its cluster has the turn. Returns how many the other clusters would have drawn by
@@ -52,6 +53,7 @@ class Sample {
     uint64_t draws = 0;
   };
 
+  uint64_t first_cluster_;
   std::map<std::byte*, Counter> counters_;
 };
 

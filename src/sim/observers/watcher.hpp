@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "sim/machine/events.hpp"
 
@@ -9,7 +10,7 @@ namespace fmha::sim {
 
 struct Grid;
 
-/// A caller's way to observe launches. `Watching` attaches one to a device.
+/// A caller's way to observe launches.
 class Watcher {
  public:
   virtual ~Watcher() = default;
@@ -19,6 +20,21 @@ class Watcher {
   /// Hands each observer back once its cluster has ended: one at a time, in the order of the clusters, and up to the
   /// first that failed.
   virtual void collect(const Grid& grid, uint64_t cluster_index, std::unique_ptr<Observer> observer) = 0;
+};
+
+/// While this lives, the watcher is on the list.
+class Watching {
+ public:
+  Watching(std::vector<Watcher*>& watchers, Watcher& watcher) : watchers_(watchers), watcher_(&watcher) {
+    watchers_.push_back(watcher_);
+  }
+  Watching(const Watching&) = delete;
+  Watching& operator=(const Watching&) = delete;
+  ~Watching() { std::erase(watchers_, watcher_); }
+
+ private:
+  std::vector<Watcher*>& watchers_;
+  Watcher* watcher_;
 };
 
 }  // namespace fmha::sim

@@ -98,7 +98,7 @@ void ClusterTracer::on(const Warp& warp, LanesAccessed access) {
   const LaneAccess& lanes = access.lanes;
   work_ += std::popcount(lanes.lanes) / 2;
   if (const Role role = role_of(warp); role == Role::kL1Copy || role == Role::kL2Copy) {
-    TimedEvent event = global_event(TimedEvent::Kind::kAsyncCopy, false);
+    TimedEvent event = global_event(warp, TimedEvent::Kind::kAsyncCopy, 0);
     event.skips_l1 = role == Role::kL2Copy;
     event.wavefronts = std::max(event.wavefronts, narrowed(count_wavefronts(warp, lanes)));
     add(warp, event);
@@ -117,7 +117,11 @@ void ClusterTracer::access_global(const Warp& warp, const LaneAccess& lanes) {
   for (const int lane : EachLane(lanes.lanes))
     if ((lanes.addresses[lane] & LaneAccess::kShared) == 0) addresses_.push_back(lanes.addresses[lane]);
   const bool is_atomic = lanes.kind == LaneAccess::Kind::kAtomic;
-  TimedEvent event = global_event(is_atomic ? kAtomic : lanes.is_write ? kStore : kLoad, lanes.is_write);
+  TimedEvent event = global_event(warp,
+                                  is_atomic        ? kAtomic
+                                  : lanes.is_write ? kStore
+                                                   : kLoad,
+                                  lanes.is_write ? lanes.bytes : 0);
   event.skips_l1 = lanes.kind != LaneAccess::Kind::kPlain || role_of(warp) == Role::kL2Access;
   event.reduces = is_atomic;
   event.wavefronts =
@@ -161,16 +165,17 @@ void ClusterTracer::note_poll(WarpTrace& trace) {
     grid_.sample->is_abandoned = shared_.waits_for_others = true;
 }
 
-TimedEvent ClusterTracer::global_event(TimedEvent::Kind kind, bool is_write) {
-  const Traffic traffic = traffic_of(addresses_, touched);
+TimedEvent ClusterTracer::global_event(const Warp& warp, TimedEvent::Kind kind, uint32_t written_lane_bytes) {
+  Traffic traffic = traffic_of(addresses_, touched);
+  if (kind == TimedEvent::Kind::kStore) traffic.bytes += mask_bytes_of(addresses_, written_lane_bytes);
   TimedEvent event{
       .kind = kind, .wavefronts = narrowed(traffic.lines), .bytes = traffic.bytes, .amount = traffic.new_bytes};
-  note_buffer(event, addresses_.empty() ? 0 : addresses_.front(), is_write);
+  note_buffer(warp, event, addresses_.empty() ? 0 : addresses_.front(), written_lane_bytes > 0);
   addresses_.clear();
   return event;
 }
 
-void ClusterTracer::note_buffer(TimedEvent& event, uint64_t address, bool is_write) {
+void ClusterTracer::note_buffer(const Warp& warp, TimedEvent& event, uint64_t address, bool is_write) {
   const auto holds = [&](const prediction::BufferUse& use) {
     return address - use.address < static_cast<uint64_t>(std::max<int64_t>(1, use.size_bytes));
   };
@@ -182,6 +187,7 @@ void ClusterTracer::note_buffer(TimedEvent& event, uint64_t address, bool is_wri
   }
   event.buffer = narrowed(use - buffers.begin());
   use->new_bytes += event.amount;
+  if (!is_write) first_reads[use->address].add(&enter(warp) - warps.data(), address);
   (is_write ? use->is_written : use->is_read) = true;
   use->is_read |= event.kind == TimedEvent::Kind::kAtomic || event.reduces;
 }
@@ -205,7 +211,7 @@ void ClusterTracer::on(const Warp& warp, BulkCopied copy) {
                    .wavefronts = narrowed(lines),
                    .bytes = bytes,
                    .amount = boxes.emplace(first, bytes).second ? bytes : 0};
-  note_buffer(event, first, is_store);
+  note_buffer(warp, event, first, is_store);
   add(warp, event);
 }
 

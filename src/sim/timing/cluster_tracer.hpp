@@ -11,6 +11,7 @@
 #include "sim/machine/events.hpp"
 #include "sim/machine/grid.hpp"
 #include "sim/machine/undo_log.hpp"
+#include "sim/timing/first_reads.hpp"
 #include "sim/timing/footprint.hpp"
 #include "sim/timing/timed_code.hpp"
 
@@ -62,6 +63,7 @@ class ClusterTracer final : public Observer {
   std::vector<WarpTrace> warps;
   std::vector<int> signals;                    ///< by phase
   std::vector<prediction::BufferUse> buffers;  ///< which the events' `buffer` counts, for now
+  std::map<uint64_t, Opening> first_reads;     ///< by the buffer's address
   SectorSet touched;
   std::unordered_map<uint64_t, uint32_t> boxes;  ///< the bytes of bulk copies, by their first address
   std::map<uint32_t, prediction::BankUse> banks;
@@ -72,8 +74,8 @@ class ClusterTracer final : public Observer {
   TimedCode::Role role_of(const Warp& warp) const;
   uint32_t phase_of(const BarrierPhase& phase);
   int count_wavefronts(const Warp& warp, const LaneAccess& lanes);
-  void note_buffer(prediction::Event& event, uint64_t address, bool is_write);
-  prediction::Event global_event(prediction::Event::Kind kind, bool is_write);
+  void note_buffer(const Warp& warp, prediction::Event& event, uint64_t address, bool is_write);
+  prediction::Event global_event(const Warp& warp, prediction::Event::Kind kind, uint32_t written_lane_bytes);
   void access_global(const Warp& warp, const LaneAccess& lanes);
   void await_flag(const Warp& warp, uint64_t address);
   void note_atomic(WarpTrace& trace, uint64_t address);

@@ -58,4 +58,18 @@ Traffic traffic_of(std::span<uint64_t> addresses, SectorSet& touched) {
   return traffic;
 }
 
+uint32_t mask_bytes_of(std::span<const uint64_t> addresses, uint32_t lane_bytes) {
+  uint32_t mask_bytes = 0;
+  for (auto address = addresses.begin(); address != addresses.end();) {
+    const uint64_t line = *address / kLineBytes;
+    std::array<uint32_t, kLineBytes / kSectorBytes> filled{};
+    for (; address != addresses.end() && *address / kLineBytes == line; ++address)
+      if (address == addresses.begin() || *address != address[-1])
+        filled[*address % kLineBytes / kSectorBytes] += lane_bytes;
+    if (std::ranges::any_of(filled, [](uint32_t bytes) { return bytes % kSectorBytes != 0; }))
+      mask_bytes += kSectorBytes;
+  }
+  return mask_bytes;
+}
+
 }  // namespace fmha::sim

@@ -40,4 +40,8 @@ struct Traffic {
 /// Of one instruction. It sorts the addresses, each of which is that of up to a sector.
 Traffic traffic_of(std::span<uint64_t> addresses, SectorSet& touched);
 
+/// A store sends a mask, as large as a sector, with each line of which it fills some sector only in part. The addresses
+/// are sorted.
+uint32_t mask_bytes_of(std::span<const uint64_t> addresses, uint32_t lane_bytes);
+
 }  // namespace fmha::sim

@@ -13,6 +13,7 @@ std::unique_ptr<Observer> LaunchTracer::observe(const Grid& grid, uint64_t) {
 void LaunchTracer::collect(const Grid& grid, uint64_t cluster_index, std::unique_ptr<Observer> observer) {
   auto& tracer = static_cast<ClusterTracer&>(*observer);
   tracer.flush_work();
+  if (std::cmp_less(cluster_index, recording_.placement.groups_in_gpc)) note_neighbour(tracer);
   if (is_over_budget() || (grid.sample != nullptr && grid.sample->is_abandoned)) return;
 
   const std::vector<uint16_t> buffers = merge_buffers(tracer);
@@ -28,6 +29,14 @@ void LaunchTracer::collect(const Grid& grid, uint64_t cluster_index, std::unique
     prediction::BankUse& sum = banks_[pc];
     sum = {pc, sum.wavefronts + use.wavefronts, sum.fewest + use.fewest};
   }
+}
+
+void LaunchTracer::note_neighbour(const ClusterTracer& tracer) {
+  for (const prediction::BufferUse& use : tracer.buffers)
+    if (const auto opening = tracer.first_reads.find(use.address); opening != tracer.first_reads.end())
+      first_reads.add(use.address, use.size_bytes, opening->second);
+  for (const auto& [line, sectors] : tracer.touched.lines()) first_reads.add_place(line * kLineBytes);
+  for (const auto& [address, bytes] : tracer.boxes) first_reads.add_place(address);
 }
 
 /// Returns the launch's number for each of the cluster's buffers.
@@ -53,13 +62,13 @@ void LaunchTracer::count_distinct(uint64_t address, int64_t bytes) {
   if (after != buffer_at_.begin()) recording_.buffers[std::prev(after)->second].distinct_bytes += bytes;
 }
 
-prediction::Recording LaunchTracer::take_recording(const Grid& grid, const prediction::Placement& placement) {
+prediction::Recording LaunchTracer::take_recording(const Grid& grid) {
   recording_.code = code_.machine_code;
   recording_.source_line = [&program = grid.program](uint32_t pc) {
     ptx::SourceLine line = program.line_of(pc);
     return std::pair(std::move(line.file), line.line);
   };
-  recording_.placement = placement;
+  for (prediction::BufferUse& use : recording_.buffers) use.unmerged_share = first_reads.distinct_share(use.address);
   recording_.is_dependent = grid.shape.is_dependent;
   recording_.flags = shared_.flag_writes;
   for (const auto& [pc, use] : banks_) recording_.banks.push_back(use);

@@ -15,8 +15,8 @@ inline constexpr int64_t kMaxTracedWork = 200'000'000;
 class LaunchTracer final : public Watcher {
  public:
   /// Past `max_work` it records nothing more.
-  LaunchTracer(TimedCode& code, int64_t max_work, UndoLog* undo = nullptr)
-      : code_(code), shared_{.max_work = max_work, .undo = undo} {}
+  LaunchTracer(TimedCode& code, const prediction::Placement& placement, int64_t max_work, UndoLog* undo = nullptr)
+      : code_(code), recording_{.placement = placement}, shared_{.max_work = max_work, .undo = undo} {}
 
   std::unique_ptr<Observer> observe(const Grid& grid, uint64_t cluster_index) override;
   void collect(const Grid& grid, uint64_t cluster_index, std::unique_ptr<Observer> observer) override;
@@ -24,15 +24,19 @@ class LaunchTracer final : public Watcher {
   int64_t work() const { return shared_.work; }
   bool is_over_budget() const { return shared_.work > shared_.max_work; }
   bool waits_for_others() const { return shared_.waits_for_others; }
-  prediction::Recording take_recording(const Grid& grid, const prediction::Placement& placement);
+  prediction::Recording take_recording(const Grid& grid);
+
+  /// Of the first GPC's clusters, also of one that was cut short. It may start from another tracer's.
+  FirstReads first_reads;
 
  private:
+  void note_neighbour(const ClusterTracer& tracer);
   std::vector<uint16_t> merge_buffers(const ClusterTracer& tracer);
   void count_distinct(uint64_t address, int64_t bytes);
 
   TimedCode& code_;
-  SharedTrace shared_;
   prediction::Recording recording_;
+  SharedTrace shared_;
   std::map<uint64_t, uint16_t> buffer_at_;
   SectorSet touched_;
   std::unordered_set<uint64_t> boxes_;

@@ -61,15 +61,14 @@ void Predictor::launch(const Grid& grid, std::vector<Watcher*>& watchers, const 
 
 void Predictor::trace_whole(const Grid& grid, TimedCode& code, std::vector<Watcher*>& watchers, const GridRunner& run,
                             LaunchLog& log) {
-  LaunchTracer tracer(code, kMaxTracedWork);
-  watchers.push_back(&tracer);
-  const std::shared_ptr<void> detach(nullptr, [&](void*) { watchers.pop_back(); });
+  LaunchTracer tracer(code, placement_of(grid, code, model_.value().parameters), kMaxTracedWork);
+  const Watching watching(watchers, tracer);
   run(grid, log);
   if (tracer.is_over_budget()) {
     why_none_ = "the launch is too long to replay whole: add --predict-only";
     return;
   }
-  recordings_.push_back(tracer.take_recording(grid, placement_of(grid, code, model_.value().parameters)));
+  recordings_.push_back(tracer.take_recording(grid));
   launches_.emplace_back(&grid.program, grid.shape);
 }
 

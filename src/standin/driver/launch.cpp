@@ -81,7 +81,7 @@ void run_under_schedules(Card& card, const CheckedLaunch& launch, Result& result
     device.set_schedule(first_seed + run);
     if (!is_last) device.memory().keep_originals();
     std::optional<sim::Watching> for_explainer;
-    if (run == 0 && card.handover->explain) for_explainer.emplace(device, card.explainer.start());
+    if (run == 0 && card.handover->explain) for_explainer.emplace(device.watchers(), card.explainer.start());
     if (run == 0 && card.handover->prediction) device.predict(*card.handover->prediction);
     device.enqueue(launch.kernel->handle(), launch.shape, launch.arguments);
     sim::GlobalMemory::Contents originals = device.memory().take_originals();
