@@ -87,7 +87,7 @@ struct Function {
   Value (*apply)(const Values&);
 };
 
-constexpr std::array<Function, 9> kFunctions{{
+constexpr std::array<Function, 13> kFunctions{{
     {"min", 2, [](const Values& v) { return is_true(apply_operator("<", v[1], v[0])) ? v[1] : v[0]; }},
     {"max", 2, [](const Values& v) { return is_true(apply_operator(">", v[1], v[0])) ? v[1] : v[0]; }},
     {"ceil_div", 2, [](const Values& v) -> Value { return quotient_rounded_up(v); }},
@@ -95,6 +95,10 @@ constexpr std::array<Function, 9> kFunctions{{
     {"next_pow2", 1, next_power_of_two},
     {"sqrt", 1, [](const Values& v) -> Value { return std::sqrt(real_of(v[0])); }},
     {"log2", 1, [](const Values& v) -> Value { return std::log2(real_of(v[0])); }},
+    {"abs", 1, [](const Values& v) { return real_of(v[0]) < 0 ? apply_operator("*", int64_t{-1}, v[0]) : v[0]; }},
+    {"exp2", 1, [](const Values& v) -> Value { return std::exp2(real_of(v[0])); }},
+    {"pow", 2, [](const Values& v) -> Value { return std::pow(real_of(v[0]), real_of(v[1])); }},
+    {"tanh", 1, [](const Values& v) -> Value { return std::tanh(real_of(v[0])); }},
     {"float", 1, [](const Values& v) -> Value { return real_of(v[0]); }},
     {"int", 1, truncated},
 }};

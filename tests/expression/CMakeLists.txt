@@ -1,1 +1,1 @@
-fmha_tests(expression USES expression)
+fmha_tests(expression BATCHED USES expression)
