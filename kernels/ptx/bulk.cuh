@@ -39,6 +39,11 @@ FMHA_DEVICE u32 load_acquire(u64 from) {
   return value;
 }
 
+/// PTX ISA, "red".
+FMHA_DEVICE void add_release(u64 to, u32 value) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
+}
+
 /// PTX ISA, "st".
 FMHA_DEVICE void store_release(u64 to, u32 value) {
   asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");

@@ -32,6 +32,14 @@ struct MatrixDescriptor {
     return kSwizzle128 | u64{field(Panels::kSwizzleRows * Panels::kRowBytes)} << kStrideOffsetShift | low;
   }
   constexpr u64 umma_bits() const { return wgmma_bits() | kUmmaVersion; }
+  /// For strips of an MN-major matrix, which lie `stride_bytes` apart.
+  constexpr u64 umma_bits(u32 stride_bytes) const {
+    return kUmmaVersion | u64{field(stride_bytes)} << kStrideOffsetShift | low;
+  }
+  /// For panels whose rows are half as long, under the 64-byte swizzle.
+  constexpr u64 narrow_umma_bits() const {
+    return kSwizzle64 | kUmmaVersion | u64{field(Panels::kAlignmentBytes / 2)} << kStrideOffsetShift | low;
+  }
 
  private:
   static constexpr u32 kUnitBytes = 16;
@@ -40,10 +48,12 @@ struct MatrixDescriptor {
   static constexpr int kStrideOffsetShift = 32;
   static constexpr u64 kUmmaVersion = u64{1} << 46;
   static constexpr u64 kSwizzle128 = u64{1} << 62;
+  static constexpr u64 kSwizzle64 = u64{1} << 63;
 
   static constexpr u32 field(u32 bytes) { return bytes / kUnitBytes & kFieldMask; }
 };
 static_assert(MatrixDescriptor::mn_major(0x400, 0x4000).wgmma_bits() == 0x4000'0040'0400'0040);
 static_assert(MatrixDescriptor::k_major(0x400).umma_bits() == 0x4000'4040'0000'0040);
+static_assert(MatrixDescriptor::k_major(0x400).narrow_umma_bits() == 0x8000'4020'0000'0040);
 
 }  // namespace fmha

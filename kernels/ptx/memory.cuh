@@ -113,6 +113,23 @@ FMHA_DEVICE Words4 load_constant_words(u64 from) {
   return v;
 }
 
+/// 1, 2 or 4 words, and zeros after them. Unlike ld.global.nc, ptxas does not move this behind a later wait, so it is
+/// in flight meanwhile. PTX ISA, "ld".
+template <int kWords>
+FMHA_DEVICE Words4 load_early(u64 from) {
+  Words4 v{};
+  if constexpr (kWords == 1)
+    asm volatile("ld.global.u32 %0, [%1];" : "=r"(v[0]) : "l"(from) : "memory");
+  else if constexpr (kWords == 2)
+    asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(v[0]), "=r"(v[1]) : "l"(from) : "memory");
+  else
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+                 : "l"(from)
+                 : "memory");
+  return v;
+}
+
 /// Through the L2 alone, so that it sees what other CTAs of this launch wrote. PTX ISA, "ld".
 FMHA_DEVICE float load_global_float(u64 from) {
   float value;
@@ -172,7 +189,7 @@ FMHA_DEVICE void cp_async_16(SharedAddress to, u64 from, int bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
 }
 
-/// The same for 4 or 8 bytes, which must go through the L1. PTX ISA, "cp.async".
+/// The same for 4, 8 or 16 bytes, through the L1. PTX ISA, "cp.async".
 template <int kBytes>
 FMHA_DEVICE void cp_async_small(SharedAddress to, u64 from, int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes), "n"(kBytes)

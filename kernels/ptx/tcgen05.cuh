@@ -91,6 +91,15 @@ FMHA_DEVICE void umma_commit(Mbarrier barrier) {
                : "memory");
 }
 
+/// The same in each CTA whose bit is set in `ranks`. PTX ISA, "tcgen05.commit".
+FMHA_DEVICE void umma_commit(Mbarrier barrier, unsigned short ranks) {
+  asm volatile(
+      "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], %1;" ::"r"(
+          barrier.address),
+      "h"(ranks)
+      : "memory");
+}
+
 constexpr char kKind16Bit[] = "f16", kKindFp8[] = "f8f6f4";
 
 template <Element kElement>

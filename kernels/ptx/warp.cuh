@@ -20,6 +20,14 @@ FMHA_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 
 FMHA_DEVICE int warp_index() { return uniform(threadIdx.x / kWarpThreads); }
 
+/// The same, but not merged with an earlier call, whose result a register would have to keep.
+/// PTX ISA, "Special Registers: %tid".
+FMHA_DEVICE int warp_index_afresh() {
+  u32 thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return uniform(thread / kWarpThreads);
+}
+
 /// PTX ISA, "shfl.sync".
 template <class T>
 FMHA_DEVICE T shuffle_xor(T value, int lane_mask) {
