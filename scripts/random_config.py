@@ -11,6 +11,22 @@ import random
 
 TILE_SIZES = (16, 64, 128)
 
+MASKS = (
+    "key <= position",
+    "key < {a} || key <= position",
+    "key / {a} == position / {a}",
+    "(key / 128 + query / 128 + head) % 3 == 0",
+    "abs(position - key) % (1 << head % 3) == 0 && abs(position - key) < {a}",
+    "key % {a} == sequence || min(key, position) > {a} * 2",
+    "(key * 2654435761 + query * 40503) % 7 < 2",
+    "key > sk",
+)
+SCORES = (
+    "score + 0.01 * min(abs(position - key), {a})",
+    "20 * tanh(score / 20) + (key == 0) * head",
+    "key < {a} ? score * 0.5 : score - log2(2 + key) / sqrt(1 + sequence)",
+)
+
 Case = dict[str, int | float | str]
 
 
@@ -79,9 +95,26 @@ def with_features(case: Case, rng: random.Random, longest: int) -> Case:
     return case
 
 
+def with_masks(case: Case, rng: random.Random, longest: int) -> Case:
+    """The case without top-k, and with some of a two-sided window, chunks, expressions, ALiBi and strides."""
+    case = {name: value for name, value in case.items() if name != "topk"}
+    for side in ("window_left", "window_right"):
+        if rng.random() < 0.25:
+            case[side] = random_length(rng, longest) - 1
+    if rng.random() < 0.3:
+        case["chunk"] = rng.choice((64, 256, random_length(rng, longest)))
+    for name, texts, chance in (("mask_expr", MASKS, 0.6), ("score_expr", SCORES, 0.2)):
+        if rng.random() < chance:
+            case[name] = rng.choice(texts).format(a=random_length(rng, longest))
+    case["alibi"] = rng.random() < 0.25
+    if case["v_layout"] == "row" and "page_size" not in case and rng.random() < 0.6:
+        case["strides"] = "padded" if "kv_dtype" in case else rng.choice(("padded", "fused"))
+    return case
+
+
 def for_backward(case: Case, rng: random.Random) -> Case:
     """The case without what only inference has."""
-    dropped = ("topk", "page_size", "kv_dtype", "shared_kv", "v_layout")
+    dropped = ("topk", "page_size", "kv_dtype", "shared_kv", "v_layout", "score_expr")
     case = {name: value for name, value in case.items() if name not in dropped}
     if int(case["hd"]) > 256:
         case["hd"], case["hdv"] = rng.choice(((64, 128), (128, 64), (192, 128)))
@@ -96,6 +129,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--longest", type=int, default=1000, help="the most queries or keys (default: 1000)")
     parser.add_argument("--features", action="store_true", help="add windows, pages, fp8, top-k and more")
+    parser.add_argument("--masks", action="store_true", help="add two-sided windows, chunks, expressions and strides")
     parser.add_argument("--backward", action="store_true", help="problems for the backward pass")
     args = parser.parse_args()
     if args.longest < 1 or not 1 <= args.count <= 1000 * args.longest:
@@ -106,6 +140,7 @@ def main() -> None:
     while len(cases) < args.count:
         case = random_case(rng, args.longest)
         case = with_features(case, rng, args.longest) if args.features else case
+        case = with_masks(case, rng, args.longest) if args.masks else case
         cases[json.dumps(for_backward(case, rng) if args.backward else case)] = None
     print('{"cases": [\n  ' + ",\n  ".join(cases) + "\n]}")
 

@@ -2,7 +2,25 @@
 
 #include "abi/arithmetic.hpp"
 
+// A kernel is compiled for these only where they matter. The host never asks which keys a kernel's query sees.
+#ifndef FMHA_CHUNK
+#define FMHA_CHUNK 0
+#endif
+#ifndef FMHA_TOP_LEFT
+#define FMHA_TOP_LEFT 0
+#endif
+
 namespace fmha::abi {
+
+constexpr i32 kChunkKeys = FMHA_CHUNK;  ///< if not 0, a query sees only the chunk that it lies in
+
+/// The key beside which a sequence's first query lies. It may be negative.
+constexpr i32 key_of_first_query(i32 queries, i32 keys) { return FMHA_TOP_LEFT ? 0 : keys - queries; }
+
+constexpr i32 start_of_chunk(i32 key) {
+  constexpr i32 kSize = kChunkKeys > 0 ? kChunkKeys : 1;
+  return key - (key % kSize + kSize) % kSize;
+}
 
 /// The fields of AttentionShape that differ between the sequences of a ragged batch.
 struct alignas(16) Sequence {
@@ -20,13 +38,23 @@ struct AttentionShape {
   float scale_log2;  ///< the softmax scale times log2(e); positive. With a softcap, the cap times log2(e).
   float cap_slope;   ///< with a softcap: 2 log2(e) scale / cap
   i32 window;        ///< the most keys that a query sees
+  i32 first_key;     ///< of the sequence, that is key 0 here
   u64 sinks;         ///< an fp32 logit for each head
   u64 scales;        ///< with fp8: three fp32, by which Q, K and V are to be multiplied
 
   /// Query `position` sees the keys before this one. It may be negative.
-  constexpr i32 key_end(i32 position) const { return min(position + diagonal + 1, keys); }
-  /// With a window, it sees none before this one. It may be negative too.
-  constexpr i32 key_begin(i32 position) const { return position + diagonal + 1 - window; }
+  constexpr i32 key_end(i32 position) const {
+    const i32 end = min(position + diagonal + 1, keys);
+    return kChunkKeys > 0 ? min(end, chunk_begin(position) + kChunkKeys) : end;
+  }
+  /// With a window or chunks, it sees none before this one. It may be negative too.
+  constexpr i32 key_begin(i32 position) const {
+    const i32 begin = position + diagonal + 1 - window;
+    return kChunkKeys > 0 ? max(begin, chunk_begin(position)) : begin;
+  }
+  /// The key beside which it lies, counted from the first of the whole sequence.
+  constexpr i32 own_key(i32 position) const { return position + key_of_first_query(queries, first_key + keys); }
+  constexpr i32 chunk_begin(i32 position) const { return start_of_chunk(own_key(position)) - first_key; }
 
   constexpr AttentionShape of(const Sequence& sequence) const {
     AttentionShape shape = *this;

@@ -2,6 +2,7 @@
 
 #include "abi/attention.hpp"
 #include "abi/operands.hpp"
+#include "abi/pair_tables.hpp"
 
 namespace fmha::abi {
 
@@ -12,13 +13,63 @@ struct alignas(16) Band {
   i32 diagonal;  ///< query i sees the keys up to i + diagonal
   i32 window;    ///< and only the last so many of them
 
-  constexpr i32 key_begin(i32 query) const { return max(query + diagonal + 1 - window, 0); }
-  constexpr i32 key_end(i32 query) const { return min(query + diagonal + 1, keys); }
-  constexpr i32 query_begin(i32 key) const { return max(key - diagonal, 0); }
-  constexpr i32 query_end(i32 key) const { return min(key - diagonal + window, queries); }
+  constexpr i32 own_key(i32 query) const { return query + key_of_first_query(queries, keys); }
+  constexpr i32 key_begin(i32 query) const {
+    return max(query + diagonal + 1 - window, kChunkKeys > 0 ? max(start_of_chunk(own_key(query)), 0) : 0);
+  }
+  constexpr i32 key_end(i32 query) const {
+    return min(query + diagonal + 1, kChunkKeys > 0 ? min(start_of_chunk(own_key(query)) + kChunkKeys, keys) : keys);
+  }
+  constexpr i32 query_begin(i32 key) const {
+    return max(key - diagonal, kChunkKeys > 0 ? max(start_of_chunk(key) - own_key(0), 0) : 0);
+  }
+  constexpr i32 query_end(i32 key) const {
+    return min(key - diagonal + window,
+               kChunkKeys > 0 ? min(start_of_chunk(key) + kChunkKeys - own_key(0), queries) : queries);
+  }
   /// The keys outside these are seen by no query, and may hold NaN.
   constexpr i32 seen_begin() const { return key_begin(0); }
   constexpr i32 seen_end() const { return queries > 0 ? key_end(queries - 1) : 0; }
+};
+
+/// One KV tile of one KV head, and the Q tiles that see it.
+struct alignas(16) BackwardItem {
+  Band band;
+  i32 batch_kv_head;
+  i32 key;
+  i32 q_begin;  ///< both are multiples of the Q tile
+  i32 q_end;
+};
+
+/// Under a pair mask, each KV tile has a row of PairTables with this for each Q tile, and for one past the last.
+/// An item's first and last Q tiles are then both taken.
+struct StepCell {
+  enum Word : int { kQueriesBefore, kPrevious, kTurn, kFlags, kWords };
+  static constexpr int kMaskedKeys = 64;
+  static constexpr u32 kTaken = 1;
+  static constexpr u32 kLastTurn = 2;  ///< no later KV tile takes this Q tile
+  static constexpr u32 kMasked = 4;    ///< shifted left for each 64 keys: they have a hidden pair, or end early
+
+  i32 queries_before;  ///< in the earlier Q tiles that are taken
+  i32 previous;        ///< where the last of those starts; negative if there is none
+  i32 turn;            ///< how many earlier KV tiles take this Q tile
+  u32 flags;
+};
+
+/// The queries of a KV tile that would end late are split among several items. All but the last piece leave their dK
+/// and dV in a slot, in fp32, and the last adds those to its own.
+struct Split {
+  i32 first_slot;
+  i32 piece;
+  i32 pieces = 1;
+};
+
+struct SplitSlots {
+  static constexpr int kCounters = 16;  ///< for each slot: one for each warp that joins on its own
+
+  u64 sums;
+  u64 counters;
+  i32 slot_bytes;
 };
 
 /// What each query needs from the forward pass, as fp32 in blocks of 64 queries: first -LSE log2(e), which is -inf for
@@ -52,6 +103,11 @@ struct BackwardParams {
   float scale;
   float scale_log2;  ///< as in AttentionShape, as is the next
   float cap_slope;
+};
+
+struct PlainBackwardParams {
+  BackwardParams common;
+  PairTables pairs;  ///< CellSkips along the other side
 };
 
 constexpr int kPrepareThreads = 128;

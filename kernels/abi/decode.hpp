@@ -1,6 +1,7 @@
 #pragma once
 
 #include "abi/packed_cache.hpp"
+#include "abi/pair_tables.hpp"
 
 namespace fmha::abi {
 
@@ -57,6 +58,7 @@ struct DecodeParams {
   u64 partial_log_sums;  ///< likewise
   u64 arrivals;          ///< a u32 for each CTA of the grid; zero between calls
   PackedCaches packed;
+  PairTables pairs;  ///< CellSkips
 };
 
 }  // namespace fmha::abi

@@ -25,6 +25,7 @@ struct Operands {
   bool topk;  ///< each query has the indices of its keys
   Packing packing;
   Packing extra_packing;  ///< of a second cache, if there is one
+  bool mxfp8;             ///< the e4m3 has scales for blocks, and none for a whole tensor
 
   constexpr Element output() const { return element == Element::kE4m3 ? Element::kBf16 : element; }
   /// What a kernel that widens fp8 multiplies in.
@@ -38,7 +39,7 @@ struct Operands {
   constexpr bool clips() const { return ragged || paged; }
   constexpr bool is_packed() const { return packing.is_packed(); }
   constexpr bool has_extra_cache() const { return extra_packing.is_packed(); }
-  constexpr bool has_scales() const { return kv_element == Element::kE4m3 || packing.has_scale_tensor; }
+  constexpr bool has_scales() const { return (kv_element == Element::kE4m3 && !mxfp8) || packing.has_scale_tensor; }
   /// The keys in one step of P V, on tensor cores that take `element`.
   constexpr int step_keys() const { return kStepDepth * kElementBytes / bytes_of(element); }
   constexpr int qk_steps() const { return ceil_div(hd, kStepDepth); }

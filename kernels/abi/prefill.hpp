@@ -3,6 +3,7 @@
 #include "abi/attention.hpp"
 #include "abi/operands.hpp"
 #include "abi/packed_values.hpp"
+#include "abi/pair_tables.hpp"
 #include "abi/tile_order.hpp"
 
 namespace fmha::abi {
@@ -61,8 +62,9 @@ struct PrefillParams {
   u64 sequences;
   u64 places;  ///< the TileOrder::Place of each tile, in place of `order`
   // Used only where tiles are split:
-  u64 partials;  ///< [split][consumer warp of the cluster]
-  u64 arrivals;  ///< a u32 for each [split tile][consumer warp of the cluster]; zero between calls
+  u64 partials;      ///< [split][consumer warp of the cluster]
+  u64 arrivals;      ///< a u32 for each [split tile][consumer warp of the cluster]; zero between calls
+  PairTables pairs;  ///< a TileList. A tile then counts its entries in place of KV tiles
 };
 
 }  // namespace fmha::abi

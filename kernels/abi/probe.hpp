@@ -12,7 +12,9 @@ enum class Stage : int {
   kPipeline,         ///< the same through the barriers
   kIdentitySoftmax,  ///< (Q K^T) V
   kSharedKv,         ///< (Q K^T) K, from the one buffer
-  kSharedP,          ///< a given P, from tensor memory through shared memory, times V
+  kSharedP,          ///< a given P, from tensor memory through shared memory, times V. From here on, P is shared
+  kFolded,           ///< Q K^T and a given P times V, as `.ws` MMAs of 64 rows from one thread
+  kFoldedTwoWarps,   ///< the same, while a warp for each product repeats it
 };
 
 struct ProbeLayout {
@@ -22,6 +24,7 @@ struct ProbeLayout {
   PipelineLayout pipeline;
   Stage stage;
 
+  constexpr bool is_folded() const { return stage == Stage::kFolded || stage == Stage::kFoldedTwoWarps; }
   constexpr int done_barrier_offset() const { return pipeline.shared_bytes(); }
   constexpr int staging_offset() const {
     return align_up(done_barrier_offset() + kMbarrierBytes, Panels::kAlignmentBytes);

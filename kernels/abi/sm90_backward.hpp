@@ -4,13 +4,14 @@
 
 namespace fmha::abi {
 
-/// One KV tile of one KV head, and the Q tiles that see it.
-struct alignas(16) BackwardItem {
-  Band band;
-  i32 batch_kv_head;
-  i32 key;
-  i32 q_begin;  ///< both are multiples of the Q tile
-  i32 q_end;
+struct Sm90BackwardItem {
+  BackwardItem tile;
+  Split split;
+  union {
+    i32 defers;      ///< it adds to a dQ that it would complete, and leaves writing that to a later item
+    u32 first_cell;  ///< under a pair mask, where none defers: of its StepCell. The loader has no registers to find it
+  };
+  BackwardItem deferred;  ///< the Q tiles that an earlier item has left to this one
 };
 
 struct Sm90BackwardParams {
@@ -19,15 +20,18 @@ struct Sm90BackwardParams {
   u64 items;  ///< in the order in which CTAs draw them
   u64 sums;   ///< the fp32 sums of dQ: a part for each consumer of each Q tile
   u64 tickets;
+  SplitSlots slots;
   i32 item_count;
   Divisor heads, kv_heads;
+  PairTables pairs;  ///< StepCell
 };
 
 struct Sm90BackwardLayout {
   static constexpr int kConsumers = 2;
   static constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
-  static constexpr int kPart = 64;  ///< the keys of a consumer; the queries of one MMA; each side of a part of dQ
-  static constexpr int kKeys = kConsumers * kPart;
+  static constexpr int kPart =
+      RowStats::kQueries;  ///< the keys of a consumer; the queries of one MMA; each side of a part of dQ
+  static constexpr int kKeys = 128;
   static constexpr int kSumBytes = kPart * kPart * sizeof(float);
   static constexpr int kStages = 3;
   static constexpr int kDsStages = 2;
@@ -40,7 +44,7 @@ struct Sm90BackwardLayout {
 
   constexpr int qk_columns() const { return align_up(max(hd, hdv), Panels::kColumns); }
   constexpr int v_columns() const { return align_up(hdv, Panels::kColumns); }
-  /// Narrow heads leave registers for K and V, and for a Q tile of two parts.
+  /// Narrow heads leave registers for V, and for a Q tile of two parts.
   constexpr bool is_narrow() const { return qk_columns() == Panels::kColumns; }
   constexpr int queries() const { return is_narrow() ? 2 * kPart : kPart; }
 
@@ -63,7 +67,7 @@ struct Sm90BackwardLayout {
     return ds_offset() + kDsStages * ds().bytes() + (is_narrow() ? 0 : v().bytes());
   }
   constexpr int items_offset() const { return stats_offset() + kStages * stats_bytes(); }
-  constexpr int steps_offset() const { return items_offset() + kItemStages * int{sizeof(BackwardItem)}; }
+  constexpr int steps_offset() const { return items_offset() + kItemStages * int{sizeof(Sm90BackwardItem)}; }
   constexpr int turns_offset() const { return steps_offset() + kStages * kStepBytes; }
   constexpr int barriers_offset() const { return turns_offset() + kConsumers * kTurnStages * kStepBytes; }
   constexpr int shared_bytes() const {

@@ -22,6 +22,12 @@ class KeyBoxes {
     }
   }
 
+  /// Where the buffer has the key `first` + this lane's index. `first` is a constant multiple of 32.
+  FMHA_DEVICE int buffer_row(int first) const {
+    const u32 row = first + lane_index();
+    return from_lane(buffer_rows_[first / kBoxRows / kWarpThreads], row / kBoxRows) + row % kBoxRows;
+  }
+
   /// Calls `copy(row, corner)` for each box, in one lane; rows count from the first key. Were each lane to issue its
   /// own, ptxas would take them in turn, in a loop that waits on each one.
   template <class Copy>

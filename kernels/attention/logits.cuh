@@ -27,7 +27,8 @@ FMHA_DEVICE RowTotal with_sink(const RowTotal& total, const AttentionShape& shap
   const float sink = __uint_as_float(load_constant_word(shape.sinks + head * sizeof(float))) * kLog2E;
   const float reference = fmaxf(fmaxf(total.log2_sum, sink), kNoKeyYet);
   const float keys = ex2(total.log2_sum - reference);
-  const RowTotal both = RowTotal::of(keys + ex2(sink - reference), reference);
+  // The minimum turns an infinite sink's NaN into 0.
+  const RowTotal both = RowTotal::of(keys + ex2(fminf(sink - reference, 0)), reference);
   return {total.inverse_sum * keys * both.inverse_sum, both.log2_sum};
 }
 

@@ -3,6 +3,10 @@
 #include "abi/operands.hpp"
 #include "ptx/descriptor.cuh"
 
+#ifndef FMHA_MXFP8
+#define FMHA_MXFP8 0
+#endif
+
 namespace fmha {
 
 // nvcc lets device code use a constant of class type at run time only if it is marked __device__.
@@ -19,7 +23,8 @@ __device__ constexpr Operands kOperands{.element = Element::FMHA_ELEMENT,
                                         .shared_kv = FMHA_SHARED_KV,
                                         .topk = FMHA_LISTS,
                                         .packing = Packing::FMHA_PACKING,
-                                        .extra_packing = Packing::FMHA_EXTRA_PACKING};
+                                        .extra_packing = Packing::FMHA_EXTRA_PACKING,
+                                        .mxfp8 = FMHA_MXFP8};
 constexpr Element kElement = kOperands.element;
 
 /// P V sums over keys, which run along a row of V only if it is transposed.

@@ -39,15 +39,20 @@ class PackedKey {
   }
 
   FMHA_DEVICE bool exists() const { return exists_; }
+  FMHA_DEVICE u64 codes_at(u32 column) const { return row_ + column * kPacking.code_bits / 8; }
+  FMHA_DEVICE u64 scale_word_at(int column) const { return scales_ + (scale_offset(column) & ~3U); }
+  static constexpr u32 scale_offset(u32 column) { return column / kPacking.block_columns * kPacking.scale_bytes(); }
 
-  /// Of a key that exists. For any other, a piece of zeros will do.
+  FMHA_DEVICE static Words4 load_codes(SharedAddress from) {
+    if constexpr (kPacking.code_bits == 8) return load_shared_words(from);
+    const Words2 nibbles = load_shared_two_words(from);
+    return {nibbles[0], nibbles[1]};
+  }
+
+  /// A key that does not exist gives the bytes of key 0.
   FMHA_DEVICE PackedPiece load(int column) const {
-    if (!is_coded(column))
-      return {reload_constant_words(bf16_at(column)), reload_constant_words(bf16_at(column) + sizeof(Words4))};
-    const Words4 scale{load_constant_word(scale_word_at(column))};
-    if constexpr (kPacking.code_bits == 8) return {reload_constant_words(codes_at(column)), scale};
-    const Words2 codes = load_constant_two_words(codes_at(column));
-    return {{codes[0], codes[1]}, scale};
+    if (!is_coded(column)) return {load_early<4>(bf16_at(column)), load_early<4>(bf16_at(column) + sizeof(Words4))};
+    return {load_early<kPacking.code_bits / 2>(codes_at(column)), load_early<1>(scale_word_at(column))};
   }
 
   /// The same piece by cp.async, to a tile whose swizzle or padding puts its halves at `low` and `high`.
@@ -74,13 +79,7 @@ class PackedKey {
   /// Once this thread's `copy` has landed.
   FMHA_DEVICE static void unpack_in_place(int column, SharedAddress low, SharedAddress high) {
     if (!is_coded(column)) return;
-    Words4 codes;
-    if constexpr (kPacking.code_bits == 8) {
-      codes = load_shared_words(low);
-    } else {
-      const Words2 nibbles = load_shared_two_words(low);
-      codes = {nibbles[0], nibbles[1]};
-    }
+    const Words4 codes = load_codes(low);
     const u32 scale = scale_pair(load_shared_word(high), column);
     store_shared(low, unpack_half(codes, 0, scale));
     store_shared(high, unpack_half(codes, 1, scale));
@@ -92,9 +91,6 @@ class PackedKey {
   static constexpr int kMantissaBits = kTo == Element::kBf16 ? 7 : 10, kBias = kTo == Element::kBf16 ? 127 : 15;
 
   FMHA_DEVICE static bool is_coded(int column) { return kPacking.bf16_offset == 0 || column < kPacking.coded_columns; }
-  FMHA_DEVICE static u32 scale_offset(u32 column) { return column / kPacking.block_columns * kPacking.scale_bytes(); }
-  FMHA_DEVICE u64 codes_at(u32 column) const { return row_ + column * kPacking.code_bits / 8; }
-  FMHA_DEVICE u64 scale_word_at(int column) const { return scales_ + (scale_offset(column) & ~3U); }
   FMHA_DEVICE u64 bf16_at(int column) const {
     return row_ + u32(kPacking.bf16_offset + (column - kPacking.coded_columns) * kElementBytes);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ptx/float_pair.cuh"
 #include "ptx/math.cuh"
 
 namespace fmha {
@@ -16,11 +17,36 @@ class PolynomialExp2 {
     const float unit = fma_saturated(score, slope_, intercept_);
     const float rounded = fmaf(unit, kRange, kRounder - kBias);
     const float fraction = fmaf(unit, kRange, (kRounder - kBias) - rounded);
-    const float mantissa = fmaf(fmaf(fmaf(0.05500893f, fraction, 0.24221097f), fraction, 0.69328293f), fraction, 1.0f);
-    return __uint_as_float(__float_as_uint(mantissa) + (__float_as_uint(rounded) << kMantissaBits));
+    return scaled(fmaf(fmaf(fmaf(kCubic, fraction, kSquare), fraction, kLinear), fraction, 1.0f), rounded);
+  }
+
+  /// The same for two scores, in fewer instructions. From sm_100 on.
+  FMHA_DEVICE FloatPair operator()(FloatPair scores) const {
+    const auto both = [](float value) { return FloatPair::both(value); };
+    const FloatPair unit{fma_saturated(scores.low, slope_, intercept_), fma_saturated(scores.high, slope_, intercept_)};
+    const FloatPair rounded = fma(unit, both(kRange), both(kRounder - kBias));
+    const FloatPair fraction = fma(unit, both(kRange), both(kRounder - kBias) - rounded);
+    const FloatPair mantissa =
+        fma(fma(fma(both(kCubic), fraction, both(kSquare)), fraction, both(kLinear)), fraction, both(1));
+    return {scaled_on_alu(mantissa.low, rounded.low), scaled_on_alu(mantissa.high, rounded.high)};
+  }
+
+  /// Changes no result, but ptxas cannot start later polynomials before it has `value`. The grid's y must be 1.
+  FMHA_DEVICE void wait_for(float value) {
+    intercept_ = __uint_as_float(__float_as_uint(intercept_) | (__float_as_uint(value) & blockIdx.y));
   }
 
  private:
+  FMHA_DEVICE static float scaled(float mantissa, float rounded) {
+    return __uint_as_float(__float_as_uint(mantissa) + (__float_as_uint(rounded) << kMantissaBits));
+  }
+
+  /// The same in one instruction of the ALU. For a plain shift ptxas takes an IMAD, which the FMA units run.
+  FMHA_DEVICE static float scaled_on_alu(float mantissa, float rounded) {
+    return __uint_as_float(__float_as_uint(mantissa) + __funnelshift_l(0, __float_as_uint(rounded), kMantissaBits));
+  }
+
+  static constexpr float kCubic = 0.05500893f, kSquare = 0.24221097f, kLinear = 0.69328293f;
   static constexpr int kMantissaBits = 23;
   static constexpr float kBias = 127;
   static constexpr float kRange = 255;

@@ -34,6 +34,14 @@ class Ring {
     return later;
   }
 
+  /// The place after so many calls of `advance`.
+  FMHA_DEVICE Ring after(u32 stages) const {
+    Ring later = *this;
+    later.stage_ = (stage_ + stages) % kStages;
+    later.lap_parity_ ^= (stage_ + stages) / kStages % 2;
+    return later;
+  }
+
   FMHA_DEVICE int stage() const { return stage_; }
   FMHA_DEVICE Mbarrier full() const { return {barriers_ + stage_ * kMbarrierBytes}; }
   FMHA_DEVICE Mbarrier empty() const { return {full().address + kStages * kMbarrierBytes}; }

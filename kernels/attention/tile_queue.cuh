@@ -15,6 +15,13 @@ class TileQueue {
 
   FMHA_DEVICE void init(int reading_warps_per_cta) { ring_.init(kCluster * reading_warps_per_cta); }
 
+  /// The same queue, so many tiles later.
+  FMHA_DEVICE TileQueue after(u32 tiles) const {
+    TileQueue later = *this;
+    later.ring_ = ring_.after(tiles);
+    return later;
+  }
+
   FMHA_DEVICE void push(const Tile& tile) {
     const Words4 vectors[] = {{u32(tile.batch), u32(tile.head), u32(tile.position), u32(tile.kv_end)},
                               {u32(tile.kv_begin), u32(tile.split)}};

@@ -11,7 +11,7 @@ class Probe {
  public:
   FMHA_DEVICE explicit Probe(const ProbeParams& params) : params_(params), range_{0, 0, 0, params.kv_tiles} {
     if (threadIdx.x == 0) {
-      done_.barrier().init(1);
+      done_.barrier().init(kProbe.is_folded() ? 2 : 1);
       fence_mbarrier_init();
     }
     sync_cta_and_tmem();
@@ -24,6 +24,8 @@ class Probe {
   FMHA_DEVICE void run() {
     if constexpr (kProbe.stage == Stage::kHandoff || kProbe.stage == Stage::kPipeline)
       run_through_barriers();
+    else if constexpr (kProbe.is_folded())
+      run_folded();
     else
       run_in_lockstep();
     if (threadIdx.x == 0) write_columns();
@@ -32,6 +34,8 @@ class Probe {
   }
 
  private:
+  static constexpr int kFoldedRows = kUmmaRows / 2;
+
   FMHA_DEVICE bool has_rows() const { return warp_ < PipelineLayout::kSoftmaxWarps; }
 
   FMHA_DEVICE void run_through_barriers() {
@@ -64,6 +68,59 @@ class Probe {
     if (!has_rows()) return;
     write_scores(load_row<kUmmaKeys>(scores), 0);  // last, to show whether P or O overwrote them
     write_output(pipeline_.output().quarter_of(warp_));
+  }
+
+  /// A product of 64 rows lies on all 128 lanes, in half the columns. So two of them fill the usual place.
+  FMHA_DEVICE void run_folded() {
+    constexpr bool kTwoWarps = kProbe.stage == Stage::kFoldedTwoWarps;
+    constexpr int kRepeats = kTwoWarps ? 8 : 1;  // long enough for the two streams of MMAs to mingle
+    pipeline_.queries_full().wait(0);
+    pipeline_.k_ring().wait_full();
+    pipeline_.v_ring().wait_full();
+    if (has_rows()) pipeline_.put_probs(warp_, pack(given_probs(0)));
+    sync_cta_and_tmem();
+    if (warp_ == PipelineLayout::kMmaWarp && elect_one()) {
+      const auto keys = MatrixDescriptor::k_major(pipeline_.k_stage(pipeline_.k_ring()));
+      multiply_folded<kUmmaKeys, Major::kK>(pipeline_.scores(), pipeline_.queries(), kQ, kRepeats,
+                                            [&](int step) { return step_along_rows(keys, kK, step); });
+    }
+    __syncwarp();
+    if (warp_ == (kTwoWarps ? PipelineLayout::kTmaWarp : PipelineLayout::kMmaWarp) && elect_one()) {
+      const auto values = describe_values(pipeline_.v_stage(pipeline_.v_ring()), kV);
+      multiply_folded<kOperands.hdv, kMajorOfV>(pipeline_.output(), pipeline_.shared_probs(), kP, kRepeats,
+                                                [&](int step) { return step_along_keys(values, kV, step); });
+    }
+    __syncwarp();
+    done_.take();
+    if (!has_rows()) return;
+    write_unfolded<kUmmaKeys>(params_.scores, pipeline_.scores());
+    write_unfolded<kOperands.hdv>(params_.output, pipeline_.output());
+  }
+
+  template <int kColumns, Major kMajorOfB, class StepOfB>
+  FMHA_DEVICE void multiply_folded(TmemAddress d, SharedAddress a, Panels panels, int repeats, StepOfB b) const {
+    constexpr auto kShape = InstructionDescriptor::of(kElement, kFoldedRows, kColumns, kMajorOfB);
+#pragma unroll 1
+    for (int product = 0; product < 2 * repeats; ++product) {
+      const auto rows = MatrixDescriptor::k_major(a + product % 2 * kFoldedRows * Panels::kRowBytes);
+#pragma unroll
+      for (int step = 0; step < panels.steps(); ++step)
+        umma_folded(d.column(product % 2 * kColumns / 2), step_along_rows(rows, panels, step), b(step), kShape,
+                    step > 0);
+    }
+    done_.give_after_mmas();
+  }
+
+  template <int kColumns>
+  FMHA_DEVICE void write_unfolded(u64 matrix, TmemAddress from) const {
+    for (int cell = 0; cell < kColumns; cell += kTmemChunkColumns) {
+      const Chunk chunk = load_row<kTmemChunkColumns>(from.quarter_of(warp_).column(cell));
+      const int row = cell / (kColumns / 2) * kFoldedRows + threadIdx.x % kFoldedRows;
+      const int column = threadIdx.x / kFoldedRows * kColumns / 2 + cell % (kColumns / 2);
+#pragma unroll
+      for (int i = 0; i < kTmemChunkColumns; ++i)
+        store_global(matrix + (row * kColumns + column + i) * sizeof(float), chunk[i]);
+    }
   }
 
   template <class Issue>

@@ -1,43 +1,58 @@
-// sm100-latent: attention on tcgen05 for 64 query rows at a time, whose keys are gathered one by one. It is made for
+// sm100-latent: attention on tcgen05 for 64 query rows in a CTA, whose keys may be gathered one by one. It is made for
 // heads so wide that O takes half of tensor memory, and whose V is a part of K: DeepSeek's MLA (576/512), and head dim
 // 512 with a window and top-k. As any key may come from anywhere, it also serves other top-k problems and fp8 caches.
 //
-// A CTA stays on its SM and takes the items that the host has dealt to it: abi/work_list.hpp.
+// A CTA, or a pair, stays on its SMs and takes the items that the host has dealt to it: abi/work_list.hpp.
+// Q, the KV tiles and O all pass through one ring of slots: abi/sm100_latent.hpp. An item's O is staged where the next
+// item's Q was. In a pair, the barriers marked * are the leader's, and count both CTAs.
 //
-// Warps 0 to 3 do the softmax and keep O; 4 to 7 load; 8 issues Q K and 9 issues P V. With one issuer for both, a P V
-// would queue behind the wait for the next keys, and keep its own stage from being loaded again.
-//
-// Barrier       Arrivals                          Says                                      Waited for by
-// q full        each loader, and the bytes        the item's Q has landed                   Q K
-// q empty       Q K's commit                      the item's last Q K is done               loaders
-// stage full    each loader, and the bytes        the keys and values have landed           Q K, P V
-// scores full   Q K's commit                      the stage's S is ready                    rows
-// probs_full    each of the 128 threads of rows   S is read, P written, O rescaled or gone  P V
-// output_full   P V's commit                      O has the KV tile, and P is free          rows
-// stage empty   P V's commit                      the stage and its S are free              loaders
+// Barrier        Arrivals                    Says                                      Waited for by
+// order full     the indexer                 which rows go into the next slot          loaders
+// order empty    each loader of a group      it has read them                          the indexer
+// slot full *    each loader, and the bytes  the slot has landed                       the issuer
+// slot empty     a commit, or the storer     its P V, its copy or its store has ended  loaders; rows, to rescale O
+// scores full    a commit                    S is ready                                rows
+// scores empty * each warp of rows           S is read                                 the issuer
+// probs full *   each warp of rows           P is written, and O rescaled or gone      the issuer
+// output full    a commit                    O is ready, and the next Q is copied      rows
+// staged         each warp of rows           the result is in the slots                the storer
+// stored         the storer                  it has left them                          rows
 
-#include "sm100/latent/issuers.cuh"
+#include "sm100/latent/indexer.cuh"
+#include "sm100/latent/issuer.cuh"
 #include "sm100/latent/loader.cuh"
 #include "sm100/latent/rows.cuh"
 
 namespace fmha::sm100::latent {
 
-extern "C" __global__ __launch_bounds__(Config::kThreads, 1) void sm100_latent(const __grid_constant__ Params params) {
-  const Shared shared;
-  if (threadIdx.x == 0) shared.init_barriers();
-  __syncwarp();
-  const TmemAddress tmem = allocate_tmem(shared.base + kConfig.tmem_slot_offset(), kConfig.tmem_columns());
+constexpr int kRowRegisters = 72, kLoaderRegisters = 136, kHelperRegisters = 64;
+static_assert(2 * (kRowRegisters + kLoaderRegisters) + kHelperRegisters <=
+              5 * registers_at_launch(5 * kWarpgroupThreads));
 
-  const int warp = warp_index();
-  if (warp < Config::kFirstLoaderWarp)
+extern "C" __global__ __launch_bounds__(kConfig.threads(), 1) void sm100_latent(const __grid_constant__ Params params) {
+  const Shared shared;
+  const int warp = warp_index(), helper = warp - kConfig.first_helper();
+  if (warp == 1 && elect_one()) shared.init_barriers();
+  shared.clear_padding();
+  if constexpr (kCtas == 2) sync_cluster_relaxed();  // both have started
+  if (warp == 0) Ctas::alloc(shared.tmem_slot(), kTmemColumns);
+  Ctas::sync();
+  const TmemAddress tmem{load_shared_word(shared.tmem_slot())};
+
+  if (warp < Config::kRowWarps) {
+    if constexpr (kConfig.converts()) setmaxnreg_dec<kRowRegisters>();
     Rows(params, shared, tmem.quarter_of(warp)).run();
-  else if (warp < Config::kScoresWarp)
-    load_items(params, shared, warp - Config::kFirstLoaderWarp);
-  else if (warp == Config::kScoresWarp)
-    multiply_keys(params, shared, tmem);
-  else
-    multiply_values(params, shared, tmem);
-  free_tmem(tmem, kConfig.tmem_columns());
+  } else if (helper < 0) {
+    if constexpr (kConfig.converts()) setmaxnreg_inc<kLoaderRegisters>();
+    load_slots(params, shared, warp - Config::kRowWarps);
+  } else {
+    if constexpr (kConfig.converts()) setmaxnreg_dec<kHelperRegisters>();
+    if (helper == Config::kIndexer) Indexer(params, shared).run();
+    if (helper == Config::kStorer) store_results(params, shared);
+    if (helper == Config::kIssuer && own_rank() == 0) Issuer(shared, tmem).run(params);
+  }
+  Ctas::sync();
+  if (warp_index() == 0) Ctas::dealloc({load_shared_word(shared.tmem_slot())}, kTmemColumns);
 }
 
 }  // namespace fmha::sm100::latent

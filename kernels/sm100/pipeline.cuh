@@ -51,11 +51,11 @@ class Pipeline {
   /// For the whole CTA, which it synchronises.
   FMHA_DEVICE explicit Pipeline(int query_arrivals) {
     if (threadIdx.x == 0) {
-      k_ring().init(1, kLayout.loader_warps());
-      v_ring().init(1, kLayout.loader_warps());
+      k_ring().init(1);
+      v_ring().init(1);
       queries_full().init(query_arrivals);
       scores_full_.barrier().init(1);
-      probs_full_.barrier().init(kLayout.softmax_warps() * kWarpThreads);
+      probs_full_.barrier().init(PipelineLayout::kSoftmaxWarps * kWarpThreads);
       output_full_.barrier().init(1);
       fence_mbarrier_init();
     }
@@ -149,17 +149,6 @@ class Pipeline {
       give_probs(warp, probs);
     }
     return softmax.total(0);
-  }
-
-  /// In place of `softmax_kv_tiles`, for a warp with no rows: the barriers still count it.
-  FMHA_DEVICE void idle_through(int warp, int kv_tiles) {
-    for (int kv_tile = 0; kv_tile < kv_tiles; ++kv_tile) {
-      scores_full_.take();
-      if (kv_tile == 0)
-        give_probs(warp, Probs{});
-      else
-        probs_full_.give();
-    }
   }
 
   // Where things are.

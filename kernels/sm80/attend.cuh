@@ -10,15 +10,16 @@ namespace fmha::decode {
 /// One warp's attention: one or two tiles of 16 rows, over its part of each stage's keys and of the columns.
 class WarpAttention {
  public:
-  FMHA_DEVICE WarpAttention(const Split& split, SharedAddress shared, int warp)
+  FMHA_DEVICE WarpAttention(const Split& split, const PairTables& tables, SharedAddress shared, int warp)
       : split_(split),
+        tables_(tables),
         shape_(with_score_scales(split.shape)),
         shared_(shared),
         warp_(warp),
         key_warp_(warp / kColumnWarps % kConfig.key_warps),
         first_row_(kConfig.row_warps() == 1 ? 0 : warp / kColumnWarps / kConfig.key_warps * kConfig.warp_rows()),
         unmasked_(shape_, split.position_of(first_row_), split.position_of(first_row_ + kConfig.warp_rows() - 1)),
-        softmax_(shape_.scale_log2) {
+        softmax_(scale_of_changed_scores(shape_.scale_log2)) {
     unmasked_.end = min(unmasked_.end, split.key_end);
   }
 
@@ -36,6 +37,7 @@ class WarpAttention {
     Scores scores = score(stage, first_key);
     if constexpr (kColumnWarps > 1) sum_over_column_warps(scores);
     apply_softcap(scores, shape_);
+    if constexpr (kChangesScores || kHasPairMask) apply_pair_rules(scores, stage_key + first_key);
     if constexpr (kOperands.topk) {
       mask_unnamed<Layout>(scores, named);
     } else if (!unmasked_.hold(stage_key + first_key, kConfig.warp_keys())) {
@@ -135,6 +137,14 @@ class WarpAttention {
     return scores;
   }
 
+  FMHA_DEVICE void apply_pair_rules(Scores& scores, int first_key) const {
+    const auto head = [&](int row) { return split_.head_of(row_in_cta(row)); };
+    const auto position = [&](int row) { return split_.position_of(row_in_cta(row)); };
+    const PairRows<Layout> rows(tables_, shape_, split_.batch, head, position, first_key);
+    rows.change_scores(scores, shape_.scale_log2);
+    if (split_.skips.needs_mask(first_key, kConfig.warp_keys())) rows.mask(scores);
+  }
+
   /// Each has summed over its own columns of Q and K. All add in one order, and so go on with the same bits.
   FMHA_DEVICE void sum_over_column_warps(Registers<float, kScores>& scores) const {
     const auto place = [&](int warp, int index) {
@@ -177,6 +187,7 @@ class WarpAttention {
   }
 
   const Split& split_;
+  const PairTables& tables_;
   AttentionShape shape_;
   SharedAddress shared_;
   int warp_;

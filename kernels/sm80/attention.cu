@@ -17,20 +17,38 @@
 
 namespace fmha::decode {
 
+/// Where each stage's keys start. Under a pair mask, stages skip the keys that no row sees, so the indices must rise.
+class StageKeys {
+ public:
+  FMHA_DEVICE explicit StageKeys(const Split& split) : split_(split), key_(split.key_begin) {}
+
+  FMHA_DEVICE int operator()(int index) {
+    if constexpr (!kHasPairMask) return split_.key_begin + index * kConfig.tile_n;
+    if (index > index_) key_ = split_.skips.skip_from(key_ + kConfig.tile_n);
+    index_ = index;
+    return key_;
+  }
+
+ private:
+  const Split& split_;
+  int key_;
+  int index_ = 0;
+};
+
 extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const __grid_constant__ Params params) {
   const SharedAddress shared = dynamic_shared_memory();
   const auto stage = [&](u32 index) { return shared + index % kConfig.stages * kConfig.stage_bytes(); };
   const Split split(params, kConfig.tile_m);
-  const auto key_of = [&](int index) { return split.key_begin + index * kConfig.tile_n; };
+  StageKeys key_of(split), key_to_load(split);
   if (split.is_spare()) return;
 
   // Everything else can wait until the loads are on their way.
   auto loader = make_stage_loader(params, split);
   load_queries(params, split, shared + kConfig.q_offset());
 #pragma unroll 1
-  for (int index = 0; index < kConfig.stages - 1; ++index) loader.load(stage(index), key_of(index));
+  for (int index = 0; index < kConfig.stages - 1; ++index) loader.load(stage(index), key_to_load(index));
   const Combiner<kConfig.merge()> combiner(params, split, shared);
-  WarpAttention warp(split, shared, warp_index());
+  WarpAttention warp(split, params.pairs, shared, warp_index());
 
 #pragma unroll 1
   for (int index = 0; key_of(index) < split.key_end; ++index) {
@@ -38,7 +56,7 @@ extern "C" __global__ __launch_bounds__(kConfig.threads()) void attention(const 
     loader.unpack(stage(index), key_of(index));
     __syncthreads();
     const int ahead = index + kConfig.stages - 1;
-    loader.load(stage(ahead), key_of(ahead));
+    loader.load(stage(ahead), key_to_load(ahead));
     if (index == 0) {
       zero_values_before_window(split, stage(0));
       warp.take_queries();

@@ -6,6 +6,7 @@
 // matrix, Q or K, and a second, dO or V.
 
 #include "attention/backward/gradients.cuh"
+#include "attention/pair_rules.cuh"
 #include "attention/store_rows.cuh"
 
 namespace fmha::backward {
@@ -98,7 +99,8 @@ struct Side {
 };
 
 extern "C" __global__ __launch_bounds__(Layout::kThreads,
-                                        1) void sm80_backward(const __grid_constant__ BackwardParams params) {
+                                        1) void sm80_backward(const __grid_constant__ PlainBackwardParams all) {
+  const BackwardParams& params = all.common;
   const int own_heads = kOwnsKeys ? params.heads / params.group : params.heads;
   const int head = blockIdx.x % own_heads, batch = blockIdx.x / own_heads % params.batch;
   const int tile = blockIdx.x / own_heads / params.batch, tiles = gridDim.x / own_heads / params.batch;
@@ -121,7 +123,13 @@ extern "C" __global__ __launch_bounds__(Layout::kThreads,
 
   for (int member = 0; member < (kOwnsKeys ? params.group : 1); ++member) {
     const int q_head = kOwnsKeys ? head * params.group + member : head;
+    const SkipRow skips(all.pairs, batch, q_head, first_own / Layout::kOwnRows);
     for (int first = begin / kOtherRows * kOtherRows; first < end; first += kOtherRows) {
+      if constexpr (kHasPairMask) {
+        if (skips.skip_from(first) >= end) break;
+        first = skips.skip_from(first) / kOtherRows * kOtherRows;
+      }
+      const bool needs_mask = skips.needs_mask(first, kOtherRows);
       other.load(!kOwnsKeys, params, band, batch, kOwnsKeys ? q_head : head / params.group, first);
       cp_async_wait_all();
       __syncthreads();
@@ -133,8 +141,12 @@ extern "C" __global__ __launch_bounds__(Layout::kThreads,
         const int query = kOwnsKeys ? across : own_row(QuadLayout::row_of(i));
         const int key = kOwnsKeys ? own_row(QuadLayout::row_of(i)) : across;
         const u64 stats = params.stats.block(batch * params.heads + q_head, query) + RowStats::offset(query);
-        const Weight weight = weight_of(params, p[i], __uint_as_float(load_constant_word(stats)),
-                                        key >= band.key_begin(query) && key < band.key_end(query));
+        const formula::Pair pair{all.pairs.look_ups, batch, q_head, query, band.own_key(query), key};
+        float offset = __uint_as_float(load_constant_word(stats));
+        if constexpr (kAlibiHeads > 0) offset -= alibi_slope_log2(q_head) * fabsf(float(band.own_key(query) - key));
+        const bool is_visible =
+            key >= band.key_begin(query) && key < band.key_end(query) && (!needs_mask || pair.is_visible());
+        const Weight weight = weight_of(params, is_visible ? capped(params, p[i]) : -kInfinity, offset);
         p[i] = weight.p;
         ds[i] = weight.sloped * (ds[i] - __uint_as_float(load_constant_word(stats + RowStats::kHalfBytes)));
       }

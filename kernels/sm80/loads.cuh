@@ -88,7 +88,7 @@ class RowFinder {
           kOperands.paged && place.row != kNoKey ? place.page * params_.pages.size.value + place.row : place.row;
       found[pass] = from_lane(row, index % kWarpThreads + lane_index() / Rows::lanes_per_row());
     }
-    look_up(first + kConfig.tile_n);
+    look_up(split_.skips.skip_from(first + kConfig.tile_n));
     return found;
   }
 

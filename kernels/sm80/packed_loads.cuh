@@ -19,7 +19,7 @@ class PackedStageLoader {
       const int own = place_.row == kNoKey
                           ? kNoKey
                           : index_in_cache(params_.pages, place_) * params_.pages.kv_heads + split_.kv_head;
-      look_up(slot + kConfig.tile_n);
+      look_up(split_.skips.skip_from(slot + kConfig.tile_n));
       for_each_piece(stage, slot, own, [](const auto& key, int column, SharedAddress low, SharedAddress high) {
         key.copy(column, low, high);
       });

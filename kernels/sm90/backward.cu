@@ -1,4 +1,4 @@
-// sm90-backward: a persistent, warp-specialised backward pass on TMA and wgmma, which repeats bit for bit.
+// sm90-backward: a persistent, warp-specialised backward pass on TMA and wgmma, up to head dim 128.
 //
 // A CTA draws an item, which is 128 keys of one KV head, and walks the Q tiles that see them. Two consumer warpgroups
 // take 64 keys each (backward/consumer.cuh). The first warpgroup has four single threads: the loader, an adder for each
@@ -23,12 +23,12 @@ constexpr int kConsumerRegisters = (3 * registers_at_launch(Layout::kThreads) - 
 
 extern "C" __global__ __launch_bounds__(Layout::kThreads, 1) void sm90_backward(const __grid_constant__ Params params) {
   const Shared shared;
-  const int warp = warp_index();
-  if (warp == 0 && elect_one()) shared.init_barriers();
+  if (warp_index() == 0 && elect_one()) shared.init_barriers();
   __syncthreads();
 
-  if (warp < kWarpgroupWarps) {
+  if (warp_index() < kWarpgroupWarps) {
     setmaxnreg_dec<kProducerRegisters>();
+    const int warp = warp_index_afresh();
     if (!elect_one()) return;
     if (warp == 0)
       load_items(params, shared);
@@ -38,6 +38,7 @@ extern "C" __global__ __launch_bounds__(Layout::kThreads, 1) void sm90_backward(
       add_parts(params, shared, warp - 2);
   } else {
     setmaxnreg_inc<kConsumerRegisters>();
+    const int warp = warp_index_afresh();
     Consumer(params, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
   }
 }

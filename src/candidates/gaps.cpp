@@ -7,7 +7,8 @@
 namespace fmha {
 
 bool has_gaps(const Problem& problem) {
-  return problem.is_paged() || problem.packed_cache || problem.v_layout == VLayout::kTransposed;
+  return problem.is_paged() || problem.packed_cache || problem.v_layout == VLayout::kTransposed ||
+         problem.strides != Strides::kDense;
 }
 
 Gaps gaps_for(const Declarations& declares) { return declares.tolerates_unseen_nan ? Gaps::kNan : Gaps::kZero; }

@@ -9,7 +9,7 @@
 
 namespace fmha {
 
-/// What fills the room that a layout leaves over: unused slots and pages, and the padding of transposed rows.
+/// What fills the room that a layout leaves over: unused slots and pages, and what lies between rows.
 enum class Gaps : uint8_t { kNan, kZero };
 
 /// In the program's own layouts.

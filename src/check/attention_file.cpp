@@ -22,9 +22,9 @@ std::string usual_name(const std::string& stored) {
 }
 
 bool is_read(std::string_view name) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"q", "k", "v", "o", "lse", "do", "sinks", "indices", "q_scale", "k_scale",
-                                       "v_scale", "extra_k", "extra_indices", "k_block_scale", "v_block_scale"});
+  constexpr auto kNames = std::to_array<std::string_view>({"q", "k", "v", "o", "lse", "do", "sinks", "indices",
+                                                           "q_scale", "k_scale", "v_scale", "extra_k", "extra_indices",
+                                                           "q_block_scale", "k_block_scale", "v_block_scale"});
   return std::ranges::count(kNames, name) > 0;
 }
 
@@ -47,7 +47,9 @@ AttentionFile::AttentionFile(std::string path, FileLayout layout) : file_(std::m
   for (const TensorInfo& tensor : file_.tensors()) {
     const std::string name = usual_name(tensor.name);
     const bool yields = name != tensor.name && (file_.find(name) != nullptr || tensors_.contains(name));
-    if (yields || !(is_read(name) || (has_do && is_gradient(name) && (has_sinks || name != "dsinks")))) {
+    const bool cuts_lists =
+        (name == "topk_length" && holds("indices")) || (name == "extra_topk_length" && holds("extra_indices"));
+    if (yields || !(is_read(name) || cuts_lists || (has_do && is_gradient(name) && (has_sinks || name != "dsinks")))) {
       ignored_.push_back(tensor.name);
       continue;
     }
@@ -63,7 +65,7 @@ void AttentionFile::cut_padding(const Problem& problem) {
   padded.sq = tensors_.at("q").shape.at(1);
   padded.sk = tensors_.at("k").shape.at(1);
   for (auto& [name, tensor] : tensors_) {
-    if (is_one_scale(name)) continue;
+    if (is_one_scale(name) || (problem.mxfp8 && name.ends_with("_block_scale"))) continue;
     const TensorKind& kind = backward_pass().tensor(name);
     if (tensor.bytes == 0 || tensor.shape != kind.dense_shape(padded)) continue;
     const std::vector<int64_t> shape = kind.dense_shape(problem);

@@ -57,10 +57,10 @@ WeightError::WeightError(const Problem& problem, Bounds bounds, double key_error
       min_drift_(kExpError + kTanhError * cap_ + key_error) {}
 
 Weights WeightError::of_sink(double sink, double maximum, double keys) const {
-  constexpr double kMaxExponent = 300;  // past this, O is zero in any type
-  const double weight =
-      sink > maximum ? std::exp(std::min(sink - maximum, kMaxExponent)) : exp_nonpositive(sink - maximum);
-  return {weight, (*this)(weight, sink, std::abs(sink), keys)};
+  constexpr double kMaxExponent = 300;                           // past this, O is zero in any type
+  const double exponent = sink == maximum ? 0 : sink - maximum;  // both may be infinite
+  const double weight = exponent > 0 ? std::exp(std::min(exponent, kMaxExponent)) : exp_nonpositive(exponent);
+  return {weight, std::isinf(sink) ? 0 : (*this)(weight, sink, std::abs(sink), keys)};
 }
 
 /// Hopper's fp8 MMA adds 32 products to its sum by cutting each, the old sum and the new one to 13 bits below the

@@ -5,9 +5,11 @@
 #include <cmath>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "check/backward/checker.hpp"
 #include "check/indices.hpp"
+#include "check/mx_blocks.hpp"
 #include "check/tensor_file.hpp"
 #include "check/unused_rows.hpp"
 
@@ -61,7 +63,8 @@ class ForwardChecker final : public Checker {
   std::span<std::byte> renew_input(bool is_quick, uint64_t seed) override {
     trial_.reset();
     trial_.emplace(Trial::of_timed_call(problem_, {seed, settings_.min_cosine}, inputs_, is_quick));
-    return inputs_.q.bytes();
+    has_new_codes_ = problem_.mxfp8;
+    return problem_.mxfp8 ? inputs_.mx.front().codes.bytes() : inputs_.q.bytes();
   }
 
   bool has_rows_to_poison() const override { return trial_->poisons_unseen_keys(); }
@@ -77,13 +80,13 @@ class ForwardChecker final : public Checker {
 
   bool passes(const Allowances& allowances) override {
     const AsGiven as_given(outputs_, allowances);
-    return trial_->judge(outputs_, allowances.prescaled_q).passed;
+    return current_trial().judge(outputs_, allowances.prescaled_q).passed;
   }
 
   void judge_into(Verdict& verdict, const Allowances& allowances,
                   const std::map<std::string, int64_t>& tuning) override {
     const AsGiven as_given(outputs_, allowances);
-    trial_->judge_into(verdict, outputs_, allowances.prescaled_q, tuning);
+    current_trial().judge_into(verdict, outputs_, allowances.prescaled_q, tuning);
   }
 
   std::optional<Finding> inspect_padding() const override {
@@ -109,11 +112,17 @@ class ForwardChecker final : public Checker {
   }
 
  private:
+  Trial& current_trial() {
+    if (std::exchange(has_new_codes_, false)) dequantise_mx(inputs_.mx.front(), inputs_.q);
+    return *trial_;
+  }
+
   Problem problem_;
   TrialSettings settings_;
   Inputs inputs_;
   Outputs outputs_;
   std::optional<Trial> trial_;
+  bool has_new_codes_ = false;  ///< MXFP8's Q has been renewed since its values were worked out
 };
 
 }  // namespace

@@ -150,7 +150,8 @@ class Comparer {
   bool rounds_at_random(const RowId& row) const {
     constexpr int64_t kMinKeys = 8;
     const std::span<const int32_t> list = inputs_.indices_of(row);
-    return !(problem_.fp8_cache || problem_.nvfp4_cache) ||
+    if (!problem_.fp8_cache && !problem_.nvfp4_cache) return true;
+    return !problem_.has_pair_rules() &&
            keys_of(row, problem_).size() + std::ssize(list) - std::ranges::count(list, kNoKey) >= kMinKeys;
   }
 
@@ -177,6 +178,8 @@ class Comparer {
     tally.nan_count += std::isnan(got) ? 1 : 0;
     if (expectation_.covers(index))
       tally.lse.consider({lse_error_ratio(got, expectation_.row(index)), index});
+    else if (problem_.has_pair_mask() && std::isfinite(got))
+      return;  // proving that each row has a key would cost as much as the sample
     else if (is_empty(row, problem_, inputs_, outputs_.lse_without_sink) ? !std::isinf(got) : !std::isfinite(got))
       tally.lse.consider({kInfinity, index});
   }

@@ -33,12 +33,6 @@ float decode_e2m1(uint32_t code) {
   return ((code & kE2m1Sign) != 0 ? -1.0F : 1.0F) * kE2m1Magnitudes[code % kE2m1Sign];
 }
 
-float decode_e8m0(uint32_t bits) {
-  constexpr int kBias = 127;
-  if (bits == kE8m0Nan) return std::numeric_limits<float>::quiet_NaN();
-  return std::ldexp(1.0F, static_cast<int>(bits) - kBias);
-}
-
 /// Where a number lies in a token.
 struct BitField {
   int64_t first_bit;
@@ -71,12 +65,10 @@ BitField field_of_scale(const PackedLayout& layout, int64_t block) {
 }
 
 uint32_t choose_scale(const PackedLayout& layout, float largest, Random& random) {
-  constexpr float kSmallestE4m3 = 0x1p-9F, kScaleFloor = 1e-4F;
-  constexpr int64_t kScaleChoices = 4;
+  constexpr float kSmallestE4m3 = 0x1p-9F;
   if (layout.scale == PackedLayout::Scale::kE4m3)
     return encode(std::max(largest / kE2m1Magnitudes.back(), kSmallestE4m3), DType::kFp8);
-  const auto smallest = std::bit_cast<uint32_t>(std::max(largest / kFp8Largest, kScaleFloor));
-  const auto exponent = static_cast<uint32_t>(((smallest - 1) >> kFp32MantissaBits) + 1 + random.below(kScaleChoices));
+  const auto exponent = static_cast<uint32_t>(smallest_e8m0(largest) + random.below(kScaleChoices));
   return layout.scale == PackedLayout::Scale::kE8m0 ? exponent : exponent << kFp32MantissaBits;
 }
 
@@ -97,6 +89,17 @@ void for_each_token(const Problem& problem, Inputs& inputs, const Visit& visit) 
 }
 
 }  // namespace
+
+float decode_e8m0(uint32_t bits) {
+  constexpr int kBias = 127;
+  if (bits == kE8m0Nan) return std::numeric_limits<float>::quiet_NaN();
+  return std::ldexp(1.0F, static_cast<int>(bits) - kBias);
+}
+
+uint32_t smallest_e8m0(float largest) {
+  constexpr float kScaleFloor = 1e-4F;
+  return ((std::bit_cast<uint32_t>(std::max(largest / kFp8Largest, kScaleFloor)) - 1) >> kFp32MantissaBits) + 1;
+}
 
 float PackedToken::stored(int64_t column) const {
   const BitField field = field_of_column(layout_, column);

@@ -14,6 +14,12 @@
 
 namespace fmha {
 
+float decode_e8m0(uint32_t bits);
+/// The bits of the smallest power of two under which values up to `largest` fit e4m3.
+uint32_t smallest_e8m0(float largest);
+/// The tool's own scales are that, doubled a random number of times that is below this.
+inline constexpr int64_t kScaleChoices = 4;
+
 /// The bytes of one token.
 class PackedToken {
  public:

@@ -10,12 +10,14 @@
 #include "check/classic.hpp"
 #include "check/for_each_row.hpp"
 #include "check/indices.hpp"
+#include "check/mx_blocks.hpp"
 #include "check/packing.hpp"
 #include "core/error.hpp"
 #include "core/math.hpp"
 #include "core/number_format.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -121,6 +123,19 @@ void place_needles(const Problem& problem, Random random, std::span<const Seeker
   }
 }
 
+/// A place in the row's range where its mask changes, as an empty range; or the whole range if none is near.
+KeyRange edge_of_mask(const Problem& problem, const PairRules& rules, const RowId& row, Random random) {
+  constexpr int64_t kSearchedKeys = 256;
+  const KeyRange range = keys_of(row, problem);
+  if (range.size() == 0) return range;
+  const auto shows = [&](int64_t key) { return rules.shows({row.batch, row.head, row.token, key}); };
+  const int64_t start = range.begin + random.below(range.size());
+  const bool first = shows(start);
+  for (int64_t key = start + 1; key < std::min(start + kSearchedKeys, range.end); ++key)
+    if (shows(key) != first) return {key, key};
+  return range;
+}
+
 /// Where V is a part of K, the column that draws the queries is the last, and shows no tile.
 int64_t comb_axis(const Problem& problem) { return problem.shared_kv ? problem.hd - 1 : 0; }
 
@@ -130,7 +145,7 @@ void place_comb(const Problem& problem, Inputs& inputs) {
   const auto is_tooth = [&](int64_t key) { return key == tooth_of_tile(problem, key / kCombTileKeys); };
   for_each_row(problem.shared_kv ? inputs.k : inputs.v, [&](int64_t, int64_t key, TensorRow row) {
     const int64_t tile = key / kCombTileKeys;
-    std::ranges::fill(row.bytes().first(problem.hdv * element_bytes(problem.kv_dtype())), std::byte{0});
+    std::ranges::fill(row.bytes().first(problem.hdv * element_bytes(inputs.v.dtype())), std::byte{0});
     if (is_tooth(key)) row.set(tile % columns, tile / columns % 2 == 0 ? 1 : -1);
   });
   for_each_row(inputs.k, [&](int64_t, int64_t key, TensorRow row) {
@@ -288,16 +303,21 @@ void fill_pattern(Pattern pattern, const Problem& problem, const Random& random,
     fill_classic(problem, inputs);
     pack_keys(problem, random.fork('c'), inputs);
     share_values(problem, inputs);
-    return;
+    return quantise_mx(MxScaling::kRandom, random.fork('m'), inputs);
   }
   std::vector<Seeker> seekers;
   for (int64_t batch = 0; batch < problem.batch && pattern == Pattern::kNeedles; ++batch) {
-    for (int64_t token = 0; token < problem.sequence(batch).sq; ++token)
-      seekers.push_back(
-          {batch, keys_of({batch, token}, problem), token % problem.hd, inputs.indices_of({batch, token})});
+    for (int64_t token = 0; token < problem.sequence(batch).sq; ++token) {
+      const RowId row{batch, token, token % problem.heads};
+      const KeyRange keys = problem.has_pair_mask() ? edge_of_mask(problem, *inputs.rules, row,
+                                                                   random.fork('e').fork(index_of(row, problem)))
+                                                    : keys_of(row, problem);
+      seekers.push_back({batch, keys, token % problem.hd, inputs.indices_of(row)});
+    }
   }
   fill_queries(pattern, problem, random, inputs.q);
   fill_keys(pattern, problem, random, seekers, inputs);
+  quantise_mx(MxScaling::kRandom, random.fork('m'), inputs);
 }
 
 void share_values(const Problem& problem, Inputs& inputs) {

@@ -11,6 +11,7 @@
 #include "core/math.hpp"
 #include "core/parallel.hpp"
 #include "core/vectorised.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -136,6 +137,7 @@ class RowBlock {
         error_of_(problem, options.bounds, inputs.key_error),
         state_(width_),
         logits_(keys_.size(), width_),
+        drifts_(problem.changes_scores() ? keys_.size() : 0, width_),
         key_norms_(keys_.size()),
         values_(width_, problem.hdv),
         absolute_errors_(width_, problem.hdv),
@@ -181,7 +183,8 @@ class RowBlock {
       const KeyRange keys = keys_.places_of(keys_of(rows_[r], problem_));
       state_.first_key[r] = static_cast<double>(keys.begin);
       state_.keys[r] = static_cast<double>(keys.size());
-      if (!options_.lse_without_sink) state_.maximum[r] = inputs_.sink_of(rows_[r].head).value_or(state_.maximum[r]);
+      if (const std::optional<double> sink = inputs_.sink_of(rows_[r].head); sink && !options_.lse_without_sink)
+        state_.maximum[r] = std::max(*sink, state_.maximum[r]);
     }
     return queries;
   }
@@ -202,10 +205,39 @@ class RowBlock {
                     .c = logits_[first],
                     .c_pitch = logits_.pitch()});
       for (int64_t j = 0; j < count; ++j) {
-        if (problem_.softcap) cap(*problem_.softcap, logits_[first + j], width_);
-        mask_and_track_maximum(static_cast<double>(first + j), logits_[first + j], state_);
         if (options_.bounds != Bounds::kNone) key_norms_[first + j] = norm_of(std::span(chunk[j], problem_.hd));
+        if (problem_.softcap) cap(*problem_.softcap, logits_[first + j], width_);
+        if (inputs_.rules) apply_rules(first + j);
+        mask_and_track_maximum(static_cast<double>(first + j), logits_[first + j], state_);
       }
+    }
+  }
+
+  void apply_rules(int64_t place) {
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      if (const double own = static_cast<double>(place) - state_.first_key[r]; own < 0 || own >= state_.keys[r])
+        continue;
+      const Pair pair{rows_[r].batch, rows_[r].head, rows_[r].token, keys_[place]};
+      double& logit = logits_[place][r];
+      if (!inputs_.rules->shows(pair)) {
+        logit = kHidden;
+      } else if (problem_.changes_scores()) {
+        const double norms = state_.query_norm[r] * key_norms_[place];
+        const auto error_in = [&](double value) { return error_of_.drift(value, norms, 0) - error_of_.drift(0, 0, 0); };
+        const auto [value, error] = inputs_.rules->changed(pair, {logit, error_in(logit)});
+        logit = value;
+        drifts_[place][r] = std::max(error - error_in(value), 0.0);
+      }
+    }
+  }
+
+  void add_drifts(int64_t place, const double* weights, double* errors, double* squares) {
+    constexpr double kMaxDrift = 30;
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      const double error = weights[r] * std::expm1(std::min(drifts_[place][r], kMaxDrift));
+      errors[r] += error;
+      squares[r] = errors[r] * errors[r];
+      state_.error[r] += error;
     }
   }
 
@@ -221,6 +253,7 @@ class RowBlock {
       for (int64_t j = 0; j < count; ++j) {
         find_errors(error_of_, logits_[first + j], weights[j], key_norms_[first + j], state_, errors[j],
                     squared_errors[j]);
+        if (problem_.changes_scores()) add_drifts(first + j, weights[j], errors[j], squared_errors[j]);
         find_sizes(v[j], problem_.hdv, absolute_v[j], squared_v[j]);
       }
       absolute_errors_.add(errors[0], errors.pitch(), absolute_v, count);
@@ -239,6 +272,7 @@ class RowBlock {
   WeightError error_of_;
   RowState state_;
   Matrix logits_;  ///< [key][row]
+  Matrix drifts_;  ///< what changing a logit adds to the error that WeightError allows it
   std::vector<double> key_norms_;
   ChunkedProduct values_;
   ChunkedProduct absolute_errors_;
@@ -286,8 +320,13 @@ double reference_cost(const Problem& problem, double rows, double keys) {
   const auto hd = static_cast<double>(problem.hd);
   const auto hdv = static_cast<double>(problem.hdv);
   const double blocks = std::ceil(rows / static_cast<double>(rows_per_block(problem)));
+  constexpr double kPerMaskLetter = 12, kPerScoreLetter = 40, kPerRule = 100;
+  const double rules = kPerMaskLetter * static_cast<double>(problem.mask_expr.size()) +
+                       kPerScoreLetter * static_cast<double>(problem.score_expr.size()) +
+                       (problem.has_pair_rules() ? kPerRule : 0);
   const double width = std::max(rows, blocks * kMatrixTile);
-  return keys * (width * (hd + 4 * hdv + kPerPair) + blocks * (hd + hdv) * kPerElement) + rows * hdv * kPerOutput;
+  return keys * (width * (hd + 4 * hdv + kPerPair + rules) + blocks * (hd + hdv) * kPerElement) +
+         rows * hdv * kPerOutput;
 }
 
 }  // namespace fmha

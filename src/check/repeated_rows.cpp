@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/mx_blocks.hpp"
 #include "check/packing.hpp"
 #include "check/range_reference.hpp"
 #include "check/repeated_heads.hpp"
@@ -96,6 +97,7 @@ RepeatedRows::RepeatedRows(Pattern pattern, const Problem& problem, const Random
         draws.fork(head / problem.group() * kMaxHeadVariants + variant_of_head_[head]).below(kDistinctSinks);
   fill_queries(pattern, problem, random, base_.q);
   fill_keys(pattern, single_sequence(problem), random, choose_seekers(random.fork('s')), base_);
+  quantise_mx(MxScaling::kCoarsest, random, base_);
   if (base_.sinks) fill_sinks(pattern, problem, random, *base_.sinks);
 }
 
@@ -130,13 +132,14 @@ std::vector<std::byte> RepeatedRows::value_signs(DType dtype) const {
 void RepeatedRows::fill(Inputs& inputs) const {
   const auto query = [&](int64_t token, int64_t head) { return distinct_row(token, head); };
   const auto key = [](int64_t token, int64_t /*head*/) { return token; };
-  expand(base_.q, query, key_signs(problem_.dtype), problem_.group(), inputs.q);
-  expand(base_.k, key, key_signs(problem_.kv_dtype()), 1, inputs.k);
-  expand(base_.v, key, value_signs(problem_.kv_dtype()), 1, inputs.v);
+  expand(base_.q, query, key_signs(inputs.q.dtype()), problem_.group(), inputs.q);
+  expand(base_.k, key, key_signs(inputs.k.dtype()), 1, inputs.k);
+  expand(base_.v, key, value_signs(inputs.v.dtype()), 1, inputs.v);
   for (const PackedTensor& packed : packed_tensors(problem_))
     expand(base_.packed[packed.index], key,
            packed_signs(packed.layout, packed.is_v ? value_signs(DType::kFp8) : key_signs(DType::kFp8)), 1,
            inputs.packed[packed.index]);
+  quantise_mx(MxScaling::kRandom, signs_.fork('m'), inputs);
   inputs.scales = base_.scales;
   for (int64_t head = 0; head < problem_.heads && inputs.sinks; ++head)
     inputs.sinks->row(0).set(head, *base_.sink_of(sink_of_head_[head]));
@@ -194,7 +197,7 @@ double RepeatedRows::answer_bytes(const Problem& problem) {
       std::min(problem.group(), kMaxHeadVariants) * (problem.sinks ? std::min(problem.kv_heads, kDistinctSinks) : 1);
   const int64_t tokens = problem.is_ragged() ? real_row_count(problem) / problem.heads : problem.sq;
   const int64_t distinct =
-      problem.mask == Mask::kNone ? std::min(tokens, kDistinctRows * problem.distinct_sequences()) : tokens;
+      !problem.is_masked() ? std::min(tokens, kDistinctRows * problem.distinct_sequences()) : tokens;
   return static_cast<double>(distinct) * static_cast<double>(kinds_per_token * problem.hdv) * 2 * sizeof(float);
 }
 

@@ -7,14 +7,17 @@
 #include <list>
 #include <utility>
 
+#include "check/mx_file.hpp"
 #include "check/nvfp4_file.hpp"
 #include "check/packed_file.hpp"
 #include "check/packing.hpp"
+#include "check/table_file.hpp"
 #include "check/unused_rows.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "problem/axes.hpp"
+#include "problem/file_tables.hpp"
 
 namespace fmha {
 namespace {
@@ -74,6 +77,9 @@ bool fits_heads_first(const AttentionFile& file) {
 
 constexpr const char* kHeadsFirstAdvice = "If the file is [batch, heads, tokens, hd], add --layout bhsd";
 
+constexpr const char* kScalesInRowsAdvice =
+    ". Each key's scales must lie in its own bytes, and FlashMLA kept V4.1's at the end of the page until 2026-09-30";
+
 /// An LSE of [batch, sq, heads] looks the same as a file with heads first, so that case gets both remedies.
 std::string advice_on(const AttentionFile& file, const Shape& shape, const Shape& expected) {
   if (!std::ranges::is_permutation(shape, expected)) return "";
@@ -103,7 +109,8 @@ DType dtype_of(const AttentionFile& file, std::string_view name, const std::vect
 /// Whether a token has an effect.
 using IsUsed = std::function<bool(int64_t batch, int64_t token)>;
 
-void require_finite(const AttentionFile& file, std::string_view name, const Tensor& tensor, const IsUsed& is_used) {
+void require_finite(const AttentionFile& file, std::string_view name, const Tensor& tensor, const IsUsed& is_used,
+                    std::string_view advice = "") {
   const Shape& shape = tensor.shape();
   parallel_chunks(tensor.rows(), kFileRowsPerChunk, [&](int64_t begin, int64_t end) {
     std::vector<float> values(tensor.columns());
@@ -113,8 +120,9 @@ void require_finite(const AttentionFile& file, std::string_view name, const Tens
       tensor.read_row(row, values.data());
       const auto bad = std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); });
       if (bad == values.end()) continue;
-      throw InputError("{}: {}{} is {}, and only padding, and keys that no query sees, may be", file.path(), name,
-                       shape_text({row / shape[2] / shape[1], token, row % shape[2], bad - values.begin()}), *bad);
+      throw InputError("{}: {}{} is {}, and only padding, and keys that no query sees, may be{}", file.path(), name,
+                       shape_text({row / shape[2] / shape[1], token, row % shape[2], bad - values.begin()}), *bad,
+                       advice);
     }
   });
 }
@@ -131,8 +139,9 @@ void read_sinks(const AttentionFile& file, const Problem& problem, Tensor& sinks
   require_shape(file, "sinks", problem);
   file.read(require(file, "sinks"), sinks.bytes());
   for (int64_t head = 0; head < sinks.columns(); ++head)
-    if (const float sink = sinks.at(0, head); !std::isfinite(sink))
-      throw InputError("{}: sinks[{}] is {}, and must be finite; -1e4 has no effect", file.path(), head, sink);
+    if (const float sink = sinks.at(0, head); std::isnan(sink) || (problem.is_backward() && std::isinf(sink)))
+      throw InputError("{}: sinks[{}] is {}, and must be {}; -1e4 has no effect", file.path(), head, sink,
+                       problem.is_backward() ? "finite in a backward pass" : "a number");
 }
 
 Scales read_scales(const AttentionFile& file, const Problem& problem) {
@@ -159,30 +168,61 @@ Scales read_scales(const AttentionFile& file, const Problem& problem) {
 }
 
 template <class Index>
-std::vector<int64_t> read_indices_as(const AttentionFile& file, const TensorInfo& tensor) {
+std::vector<int64_t> read_integers_as(const AttentionFile& file, const TensorInfo& tensor) {
   std::vector<Index> stored(tensor.bytes / sizeof(Index));
   file.read(tensor, std::as_writable_bytes(std::span(stored)));
   return {stored.begin(), stored.end()};
 }
 
+void require_integers(const AttentionFile& file, const TensorInfo& tensor) {
+  if (tensor.dtype != "I32" && tensor.dtype != "I64")
+    throw InputError("{}: '{}' has dtype {} and must have I32 or I64", file.path(), tensor.name, tensor.dtype);
+}
+
+std::vector<int64_t> integers_in(const AttentionFile& file, const TensorInfo& tensor) {
+  require_integers(file, tensor);
+  return tensor.dtype == "I64" ? read_integers_as<int64_t>(file, tensor) : read_integers_as<int32_t>(file, tensor);
+}
+
 /// The indices of each query in the tensor of this name.
 int64_t list_length(const AttentionFile& file, std::string_view name) {
   const TensorInfo& tensor = require(file, name);
-  if (tensor.dtype != "I32" && tensor.dtype != "I64")
-    throw InputError("{}: '{}' has dtype {} and must have I32 or I64", file.path(), name, tensor.dtype);
+  require_integers(file, tensor);
   return tensor.shape[2];
+}
+
+/// For each query, how many entries of its list count. A file gives that for each sequence or for each query.
+std::vector<int64_t> read_list_lengths(const AttentionFile& file, std::string_view name, const Problem& problem,
+                                       int64_t topk) {
+  std::vector<int64_t> lengths(problem.batch * problem.sq, topk);
+  const TensorInfo* tensor = file.find(name);
+  if (tensor == nullptr) return lengths;
+  const Shape& shape = tensor->shape;
+  const bool of_queries = shape.size() == 2 && shape[0] == problem.batch && shape[1] >= problem.sq;
+  if (!of_queries && shape != Shape{problem.batch})
+    throw InputError("{}: '{}' is {}, and must be [batch] = [{}] or [batch, sq] = {}", file.path(), name,
+                     shape_text(shape), problem.batch, shape_text({problem.batch, problem.sq}));
+  const std::vector<int64_t> stored = integers_in(file, *tensor);
+  for (int64_t query = 0; query < std::ssize(lengths); ++query) {
+    const RowId row{query / problem.sq, query % problem.sq};
+    lengths[query] = is_padding(row, problem) ? 0 : stored[of_queries ? row.batch * shape[1] + row.token : row.batch];
+    if (lengths[query] < 0 || lengths[query] > topk)
+      throw InputError("{}: '{}' holds {}, and a list has from 0 to {} entries", file.path(), name, lengths[query],
+                       topk);
+  }
+  return lengths;
 }
 
 void read_indices(const AttentionFile& file, const Problem& problem, bool is_extra, Inputs& inputs) {
   const char* name = is_extra ? "extra_indices" : "indices";
   const int64_t topk = is_extra ? problem.extra_topk : problem.topk;
   require_shape(file, name, problem);
-  const TensorInfo& tensor = require(file, name);
-  const std::vector<int64_t> keys =
-      tensor.dtype == "I64" ? read_indices_as<int64_t>(file, tensor) : read_indices_as<int32_t>(file, tensor);
+  const std::vector<int64_t> keys = integers_in(file, require(file, name));
+  const std::vector<int64_t> lengths =
+      read_list_lengths(file, is_extra ? "extra_topk_length" : "topk_length", problem, topk);
   for (int64_t i = 0; i < std::ssize(keys); ++i) {
     const RowId row{i / topk / problem.sq, i / topk % problem.sq};
-    const int64_t key = is_padding(row, problem) ? kNoKey : keys[i];
+    const int64_t key = is_padding(row, problem) || i % topk >= lengths[i / topk] ? kNoKey : keys[i];
     if (const int64_t length = is_extra ? problem.extra_sk : problem.sequence(row.batch).sk;
         key < kNoKey || key >= length)
       throw InputError("{}: {}{} is {}, and must be -1 or below the sequence's {} keys", file.path(), name,
@@ -234,7 +274,10 @@ Problem problem_in(const AttentionFile& file, Problem problem) {
   problem.dtype = dtype_of(file, "q", {DType::kBf16, DType::kFp16, DType::kFp8});
   const bool has_extra_cache = file.find("extra_k") != nullptr || file.find("extra_indices") != nullptr;
   if (has_extra_cache) require(file, "extra_k");
-  const bool is_nvfp4 = file.find("k_block_scale") != nullptr || file.find("v_block_scale") != nullptr;
+  const bool has_block_scales = file.find("k_block_scale") != nullptr || file.find("v_block_scale") != nullptr;
+  problem.mxfp8 = file.find("q_block_scale") != nullptr || (has_block_scales && problem.dtype == DType::kFp8);
+  if (problem.mxfp8) dtype_of(file, "q", {DType::kFp8});
+  const bool is_nvfp4 = has_block_scales && !problem.mxfp8;
   for (const char* name : {"v", "k_block_scale", "v_block_scale"})
     if (is_nvfp4) require(file, name);
   if (is_nvfp4)
@@ -243,6 +286,7 @@ Problem problem_in(const AttentionFile& file, Problem problem) {
     take_packed_caches(file, problem);
   else
     take_plain_cache(file, problem);
+  if (problem.mxfp8) require_mx_scales(file, problem);
   problem.sinks = file.find("sinks") != nullptr;
   if (problem.sinks) {
     dtype_of(file, "sinks", {DType::kFp32});
@@ -256,6 +300,8 @@ Problem problem_in(const AttentionFile& file, Problem problem) {
     problem.extra_topk = list_length(file, "extra_indices");
     require_shape(file, "extra_indices", problem);
   }
+  problem.tables = read_tables(file);
+  problem.mask_tensor = problem.tables.data->mask.has_value();
   return problem;
 }
 
@@ -265,10 +311,11 @@ std::string layout_doubt(const AttentionFile& file, const Problem& problem) {
                      problem.heads, kHeadsFirstAdvice);
 }
 
-std::string note_on_ignored(const AttentionFile& file) {
-  return file.ignored().empty()
-             ? ""
-             : fmt::format("these tensors of {} are ignored: {}", file.path(), some_of(file.ignored()));
+std::string note_on_ignored(const AttentionFile& file, std::span<const Problem> problems) {
+  std::vector<std::string> names = file.ignored();
+  for (const Problem& problem : problems)
+    std::erase_if(names, [&](const std::string& name) { return reads_table(problem, name); });
+  return names.empty() ? "" : fmt::format("these tensors of {} are ignored: {}", file.path(), some_of(names));
 }
 
 void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inputs) {
@@ -276,12 +323,18 @@ void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inpu
   if (problem.has_extra_cache()) read_indices(file, problem, true, inputs);
   const std::vector<bool> used = keys_in_use(problem, inputs);
   const IsUsed is_seen = [&](int64_t batch, int64_t key) { return used[batch * problem.all_keys() + key]; };
-  read_finite(file, "q", problem, inputs.q,
-              [&](int64_t batch, int64_t token) { return !is_padding({batch, token}, problem); });
-  if (problem.packed_cache) {
+  const IsUsed is_query = [&](int64_t batch, int64_t token) { return !is_padding({batch, token}, problem); };
+  if (!problem.mxfp8) read_finite(file, "q", problem, inputs.q, is_query);
+  if (problem.mxfp8) {
+    for (const char* name : {"q", "k", "v"}) require_shape(file, name, problem);
+    read_mx_tensors(file, inputs);
+    for (const char letter : {'q', 'k', 'v'})
+      require_finite(file, fmt::format("with its scales, {}", letter), inputs.values_of(letter),
+                     letter == 'q' ? is_query : is_seen);
+  } else if (problem.packed_cache) {
     read_packed_caches(file, problem, used, inputs);
     require_finite(file, problem.has_extra_cache() ? "unpacked, and with extra_k after it, k" : "unpacked, k", inputs.k,
-                   is_seen);
+                   is_seen, problem.packed_cache == CacheFormat::kDeepSeekV41 ? kScalesInRowsAdvice : "");
   } else if (problem.nvfp4_cache) {
     read_nvfp4_cache(file, problem, inputs);
     require_finite(file, "unpacked, k", inputs.k, is_seen);
@@ -340,8 +393,15 @@ void write_tensors(const std::string& path, const Problem& problem, const Inputs
     tensors.push_back(
         {"indices", "I32", kind_named("indices").dense_shape(problem), std::as_bytes(std::span(inputs.indices))});
   if (outputs.lse) tensors.push_back(entry_for("lse", *outputs.lse));  // the widest type first keeps all aligned
-  tensors.insert(tensors.end(), {entry_for("o", outputs.o), entry_for("q", inputs.q)});
-  if (!problem.has_block_scales()) tensors.insert(tensors.end(), {entry_for("k", inputs.k), entry_for("v", inputs.v)});
+  tensors.push_back(entry_for("o", outputs.o));
+  for (const MxTensor& tensor : inputs.mx) {
+    tensors.push_back(entry_for(std::string{tensor.letter}, tensor.codes));
+    tensors.push_back(
+        {fmt::format("{}_block_scale", tensor.letter), "U8", tensor.scales.shape(), tensor.scales.bytes()});
+  }
+  if (!problem.mxfp8) tensors.push_back(entry_for("q", inputs.q));
+  if (!problem.mxfp8 && !problem.has_block_scales())
+    tensors.insert(tensors.end(), {entry_for("k", inputs.k), entry_for("v", inputs.v)});
   std::list<std::vector<std::byte>> parts;
   for (const PackedTensor& packed : problem.nvfp4_cache ? packed_tensors(problem) : std::vector<PackedTensor>{})
     for (const bool scales : {false, true})
@@ -357,6 +417,8 @@ void write_tensors(const std::string& path, const Problem& problem, const Inputs
   }
   for (const auto& [name, tensor] : more)
     tensors.insert(tensor->dtype() == DType::kFp32 ? tensors.begin() : tensors.end(), entry_for(name, *tensor));
+  for (const TensorToWrite& table : tables_to_write(problem, parts))
+    tensors.insert(table.dtype == "I32" ? tensors.begin() : tensors.end(), table);
   for (const Axis& axis : axes())
     if (axis.in_file == Axis::InFile::kMetadata && (!axis.is_default(problem) || axis.name == "mask"))
       metadata[axis.flag()] = axis.text(problem);

@@ -18,7 +18,7 @@ Problem problem_in(const AttentionFile& file, Problem problem = {});
 std::string layout_doubt(const AttentionFile& file, const Problem& problem);
 
 /// A sentence that names the tensors which nothing reads, or "".
-std::string note_on_ignored(const AttentionFile& file);
+std::string note_on_ignored(const AttentionFile& file, std::span<const Problem> problems);
 
 /// Refuses NaN and infinity, except in keys that no query sees: they would leave nothing to compare.
 void read_inputs(const AttentionFile& file, const Problem& problem, Inputs& inputs);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
-#include <stdexcept>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/enum_names.hpp"
@@ -64,44 +64,35 @@ inline Tensor dense_tensor(std::string_view name, const Problem& problem) {
   return {enum_named<DType>(kind.format(problem).name).value(), kind.dense_shape(problem)};
 }
 
+/// The type in which the host keeps Q, K or V. An MXFP8 code times its scale is exact in bf16.
+inline DType dtype_on_host(const Problem& problem, DType stored) { return problem.mxfp8 ? DType::kBf16 : stored; }
+
 /// K or V, with room for the keys of a second cache after those of the first.
 inline Tensor tensor_of_all_keys(const Problem& problem, int64_t columns) {
-  return {problem.kv_dtype(), {problem.batch, problem.all_keys(), problem.kv_heads, columns}};
+  return {dtype_on_host(problem, problem.kv_dtype()), {problem.batch, problem.all_keys(), problem.kv_heads, columns}};
 }
+
+/// Q, K or V as MXFP8 stores it.
+struct MxTensor {
+  char letter;
+  Tensor codes;
+  Tensor scales;  ///< a byte each, in the dense shape of MxScales
+};
+
+class PairRules;
 
 /// Q, K and V as [batch, tokens, heads, columns], whatever layout the device uses.
 struct Inputs {
-  explicit Inputs(const Problem& problem)
-      : q(dense_tensor("q", problem)),
-        k(tensor_of_all_keys(problem, problem.hd)),
-        v(tensor_of_all_keys(problem, problem.hdv)),
-        indices(problem.batch * problem.sq * problem.all_topk(), kNoKey),
-        topk_(problem.all_topk()) {
-    if (problem.sinks) sinks = dense_tensor("sinks", problem);
-    for (const PackedCache& cache : packed_caches(problem))
-      packed.emplace_back(DType::kFp8, std::vector<int64_t>{problem.batch, cache.keys, 1, cache.layout->token_bytes});
-    for (const int64_t columns : {problem.hd, problem.hdv})
-      if (problem.nvfp4_cache)
-        packed.emplace_back(DType::kFp8, std::vector<int64_t>{problem.batch, problem.sk, problem.kv_heads,
-                                                              nvfp4_layout(columns).token_bytes});
-  }
+  explicit Inputs(const Problem& problem);
 
   /// Empty if the problem has no lists.
   std::span<const int32_t> indices_of(const RowId& row) const { return {indices.data() + indices_start(row), topk_}; }
   std::span<int32_t> indices_of(const RowId& row) { return {indices.data() + indices_start(row), topk_}; }
 
   /// By its name in the operation's table, with "packed_" before that for the bytes of a packed cache.
-  std::span<const std::byte> bytes_of(std::string_view name) const {
-    if (name == "scales") return std::as_bytes(std::span(&scales, 1));
-    if (name == "indices") return std::as_bytes(std::span(indices));
-    if (name == "sinks") return sinks.value().bytes();
-    if (name == "q") return q.bytes();
-    if (name == "k") return k.bytes();
-    if (name == "packed_k") return packed.at(0).bytes();
-    if (name == "packed_extra_k" || name == "packed_v") return packed.at(1).bytes();
-    if (name == "v") return v.bytes();
-    throw std::logic_error("there is no input '" + std::string(name) + "'");
-  }
+  std::span<const std::byte> bytes_of(std::string_view name) const;
+  /// 'q', 'k' or 'v'.
+  Tensor& values_of(char letter) { return letter == 'q' ? q : letter == 'k' ? k : v; }
 
   std::optional<double> sink_of(int64_t head) const {
     return sinks ? std::optional<double>(sinks->at(0, head)) : std::nullopt;
@@ -115,7 +106,9 @@ struct Inputs {
   std::vector<int32_t> indices;  ///< [batch, sq, all_topk], as tokens of `k`
   /// The bytes of each packed cache, or of an NVFP4 cache's K and V, token by token. `k` and `v` hold their values.
   std::vector<Tensor> packed;
-  double key_error = 0;  ///< relative, where those values are not exact in bf16
+  std::vector<MxTensor> mx;  ///< under MXFP8: the codes and scales of `q`, `k` and `v`, which hold their values
+  std::shared_ptr<const PairRules> rules;  ///< null unless the problem has any
+  double key_error = 0;                    ///< relative, where those values are not exact in bf16
 
  private:
   size_t indices_start(const RowId& row) const { return (row.batch * q.shape()[1] + row.token) * topk_; }
@@ -123,11 +116,8 @@ struct Inputs {
   size_t topk_;
 };
 
-/// Whether the row has nothing in its LSE, which is then infinite.
-inline bool is_empty(const RowId& row, const Problem& problem, const Inputs& inputs, bool lse_without_sink) {
-  return (!problem.sinks || lse_without_sink) && keys_of(row, problem).size() == 0 &&
-         std::ranges::all_of(inputs.indices_of(row), [](int32_t key) { return key == kNoKey; });
-}
+/// Whether the row's O is zero and its LSE infinite: it has nothing in its LSE, or an infinite sink.
+bool is_empty(const RowId& row, const Problem& problem, const Inputs& inputs, bool lse_without_sink);
 
 struct Outputs {
   explicit Outputs(const Problem& problem) : Outputs(problem, problem.o_dtype()) {}

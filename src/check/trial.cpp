@@ -5,14 +5,16 @@
 
 #include "check/diagnosis/diagnose.hpp"
 #include "check/indices.hpp"
+#include "check/mx_blocks.hpp"
 
 namespace fmha {
 namespace {
 
-/// Under a tiny scale all weights are nearly 1 and round the same way, so even a right kernel has a gain.
+/// Under a tiny scale all weights are nearly 1 and round the same way, so even a right kernel has a gain. An
+/// expression can make them so too.
 bool weights_round_at_random(const Problem& problem) {
   constexpr double kMinLogitDeviation = 0.1;
-  return std::abs(problem.softmax_scale()) * std::sqrt(problem.hd) >= kMinLogitDeviation;
+  return problem.score_expr.empty() && std::abs(problem.softmax_scale()) * std::sqrt(problem.hd) >= kMinLogitDeviation;
 }
 
 /// With P in fp8, right answers on N(0,1) data have cosines down to 0.94.
@@ -28,6 +30,9 @@ double answer_bytes(const Problem& problem) {
            2 * sizeof(float) *
                static_cast<double>(row_count(problem) * problem.hd +
                                    problem.batch * problem.sk * problem.kv_heads * (problem.hd + problem.hdv));
+  if (problem.has_pair_rules())  // only a sample of the rows has answers
+    return static_cast<double>(row_count(problem) * problem.hdv) * 2 * sizeof(float) *
+           std::min(1.0, kPatternBudget / full_reference_cost(problem));
   return problem.has_topk() ? RepeatedHeads(problem, kPatternBudget, Random(0)).answer_bytes()
                             : RepeatedRows::answer_bytes(problem);
 }
@@ -52,7 +57,8 @@ Trial Trial::of_pattern(Pattern pattern, const Problem& problem, const TrialSett
   trial.pattern_ = pattern;
 
   const Random random = Random(settings.seed).fork(static_cast<uint64_t>(pattern));
-  if (classic || full_reference_cost(problem) <= kPatternBudget) {
+  // Under pair rules no two rows have one answer, so a large problem gets a sample.
+  if (classic || problem.has_pair_rules() || full_reference_cost(problem) <= kPatternBudget) {
     fill_pattern(pattern, problem, random, inputs);
   } else if (problem.has_topk()) {
     fill_pattern(pattern, problem, random, inputs);
@@ -67,6 +73,7 @@ Trial Trial::for_timing(const Problem& problem, const TrialSettings& settings, I
   const Random random = Random(settings.seed).fork('t');
   fill_pattern(Pattern::kGauss, problem, random, inputs);
   fill_full_indices(problem, random, inputs);
+  quantise_mx(MxScaling::kTimed, random, inputs);
   return of_timed_call(problem, settings, inputs, false);
 }
 

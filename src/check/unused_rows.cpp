@@ -26,9 +26,12 @@ bool has_unused_rows(const Problem& problem) {
 }
 
 void poison_unused_rows(const Problem& problem, Inputs& inputs) {
-  for_each_row(inputs.q, [&](int64_t batch, int64_t token, TensorRow row) {
-    if (is_padding({batch, token}, problem)) std::ranges::fill(row.bytes(), kPoison);
-  });
+  const auto poison_padding = [&](Tensor& tensor) {
+    for_each_row(tensor, [&](int64_t batch, int64_t token, TensorRow row) {
+      if (is_padding({batch, token}, problem)) std::ranges::fill(row.bytes(), kPoison);
+    });
+  };
+  poison_padding(inputs.q);
   const std::vector<bool> used = keys_in_use(problem, inputs);
   const auto poison = [&](Tensor& tensor, int64_t first_key) {
     for_each_row(tensor, [&](int64_t batch, int64_t key, TensorRow row) {
@@ -37,6 +40,7 @@ void poison_unused_rows(const Problem& problem, Inputs& inputs) {
   };
   poison(inputs.k, 0);
   poison(inputs.v, 0);
+  for (MxTensor& tensor : inputs.mx) tensor.letter == 'q' ? poison_padding(tensor.codes) : poison(tensor.codes, 0);
   for (const PackedTensor& packed : packed_tensors(problem)) poison(inputs.packed[packed.index], packed.first_key);
 }
 

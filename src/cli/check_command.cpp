@@ -53,7 +53,7 @@ std::vector<std::string> notes_on(const AttentionFile& file, const Problem& prob
   for (const TensorSpec& tensor : tensors_of(problem))
     if (problem.is_backward() && tensor.is_output() && file.find(tensor.name) == nullptr)
       notes.push_back(fmt::format("the file has no '{}', so that is not checked", tensor.name));
-  if (!file.ignored().empty()) notes.push_back(note_on_ignored(file));
+  if (const std::string remark = note_on_ignored(file, {&problem, 1}); !remark.empty()) notes.push_back(remark);
   return notes;
 }
 

@@ -32,7 +32,8 @@ SimOptions simulator_for(const SessionOptions& where) {
   return simulator;
 }
 
-std::string command_to_exec(const Result& result, const SimOptions& simulator, const Arguments& arguments) {
+std::string command_to_exec(const Result& result, const SimOptions& simulator, const Method& method,
+                            const Arguments& arguments) {
   std::vector<std::string> words{"exec", "--device", result.device};
   const uint64_t seed = result.findings.empty()
                             ? simulator.schedule_seed
@@ -40,10 +41,9 @@ std::string command_to_exec(const Result& result, const SimOptions& simulator, c
   if (seed != 0) words.insert(words.end(), {"--schedule-seed", std::to_string(seed)});
   if (simulator.strict) words.insert(words.end(), {"--hazards", "strict"});
   if (!simulator.allowed.empty()) words.insert(words.end(), {"--allow", text_of(simulator.allowed)});
-  for (const std::string name : {"predict-only", "no-timing"})
-    if (arguments.is_on(name)) words.push_back("--" + name);
-  for (const std::string name : {"calibration", "cache", "duty"})
-    if (arguments.find(name) != nullptr) words.insert(words.end(), {"--" + name, arguments.text(name)});
+  if (arguments.is_on("no-timing")) words.emplace_back("--no-timing");
+  if (!simulator.calibration_path.empty()) words.insert(words.end(), {"--calibration", simulator.calibration_path});
+  std::ranges::copy(flags_of(method), std::back_inserter(words));
   for (const Flag& flag : explain_flags()) {
     const Setting* setting = arguments.find(flag.name);
     if (setting == nullptr || !arguments.is_on("explain")) continue;
@@ -75,8 +75,7 @@ Exit exec_program(const Arguments& arguments) {
   const std::string dump_path =
       options.inspect_dump_path.empty() ? "" : std::filesystem::absolute(options.inspect_dump_path).string();
 
-  Report report{.environment = host_environment()};
-  if (options.predicts_only) report.method["predict-only"] = "true";
+  Report report{.environment = host_environment(), .method = method_of_predictions(options)};
   exec::ProgramRun last;
   for (int64_t run = 0; run == 0 || (run < options.schedules && needs_more_runs(last)); ++run) {
     simulator.schedule_seed = options.schedule_seed + run;
@@ -94,7 +93,7 @@ Exit exec_program(const Arguments& arguments) {
   report.results = std::move(last.results);
   for (Result& result : report.results) {
     result.request = {.kernel = result.kernel, .position = report.coverage.total++};
-    result.repro = command_to_exec(result, simulator, arguments);
+    result.repro = command_to_exec(result, simulator, report.method, arguments);
   }
   if (last.was_interrupted) ++report.coverage.total;  // the result for the program itself is missing
   report.coverage.planned = report.coverage.total;

@@ -26,9 +26,9 @@ std::vector<std::string> tensor_names(const std::string& load_path) {
 Method method_of_launch(const RunOptions& options, const Capabilities& device) {
   Method method = method_of(options, device);
   std::erase_if(method, [](const auto& flag) {
-    return flag.first != "load" && flag.first != "allow" && flag.first != "predict-only" &&
-           !flag.first.starts_with("schedule");
+    return flag.first != "load" && flag.first != "allow" && !flag.first.starts_with("schedule");
   });
+  if (device.has_seeded_schedules) method.merge(method_of_predictions(options));
   return method;
 }
 

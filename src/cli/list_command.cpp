@@ -69,9 +69,9 @@ std::string values_of(const std::vector<Settings>& layers, const std::string& ke
 }
 
 void list_models() {
-  const std::vector<std::string> keys{"heads",         "kv-heads", "hd",        "hdv",  "mask",     "window",
-                                      "softcap",       "sinks",    "shared-kv", "topk", "kv-dtype", "extra-topk",
-                                      "extra-kv-dtype"};
+  const std::vector<std::string> keys{"heads",          "kv-heads", "hd",        "hdv",  "mask",     "window",
+                                      "softcap",        "sinks",    "shared-kv", "topk", "kv-dtype", "extra-topk",
+                                      "extra-kv-dtype", "dtype"};
   Grid grid{.columns = {{"model"}, {"phases"}}};
   for (const std::string& key : keys) grid.columns.push_back({key});
   for (const Model& model : preset_models()) {

@@ -49,21 +49,25 @@ SweepRequest read_request(const Arguments& arguments, const Config& config) {
                        .tables = TableChoice(arguments.text("tuning-table"))};
 
   std::vector<Settings> sources = config.products(flags);
-  std::optional<Problem> loaded;
   if (!request.run.load_path.empty()) {
     if (arguments.is_on("shrink")) throw InputError("--shrink changes the shapes, which --load fixes: keep one");
     const AttentionFile file(request.run.load_path, request.run.layout);
-    loaded = problem_in(file);
+    const Problem loaded = problem_in(file);
     const Settings recorded = settings_in(file.stored());
     for (Settings& settings : sources) settings = recorded.overridden_by(settings);
     // Decoding has more heads than queries, but seldom more KV heads than keys.
-    const bool is_odd = shared.find("layout") == nullptr && loaded->kv_heads > loaded->sk;
-    for (const std::string& remark : {is_odd ? layout_doubt(file, *loaded) : "", note_on_ignored(file)})
-      if (!remark.empty()) note(remark);
+    const bool is_odd = shared.find("layout") == nullptr && loaded.kv_heads > loaded.sk;
+    if (const std::string doubt = is_odd ? layout_doubt(file, loaded) : ""; !doubt.empty()) note(doubt);
+    request.products = expand(sources, loaded);
+    std::vector<Problem> problems;
+    for (const Product& product : request.products)
+      problems.insert(problems.end(), product.problems.begin(), product.problems.end());
+    if (const std::string remark = note_on_ignored(file, problems); !remark.empty()) note(remark);
   } else if (const Setting* layout = shared.find("layout")) {
     layout->fail("this is the layout of a tensor file: add --load FILE");
+  } else {
+    request.products = expand(sources, std::nullopt);
   }
-  request.products = expand(sources, loaded);
   request.registry.add_plugins(request.products, request.session.timeout_s.value_or(kSlowStartTimeoutSeconds));
   note_unloaded_plugins(request);
   // A built-in suite is for any kernel: one that lacks a case's tuning axis runs the case without it.

@@ -143,7 +143,10 @@ std::vector<Product> expand(const std::vector<Settings>& sources, const std::opt
               fmt::format("over all cases these are more than {} lengths: sweep fewer ragged batches", kMaxLengths));
       }
     products.push_back({cross(problems), kernels, cross(tunings)});
-    for (const Problem& problem : products.back().problems) require_possible(problem, settings);
+    for (Problem& problem : products.back().problems) {
+      if (loaded) problem.tables = loaded->tables;
+      require_possible(problem, settings);
+    }
   }
   return products;
 }

@@ -15,6 +15,7 @@ Key key_for_axis(const Axis& axis) {
   return {.name = axis.flag(),
           .group = Key::Group::kProblem,
           .value_name = axis.is_switch()  ? ""
+                        : axis.is_text()  ? "EXPR"
                         : axis.type.parse ? "LIST"
                                           : "N,N,...",
           .help = shows_fallback ? fmt::format("{} [{}]", axis.help, axis.fallback) : axis.help,

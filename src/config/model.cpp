@@ -28,15 +28,15 @@ Settings settings_from(const std::string& origin, std::initializer_list<std::pai
 Settings config_keys_of(const JsonNode& object) {
   Settings settings;
   for (const JsonNode& member : object.members())
-    if (member.key != "layers" && member.key != "decodes" && member.key != "decode")
+    if (member.key != "layers" && member.key != "decodes" && member.key != "decode" && member.key != "in_all")
       settings.add(*find_key(member.key), member.setting());
   return settings;
 }
 
 Model read_preset(const JsonNode& entry) {
   const Settings shared = settings_from(entry.origin, {{"mask", "causal"}}).overridden_by(config_keys_of(entry));
-  const JsonNode* decodes = entry.find("decodes");
-  Model model{.name = entry.key, .decodes = decodes == nullptr || decodes->setting().is_on()};
+  const auto holds = [&](const char* key) { return entry.find(key) == nullptr || entry.at(key).setting().is_on(); };
+  Model model{.name = entry.key, .decodes = holds("decodes"), .in_all = holds("in_all")};
   if (const JsonNode* decode = entry.find("decode")) model.decode = config_keys_of(*decode);
   if (const JsonNode* layers = entry.find("layers"))
     for (const JsonNode& layer : layers->items()) model.layers.push_back(shared.overridden_by(config_keys_of(layer)));
@@ -46,7 +46,11 @@ Model read_preset(const JsonNode& entry) {
 }
 
 std::vector<Model> models_named(const std::string& word, const Setting& setting) {
-  if (to_lower(word) == "all") return preset_models();
+  if (to_lower(word) == "all") {
+    std::vector<Model> models = preset_models();
+    std::erase_if(models, [](const Model& model) { return !model.in_all; });
+    return models;
+  }
   std::vector<std::string> names;
   for (const Model& model : preset_models()) {
     if (model.name == replace_all(to_lower(word), "_", "-")) return {model};

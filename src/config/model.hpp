@@ -16,6 +16,7 @@ struct Model {
   std::string name;
   std::vector<Settings> layers;
   bool decodes = true;
+  bool in_all = true;                   ///< a preset of one format refuses flags that suit the others
   Settings decode;                      ///< what takes the place of each layer's settings in that phase
   std::vector<Settings> decode_layers;  ///< that phase's own kinds of layer; if none, it has those above
   std::vector<std::string> notes;       ///< on how the model differs from these layers

@@ -1,6 +1,7 @@
 #include "probes/probe.hpp"
 
 #include <array>
+#include <utility>
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/panel_maps.hpp"
@@ -34,6 +35,12 @@ TensorMapRef scores_map(uint64_t keys) {
            .swizzle = TensorMapShape::Swizzle::k128B}};
 }
 
+Probe whole(std::string_view name, std::string_view summary, std::string_view kernel, Problem problem) {
+  problem.sq = kUmmaRows;
+  problem.sk = kPipelineKvTiles * kUmmaKeys - 5;
+  return {.name = name, .summary = summary, .whole_kernel = kernel, .problem = std::move(problem)};
+}
+
 }  // namespace
 
 std::span<const Probe> probes() {
@@ -56,13 +63,19 @@ std::span<const Probe> probes() {
        "P from tensor memory through swizzled shared memory, at hd 256",
        {{Stage::kSharedP, 256}},
        {kRowCodes, kColumnCodes, kIntegers, kGauss}},
-      {"softmax", "the whole of sm100-6warp, under the usual check"},
+      whole("softmax", "the whole of sm100-6warp, under the usual check", "sm100-6warp", {.hd = 128, .hdv = 128}),
+      whole("fp8", "the same in fp8", "sm100-6warp", {.hd = 128, .hdv = 128, .dtype = DType::kFp8}),
+      whole("fp8-half-atom", "the same with a V of 192 columns, which end in the middle of a swizzle atom",
+            "sm100-6warp", {.hd = 128, .hdv = 192, .dtype = DType::kFp8}),
+      whole("block-scales", "the same on block-scaled MMAs: sm100-mxfp8", "sm100-mxfp8",
+            {.hd = 128, .hdv = 128, .dtype = DType::kFp8, .mxfp8 = true}),
+      whole("wrapped-map", "sm100-prefill on a small paged cache, whose tensor maps reach far past it", "sm100-prefill",
+            {.hd = 64, .hdv = 64, .page_size = 16}),
+      {"ws", "both MMAs as .ws, from one thread; P V has an N of 256", {{Stage::kFolded, 256}}},
+      {"ws-narrow", "the same with an N of 128, and of 64", {{Stage::kFolded, 128}, {Stage::kFolded, 64}}},
+      {"ws-two-warps", "the same with an N of 256, while two warps issue at once", {{Stage::kFoldedTwoWarps, 256}}},
   };
   return all;
-}
-
-Problem whole_stage_problem() {
-  return {.sq = kUmmaRows, .sk = kPipelineKvTiles * kUmmaKeys - 5, .hd = 128, .hdv = 128};
 }
 
 ProbeInputs make_inputs(const ProbeKernel& kernel, ProbeData data) {
@@ -88,7 +101,7 @@ Plan plan_probe(const ProbeKernel& kernel) {
   const Problem problem{.sq = kUmmaRows, .sk = int64_t{kernel.kv_tiles} * kUmmaKeys, .hd = kernel.hd, .hdv = kernel.hd};
   const abi::ProbeLayout layout{.pipeline = {.operands = operands_of(problem),
                                              .stages = kernel.kv_tiles > 1 ? 2 : 1,
-                                             .p_in_shared = kernel.stage == Stage::kSharedP},
+                                             .p_in_shared = kernel.stage >= Stage::kSharedP},
                                 .stage = kernel.stage};
   Argument argument = Argument::of(Params{.kv_tiles = kernel.kv_tiles});
   argument.patches = {

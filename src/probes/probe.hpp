@@ -31,15 +31,14 @@ enum class ProbeData : uint8_t {
 struct Probe {
   std::string_view name;
   std::string_view summary;
-  std::vector<ProbeKernel> kernels;  ///< none for the last probe, which is sm100-6warp itself
+  std::vector<ProbeKernel> kernels;  ///< none for a probe that runs a whole built-in kernel
   std::vector<ProbeData> data{ProbeData::kIntegers, ProbeData::kGauss};
+  std::string_view whole_kernel;
+  Problem problem;  ///< of the whole kernel
 };
 
 /// In the order of the pipeline: each relies on what those before it show.
 std::span<const Probe> probes();
-
-/// What the probe without kernels gives sm100-6warp.
-Problem whole_stage_problem();
 
 struct ProbeInputs {
   Values q;

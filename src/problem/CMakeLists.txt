@@ -1,1 +1,1 @@
-fmha_library(problem BATCHED USES core)
+fmha_library(problem BATCHED USES core expression)

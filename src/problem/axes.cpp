@@ -8,15 +8,20 @@
 #include "core/digest.hpp"
 #include "core/text.hpp"
 #include "problem/features.hpp"
+#include "problem/mxfp8.hpp"
 #include "problem/packed_cache.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
 
-/// Short whatever the batch, and the same on every machine.
-std::string digest_of_lengths(const Problem& problem) {
+/// A ragged batch's lengths and an expression get a digest, which is short, and the same on every machine.
+std::string value_in_id(const Axis& axis, const Problem& problem) {
+  if (axis.type.parse && !axis.is_text()) return axis.text(problem);
   Digest32 digest;
-  for (int64_t b = 0; b < problem.batch; ++b) digest.add(fmt::format("{}x{},", problem.q_lens[b], problem.kv_lens[b]));
+  if (axis.is_text()) digest.add(replace_all(axis.text(problem), " ", ""));
+  for (int64_t b = 0; !axis.is_text() && b < problem.batch; ++b)
+    digest.add(fmt::format("{}x{},", problem.q_lens[b], problem.kv_lens[b]));
   return fmt::format("{:08x}", digest.value());
 }
 
@@ -36,7 +41,7 @@ std::vector<FeatureWord> format_words() {
 /// In the follower's type.
 AxisValue value_of_leader(const Axis& axis, const Problem& problem) {
   AxisValue value = axis_named(axis.leader).type.get(problem);
-  if (const DType* dtype = std::get_if<DType>(&value)) return plain_format(*dtype);
+  if (const auto* format = std::get_if<InputFormat>(&value)) return static_cast<CacheFormat>(*format);
   return value;
 }
 
@@ -68,6 +73,45 @@ std::optional<Conflict> conflict_in_nvfp4_cache(const Problem& problem) {
   return std::nullopt;
 }
 
+std::optional<Conflict> conflict_in_mxfp8(const Problem& problem) {
+  if (!problem.mxfp8) return std::nullopt;
+  if (problem.hd % kMxBlock != 0)
+    return blame("dtype", "mxfp8 has a scale for each 32 columns of Q and K: make --hd a multiple of 32");
+  if (problem.shared_kv || problem.is_paged() || problem.has_topk())
+    return blame("dtype", "mxfp8 has a scale for each 32 keys of V: leave out --shared-kv, --page-size and --topk");
+  return std::nullopt;
+}
+
+std::optional<Conflict> conflict_in_strides(const Problem& problem) {
+  if (problem.strides == Strides::kDense) return std::nullopt;
+  if (problem.is_paged() || problem.has_block_scales() || problem.v_layout != VLayout::kRow)
+    return blame("strides", "pages, packed caches and a transposed V have strides of their own: set this to dense");
+  if (problem.strides == Strides::kFused && problem.fp8_cache)
+    return blame("strides", "slices of one tensor have one type: leave out --kv-dtype, or set this to padded");
+  return std::nullopt;
+}
+
+std::optional<Conflict> conflict_with_topk(const Problem& problem) {
+  for (const char* axis : {"window_left", "window_right", "chunk", "mask_expr", "mask_tensor", "score_expr", "alibi"})
+    if (problem.has_topk() && !axis_named(axis).is_default(problem))
+      return blame(axis, "top-k goes only with a causal mask and --window: leave out this, or --topk");
+  return std::nullopt;
+}
+
+std::optional<Conflict> conflict_in_pair_rules(const Problem& problem) try {
+  constexpr double kMaxPairs = 0x1p38;
+  const std::shared_ptr<const PairRules> rules = PairRules::of(problem);
+  if (!rules || (!problem.has_pair_mask() && problem.score_expr.empty())) return std::nullopt;
+  if (static_cast<double>(rules->mask_batches() * rules->mask_heads()) * static_cast<double>(problem.sq * problem.sk) >
+      kMaxPairs)
+    return Conflict{nullptr, fmt::format("{} has over 2^38 pairs for an expression to tell apart: lower --sq or --sk",
+                                         id_of(problem))};
+  rules->counts();
+  return std::nullopt;
+} catch (const RuleError& error) {
+  return blame(error.axis(), error.what());
+}
+
 std::optional<Conflict> conflict_in_extra_cache(const Problem& problem) {
   if (!problem.has_extra_cache()) {
     for (const char* axis : {"extra_topk", "extra_kv_dtype", "extra_page_size"})
@@ -93,6 +137,8 @@ std::optional<Conflict> conflict_in_extra_cache(const Problem& problem) {
 std::span<const Axis> axes() {
   using enum Axis::InFile;
   constexpr FeatureWord kExtraKv{"extra-kv", "a second cache"};
+  constexpr FeatureWord kBand{"band", "a two-sided window"};
+  constexpr FeatureWord kPairMask{"mask", "a mask by expression or tensor"};
   // clang-format off
   static const std::vector<Axis> kAxes{
       {.name = "batch", .type = size_type(&Problem::batch), .help = "Sequences", .aliases = {"batch-size"},
@@ -111,9 +157,9 @@ std::span<const Axis> axes() {
       {.name = "hdv", .type = size_type(&Problem::hdv), .help = "Head dim of V", .aliases = {"head-dim-v", "headdim-v"},
        .fallback = "hd", .leader = "hd", .id_part = "hdv{}", .in_file = kTensors,
        .features = {{"hdv", "another head dim for V"}}},
-      {.name = "dtype", .type = dtype_type(&Problem::dtype), .help = "bf16, fp16, fp8 (e4m3 in, bf16 out)",
+      {.name = "dtype", .type = dtype_type(), .help = "bf16, fp16, fp8 or mxfp8 (e4m3 in, bf16 out)",
        .fallback = "bf16", .id_part = "{}", .is_always_named = true, .in_file = kTensors,
-       .features = {{"bf16", "bf16", "bf16"}, {"fp16", "fp16", "fp16"}, {"fp8", "fp8", "fp8"}}},
+       .features = {{"bf16", "bf16", "bf16"}, {"fp16", "fp16", "fp16"}, {"fp8", "fp8", "fp8"}, {"mxfp8", "MXFP8", "mxfp8"}}},
       {.name = "mask", .type = choice_type(&Problem::mask), .help = "none, causal (aligned bottom right), causal-top-left",
        .fallback = "none", .id_part = "{}",
        .features = {{"causal", "a causal mask", "causal"}, {"causal-top-left", "a top-left causal mask", "causal-top-left"}}},
@@ -160,6 +206,29 @@ std::span<const Axis> axes() {
       {.name = "extra_page_size", .type = optional_size_type(&Problem::extra_page_size),
        .help = "Keys in a page of the second cache [--page-size]", .fallback = "auto", .id_part = "extrapage{}",
        .in_file = kNothing, .features = {kExtraKv}},
+      {.name = "window_left", .type = optional_count_type(&Problem::window_left),
+       .help = "A query sees so many keys before its position", .fallback = "off", .id_part = "left{}", .features = {kBand}},
+      {.name = "window_right", .type = optional_count_type(&Problem::window_right),
+       .help = "And so many after it", .fallback = "off", .id_part = "right{}", .features = {kBand}},
+      {.name = "chunk", .type = optional_size_type(&Problem::chunk),
+       .help = "A query sees only the chunk of so many keys that has its position", .fallback = "off",
+       .id_part = "chunk{}", .features = {{"chunk", "a mask in chunks"}}},
+      {.name = "strides", .type = choice_type(&Problem::strides),
+       .help = "Of Q, K and V: dense, padded (with gaps), fused (as slices of one tensor)", .fallback = "dense",
+       .id_part = "{}", .in_file = kNothing,
+       .features = {{"strides", "strided tensors", "padded"}, {"strides", "strided tensors", "fused"}}},
+      {.name = "mask_expr", .type = expression_type(&Problem::mask_expr),
+       .help = "A query sees a key where this holds, such as 'key < 64 || key <= position'", .fallback = "off",
+       .id_part = "mask{}", .features = {kPairMask}},
+      {.name = "mask_tensor", .type = switch_type(&Problem::mask_tensor),
+       .help = "And where the file's tensor 'mask' says so; the file sets this", .fallback = "false",
+       .id_part = "masktensor", .in_file = kTensors, .features = {kPairMask}},
+      {.name = "score_expr", .type = expression_type(&Problem::score_expr),
+       .help = "Replaces each logit, such as 'score + 0.1 * (key == 0)'", .fallback = "off", .id_part = "score{}",
+       .features = {{"score", "an expression for the logits"}}},
+      {.name = "alibi", .type = switch_type(&Problem::alibi),
+       .help = "Each logit loses its head's slope times abs(position - key)", .fallback = "false", .id_part = "alibi",
+       .features = {{"alibi", "ALiBi"}}},
   };
   // clang-format on
   return kAxes;
@@ -181,7 +250,7 @@ AxisValue Axis::default_in(const Problem& problem) const {
 
 std::vector<ProblemChange> Axis::changes(const Setting& setting) const {
   std::vector<ProblemChange> all;
-  for (const std::string& word : setting.words()) {
+  for (const std::string& word : is_text() ? setting.texts : setting.words()) {
     if (!leader.empty() && replace_all(plain_name(word), "-", "") == leader)
       all.emplace_back([this](Problem& problem) { type.set(problem, value_of_leader(*this, problem)); });
     else
@@ -209,7 +278,7 @@ std::string id_of(const Problem& problem) {
   std::vector<std::string> parts;
   for (const Axis& axis : axes()) {
     if (axis.id_part.empty() || (!axis.is_always_named && axis.is_default(problem))) continue;
-    parts.push_back(replace_all(axis.id_part, "{}", axis.type.parse ? axis.text(problem) : digest_of_lengths(problem)));
+    parts.push_back(replace_all(axis.id_part, "{}", value_in_id(axis, problem)));
   }
   return join(parts, "-");
 }
@@ -217,12 +286,17 @@ std::string id_of(const Problem& problem) {
 std::optional<Conflict> conflict_in(const Problem& problem) {
   if (auto conflict = conflict_in_packed_cache(problem)) return conflict;
   if (auto conflict = conflict_in_nvfp4_cache(problem)) return conflict;
+  if (auto conflict = conflict_in_mxfp8(problem)) return conflict;
+  if (auto conflict = conflict_in_strides(problem)) return conflict;
+  if (auto conflict = conflict_with_topk(problem)) return conflict;
   if (auto conflict = conflict_in_extra_cache(problem)) return conflict;
   if (problem.heads % problem.kv_heads != 0)
     return blame("kv_heads", fmt::format("heads ({}) must be a multiple of kv-heads ({}): change --heads or --kv-heads",
                                          problem.heads, problem.kv_heads));
   if (problem.window && problem.mask == Mask::kNone)
-    return blame("window", "a window needs a causal mask: add --mask causal, or --window off");
+    return blame("window",
+                 "a window needs a causal mask: add --mask causal, or --window off. For keys on both sides, give "
+                 "--window-left and --window-right");
   if (problem.is_paged() && problem.v_layout != VLayout::kRow)
     return blame("page_size", "pages hold V by rows: leave out --v-layout transposed");
   if (problem.shared_kv && problem.v_layout != VLayout::kRow)
@@ -244,7 +318,7 @@ std::optional<Conflict> conflict_in(const Problem& problem) {
   if (head_elements * static_cast<double>(problem.sq * keys) > 0x1p58)
     return Conflict{
         nullptr, fmt::format("{} is too large for any memory: lower --batch, --heads, --sq or --sk", id_of(problem))};
-  return std::nullopt;
+  return conflict_in_pair_rules(problem);
 }
 
 }  // namespace fmha

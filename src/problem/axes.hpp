@@ -42,6 +42,8 @@ struct Axis {
   std::string flag() const;
   bool is_switch() const;
   bool is_numeric() const;
+  /// Its values are expressions, which commas do not separate.
+  bool is_text() const { return std::holds_alternative<std::string>(type.get({})); }
   bool follows_by_default() const { return !leader.empty() && fallback == leader; }
 
   std::string text(const Problem& problem) const { return text_of(type.get(problem)); }

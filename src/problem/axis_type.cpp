@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
 #include <type_traits>
 
 #include "core/enum_names.hpp"
@@ -22,7 +24,7 @@ AxisType type_of(T Problem::* member,
   AxisType type = type_of(member);
   type.parse = [member, values_of](const Setting& setting, const std::string& word) {
     std::vector<ProblemChange> changes;
-    for (const T value : values_of(setting, word))
+    for (const T& value : values_of(setting, word))
       changes.emplace_back([member, value](Problem& problem) { problem.*member = value; });
     return changes;
   };
@@ -46,12 +48,6 @@ std::vector<Enum> parse_choice(const Setting& setting, const std::string& word) 
   return {setting.parse_enum<Enum>(word)};
 }
 
-DType parse_dtype(const Setting& setting, std::string_view word) {
-  std::vector<std::string> names = enum_names<DType>();
-  std::erase(names, name_of(DType::kFp32));  // only the LSE has it
-  return *enum_named<DType>(names[setting.parse_choice(word, names)]);
-}
-
 std::optional<CacheFormat> parse_format_or_off(const Setting& setting, std::string_view word) {
   return means_off(word) ? std::nullopt : std::optional(setting.parse_enum<CacheFormat>(word));
 }
@@ -62,6 +58,8 @@ std::string text_of(const AxisValue& value) {
   const auto text = []<class T>(const T& held) -> std::string {
     if constexpr (std::is_enum_v<T>)
       return std::string(name_of(held));
+    else if constexpr (std::same_as<T, std::string>)
+      return held;
     else if constexpr (std::same_as<T, bool>)
       return held ? "true" : "false";
     else if constexpr (std::is_integral_v<T>)
@@ -82,6 +80,14 @@ AxisType size_type(int64_t Problem::* member) {
 
 AxisType optional_size_type(std::optional<int64_t> Problem::* member) {
   return type_of(member, parse_sizes_or_off<std::optional<int64_t>>);
+}
+
+AxisType optional_count_type(std::optional<int64_t> Problem::* member) {
+  return type_of(member, [](const Setting& setting, const std::string& word) -> std::vector<std::optional<int64_t>> {
+    if (means_off(word)) return {std::nullopt};
+    const std::vector<int64_t> counts = setting.parse_range(word, 0);
+    return {counts.begin(), counts.end()};
+  });
 }
 
 AxisType optional_size_type(int64_t Problem::* member) { return type_of(member, parse_sizes_or_off<int64_t>); }
@@ -112,9 +118,36 @@ AxisType choice_type(Mask Problem::* member) { return type_of(member, parse_choi
 
 AxisType choice_type(VLayout Problem::* member) { return type_of(member, parse_choice<VLayout>); }
 
-AxisType dtype_type(DType Problem::* member) {
-  return type_of(
-      member, [](const Setting& setting, const std::string& word) { return std::vector{parse_dtype(setting, word)}; });
+AxisType choice_type(Strides Problem::* member) { return type_of(member, parse_choice<Strides>); }
+
+AxisType expression_type(std::string Problem::* member) {
+  return type_of(member, [](const Setting& setting, const std::string& given) -> std::vector<std::string> {
+    constexpr size_t kMaxBytes = 2000;
+    std::string text(trim(given));
+    std::ranges::replace_if(text, [](unsigned char c) { return std::isspace(c) != 0; }, ' ');
+    if (text.empty() || text.size() > kMaxBytes ||
+        std::ranges::any_of(text, [](char c) { return c < ' ' || c > '~' || c == '"' || c == '\''; }))
+      setting.fail(
+          fmt::format("give an expression of up to {} ASCII characters with no quotes in it, or off", kMaxBytes));
+    if (to_lower(text) == "off") return {""};
+    return {text.starts_with('-') ? "(" + text + ")" : text};  // or a command would take it for a flag
+  });
+}
+
+AxisType dtype_type() {
+  const auto get = [](const Problem& problem) {
+    return problem.mxfp8 ? InputFormat::kMxfp8 : static_cast<InputFormat>(plain_format(problem.dtype));
+  };
+  const auto set = [](Problem& problem, InputFormat format) {
+    problem.mxfp8 = format == InputFormat::kMxfp8;
+    problem.dtype = enum_named<DType>(name_of(format)).value_or(DType::kFp8);
+  };
+  const auto parse = [set](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {
+    return {[set, format = setting.parse_enum<InputFormat>(word)](Problem& problem) { set(problem, format); }};
+  };
+  return {.get = get,
+          .set = [set](Problem& problem, const AxisValue& value) { set(problem, std::get<InputFormat>(value)); },
+          .parse = parse};
 }
 
 AxisType kv_dtype_type() {
@@ -125,8 +158,10 @@ AxisType kv_dtype_type() {
   };
   const auto parse = [set](const Setting& setting, const std::string& word) -> std::vector<ProblemChange> {
     return {[set, origin = Setting{setting.origin}, own = parse_format_or_off(setting, word)](Problem& problem) {
-      const CacheFormat format = own.value_or(plain_format(problem.dtype));
+      const CacheFormat format = own.value_or(problem.mxfp8 ? CacheFormat::kMxfp8 : plain_format(problem.dtype));
       set(problem, format);
+      if (problem.mxfp8 != (format == CacheFormat::kMxfp8))
+        origin.fail("mxfp8 is the format of Q, K and V together: give --dtype mxfp8, and leave this out");
       if (problem.cache_format() != format)
         origin.fail(fmt::format("K and V under {} queries have that type or fp8: write 'dtype' for the first",
                                 name_of(problem.dtype)));

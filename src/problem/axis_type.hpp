@@ -13,9 +13,9 @@
 
 namespace fmha {
 
-/// A size of 0, an empty optional and an empty list each stand for a feature that is off.
-using AxisValue = std::variant<bool, int64_t, std::optional<int64_t>, std::optional<double>, DType, Mask, VLayout, Op,
-                               std::vector<int64_t>, CacheFormat, std::optional<CacheFormat>>;
+/// A size of 0, an empty optional, an empty list and an empty text each stand for a feature that is off.
+using AxisValue = std::variant<bool, int64_t, std::optional<int64_t>, std::optional<double>, InputFormat, Mask, VLayout,
+                               Op, std::vector<int64_t>, CacheFormat, std::optional<CacheFormat>, Strides, std::string>;
 
 /// As a flag takes it: "128", "bf16", "true" or "3,0,12". Empty for a value that is off.
 std::string text_of(const AxisValue& value);
@@ -36,6 +36,8 @@ struct AxisType {
 AxisType size_type(int64_t Problem::* member);
 /// A size, or "off".
 AxisType optional_size_type(std::optional<int64_t> Problem::* member);
+/// The same, from 0 up.
+AxisType optional_count_type(std::optional<int64_t> Problem::* member);
 /// The same for a member that is 0 when it is off.
 AxisType optional_size_type(int64_t Problem::* member);
 /// From `min` to `max`. "off" and 0 turn it off.
@@ -46,7 +48,10 @@ AxisType switch_type(bool Problem::* member);
 AxisType choice_type(Op Problem::* member);
 AxisType choice_type(Mask Problem::* member);
 AxisType choice_type(VLayout Problem::* member);
-AxisType dtype_type(DType Problem::* member);
+AxisType choice_type(Strides Problem::* member);
+/// An expression, or "off".
+AxisType expression_type(std::string Problem::* member);
+AxisType dtype_type();
 /// The dtype's axis must be applied before this one.
 AxisType kv_dtype_type();
 /// And that one before this.

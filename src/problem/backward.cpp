@@ -1,4 +1,5 @@
 #include "problem/operation.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -9,6 +10,7 @@ std::vector<TensorKind> backward_tensors() {
     kind.name = name;
     kind.role = role;
     kind.title = title;
+    kind.place = nullptr;  // a gradient is dense, whatever the strides of its tensor
     return kind;
   };
   std::vector<TensorKind> tensors = forward_pass().tensors;
@@ -27,12 +29,17 @@ Work backward_work(const Problem& problem) {
   const int64_t distinct = problem.distinct_sequences();
   const int64_t copies = problem.batch / distinct;
   Work work{.bytes = problem.sinks ? 2 * problem.heads * fp32 : 0};
+  PairRules::Counts visible;
   for (int64_t b = 0; b < distinct; ++b) {
     const Sequence sequence = problem.sequence(b);
-    work.flops += 2 * (3 * problem.hd + 2 * problem.hdv) * copies * problem.heads * sequence.visible_pairs();
-    work.bytes += copies * (sequence.sq * problem.heads * (2 * key_bytes + fp32) +
-                            (sequence.seen_keys().size() + sequence.sk) * problem.kv_heads * key_bytes);
+    visible.pairs += copies * problem.heads * sequence.visible_pairs();
+    visible.keys += copies * problem.kv_heads * sequence.seen_keys().size();
+    work.bytes +=
+        copies * (sequence.sq * problem.heads * (2 * key_bytes + fp32) + sequence.sk * problem.kv_heads * key_bytes);
   }
+  if (problem.has_pair_mask()) visible = PairRules::of(problem)->counts();
+  work.flops = 2 * (3 * problem.hd + 2 * problem.hdv) * visible.pairs;
+  work.bytes += visible.keys * key_bytes;
   return work;
 }
 

@@ -12,6 +12,7 @@ enum class CacheFormat : uint8_t {
   kBf16,
   kFp16,
   kFp8,
+  kMxfp8,
   kNvfp4,
   kDeepSeekV32,
   kDeepSeekV4,
@@ -24,6 +25,7 @@ constexpr std::string_view name_of(CacheFormat format) {
     case CacheFormat::kBf16: return name_of(DType::kBf16);
     case CacheFormat::kFp16: return name_of(DType::kFp16);
     case CacheFormat::kFp8: return name_of(DType::kFp8);
+    case CacheFormat::kMxfp8: return "mxfp8";
     case CacheFormat::kNvfp4: return "nvfp4";
     case CacheFormat::kDeepSeekV32: return "deepseek-v3.2";
     case CacheFormat::kDeepSeekV4: return "deepseek-v4";
@@ -38,6 +40,13 @@ constexpr bool is_packed(CacheFormat format) { return format >= CacheFormat::kDe
 
 constexpr CacheFormat plain_format(DType dtype) {
   return dtype == DType::kFp8 ? CacheFormat::kFp8 : dtype == DType::kFp16 ? CacheFormat::kFp16 : CacheFormat::kBf16;
+}
+
+/// How Q is stored, and K and V unless they have a format of their own. Each is the CacheFormat of its number.
+enum class InputFormat : uint8_t { kBf16, kFp16, kFp8, kMxfp8 };
+
+constexpr std::string_view name_of(InputFormat format) {
+  return format <= InputFormat::kMxfp8 ? name_of(static_cast<CacheFormat>(format)) : "";
 }
 
 }  // namespace fmha

@@ -74,7 +74,8 @@ Features packed_features() {
 }
 
 Features backward_features() {
-  return basic_features() + Features{"window", "softcap", "sinks", "ragged", "backward", "deterministic"};
+  return basic_features() + Features{"window", "softcap", "sinks",   "ragged", "backward", "deterministic",
+                                     "band",   "chunk",   "strides", "mask",   "alibi"};
 }
 
 }  // namespace fmha

@@ -1,6 +1,8 @@
 #include "problem/layout.hpp"
+#include "problem/mxfp8.hpp"
 #include "problem/operation.hpp"
 #include "problem/packed_cache.hpp"
+#include "problem/pair_rules.hpp"
 #include "problem/topk.hpp"
 
 namespace fmha {
@@ -25,8 +27,12 @@ constexpr Dimension kExtraSk{"extra_sk", size_of<&Problem::extra_sk>};
 constexpr Dimension kExtraTopk{"extra_topk", size_of<&Problem::extra_topk>};
 constexpr Dimension kExtraPages{"extra_pages_per_sequence",
                                 [](const Problem& p) { return packed_caches(p).back().pages_per_sequence; }};
+constexpr Dimension kQueryBlocks{"hd / 32", [](const Problem& p) { return p.hd / kMxBlock; }};
 constexpr Dimension kKeyBlocks{"hd / 16", [](const Problem& p) { return p.hd / kNvfp4BlockColumns; }};
 constexpr Dimension kValueBlocks{"hdv / 16", [](const Problem& p) { return p.hdv / kNvfp4BlockColumns; }};
+constexpr Dimension kMaskBatches{"mask_batches", [](const Problem& p) { return PairRules::of(p)->mask_batches(); }};
+constexpr Dimension kMaskHeads{"mask_heads", [](const Problem& p) { return PairRules::of(p)->mask_heads(); }};
+constexpr Dimension kLookUps{"elements", [](const Problem& p) { return std::ssize(PairRules::of(p)->look_ups()); }};
 constexpr NumberFormat kByteFormat{"u8", 8};
 constexpr Dimension kQkv{"3", [](const Problem&) { return int64_t{3}; }};
 
@@ -36,10 +42,12 @@ NumberFormat o_format(const Problem& problem) { return format_of(problem.o_dtype
 NumberFormat fp32_format(const Problem& /*problem*/) { return format_of(DType::kFp32); }
 NumberFormat fp8_format(const Problem& /*problem*/) { return format_of(DType::kFp8); }
 NumberFormat int32_format(const Problem& /*problem*/) { return kInt32Format; }
+NumberFormat byte_format(const Problem& /*problem*/) { return kByteFormat; }
 
+bool has_look_ups(const Problem& problem) { return problem.has_pair_rules() && kLookUps.size(problem) > 0; }
 bool has_extra_cache(const Problem& problem) { return problem.has_extra_cache(); }
 bool has_extra_pages(const Problem& problem) { return problem.has_extra_cache() && problem.is_paged(); }
-bool has_nvfp4_cache(const Problem& problem) { return problem.nvfp4_cache; }
+bool has_scale_tensors(const Problem& problem) { return problem.nvfp4_cache || problem.mxfp8; }
 bool indexes_packed_cache(const Problem& problem) { return problem.packed_cache && problem.has_topk(); }
 
 void place_packed(const PackedCache& cache, TensorSpec& tensor) {
@@ -62,6 +70,34 @@ void place_in_pages(const Problem& problem, TensorSpec& tensor) {
   tensor.lay_out(tensor.letters);
 }
 
+void place_block_scales(const Problem& problem, TensorSpec& tensor) {
+  if (!problem.mxfp8) return place_in_pages(problem, tensor);
+  const MxScales scales(problem, tensor.name.front());
+  tensor.placement = Placement::kScaleTiles;
+  tensor.format = kByteFormat;
+  tensor.letters = "bhsd";  // a tile counts as a token
+  tensor.shape = {scales.batch, scales.heads, scales.tiles_per_head(), MxScales::kTileBytes};
+  tensor.lay_out(tensor.letters);
+}
+
+/// A kernel that works a stride out from the sizes, or takes another tensor's, then reads the gaps.
+void place_with_gaps(const Problem& problem, TensorSpec& tensor) {
+  if (problem.strides == Strides::kDense) return;
+  tensor.placement = Placement::kStrided;
+  const int64_t heads = tensor.shape[2], columns = tensor.shape[3];
+  if (problem.strides == Strides::kFused) {
+    const int64_t token =
+        problem.heads * problem.hd + problem.kv_heads * (problem.hd + (problem.shared_kv ? 0 : problem.hdv));
+    tensor.strides = {std::max(problem.sq, problem.sk) * token, token, columns, 1};
+    return;
+  }
+  // K's heads lie together, as in a slice of a wider tensor.
+  const int64_t head_gaps = tensor.name == "k" ? 0 : tensor.name == "q" ? 1 : 2;
+  const int64_t gap = kRowAlignmentBytes / tensor.element_bytes(), head = columns + head_gaps * gap;
+  const int64_t token = heads * head + (1 + head_gaps) * gap;
+  tensor.strides = {tensor.shape[1] * token + (4 + head_gaps) * gap, token, head, 1};
+}
+
 void place_keys(const Problem& problem, TensorSpec& tensor) {
   if (problem.packed_cache) return place_packed(packed_caches(problem).front(), tensor);
   if (problem.nvfp4_cache) {  // two codes in each byte
@@ -70,6 +106,7 @@ void place_keys(const Problem& problem, TensorSpec& tensor) {
     tensor.lay_out(tensor.letters);
   }
   place_in_pages(problem, tensor);
+  place_with_gaps(problem, tensor);
 }
 
 void place_values(const Problem& problem, TensorSpec& tensor) {
@@ -87,9 +124,10 @@ void place_values(const Problem& problem, TensorSpec& tensor) {
 /// 2 (hd + hdv) FLOPs for each pair.
 Work forward_work(const Problem& problem) {
   const int64_t row_bytes = problem.hd * element_bytes(problem.dtype) + problem.hdv * element_bytes(problem.o_dtype()) +
-                            element_bytes(DType::kFp32);
+                            element_bytes(DType::kFp32) + (problem.mxfp8 ? problem.hd / kMxBlock : 0);
   const auto bytes_in = [&](CacheFormat format) {
     if (format == CacheFormat::kNvfp4) return nvfp4_layout(problem.hd + problem.hdv).token_bytes;
+    if (format == CacheFormat::kMxfp8) return problem.hd + problem.hdv + ceil_div(problem.hd + problem.hdv, kMxBlock);
     return is_packed(format) ? packed_layout(format).token_bytes
                              : (problem.hd + (problem.shared_kv ? 0 : problem.hdv)) * element_bytes(problem.kv_dtype());
   };
@@ -100,10 +138,15 @@ Work forward_work(const Problem& problem) {
   Work work{.bytes = problem.sinks ? problem.heads * element_bytes(DType::kFp32) : 0};
   for (int64_t b = 0; b < distinct; ++b) {
     const Sequence sequence = problem.sequence(b);
-    const Attended attended = attended_in(problem, sequence);
+    const Attended attended = problem.has_pair_mask() ? Attended{} : attended_in(problem, sequence);
     work.flops += 2 * (problem.hd + problem.hdv) * copies * problem.heads * attended.pairs;
     work.bytes += copies * (sequence.sq * query_bytes + attended.keys * problem.kv_heads * key_bytes +
                             attended.extra_keys * extra_key_bytes);
+  }
+  if (problem.has_pair_mask()) {
+    const PairRules::Counts counts = PairRules::of(problem)->counts();
+    work.flops += 2 * (problem.hd + problem.hdv) * counts.pairs;
+    work.bytes += counts.keys * key_bytes;
   }
   return work;
 }
@@ -115,7 +158,7 @@ const Operation& forward_pass() {
   static const Operation kForward{
       .tensors =
           {
-              {"q", kInput, {kBatch, kSq, kHeads, kHd}, q_format, "bshd"},
+              {"q", kInput, {kBatch, kSq, kHeads, kHd}, q_format, "bshd", nullptr, place_with_gaps},
               {"k", kInput, {kBatch, kSk, kKvHeads, kHd}, kv_format, "bshd", nullptr, place_keys},
               {"v", kInput, {kBatch, kSk, kKvHeads, kHdv}, kv_format, "bshd", nullptr, place_values},
               {"o", kOutput, {kBatch, kSq, kHeads, kHdv}, o_format, "bshd", nullptr, nullptr, "O"},
@@ -150,15 +193,34 @@ const Operation& forward_pass() {
                {kBatch, kSk, kKvHeads, kKeyBlocks},
                fp8_format,
                "bshd",
-               has_nvfp4_cache,
-               place_in_pages},
+               has_scale_tensors,
+               place_block_scales},
               {"v_block_scale",
                kInput,
                {kBatch, kSk, kKvHeads, kValueBlocks},
                fp8_format,
                "bshd",
-               has_nvfp4_cache,
-               place_in_pages},
+               has_scale_tensors,
+               place_block_scales},
+              {"q_block_scale",
+               kInput,
+               {kBatch, kSq, kHeads, kQueryBlocks},
+               fp8_format,
+               "bshd",
+               [](const Problem& p) { return p.mxfp8; },
+               place_block_scales},
+              // Every mask together: 1 for a visible pair.
+              {"mask",
+               kLengths,
+               {kMaskBatches, kMaskHeads, kSq, kSk},
+               byte_format,
+               "",
+               [](const Problem& p) { return p.has_pair_mask(); }},
+              {"alibi_slopes", kLengths, {kHeads}, fp32_format, "", [](const Problem& p) { return p.alibi; }},
+              {"look_ups", kLengths, {kLookUps}, int32_format, "", has_look_ups},
+              // As FlashMLA takes them: no list of the sequence names a key past so many entries.
+              {"topk_length", kInput, {kBatch}, int32_format, "", indexes_packed_cache},
+              {"extra_topk_length", kInput, {kBatch}, int32_format, "", has_extra_cache},
           },
       .work = forward_work,
       .renewed_input = "q"};

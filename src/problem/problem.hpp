@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,14 @@ enum class VLayout : uint8_t { kRow, kTransposed };
 
 enum class Op : uint8_t { kForward, kBackward };
 
+/// Of Q, K and V on a device.
+enum class Strides : uint8_t {
+  kDense,
+  kPadded,  ///< with gaps that differ for each tensor
+  kFused,   ///< those of slices of one tensor, in which a token has its Q, K and V side by side
+};
+
+std::string_view name_of(Strides strides);
 std::string_view name_of(Op op);
 std::string_view name_of(Mask mask);
 std::string_view name_of(VLayout layout);
@@ -41,22 +50,42 @@ struct KeyRange {
 struct Sequence {
   int64_t sq;
   int64_t sk;
-  int64_t diagonal;  ///< query i sees the keys up to i + diagonal; with no mask it lies past the last key
-  std::optional<int64_t> window;
+  int64_t diagonal;               ///< query i sees the keys up to i + diagonal; with no mask it lies past the last key
+  std::optional<int64_t> window;  ///< and only the last so many of those
+  int64_t first_position = 0;     ///< that of query 0, among the keys
+  int64_t chunk = 0;              ///< if not 0, a query sees only the chunk of so many keys that has its position
 
-  /// Query `row` sees the keys [first_visible_key(row), visible_keys(row)).
-  int64_t visible_keys(int64_t row) const { return std::clamp<int64_t>(row + diagonal + 1, 0, sk); }
-  int64_t first_visible_key(int64_t row) const { return window ? visible_keys(row - *window) : 0; }
+  /// The keys of the chunk that has this key or position, which may lie outside the sequence.
+  KeyRange chunk_of(int64_t position) const {
+    const int64_t begin = position - (position % chunk + chunk) % chunk;
+    return {begin, begin + chunk};
+  }
+  /// Query `row` sees the keys [first_visible_key(row), visible_keys(row)). Neither end falls as the row rises.
+  int64_t visible_keys(int64_t row) const {
+    return std::clamp<int64_t>(std::min(row + diagonal + 1, chunk > 0 ? chunk_of(first_position + row).end : sk), 0,
+                               sk);
+  }
+  int64_t first_visible_key(int64_t row) const {
+    const int64_t by_window = window ? row + diagonal + 1 - *window : 0;
+    return std::clamp<int64_t>(std::max(by_window, chunk > 0 ? chunk_of(first_position + row).begin : 0), 0, sk);
+  }
   KeyRange keys_of(int64_t row) const { return {first_visible_key(row), visible_keys(row)}; }
   /// The queries that see a key, which may be none.
-  KeyRange queries_of(int64_t key) const {
-    return {std::clamp<int64_t>(key - diagonal, 0, sq),
-            window ? std::clamp<int64_t>(key - diagonal + *window, 0, sq) : sq};
-  }
+  KeyRange queries_of(int64_t key) const;
   /// Those that some query sees. The others may hold NaN.
   KeyRange seen_keys() const { return sq == 0 ? KeyRange{} : KeyRange{first_visible_key(0), visible_keys(sq - 1)}; }
   /// The (query, key) pairs that the mask leaves.
   int64_t visible_pairs() const;
+};
+
+struct FileTables;
+
+/// What a tensor file holds for a problem's mask and expressions. Like Q, K and V it is data, and no axis: each process
+/// reads it from the file, and it tells no problem from another.
+struct Tables {
+  std::shared_ptr<const FileTables> data;
+
+  bool operator==(const Tables& /*other*/) const { return true; }
 };
 
 /// What to compute. It knows no kernel. Each member has a row in axes.cpp.
@@ -94,6 +123,18 @@ struct Problem {
   std::optional<CacheFormat> extra_format;  ///< if it is not the first cache's
   std::optional<int64_t> extra_page_size;   ///< the first cache's if absent
   bool nvfp4_cache = false;  ///< K and V are e2m1 codes, with an e4m3 scale for each 16, under 16-bit queries
+  bool mxfp8 = false;        ///< the fp8 `dtype` has an e8m0 scale for each 32 elements, and none for a whole tensor
+  // A query's position is its index, plus its sequence's keys less its queries unless the mask is aligned top left.
+  // All masks intersect.
+  std::optional<int64_t> window_left;   ///< a query sees so many keys before its position
+  std::optional<int64_t> window_right;  ///< and so many after it
+  int64_t chunk = 0;                    ///< and only those of its position's chunk of so many keys
+  Strides strides = Strides::kDense;
+  std::string mask_expr;     ///< a query sees a key where this holds: pair_rules.hpp
+  bool mask_tensor = false;  ///< and where the file's tensor says so
+  std::string score_expr;    ///< replaces each logit, after the softcap
+  bool alibi = false;        ///< then each logit loses its head's slope times the distance from position to key
+  Tables tables;
 
   bool operator==(const Problem&) const = default;
 
@@ -104,13 +145,25 @@ struct Problem {
   bool is_ragged() const { return !kv_lens.empty(); }
   bool is_paged() const { return page_size > 0; }
   bool has_topk() const { return topk > 0; }
-  bool window_slides() const { return window && *window < sk; }
+  bool has_band() const { return window_left || window_right; }
+  /// Whether a query's keys may begin past key 0.
+  bool has_left_edge() const { return window || window_left || chunk > 0; }
+  /// A mask that is no range of keys.
+  bool has_pair_mask() const { return !mask_expr.empty() || mask_tensor; }
+  bool is_masked() const { return mask != Mask::kNone || has_band() || chunk > 0 || has_pair_mask(); }
+  /// A logit depends on where its query and its key lie.
+  bool changes_scores() const { return !score_expr.empty() || alibi; }
+  bool has_pair_rules() const { return has_pair_mask() || changes_scores(); }
+  /// No query's range has more keys.
+  int64_t widest_range() const;
+  bool window_slides() const { return widest_range() < sk; }
   bool has_extra_cache() const { return extra_sk > 0; }
   // Of both caches together:
   int64_t all_keys() const { return sk + extra_sk; }
   int64_t all_topk() const { return topk + extra_topk; }
   CacheFormat cache_format() const {
-    return nvfp4_cache ? CacheFormat::kNvfp4 : packed_cache.value_or(plain_format(kv_dtype()));
+    return nvfp4_cache ? CacheFormat::kNvfp4
+                       : packed_cache.value_or(mxfp8 ? CacheFormat::kMxfp8 : plain_format(kv_dtype()));
   }
   bool has_block_scales() const { return nvfp4_cache || packed_cache; }
   CacheFormat extra_cache_format() const { return extra_format.value_or(cache_format()); }
@@ -120,7 +173,7 @@ struct Problem {
   int64_t key_and_value_bytes() const { return (hd + hdv) * element_bytes(kv_dtype()); }
   DType o_dtype() const { return dtype == DType::kFp8 ? DType::kBf16 : dtype; }
   /// Q, K and V each stand for their stored values times a scale.
-  bool has_scales() const { return kv_dtype() == DType::kFp8 || nvfp4_cache; }
+  bool has_scales() const { return (kv_dtype() == DType::kFp8 && !mxfp8) || nvfp4_cache; }
 
   Sequence sequence(int64_t batch_index) const {
     return is_ragged() ? sequence_of(q_lens[batch_index], kv_lens[batch_index]) : sequence_of(sq, sk);

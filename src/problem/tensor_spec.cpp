@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <ranges>
 
 #include "core/math.hpp"
+#include "core/parallel.hpp"
 #include "core/text.hpp"
 
 namespace fmha {
@@ -42,6 +44,27 @@ void TensorSpec::lay_out(std::string_view order) {
     if (letter == order.back() && letter != 'd' && letters.ends_with('d'))
       stride = round_up(stride, 8 * kRowAlignmentBytes / format.bits);
   }
+}
+
+void copy_elements(const TensorSpec& from, std::span<const std::byte> from_bytes, const TensorSpec& to,
+                   std::span<std::byte> to_bytes) {
+  constexpr int64_t kChunkBytes = 1 << 20;
+  const bool rows_are_dense = from.strides.back() == 1 && to.strides.back() == 1;
+  const size_t outer_rank = from.shape.size() - (rows_are_dense ? 1 : 0);
+  const int64_t run_bytes = from.element_bytes() * (rows_are_dense ? from.shape.back() : 1);
+  int64_t runs = run_bytes > 0 ? 1 : 0;
+  for (size_t i = 0; i < outer_rank; ++i) runs *= from.shape[i];
+  if (runs == 0) return;
+  parallel_chunks(runs, ceil_div(kChunkBytes, run_bytes), [&](int64_t begin, int64_t end) {
+    for (int64_t run = begin; run < end; ++run) {
+      int64_t source = 0, target = 0, rest = run;
+      for (size_t i = outer_rank; i-- > 0; rest /= from.shape[i]) {
+        source += rest % from.shape[i] * from.strides[i];
+        target += rest % from.shape[i] * to.strides[i];
+      }
+      std::memcpy(&to_bytes[target * to.element_bytes()], &from_bytes[source * from.element_bytes()], run_bytes);
+    }
+  });
 }
 
 std::vector<int64_t> TensorKind::dense_shape(const Problem& problem) const {

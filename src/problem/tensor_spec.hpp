@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +28,8 @@ enum class Placement : uint8_t {
   kTransposed,  ///< [batch][heads][columns][tokens], with each row padded to kRowAlignmentBytes
   kAlias,       ///< in the buffer of another tensor, with that one's strides
   kPacked,      ///< the bytes of a packed cache, as [pages][page_size][1][bytes of a token]
+  kScaleTiles,  ///< MXFP8's scales, as [batch][heads][tiles][bytes of a tile]
+  kStrided,     ///< with gaps between its rows
 };
 
 /// One tensor of one problem, as a kernel is given it.
@@ -56,6 +60,10 @@ struct TensorSpec {
   /// dimension are padded for TMA, if the tensor has columns.
   void lay_out(std::string_view order);
 };
+
+/// Between two tensors of one shape, whatever their strides.
+void copy_elements(const TensorSpec& from, std::span<const std::byte> from_bytes, const TensorSpec& to,
+                   std::span<std::byte> to_bytes);
 
 /// A row of an operation's table of tensors.
 struct TensorKind {

@@ -30,7 +30,7 @@ inline int64_t indexed_keys(const Problem& problem, const Sequence& sequence, in
 
 /// No row sees more distinct keys than this.
 inline int64_t longest_row(const Problem& problem) {
-  return std::min(problem.sk, problem.topk + problem.window.value_or(problem.has_topk() ? 0 : problem.sk)) +
+  return std::min(problem.sk, problem.has_topk() ? problem.topk + problem.window.value_or(0) : problem.widest_range()) +
          std::min(problem.extra_sk, problem.extra_topk);
 }
 

@@ -14,8 +14,6 @@
 namespace fmha {
 namespace {
 
-constexpr const char* kWholeStage = "sm100-6warp";
-
 /// A probe's matrices on a device.
 class Matrices {
  public:
@@ -88,17 +86,21 @@ void run_kernels(const Probe& probe, const SourceFiles& sources, Device& device,
 }  // namespace
 
 GroupRunner probe_runner(std::shared_ptr<Device> device, const RunOptions& options, const SourceFiles& sources) {
-  const Candidates whole{
-      {kWholeStage, builtin_candidate(*find_family(kWholeStage), std::make_shared<SourceFiles>(sources))}};
+  const auto shared_sources = std::make_shared<SourceFiles>(sources);
+  Candidates whole;
+  for (const Probe& probe : probes())
+    if (const Family* family = find_family(probe.whole_kernel))
+      whole.emplace(family->name, builtin_candidate(*family, shared_sources));
   const GroupRunner attention = attention_runner(device, whole, options);
   return [device = std::move(device), attention, options, &sources](const CaseGroup& group, const GroupEvents& events) {
     Result result = group.front().result(device->spec().id, Status::kPass);
     const Probe& probe = *std::ranges::find(probes(), result.id, &Probe::name);
-    if (const auto plan = make_plan(*find_family(kWholeStage), whole_stage_problem(), {}, device->spec()); !plan) {
+    if (const auto plan = make_plan(*find_family("sm100-6warp"), {}, {}, device->spec()); !plan) {
       result.status = Status::kUnsupported;
       result.reason = plan.why().reason + "; try --device sim:sm100";
     } else if (probe.kernels.empty()) {
-      return attention({{.id = result.id, .problem = whole_stage_problem(), .kernel = kWholeStage}}, events);
+      return attention({{.id = result.id, .problem = probe.problem, .kernel = std::string(probe.whole_kernel)}},
+                       events);
     } else {
       device->set_schedule(options.schedule_seed);
       run_kernels(probe, sources, *device, events, result);

@@ -11,6 +11,15 @@
 
 namespace fmha {
 
+Method method_of_predictions(const RunOptions& options) {
+  const TimingOptions usual, given = options.timing.value_or(usual);
+  Method method;
+  if (options.predicts_only) method["predict-only"] = "true";
+  if (given.cache != usual.cache) method["cache"] = name_of(given.cache);
+  if (given.duty != usual.duty) method["duty"] = name_of(given.duty);
+  return method;
+}
+
 Method method_of(const RunOptions& options, const Capabilities& device) {
   Method method{{"inputs", options.inputs.empty() ? "default" : join(options.inputs, ",")},
                 {"seed", std::to_string(options.seed)},
@@ -20,7 +29,7 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
   if (!options.load_path.empty()) method["load"] = std::filesystem::absolute(options.load_path);
   if (options.layout != FileLayout::kBshd) method["layout"] = name_of(options.layout);
   if (device.has_seeded_schedules) {
-    if (options.predicts_only) method["predict-only"] = "true";
+    method.merge(method_of_predictions(options));
     method["schedules"] = std::to_string(options.schedules);
     method["schedule-seed"] = std::to_string(options.schedule_seed);
   } else if (options.timing) {
@@ -34,7 +43,8 @@ Method method_of(const RunOptions& options, const Capabilities& device) {
   return method;
 }
 
-std::string command_line(std::vector<std::string> words, const Method& method) {
+std::vector<std::string> flags_of(const Method& method) {
+  std::vector<std::string> words;
   Method defaults = method_of({}, {.has_seeded_schedules = true});
   defaults.merge(method_of({.timing = TimingOptions{}}, {.measures_time = true}));
   for (const auto& [name, value] : method) {
@@ -42,6 +52,11 @@ std::string command_line(std::vector<std::string> words, const Method& method) {
     words.push_back("--" + name);
     if (const Key* key = find_key(name); key == nullptr || !key->value_name.empty()) words.push_back(value);
   }
+  return words;
+}
+
+std::string command_line(std::vector<std::string> words, const Method& method) {
+  std::ranges::copy(flags_of(method), std::back_inserter(words));
   std::ranges::transform(words, words.begin(), shell_quote);
   return "fmha-bench " + join(words, " ");
 }

@@ -9,10 +9,16 @@
 
 namespace fmha {
 
+/// On a simulator. The defaults are left out, as they are in the reports of releases that predicted nothing.
+Method method_of_predictions(const RunOptions& options);
+
 /// The options as flags again, less those that do nothing on this device.
 Method method_of(const RunOptions& options, const Capabilities& device);
 
-/// The program, `words`, and the flags of `method` that are not the default, quoted for a shell.
+/// Those that are not the default.
+std::vector<std::string> flags_of(const Method& method);
+
+/// The program, `words`, and the flags of `method`, quoted for a shell.
 std::string command_line(std::vector<std::string> words, const Method& method);
 
 /// Runs this one case again, with the kernel that "auto" chose.

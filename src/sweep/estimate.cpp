@@ -30,6 +30,7 @@ struct TensorBytes {
 TensorBytes tensor_bytes(const Problem& problem) {
   TensorBytes total;
   for (const TensorSpec& tensor : tensors_of(problem)) {
+    if (tensor.role == Role::kLengths) continue;  // only plug-ins get these
     const auto bytes = static_cast<double>(tensor.padded_bytes());
     if (tensor.placement != Placement::kAlias) (tensor.is_output() ? total.outputs : total.inputs) += bytes;
     if (tensor.placement != Placement::kDense) total.rearranged += bytes;
@@ -37,6 +38,7 @@ TensorBytes tensor_bytes(const Problem& problem) {
   if (problem.has_block_scales())  // the values that its bytes stand for
     total.rearranged += static_cast<double>(problem.batch * problem.all_keys() * problem.kv_heads) *
                         static_cast<double>(problem.key_and_value_bytes());
+  if (problem.mxfp8) total.rearranged += element_bytes(DType::kBf16) * total.inputs;
   return total;
 }
 

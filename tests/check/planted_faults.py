@@ -29,7 +29,7 @@ class Fault:
 INVERSE_SUM = "sum == 0 ? 0 : rcp(sum)"
 SCALE = "scale_log2_(scale_log2)"
 KEY_END = "min(position + diagonal + 1, keys)"
-MASKING = "cap_and_mask(run.key, unmasked);"
+MASKING = "cap_and_mask(key_at(run, entry), entry, unmasked);"
 NEXT_TILE_AT_1 = "BoxCorner{0, (kv_tile == 1 ? 2 : kv_tile) * kLayout.tile_n, kv_head, batch}"
 
 FAULTS = [

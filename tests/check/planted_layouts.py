@@ -29,8 +29,9 @@ SM100_WIDE = Kernel("sm100-6warp", SIX_WARPS.replace("--hd 64", "--hd 128"), *SM
 SM100_SHARED_P = Kernel("sm100-6warp", f"{SIX_WARPS} --tuning p_in_shared=1", *SM100_LINES)
 SM100_HEADS = Kernel("sm100-6warp", f"{SIX_WARPS} --heads 2", *SM100_LINES)
 SM100_PREFILL = Kernel(
-    "sm100-prefill", "--device sim:sm100 --kernel sm100-prefill --sq 256 --sk 384 --hd 64 --causal",
-    "issue_scores(", "issue_values(", "store_",
+    "sm100-prefill", "--device sim:sm100 --kernel sm100-prefill --sq 256 --sk 384 --hd 64 --causal "
+    "--tile-m 256 --splits 1 --tuning cluster=1",
+    "(scores,", "(output,", "store",
 )  # fmt: skip
 SM90_FLAGS = "--device sim:sm90 --kernel sm90-prefill --sq 64 --sk 256 --hd 64 --tile-m 64 --tile-n 128"
 SM90_LINES = ("(scores", "(output", "store")
@@ -120,13 +121,13 @@ KNOWN = [
             {"element == Element::kBf16 ? 1 : 0;": "element == Element::kBf16 && n == 128 ? 1 : 0;"},
             "operands", "values", "reads them as f16"),
     Mistake("Both Q subtiles add to one O", SM100_PREFILL,
-            {"subtile * layout.operands.o_columns();": "subtile / 2 * layout.operands.o_columns();"},
+            {"subtile * o_columns();": "subtile / 2 * o_columns();"},
             "accumulator", "values", "accumulator"),
     Mistake("Both Q subtiles read one P", SM100_PREFILL,
-            {"issue_values(path.output, path.scores,": "issue_values(path.output, paths_[0].scores,"},
+            {"probs = tmem_.column(slot_ * kUmmaKeys);": "probs = tmem_;"},
             "probabilities", "values", "should be P"),
     Mistake("No rescale under a stale maximum", SM100_PREFILL,
-            {"if (kv_tile > 0) sm100::rescale_output(paths[subtile].output, factor);": ""},
+            {"rescale_output(factor, loaded_before - 1);": ""},
             "accumulator", "values", "was not rescaled"),
     Mistake("V with the wrong major", SM90, {"Major::kK : kMajorOfV>(output": "Major::kK : Major::kK>(output"},
             "operands", "values", "is V transposed"),

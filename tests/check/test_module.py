@@ -161,7 +161,7 @@ def test_a_saved_failure_has_a_command_that_repeats_it(bench):
         (lambda t: {"layout": "sbhd"}, ValueError, "^layout must be"),
         (lambda t: {"causal": "false"}, TypeError, "^causal must be True or False"),
         (lambda t: {"causal": True, "mask": "none"}, ValueError, "only one of them"),
-        (lambda t: {"window": 4}, ValueError, "add causal=True, or window=None$"),
+        (lambda t: {"window": 4}, ValueError, "add causal=True, or window=None. For keys on both sides"),
         (lambda t: {"window": (4, 0)}, TypeError, "^window takes whole numbers"),
         (lambda t: {"scale": "0.1"}, TypeError, "^scale takes plain numbers"),
         (lambda t: {"kv_lens": [1, 900]}, ValueError, "^kv_lens: .* none above those$"),

@@ -91,6 +91,20 @@ def test_auto_finds_a_kernel_for_every_preset(bench, device):
     assert "gemma2-27b" in bench("list", "models").stdout
 
 
+@pytest.mark.parametrize("flags", ["--dtype fp16", "--dtype fp8", "--kv-dtype fp8", "--page-size off", "--topk off"])
+def test_the_presets_of_one_format_do_not_keep_a_flag_from_all_the_others(bench, flags):
+    assert len(planned(bench, "--model", "all", *flags.split())) > 40
+
+
+def test_nvfp4_and_mxfp8_have_presets(bench):
+    plan = bench("--model", "llama3-70b-nvfp4,llama3-70b-mxfp8", "--device", "sim:sm100", "--dry-run").stdout
+    assert re.findall(r"(?m)^(b\d+-\S+?)\.sm100", plan) == [
+        "b1-h64-kv8-sq4096-sk4096-hd128-bf16-causal",
+        "b16-h64-kv8-sq1-sk8192-hd128-bf16-causal-page64-kvnvfp4",
+        "b1-h64-kv8-sq4096-sk4096-hd128-mxfp8-causal",
+    ]
+
+
 LLAMA = {"model_type": "llama", "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
 GEMMA = {"model_type": "gemma2", "num_attention_heads": 4, "head_dim": 128, "sliding_window": 64}
 GEMMA4 = {**GEMMA, "model_type": "gemma4_text", "global_head_dim": 512, "num_global_key_value_heads": 1}
@@ -222,14 +236,15 @@ def test_scales_lists_and_shared_kv_survive_a_repro_a_dump_and_a_check(bench):
     ],
 )
 def test_every_preset_passes_at_short_lengths(bench, device, sizes):
-    results = bench.results("--model", "all", *sizes.split(), "--device", device, "--inputs", "gauss")
+    models = "all,flashmla-v3.2,flashmla-v4-flash,flashmla-v4-pro,flashmla-v4.1,llama3-70b-nvfp4"
+    results = bench.results("--model", models, *sizes.split(), "--device", device, "--inputs", "gauss")
     assert {result["status"] for result in results} == {"pass"}
 
 
 @pytest.mark.parametrize(("device", "kernels"), [("sim:sm90", "sm80*,sm90*"), ("sim:sm100", "sm100*")])
 def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kernels):
     results = bench.results("edge-cases", "--device", device, "--kernel", kernels, "--inputs", "needles,offset")
-    results = [result for result in results if not result["kernel"].endswith("-backward")]  # the cases are forward
+    results = [result for result in results if not result["kernel"].endswith(("-backward", "-mxfp8"))]  # have no case
     passed = Counter(result["kernel"] for result in results if result["status"] == "pass")
     assert passed.total() > len(results) / 2
     assert min(passed[result["kernel"]] for result in results) >= 4

@@ -18,7 +18,7 @@ Problem changed_in(const Axis& axis) {
     set_lengths(problem, {1}, {1});
     return problem;
   }
-  for (const char* word : {"2", "true", "fp8", "causal", "transposed", "backward"}) {
+  for (const char* word : {"2", "true", "fp8", "causal", "transposed", "backward", "padded"}) {
     try {
       axis.changes({axis.name, {word}}).front()(problem);
       return problem;
@@ -63,7 +63,7 @@ TEST(Features, EveryAxisButTheSizesAndTheScaleMustBeOptedInto) {
   EXPECT_THAT(Features::of({.dtype = DType::kFp16, .mask = Mask::kCausalTopLeft}).words(),
               ElementsAre("fp16", "causal-top-left"));
   EXPECT_THAT(Features::of({.dtype = DType::kFp8}).words(), ElementsAre("fp8"));
-  EXPECT_THROW(Features::of({.dtype = DType::kFp32}), std::logic_error);
+  EXPECT_THROW(Features::of({.mask = Mask{3}}), std::logic_error);
   EXPECT_THROW(Features{"widnow"}, std::logic_error);
 }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "problem/layout.hpp"
 
@@ -51,6 +52,57 @@ TEST(Problem, WindowsAndRaggedBatchesAgreeWithCountingPairs) {
     }
     ASSERT_EQ(work_of(problem).flops, pairs * 256);
   }
+}
+
+TEST(Problem, BandsAndChunksAgreeWithCountingPairs) {
+  std::mt19937 random(3);
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+  const auto perhaps = [&](int64_t value) { return below(2) == 0 ? std::optional(value) : std::nullopt; };
+  for (int trial = 0; trial < 3000; ++trial) {
+    Problem problem{.mask = Mask(trial % 3),
+                    .window_left = perhaps(below(24)),
+                    .window_right = perhaps(below(24)),
+                    .chunk = below(8)};
+    if (problem.mask != Mask::kNone) problem.window = perhaps(1 + below(12));
+    set_lengths(problem, {below(20), below(20)}, {below(20), below(20)});
+    for (int64_t b = 0; b < 2; ++b) {
+      const Sequence sequence = problem.sequence(b);
+      int64_t pairs = 0;
+      for (int64_t key = 0; key < sequence.sk; ++key) {
+        const int64_t before = pairs;
+        for (int64_t query = 0; query < sequence.sq; ++query) {
+          const int64_t position = query + (problem.mask == Mask::kCausalTopLeft ? 0 : sequence.sk - sequence.sq);
+          const int64_t age = position - key;
+          const bool seen = (problem.mask == Mask::kNone || age >= 0) && age < problem.window.value_or(99) &&
+                            age <= problem.window_left.value_or(99) && -age <= problem.window_right.value_or(99) &&
+                            (problem.chunk == 0 || (position >= 0 && position / problem.chunk == key / problem.chunk));
+          ASSERT_EQ(sequence.keys_of(query).contains(key), seen) << id_of(problem);
+          ASSERT_EQ(sequence.queries_of(key).contains(query), seen) << id_of(problem);
+          ASSERT_TRUE(sequence.keys_of(query).size() >= 0 && sequence.keys_of(query).size() <= problem.widest_range());
+          pairs += seen;
+        }
+        ASSERT_EQ(sequence.seen_keys().contains(key), pairs > before) << id_of(problem);
+      }
+      ASSERT_EQ(sequence.visible_pairs(), pairs) << id_of(problem);
+    }
+  }
+}
+
+TEST(Layout, PaddedStridesDifferBetweenTensorsAndStayAligned) {
+  for (const DType dtype : {DType::kBf16, DType::kFp8}) {
+    const DeviceLayout layout = layout_of({.sq = 3, .sk = 3, .dtype = dtype, .strides = Strides::kPadded});
+    std::set<int64_t> strides;
+    for (const TensorLayout& tensor : {layout.q, layout.k, layout.v})
+      for (const int64_t stride : {tensor.batch_stride, tensor.token_stride}) {
+        EXPECT_EQ(stride * element_bytes(dtype) % kRowAlignmentBytes, 0);
+        EXPECT_NE(stride % 64, 0);
+        strides.insert(stride);
+      }
+    EXPECT_EQ(strides.size(), 6);
+  }
+  const DeviceLayout fused =
+      layout_of({.heads = 4, .kv_heads = 2, .sq = 5, .sk = 5, .hdv = 32, .strides = Strides::kFused});
+  for (const TensorLayout& tensor : {fused.q, fused.k, fused.v}) EXPECT_EQ(tensor.batch_stride, 5 * (6 * 64 + 2 * 32));
 }
 
 TEST(Problem, WorkOfKnownCases) {

@@ -170,7 +170,7 @@ def test_under_predict_only_an_exit_code_gets_a_note_and_a_signal_fails(bench):
     script = LAUNCH + "launch(function, buffer, 1)\n"
     results, run = run_script(bench, script + "sys.exit(7)", *flags)
     assert {result["status"] for result in results.values()} == {"unchecked"} and "status 7" in run.stderr
-    assert results["add"]["prediction"]["cache"] == "warm" and "--predict-only --cache warm" in results["add"]["repro"]
+    assert results["add"]["prediction"]["cache"] == "warm" and "--cache warm --predict-only" in results["add"]["repro"]
     results, _ = run_script(bench, script + "import os; os.abort()", *flags, status=1)
     assert results["program"]["status"] == "fail"
 

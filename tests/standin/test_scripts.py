@@ -186,3 +186,19 @@ def test_flash_attention_4_is_a_kernel_on_the_simulator(bench):
     (result,) = bench.results("--kernel", "fa4", *SMALL, "--causal")
     assert result["status"] == "pass"
     assert result["counters"]["tmem_read_bytes"] > 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--dtype fp8 --hd 128 --sq 130 --sk 200 --causal",
+        "--dtype mxfp8 --hd 128 --heads 2 --sq 130 --sk 200",
+        "--hd 576 --hdv 512 --shared-kv --heads 64 --kv-heads 1 --sq 2 --sk 200 --causal",
+        "--hd 576 --hdv 512 --shared-kv --heads 64 --kv-heads 1 --sq 2 --sk 200 --dtype fp8",
+        "--hd 512 --shared-kv --heads 128 --kv-heads 1 --sq 2 --sk 300 --topk 128",
+    ],
+)
+def test_flash_attention_4_takes_fp8_and_latent_caches(bench, flags):
+    (result,) = bench.results("--kernel", "fa4", "--device", "sim:sm100", *flags.split())
+    assert result["status"] == "pass"

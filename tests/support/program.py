@@ -9,6 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FMHA_BUILD_DIR", ROOT / "build"))
 FIXTURES = ROOT / "tests/cli/fixtures"
 # The least that still runs a kernel through the whole tool.
+# A run of the long tier may have a hundred kernels to compile.
+TIMEOUT_S = 1800 if "FMHA_SLOW_TESTS" in os.environ else 600
 QUICK = ("--device", "sim:sm90", "--inputs", "gauss")
 
 
@@ -27,7 +29,9 @@ class Program:
         self.path = path
 
     def __call__(self, *words, status=0, **options):
-        run = subprocess.run([self.path, *map(str, words)], capture_output=True, text=True, timeout=600, **options)
+        run = subprocess.run(
+            [self.path, *map(str, words)], capture_output=True, text=True, timeout=TIMEOUT_S, **options
+        )
         assert run.returncode == status, run.stdout[-2000:] + run.stderr
         return run
 

@@ -10,11 +10,6 @@ constexpr int kRowsAtOnce = kPrepareThreads / kRowLanes;
 constexpr int kRowsEach = RowStats::kQueries / kRowsAtOnce;
 constexpr int kChunksEach = ceil_div(kOperands.hdv, kRowLanes* kChunkColumns);
 
-FMHA_DEVICE float unpack(u32 pair, bool upper) {
-  if constexpr (kElement == Element::kFp16) return unpack_fp16(pair, upper);
-  return __uint_as_float(upper ? pair & 0xffff0000 : pair << 16);
-}
-
 extern "C" __global__ __launch_bounds__(kPrepareThreads) void backward_prepare(
     const __grid_constant__ BackwardParams params) {
   // Heads vary fastest, so that neighbouring CTAs read neighbouring memory.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "abi/decode.hpp"
+#include "attention/pair_rules.cuh"
 #include "attention/sequence.cuh"
 #include "attention/topk_keys.cuh"
 
@@ -22,6 +23,7 @@ struct Split {
   int rows;
   int key_begin;  ///< the slots of this split that any of the rows sees
   int key_end;
+  SkipRow skips;  ///< under a pair mask
 
   FMHA_DEVICE Split(const Params& params, int tile_m)
       : shape(sequence_shape(params.shape, params.sequences, blockIdx.z)),
@@ -79,6 +81,11 @@ struct Split {
     key_end = min(key_begin + params.keys_per_split, shape.key_end(position_of(rows - 1)));
     if constexpr (kOperands.window)
       key_begin = max(key_begin, kOperands.aligned_key(first_key_of(shape, position_of(0))));
+    if constexpr (kHasPairMask) {
+      if (is_spare()) return;
+      skips = SkipRow(params.pairs, batch, kv_head, row_tile);
+      key_begin = skips.skip_from(key_begin);
+    }
   }
 
   FMHA_DEVICE void take_topk(const Params& params, int row_tile, int tile_m) {

@@ -28,9 +28,9 @@ class KvLoader {
       for (int kv_tile = tile.kv_end - 1; kv_tile >= tile.kv_begin; --kv_tile) {
         if (kv_tile == claim_at && issuer_ && cta_rank() == 0) shared_.tile_wanted().arrive();
         if constexpr (kOperands.clips())
-          load_in_boxes(tile.batch, kv_head, kv_tile);
+          load_in_boxes(tile.batch, kv_head, listed_kv_tile(params_, tile, kv_tile));
         else
-          load_whole(tile.batch, kv_head, kv_tile);
+          load_whole(tile.batch, kv_head, listed_kv_tile(params_, tile, kv_tile));
       }
     }
   }

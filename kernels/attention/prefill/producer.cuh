@@ -21,6 +21,10 @@ FMHA_DEVICE Tile tile_at(const Params& params, int item) {
             .kv_begin = first_key_of(shape, position) / kLayout.tile_n,
             .split = kLayout.has_splits ? params.splits.split_of(item) : -1};
   if constexpr (kOperands.window) tile.kv_begin = min(tile.kv_begin, tile.kv_end - 1);
+  if constexpr (kHasPairMask) {
+    tile.kv_begin = 0;
+    tile.kv_end = max(i32(listed_word(params, tile.batch, tile.head, position, TileList::kCount)), 1);
+  }
   if (tile.is_split()) params.splits.narrow(tile);
   return tile;
 }

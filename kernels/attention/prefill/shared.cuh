@@ -2,6 +2,7 @@
 
 #include "abi/prefill.hpp"
 #include "attention/mask.cuh"
+#include "attention/pair_rules.cuh"
 #include "attention/sequence.cuh"
 #include "attention/tile_queue.cuh"
 
@@ -72,6 +73,18 @@ FMHA_DEVICE int subtile_position(const Tile& tile, int subtile) {
 /// The KV tiles that the queries before `position_end` need. Rows that see no key still get one, fully masked.
 FMHA_DEVICE int kv_tiles_before(const AttentionShape& shape, int position_end) {
   return ceil_div(max(shape.key_end(position_end - 1), 1), kLayout.tile_n);
+}
+
+/// Under a pair mask: a word of the TileList of the tile that has this query.
+FMHA_DEVICE u32 listed_word(const Params& params, int batch, int head, int position, int word) {
+  const u64 list = params.pairs.row_address(batch, u32(head) / kLayout.pack, u32(position) / kLayout.tile_positions());
+  return load_constant_word(list + word * sizeof(u32));
+}
+
+/// The KV tile that a tile takes at this index.
+FMHA_DEVICE int listed_kv_tile(const Params& params, const Tile& tile, int index) {
+  if constexpr (!kHasPairMask) return index;
+  return TileList::kv_tile_of(listed_word(params, tile.batch, tile.head, tile.position, TileList::kEntries + index));
 }
 
 /// Some packed query rows. Row r is position `position + r / pack` of head `head + r % pack`.

@@ -1,104 +1,120 @@
 #pragma once
 
-#include "attention/pages.cuh"
-#include "ptx/tma.cuh"
-#include "sm100/latent/shared.cuh"
-#include "sm100/unpacked_rows.cuh"
-#include "sm100/widened_rows.cuh"
-
-// Each loader warp brings 16 of the 64 rows of Q, K and V. Lane i names the row of the RowSource that is to become the
-// warp's row i. A row that is not there arrives as zeros: it may hold NaN in memory, and 0 x NaN is NaN.
+#include "sm100/latent/warp_rows.cuh"
 
 namespace fmha::sm100::latent {
 
-constexpr int kWarpRows = kSide / Config::kLoaderWarps;
-constexpr int kNoRow = kNoKey;
-
-/// 16-bit rows go by TMA, four to an instruction. kNoRow lies outside the map.
-template <Panels kMatrix>
-class GatheredRows {
+/// One loader warp's part in filling one slot.
+class SlotLoader {
  public:
-  FMHA_DEVICE GatheredRows(const RowSource& source, int row) : map_(source.map) {
-#pragma unroll
-    for (int i = 0; i < kWarpRows; ++i) rows_[i / kGatherRows][i % kGatherRows] = from_lane(row, i);
+  FMHA_DEVICE SlotLoader(const Params& params, const Place& place, int warp, const Order& order)
+      : params_(params), place_(place), warp_(warp), order_(order) {}
+
+  /// Each CTA has all of its own Q.
+  FMHA_DEVICE void load_queries(int slot) {
+    const int halves = kConfig.has_tail() && slot == kQuerySlots - 1 ? Config::kHalves : 0;
+    const Share<kConfig.slot_panels(), kCtas == 2, kConfig.has_tail()> share{
+        slot * kConfig.slot_panels() / Config::kHalves, 0, halves};
+    load_plain<kElement, kOperands.hd>(params_.q, share, kKeys);
   }
 
-  /// `to` is the warp's first row. One arrival.
-  FMHA_DEVICE void deliver(SharedAddress to, Mbarrier full) const {
-    if (elect_one()) {
-      full.arrive_expecting(kMatrix.bytes() / Config::kLoaderWarps);
-#pragma unroll
-      for (int row = 0; row < kWarpRows; row += kGatherRows)
-#pragma unroll
-        for (int column = 0; column < kMatrix.columns; column += Panels::kColumns)
-          tma_gather(to + row * Panels::kRowBytes + kMatrix.column_offset(column), map_, column,
-                     rows_[row / kGatherRows], full);
+  FMHA_DEVICE void load_keys(bool is_extra) {
+    const Share<kConfig.slot_panels(), false, kConfig.has_tail()> share{
+        own_rank() * kConfig.slot_panels(), own_rank(), kConfig.has_tail() ? Config::kHalves / kCtas : 0};
+    if constexpr (!kOperands.is_packed()) {
+      load_plain<kOperands.kv_element, kOperands.hd>(params_.k, share, kKeys);
+    } else if constexpr (kOperands.has_extra_cache() && kOperands.extra_packing != kOperands.packing) {
+      if (is_extra)
+        load_packed<kOperands.extra_packing, kOperands.hd>(params_.packed.extra, share, kKeys);
+      else
+        load_packed<kOperands.packing, kOperands.hd>(params_.packed.first, share, kKeys);
+    } else {
+      load_packed<kOperands.packing, kOperands.hd>(is_extra ? params_.packed.extra : params_.packed.first, share,
+                                                   kKeys);
     }
-    __syncwarp();
+
+    constexpr Share<kOperands.o_columns() / Panels::kColumns, false, false> kAllOfV;
+    if constexpr (!kOperands.shared_kv && kOperands.is_packed())
+      load_packed<Packing::nvfp4(kOperands.hdv), kOperands.hdv>(params_.packed.values, kAllOfV, kValues);
+    else if constexpr (!kOperands.shared_kv)
+      load_plain<kOperands.kv_element, kOperands.hdv>(params_.v, kAllOfV, kValues);
+  }
+
+  /// The copies may land first. The phase cannot end before this arrival.
+  FMHA_DEVICE void arrive() const {
+    if (!elect_one()) return;
+    if constexpr (kOperands.topk) store_shared(place_.missing(warp_), __uint_as_float(order_.missing()));
+    if constexpr (kCtas == 1)
+      place_.full().arrive_expecting(bytes_);
+    else
+      RemoteMbarrier(place_.full(), 0).arrive_expecting(bytes_);
   }
 
  private:
-  const TensorMap& map_;
-  Registers<i32, kGatherRows> rows_[kWarpRows / kGatherRows];
+  /// Q goes where K would, and either comes first.
+  enum Target : int { kKeys, kValues };
+
+  FMHA_DEVICE SharedAddress address_of(Target target) const { return target == kKeys ? place_.keys() : place_.slot(); }
+
+  template <Element kStored, int kColumns, class Share>
+  FMHA_DEVICE void load_plain(const RowSource& source, const Share& share, Target target) {
+    if constexpr (kStored == Element::kE4m3) {
+      convert<kColumns>([&](int row) { return Fp8Row(source, row); }, share, target);
+    } else {
+      if (target == kKeys) place_.wait_empty();
+      const SharedAddress full = kCtas == 1 ? place_.full().address : in_cta(place_.full().address, 0);
+      bytes_ += copy_rows(source, share, order_, address_of(target), warp_, full);
+    }
+  }
+
+  template <Packing kPacking, int kColumns, class Share>
+  FMHA_DEVICE void load_packed(const PackedPages& pages, const Share& share, Target target) const {
+    convert<kColumns>([&](int row) { return PackedKey<kPacking>(pages, row); }, share, target);
+  }
+
+  template <int kColumns, class RowAt, class Share>
+  FMHA_DEVICE void convert(RowAt row_at, const Share& share, Target target) const {
+    convert_rows<kColumns>(row_at, share, order_, address_of(target), warp_, [&] {
+      if (target == kKeys) place_.wait_empty();
+    });
+  }
+
+  const Params& params_;
+  Place place_;
+  int warp_;  ///< in its group
+  const Order& order_;
+  int bytes_ = 0;
 };
 
-/// Starts to fetch rows, as far as that needs no place to put them.
-template <Element kStored, Panels kMatrix>
-FMHA_DEVICE auto fetch_rows(const RowSource& source, int row) {
-  if constexpr (kStored == Element::kE4m3)
-    return WidenedRows<kMatrix, kWarpRows>(row == kNoRow ? 0 : source.address + row * source.row_bytes);
-  else
-    return GatheredRows<kMatrix>(source, row);
-}
+/// For each loader warp. The groups take the orders in turn.
+FMHA_DEVICE void load_slots(const Params& params, Shared shared, int loader) {
+  constexpr int kGroups = kConfig.loader_groups();
+  const int warp = loader % kWarpgroupWarps;
+  OrderRing orders = shared.order_ring();
+  Place place;
+  if (loader >= kWarpgroupWarps) {
+    orders.advance();
+    place.advance();
+  }
+  for (;; place.advance(kGroups)) {
+    orders.wait_full();
+    const Order order(shared.order(orders), warp);
+    const int kind = order.kind();
+    SlotLoader slot(params, place, warp, order);
 
-FMHA_DEVICE int query_row(const Params& params, const PackedRows& rows, int row) {
-  const AttentionShape& shape = params.shape;
-  const int token = rows.batch * shape.queries + rows.position_of(shape, row);
-  return row < rows.count ? token * params.kv_heads * shape.group.value + rows.head_of(shape, row) : kNoRow;
-}
-
-FMHA_DEVICE int key_row(const Params& params, const PackedRows& rows, int key) {
-  if (key == kNoKey) return kNoRow;
-  return index_in_cache(params.pages, place_of(params.pages, rows.batch, key)) * params.kv_heads + rows.kv_head;
-}
-
-FMHA_DEVICE auto fetch_keys(const Params& params, bool is_extra, int row) {
-  if constexpr (kOperands.is_packed())
-    return UnpackedRows<kConfig.k(), kWarpRows>(params.packed, is_extra, row);
-  else
-    return fetch_rows<kOperands.kv_element, kConfig.k()>(params.k, row);
-}
-
-FMHA_DEVICE auto fetch_values(const Params& params, int row) {
-  if constexpr (kOperands.is_packed() && !kOperands.shared_kv)
-    return UnpackedRows<kConfig.v(), kWarpRows, /*kOfValues=*/true>(params.packed, false, row);
-  else
-    return fetch_rows<kOperands.kv_element, kConfig.v()>(params.v, kOperands.shared_kv ? kNoRow : row);
-}
-
-FMHA_DEVICE void load_items(const Params& params, Shared shared, int warp) {
-  const int own_row = warp * kWarpRows + lane_index() % kWarpRows;
-  const int warp_offset = warp * kWarpRows * Panels::kRowBytes;
-  Ring<1> q_ring = shared.q_ring();
-  StageRing stages = shared.stage_ring();
-  for_each_item(params, [&](const Item& item) {
-    const auto queries = fetch_rows<kElement, kConfig.q()>(params.q, query_row(params, item.rows, own_row));
-    q_ring.wait_empty();
-    queries.deliver(shared.queries() + warp_offset, q_ring.full());
-    q_ring.advance();
-
-#pragma unroll 1
-    for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end; ++kv_tile, stages.advance()) {
-      const bool is_extra = item.is_extra(params, kv_tile);
-      const int key = item.key_in(params, kv_tile, own_row);
-      const int row = is_extra ? key : key_row(params, item.rows, key);
-      const auto keys = fetch_keys(params, is_extra, row);
-      const auto values = fetch_values(params, row);
-      stages.wait_empty();
-      keys.deliver(shared.keys(stages) + warp_offset, stages.full());
-      if constexpr (!kOperands.shared_kv) values.deliver(shared.values(stages) + warp_offset, stages.full());
-    }
-  });
+    if (kind <= Order::kExtraKeys)
+      slot.load_keys(kOperands.has_extra_cache() && kind == Order::kExtraKeys);
+    else if (kind >= Order::kQueries)
+      slot.load_queries(kQuerySlots == 1 ? 0 : kind - Order::kQueries);
+    else if (kind == Order::kNothing)
+      place.wait_empty();
+    else
+      return;
+    slot.arrive();
+    __syncwarp();
+    orders.release();
+    if constexpr (kGroups == 2) orders.advance();
+  }
 }
 
 }  // namespace fmha::sm100::latent

@@ -6,16 +6,18 @@
 
 namespace fmha::backward {
 
-FMHA_DEVICE Step describe_step(const BackwardItem& item, int query, int batch_head) {
+/// Of the item in this stage.
+FMHA_DEVICE Step describe_step(const Params& params, Shared shared, int stage, const BackwardItem& item, int query,
+                               int batch_head) {
   const Band& band = item.band;
-  u32 flags = (turn_of(item, query) == 0 ? Step::kFirst : 0) | (has_last_turn(item, query) ? Step::kLast : 0) |
+  const bool is_last = shared.completes(params, stage, item, query);
+  u32 flags = (shared.turn_of(params, stage, item, query) == 0 ? Step::kFirst : 0) | (is_last ? Step::kLast : 0) |
               (query + kQueries > band.queries ? Step::kPadded : 0);
 #pragma unroll
-  for (int consumer = 0; consumer < Layout::kConsumers; ++consumer) {
-    const int key = item.key + consumer * kPart;
-    if (key + kPart > band.key_end(query) || key < band.key_begin(query + kQueries - 1))
+  for (int consumer = 0; consumer < Layout::kConsumers; ++consumer)
+    if (kHasPairMask ? shared.row(params, stage).has_hidden_pair(query, consumer * kPart)
+                     : needs_mask(band, item.key + consumer * kPart, query, kQueries))
       flags |= Step::kMasked << consumer;
-  }
   return {query | flags, batch_head};
 }
 
@@ -46,22 +48,26 @@ FMHA_DEVICE void load_items(const Params& params, Shared shared) {
   auto items = shared.item_ring();
   auto kv = shared.kv_ring();
   auto stages = shared.q_ring();
-  for (;; items.advance()) {
+  // The edges of chunks leave too few registers for a ring's stage and parity, so one count then stands for both.
+  constexpr bool kCounts = kChunkKeys > 0;
+  for (u32 items_drawn = 0, steps_loaded = 0;; items.advance()) {
+    if constexpr (kCounts) items = shared.item_ring().after(items_drawn++);
     const u32 ticket = draw_ticket(params.tickets, ~0u);
-    const u64 entry = params.items + min(ticket, params.item_count - 1) * sizeof(BackwardItem);
-    const Words4 band = load_constant_words(entry);
-    Words4 rest = load_constant_words(entry + sizeof(Band));
-    if (ticket >= params.item_count) rest[0] = u32(kNoItem);
     items.wait_empty();
-    store_shared(shared.item(items.stage()), band);
-    store_shared(shared.item(items.stage()) + sizeof(Band), rest);
-    items.full().arrive();
-    if (ticket >= params.item_count) return;
+    if (ticket >= params.item_count) {
+      store_shared(shared.item(items.stage()) + sizeof(Band), __int_as_float(kNoItem));
+      return items.full().arrive();
+    }
+    items.full().arrive_expecting(sizeof(Sm90BackwardItem));
+    bulk_load(shared.item(items.stage()), params.items + ticket * sizeof(Sm90BackwardItem), sizeof(Sm90BackwardItem),
+              items.full());
+    items.wait_full();
 
     bool has_keys = false;
     for_each_step(params, shared, items.stage(), [&](const BackwardItem& item, int query, int batch_head) {
-      const Step step = describe_step(item, query, batch_head);
+      const Step step = describe_step(params, shared, items.stage(), item, query, batch_head);
       if (!has_keys) prefetch_keys(params, item);
+      if constexpr (kCounts) stages = shared.q_ring().after(steps_loaded++);
       stages.wait_empty();
       load_queries(params, shared, step, stages.stage(), stages.full());
       stages.advance();

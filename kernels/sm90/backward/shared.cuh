@@ -1,18 +1,19 @@
 #pragma once
 
 #include "abi/sm90_backward.hpp"
-#include "attention/backward/gradients.cuh"
 #include "attention/ring.cuh"
+#include "sm90/backward/pairs.cuh"
 
 namespace fmha::backward {
 
 using Params = Sm90BackwardParams;
 using Layout = Sm90BackwardLayout;
 __device__ constexpr Layout kLayout{kOperands.hd, kOperands.hdv};
-constexpr int kPart = Layout::kPart;
 constexpr int kQueries = kLayout.queries();
 constexpr int kConsumerWarps = Layout::kConsumers * kWarpgroupWarps;
-constexpr int kNoItem = -1;  ///< as `batch_kv_head`
+constexpr bool kIsDeterministic = FMHA_DETERMINISTIC;
+constexpr bool kWalksHeadByHead = FMHA_HEAD_BY_HEAD;  ///< and not all of a group's heads at each Q tile
+constexpr int kNoItem = -1;                           ///< as `batch_kv_head`
 
 /// One Q tile of one head, against an item's keys.
 struct Step {
@@ -30,14 +31,13 @@ struct Step {
   FMHA_DEVICE bool is(u32 flags) const { return (query_and_flags & flags) == flags; }
 };
 
-/// How many KV tiles add to the dQ of this Q tile before the item's.
-FMHA_DEVICE int turn_of(const BackwardItem& item, int query) {
+/// Without a pair mask: how many KV tiles add to the dQ of this Q tile before the item's.
+FMHA_DEVICE i32 turn_in_range(const BackwardItem& item, i32 query) {
   return u32(item.key) / Layout::kKeys - u32(item.band.key_begin(query)) / Layout::kKeys;
 }
 
-FMHA_DEVICE bool has_last_turn(const BackwardItem& item, int query) {
-  return item.band.key_end(min(query + kQueries, item.band.queries) - 1) <= item.key + Layout::kKeys;
-}
+/// Under a pair mask, the Q tiles that an item would complete are no range.
+constexpr bool kDefers = kLayout.is_narrow() && !kHasPairMask;
 
 class Shared {
  public:
@@ -61,12 +61,27 @@ class Shared {
     return start_ + kLayout.sums_offset() + consumer * Layout::kSumBytes;
   }
   FMHA_DEVICE SharedAddress item(int stage) const {
-    return start_ + kLayout.items_offset() + stage * sizeof(BackwardItem);
+    return start_ + kLayout.items_offset() + stage * sizeof(Sm90BackwardItem);
   }
 
-  FMHA_DEVICE BackwardItem read_item(int stage) const {
-    const Words4 rest = load_shared_words(item(stage) + sizeof(Band));
-    return {band_of(load_shared_words(item(stage))), i32(rest[0]), i32(rest[1]), i32(rest[2]), i32(rest[3])};
+  FMHA_DEVICE BackwardItem read_item(int stage) const { return read_tile(item(stage)); }
+  FMHA_DEVICE BackwardItem read_deferred(int stage) const {
+    return read_tile(item(stage) + sizeof(BackwardItem) + sizeof(Words4));
+  }
+  /// And `defers`, in the last word.
+  FMHA_DEVICE Words4 read_split(int stage) const { return load_shared_words(item(stage) + sizeof(BackwardItem)); }
+  FMHA_DEVICE StepRow<kQueries, Layout::kKeys> row(const Params& params, int stage) const {
+    return {params.pairs, kHasPairMask ? load_shared_word(item(stage) + sizeof(BackwardItem) + sizeof(Split)) : 0};
+  }
+  /// How many KV tiles add to the dQ of this Q tile before the item in this stage.
+  FMHA_DEVICE i32 turn_of(const Params& params, int stage, const BackwardItem& tile, int query) const {
+    return kHasPairMask ? row(params, stage).turn(query) : turn_in_range(tile, query);
+  }
+  /// Whether that item writes the dQ.
+  FMHA_DEVICE bool completes(const Params& params, int stage, const BackwardItem& tile, int query) const {
+    if constexpr (kHasPairMask) return row(params, stage).is(query, StepCell::kLastTurn);
+    return tile.band.key_end(min(query + kQueries, tile.band.queries) - 1) <= tile.key + Layout::kKeys &&
+           !(kDefers && read_split(stage)[3]);
   }
 
   FMHA_DEVICE auto item_ring() const { return Ring<Layout::kItemStages>(after(0)); }
@@ -98,6 +113,11 @@ class Shared {
  private:
   static constexpr int kCommonStages = Layout::kItemStages + 1 + Layout::kStages + Layout::kDsStages;
 
+  FMHA_DEVICE static BackwardItem read_tile(SharedAddress from) {
+    const Words4 rest = load_shared_words(from + sizeof(Band));
+    return {band_of(load_shared_words(from)), i32(rest[0]), i32(rest[1]), i32(rest[2]), i32(rest[3])};
+  }
+
   FMHA_DEVICE SharedAddress after(int stages) const {
     return start_ + kLayout.barriers_offset() + ring_barrier_bytes(stages);
   }
@@ -116,9 +136,14 @@ FMHA_DEVICE void for_each_step(const Params& params, Shared shared, int stage, V
     const BackwardItem item = shared.read_item(stage);
     if (query < item.q_begin) return;
     visit(item, query, item.batch_kv_head * params.common.group + member);
-    if (++member < params.common.group) continue;
-    member = 0;
-    query -= kQueries;
+    if constexpr (kWalksHeadByHead) {
+      query -= kQueries;
+      if (query < shared.read_item(stage).q_begin && ++member < params.common.group)
+        query = shared.read_item(stage).q_end - kQueries;
+    } else if (++member >= params.common.group) {
+      member = 0;
+      query = kHasPairMask ? shared.row(params, stage).previous(query) : query - kQueries;
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "attention/packed_keys.cuh"
 #include "ptx/tma.cuh"
+#include "sm90/latent/packed_rows.cuh"
 #include "sm90/latent/source.cuh"
 
 namespace fmha::latent {
@@ -19,13 +19,13 @@ class Loader {
   FMHA_DEVICE void fill(const StageRing& ring, Source& source) {
     if (source.is_done()) return;
     if (source.is_queries())
-      copy_rows<kElement>(ring, source.queries());
-    else if constexpr (kOperands.is_packed())
-      copy_packed(ring, source);
-    else if (!kWidens && source.keys_are_a_box())
+      copy_rows(ring, source.queries());
+    else if constexpr (kWidens)
+      return copy_narrow(ring, source);
+    else if (source.keys_are_a_box())
       load_boxes(ring, params_.k_map, source.box_corner());
     else
-      copy_rows<kOperands.kv_element>(ring, source.rows_in(params_.k));
+      copy_rows(ring, source.rows_in(params_.k));
     source.next();
   }
 
@@ -34,7 +34,7 @@ class Loader {
     if (source.keys_are_a_box())
       load_boxes(ring, params_.v_map, source.box_corner());
     else
-      copy_rows<kElement, /*kNotesPresent=*/false>(ring, source.rows_in(params_.v));
+      copy_rows</*kNotesPresent=*/false>(ring, source.rows_in(params_.v));
   }
 
   /// In its place, for a stage that holds Q. This keeps the rings in step.
@@ -46,22 +46,22 @@ class Loader {
   /// With an fp8 or a packed cache, the stage of the last `fill` is not full until this has run.
   FMHA_DEVICE void widen() {
     if (!kWidens || !has_narrow_) return;
-    cp_async_wait_all();
 #pragma unroll 1
-    for (int pass = 0; pass < Cover<Element::kE4m3>::kPasses; ++pass)
+    for (int pass = 0; pass < Narrow::kPasses; ++pass) {
+      pass == 0 ? cp_async_wait<1>() : cp_async_wait<0>();
       if constexpr (kOperands.is_packed())
-        for_each_piece(narrow_, pass, narrow_is_extra_, kNoKey,
-                       [](const auto& key, int column, SharedAddress low, SharedAddress high) {
-                         key.unpack_in_place(column, low, high);
-                       });
+        with_packed_key(params_.packed, narrow_is_extra_, kNoKey,
+                        [&](const auto& key) { PackedHalf(key, rows_, shared_.stage(narrow_)).unpack(pass); });
       else
-        widen_chunks(warp_rows(narrow_) + Cover<Element::kE4m3>::shared_offset(pass));
+        widen_chunks(warp_rows(narrow_) + Narrow::shared_offset(pass));
+    }
     arrive(narrow_);
     has_narrow_ = false;
   }
 
  private:
-  static constexpr bool kWidens = kOperands.kv_element != kElement || kOperands.is_packed();
+  using Narrow = Cover<Element::kE4m3>;
+  static_assert(Narrow::kPasses == 2);
   static constexpr int kMaxPanels = kHalfPanels + (kOperands.hd > kOperands.hdv);
 
   FMHA_DEVICE int panels() const { return rows_.half == 0 ? kHalfPanels : kMaxPanels; }
@@ -83,7 +83,7 @@ class Loader {
     for (int panel = 0; panel < kMaxPanels; ++panel) {
       if (panel == panels()) break;
       const SharedAddress to = warp_rows(ring) + panel * kStage.panel_bytes();
-      at[0] = (rows_.half * kHalfPanels + panel) * Panels::kColumns;
+      at[0] = first_column(panel);
       if constexpr (kConfig.cluster == 1)
         tma_load(to, map, at, ring.full(), kPolicy);
       else
@@ -95,63 +95,51 @@ class Loader {
     if (rows_.half == 1 && elect_one()) store_shared(shared_.present(ring, rows_.warp), __uint_as_float(present));
   }
 
-  /// A lane has a piece of a packed key where it would have a chunk of an fp8 one.
-  template <class Body>
-  FMHA_DEVICE void for_each_piece(const StageRing& ring, int pass, bool is_extra, int index, Body body) const {
-    using Lanes = Cover<Element::kE4m3>;
-    const SharedAddress first = warp_rows(ring) + Lanes::shared_offset(pass);
-    const u32 first_column = Lanes::column();
-    with_packed_key(params_.packed, is_extra, index, [&](const auto& key) {
-#pragma unroll
-      for (int panel = 0; panel < kMaxPanels; ++panel)
-        if (panel < panels())
-          body(key, (rows_.half * kHalfPanels + panel) * Panels::kColumns + first_column,
-               first + panel * kStage.panel_bytes(), (first ^ kChunkBytes) + panel * kStage.panel_bytes());
-    });
-  }
+  FMHA_DEVICE int first_column(int panel) const { return (rows_.half * kHalfPanels + panel) * Panels::kColumns; }
 
-  FMHA_DEVICE void copy_packed(const StageRing& ring, const Source& source) {
-    using Lanes = Cover<Element::kE4m3>;
-    const int own = source.index();
+  /// Each pass is a group of its own.
+  FMHA_DEVICE void copy_narrow(const StageRing& ring, Source& source) {
+    const ScatteredRows rows = source.rows_in(params_.k);
+    const int own = kOperands.is_packed() ? source.index() : rows.own;
     const u32 present = lanes_where(own != kNoKey);
-    ring.wait_empty();
-    if (kOperands.topk) note_present(ring, present);
-#pragma unroll 1
-    for (int pass = 0; pass < Lanes::kPasses; ++pass)
-      for_each_piece(
-          ring, pass, source.is_extra(), from_lane(own, Lanes::row(pass)),
-          [](const auto& key, int column, SharedAddress low, SharedAddress high) { key.copy(column, low, high); });
     narrow_ = ring;
     has_narrow_ = true;
     narrow_is_extra_ = source.is_extra();
+    source.next();  // loads return in order, so the next index must go before the copies
+    ring.wait_empty();
+    if (kOperands.topk) note_present(ring, present);
+    if constexpr (kOperands.is_packed())
+      return with_packed_key(params_.packed, narrow_is_extra_, own,
+                             [&](const auto& key) { PackedHalf(key, rows_, shared_.stage(ring)).copy(present); });
+#pragma unroll
+    for (int pass = 0; !kOperands.is_packed() && pass < Narrow::kPasses; ++pass) {
+      copy_chunks<Narrow>(ring, pass, rows, from_lane(own, Narrow::row(pass)));
+      cp_async_commit();
+    }
   }
 
-  template <Element kSource, bool kNotesPresent = kOperands.topk>
-  FMHA_DEVICE void copy_rows(const StageRing& ring, const ScatteredRows& source) {
-    using Lanes = Cover<kSource>;
+  template <bool kNotesPresent = kOperands.topk>
+  FMHA_DEVICE void copy_rows(const StageRing& ring, const ScatteredRows& source) const {
+    using Lanes = Cover<kElement>;
     const auto indices = Lanes::indices(source);
     const u32 present = lanes_where(source.own != kNoKey);
-    const u64 first = source.first + Lanes::global_offset(rows_.half);
-
     ring.wait_empty();
     if (kNotesPresent) note_present(ring, present);
 #pragma unroll
-    for (int pass = 0; pass < Lanes::kPasses; ++pass) {
-      const SharedAddress to = warp_rows(ring) + Lanes::shared_offset(pass);
-      const u64 from = first + source.offset_of(indices[pass]);
+    for (int pass = 0; pass < Lanes::kPasses; ++pass) copy_chunks<Lanes>(ring, pass, source, indices[pass]);
+    ring.full().await_own_copies();
+    arrive(ring);
+  }
+
+  template <class Lanes>
+  FMHA_DEVICE void copy_chunks(const StageRing& ring, int pass, const ScatteredRows& source, int index) const {
+    const SharedAddress to = warp_rows(ring) + Lanes::shared_offset(pass);
+    const u64 from = source.first + Lanes::global_offset(rows_.half) + source.offset_of(index);
 #pragma unroll
-      for (int panel = 0; panel < kMaxPanels; ++panel)
-        if (panel < panels())
-          cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Lanes::kPanelBytes,
-                      indices[pass] != kNoKey ? kChunkBytes : 0);
-    }
-    if constexpr (kSource == kElement) {
-      ring.full().await_own_copies();
-      arrive(ring);
-    } else {
-      narrow_ = ring;
-      has_narrow_ = true;
-    }
+    for (int panel = 0; panel < kMaxPanels; ++panel)
+      if (panel < panels())
+        cp_async_16(to + panel * kStage.panel_bytes(), from + panel * Lanes::kPanelBytes,
+                    index != kNoKey ? kChunkBytes : 0);
   }
 
   /// One in each panel. It has landed where the first half of its values belongs.

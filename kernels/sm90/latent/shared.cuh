@@ -18,6 +18,7 @@ constexpr int kWarpRows = LatentConfig::kWarpRows;
 __device__ constexpr Panels kStage = kConfig.stage();
 
 constexpr bool kLoadsValues = !kOperands.shared_kv;
+constexpr bool kWidens = kOperands.kv_element != kElement || kOperands.is_packed();
 
 static_assert(kOperands.hd <= kStage.columns, "V and the rest of K must fit one stage");
 static_assert(!kLoadsValues || (kOperands.hd == kOperands.hdv && kOperands.kv_element == kElement),

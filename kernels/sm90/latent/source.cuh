@@ -8,7 +8,7 @@ namespace fmha::latent {
 /// Walks what a CTA loads, each item's Q and then its KV tiles, and finds a warp's 16 rows of each. The item
 /// past the last has a Q too, of zeros.
 ///
-/// For each stage call `read_index`, `locate` and `next`, with other work between them: each waits for the one before.
+/// For each stage call `begin`, `locate` and `next`, with other work between them: each waits for the one before.
 class Source {
  public:
   FMHA_DEVICE Source(const Params& params, WarpRows rows) : params_(params), rows_(rows), items_(params) {}
@@ -25,19 +25,13 @@ class Source {
 
   FMHA_DEVICE bool is_extra() const { return kOperands.has_extra_cache() && first_slot() >= params_.topk.length; }
 
-  FMHA_DEVICE void read_index() {
-    if (!is_topk()) return;
-    const int slot = first_slot() + rows_.own_row();
-    if (is_extra()) {
-      place_ = {0, ExtraKeys(params_.packed, batch_, position_).key_in(slot - first_extra_slot(params_.topk, kSide))};
-      return;
-    }
-    const u64 indices = params_.topk.indices.row_address(batch_, 0, position_);
-    place_.row = slot < params_.topk.length ? int(load_constant_word(indices + slot * sizeof(i32))) : kNoKey;
+  /// For a cache that is widened, `next` has read the index already.
+  FMHA_DEVICE void begin() {
+    if (!kWidens) read_index();
   }
 
   FMHA_DEVICE void locate() {
-    if (kv_tile_ < 0 || is_extra()) return;
+    if (kv_tile_ < 0 || has_index_in_cache()) return;
     const int key = is_topk() ? place_.row : first_key() + lane_index_afresh() % kWarpRows;
     const bool exists = u32(key) < u32(is_topk() ? params_.shape.keys : key_end_);
     place_ = place_of(params_.pages, batch_, exists ? key : 0);
@@ -52,6 +46,7 @@ class Source {
       kv_tile_ = kQueries;
       items_.next();
     }
+    if (kWidens) read_index();
   }
 
   FMHA_DEVICE ScatteredRows queries() const { return rows_.of_queries(params_, params_.q, items_.cta_rows()); }
@@ -64,7 +59,9 @@ class Source {
   }
 
   /// Of this lane's key, in a packed cache.
-  FMHA_DEVICE int index() const { return place_.row == kNoKey ? kNoKey : index_in_cache(params_.pages, place_); }
+  FMHA_DEVICE int index() const {
+    return has_index_in_cache() || place_.row == kNoKey ? place_.row : index_in_cache(params_.pages, place_);
+  }
 
   /// The warp's keys are all there, and follow each other in memory.
   FMHA_DEVICE bool keys_are_a_box() const {
@@ -84,6 +81,17 @@ class Source {
   FMHA_DEVICE bool is_topk() const { return kOperands.topk && kv_tile_ >= kv_tiles_.of_range; }
   FMHA_DEVICE int first_slot() const { return (kv_tile_ - kv_tiles_.of_range) * kSide; }
   FMHA_DEVICE int first_key() const { return key_begin_ + kv_tile_ * kSide + rows_.warp * kWarpRows; }
+
+  /// The lists of a packed cache count the keys of all its pages.
+  FMHA_DEVICE bool has_index_in_cache() const { return kOperands.is_packed() && is_topk(); }
+
+  FMHA_DEVICE void read_index() {
+    if (!is_topk()) return;
+    const TopkIndices& list = is_extra() ? params_.packed.extra_topk : params_.topk;
+    const int slot = first_slot() + rows_.own_row() - (is_extra() ? first_extra_slot(params_.topk, kSide) : 0);
+    const u64 indices = list.indices.row_address(batch_, 0, position_);
+    place_.row = slot < list.length ? int(load_constant_word(indices + slot * sizeof(i32))) : kNoKey;
+  }
 
   FMHA_DEVICE void read_item() {
     const PackedRows rows = items_.rows();

@@ -22,7 +22,7 @@ class Summer {
     StageRing ahead = keys_;
 #pragma unroll 1
     for (int stage = 0; stage < kConfig.stages; ++stage, ahead.advance()) {
-      source_.read_index();
+      source_.begin();
       prepare_loads();
       loader_.fill(ahead, source_);
     }
@@ -63,7 +63,7 @@ class Summer {
 
   /// Returns the stage's factors.
   FMHA_DEVICE PerRow<QuadLayout> begin_stage() {
-    source_.read_index();
+    source_.begin();
     Shared::probs(keys_, rows_.half).wait_full();
     if constexpr (kLoadsValues) Shared::values(keys_).wait_full();
     return {load_shared_float(shared_.factor(keys_, row_in_cta(0))),

@@ -58,7 +58,7 @@ class Consumer {
         v_ring_(shared.v_ring()),
         carry_(shared, consumer * kWarpgroupWarps + warp),
         scaled_shape_(with_score_scales(params.shape)),
-        softmax_(scaled_shape_.scale_log2) {}
+        softmax_(scale_of_changed_scores(scaled_shape_.scale_log2)) {}
 
   FMHA_DEVICE void run() {
     Tiles tiles = shared_.tiles();
@@ -66,7 +66,9 @@ class Consumer {
       const QSubtile subtile{tile.batch, tile.head, subtile_position(tile, consumer_)};
       const AttentionShape shape = shape_of(params_, max(tile.batch, 0));
       const bool has_rows = tile.valid() && subtile.position < shape.queries;
-      const int needed = kv_tiles_before(shape, subtile.position + kLayout.subtile_positions());
+      const int needed = kHasPairMask && has_rows
+                             ? uniform(listed(subtile, TileList::kEnds + subtile_in_cluster()))
+                             : kv_tiles_before(shape, subtile.position + kLayout.subtile_positions());
       const int kv_end = has_rows ? min(max(needed, tile.kv_begin + 1), tile.kv_end) : tile.kv_begin;
 
       // The loader brings every KV tile that any consumer needs, from last to first. So first come those past this Q
@@ -76,7 +78,8 @@ class Consumer {
         if (!tile.valid()) break;
         skip_kv_tiles(tile.kv_end - kv_end);
       }
-      const int before_window = kOperands.window && has_rows ? kv_tiles_before_window(tile, shape, subtile, kv_end) : 0;
+      const int before_window =
+          kOperands.window && !kHasPairMask && has_rows ? kv_tiles_before_window(tile, shape, subtile, kv_end) : 0;
       if (has_rows)
         attend(subtile, tile.kv_begin + before_window, kv_end);
       else
@@ -122,12 +125,13 @@ class Consumer {
 
   /// The main loop's body.
   FMHA_DEVICE void step(const Run& run, const UnmaskedKeys& unmasked) {
+    const u32 entry = entry_at(subtile_, run);
     issue_both<kEarlySteps>();
     output_started_ = true;
     if constexpr (!kHasLateSteps) await_output<1>();
     await_scores<kHasLateSteps ? 1 : 0>();
     if (run.ends_subtile()) queries_.after_last_product();
-    cap_and_mask(run.key, unmasked);
+    cap_and_mask(key_at(run, entry), entry, unmasked);
     if (!try_softmax()) redo_softmax();
   }
 
@@ -152,6 +156,7 @@ class Consumer {
   /// A run's first step. Its P V, if there is one, ends the run before, and its softmax finds the rows' maxima.
   /// Returns the keys that need no mask.
   FMHA_DEVICE UnmaskedKeys first_step(const QSubtile& subtile, const Run& run) {
+    const u32 entry = entry_at(subtile, run);
     if (has_pending_probs_)
       end_run_and_score(run.is_first);
     else
@@ -163,7 +168,7 @@ class Consumer {
     has_pending_probs_ = true;
     output_started_ = false;
     const UnmaskedKeys unmasked = subtile.unmasked_keys(shape_of(params_, subtile.batch));
-    cap_and_mask(run.key, unmasked);
+    cap_and_mask(key_at(run, entry), entry, unmasked);
     if (run.is_first) softmax_.reset();
     softmax_.rebase(scores_);
     softmax_.add<kPoly>(scores_, probs_);
@@ -279,9 +284,29 @@ class Consumer {
 
   FMHA_DEVICE int position_of(int row) const { return subtile_.position_of(epilogue_.row_in_subtile(row)); }
 
-  FMHA_DEVICE void cap_and_mask(int key, const UnmaskedKeys& unmasked) {
+  // Under a pair mask, a run goes through the entries of the tile's list as if they were neighbouring KV tiles.
+
+  FMHA_DEVICE int subtile_in_cluster() const { return consumer_ * kLayout.cluster + cta_rank(); }
+  FMHA_DEVICE u32 listed(const QSubtile& subtile, int word) const {
+    return listed_word(params_, subtile.batch, subtile.head, subtile.position, word);
+  }
+  FMHA_DEVICE u32 entry_at(const QSubtile& subtile, const Run& run) const {
+    return kHasPairMask ? listed(subtile, TileList::kEntries + u32(run.key) / kLayout.tile_n) : 0;
+  }
+  FMHA_DEVICE static int key_at(const Run& run, u32 entry) {
+    return kHasPairMask ? TileList::kv_tile_of(entry) * kLayout.tile_n : run.key;
+  }
+
+  FMHA_DEVICE void cap_and_mask(int key, u32 entry, const UnmaskedKeys& unmasked) {
     apply_softcap(scores_, scaled_shape_);
     const auto position = [&](int row) { return position_of(row); };
+    if constexpr (kChangesScores || kHasPairMask) {
+      const auto head = [&](int row) { return subtile_.head_of(epilogue_.row_in_subtile(row)); };
+      const PairRows<QuadLayout> rows(params_.pairs, shape_of(params_, subtile_.batch), subtile_.batch, head, position,
+                                      key);
+      rows.change_scores(scores_, scaled_shape_.scale_log2);
+      if (entry >> subtile_in_cluster() & 1) rows.mask(scores_);
+    }
     if (unmasked.hold(key, kLayout.tile_n)) return;
     const AttentionShape shape = shape_of(params_, subtile_.batch);
     Mask<QuadLayout>::of(shape, shape.keys, position).apply(scores_, key);

@@ -1,10 +1,13 @@
 #include "candidates/builtin/attention_arguments.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <numbers>
 
+#include "candidates/builtin/support.hpp"
 #include "problem/packed_cache.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -58,7 +61,7 @@ abi::Operands operands_of(const Problem& problem) {
           .hd = static_cast<int>(problem.hd),
           .hdv = static_cast<int>(problem.hdv),
           .v_transposed = problem.v_layout == VLayout::kTransposed,
-          .window = problem.window.has_value(),
+          .window = problem.has_left_edge(),
           .softcap = problem.softcap.has_value(),
           .sinks = problem.sinks,
           .ragged = problem.is_ragged(),
@@ -66,7 +69,8 @@ abi::Operands operands_of(const Problem& problem) {
           .shared_kv = problem.shared_kv,
           .topk = problem.has_topk(),
           .packing = cache_packing(problem, problem.cache_format()).packing,
-          .extra_packing = extra_cache_packing(problem).packing};
+          .extra_packing = extra_cache_packing(problem).packing,
+          .mxfp8 = problem.mxfp8};
 }
 
 int64_t readable_keys(const Problem& problem, const Sequence& sequence) {
@@ -75,13 +79,16 @@ int64_t readable_keys(const Problem& problem, const Sequence& sequence) {
 
 abi::AttentionShape shape_of(const Problem& problem, int64_t first_key) {
   const double scale = problem.softmax_scale();
-  return {.queries = static_cast<int>(problem.sq),
-          .keys = static_cast<int>(readable_keys(problem, problem.sequence_of(problem.sq, problem.sk)) - first_key),
-          .diagonal = static_cast<int>(problem.diagonal() - first_key),
-          .group = abi::Divisor::of(static_cast<int>(problem.group())),
-          .scale_log2 = static_cast<float>(problem.softcap.value_or(scale) * std::numbers::log2e),
-          .cap_slope = static_cast<float>(2 * std::numbers::log2e * scale / problem.softcap.value_or(1)),
-          .window = static_cast<int>(std::min(problem.window.value_or(0), problem.sq + problem.sk))};
+  const int64_t widest = problem.has_left_edge() ? problem.sq + problem.sk : 0;
+  return {
+      .queries = static_cast<int>(problem.sq),
+      .keys = static_cast<int>(readable_keys(problem, problem.sequence_of(problem.sq, problem.sk)) - first_key),
+      .diagonal = static_cast<int>(problem.diagonal() - first_key),
+      .group = abi::Divisor::of(static_cast<int>(problem.group())),
+      .scale_log2 = static_cast<float>(problem.softcap.value_or(scale) * std::numbers::log2e),
+      .cap_slope = static_cast<float>(2 * std::numbers::log2e * scale / problem.softcap.value_or(1)),
+      .window = static_cast<int>(std::min(problem.sequence_of(problem.sq, problem.sk).window.value_or(widest), widest)),
+      .first_key = static_cast<int>(first_key)};
 }
 
 abi::GlobalTensor global_tensor(const TensorLayout& layout) {
@@ -145,10 +152,18 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
               {"paged", operands.paged},
               {"shared_kv", operands.shared_kv},
               {"lists", operands.topk}});
+  const std::shared_ptr<const PairRules> rules = PairRules::of(problem);
+  if (problem.chunk > 0) all["chunk"] = std::min(problem.chunk, kMaxRows);
+  if (problem.chunk > 0 || rules) all["top_left"] = problem.mask == Mask::kCausalTopLeft;
+  if (rules) all["wide_formulas"] = rules->needs_64_bits();
+  if (problem.alibi) all["alibi"] = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(problem.heads)));
+  if (operands.mxfp8) all["mxfp8"] = 1;
   std::map<std::string, std::string> defines{{"FMHA_ELEMENT", enumerator_of(operands.element)},
                                              {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)},
                                              {"FMHA_PACKING", cache_packing(problem, problem.cache_format()).call},
                                              {"FMHA_EXTRA_PACKING", extra_cache_packing(problem).call}};
+  if (problem.has_pair_mask()) defines["FMHA_MASK_SOURCE"] = rules->mask_source();
+  if (!problem.score_expr.empty()) defines["FMHA_SCORE_SOURCE"] = rules->score_source();
   for (const auto& [name, value] : all) {
     std::string macro = "FMHA_" + name;
     for (char& letter : macro) letter = static_cast<char>(std::toupper(letter));

@@ -44,13 +44,12 @@ void patch_attention(Argument& argument, const Problem& problem) {
 /// And for its `pages`, and its `topk`, `packed` and `sequences` if it has those. The plan of a ragged batch must then
 /// hold the `sequence_table`.
 template <class Params>
-void patch_tables(Argument& argument, const Problem& problem) {
+void patch_tables(Argument& argument, const Problem& problem, const char* indices = "indices") {
   const auto patch = [&](bool wanted, size_t offset_bytes, const char* buffer) {
     if (wanted) argument.patches.push_back(address_patch(offset_bytes, buffer));
   };
   patch(problem.is_paged(), offsetof(Params, pages.table), "page_table");
-  if constexpr (requires { &Params::topk; })
-    patch(problem.has_topk(), offsetof(Params, topk.indices.address), "indices");
+  if constexpr (requires { &Params::topk; }) patch(problem.has_topk(), offsetof(Params, topk.indices.address), indices);
   if constexpr (requires { &Params::packed; }) {
     patch(problem.has_block_scales(), offsetof(Params, packed.first.address), "k");
     patch(problem.nvfp4_cache, offsetof(Params, packed.first.scales), "k_block_scale");

@@ -6,5 +6,6 @@ namespace fmha {
 
 Family sm80_backward();
 Family sm90_backward();
+Family sm100_backward();
 
 }  // namespace fmha

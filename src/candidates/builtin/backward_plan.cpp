@@ -5,7 +5,7 @@
 namespace fmha {
 
 abi::Band band_of(const Sequence& sequence) {
-  const int64_t widest = sequence.sq + sequence.sk;
+  const int64_t widest = sequence.sq + std::max(sequence.sk, sequence.diagonal);
   return {static_cast<int>(sequence.sq), static_cast<int>(sequence.sk), static_cast<int>(sequence.diagonal),
           static_cast<int>(std::min(sequence.window.value_or(widest), widest))};
 }
@@ -14,22 +14,30 @@ Support backward_support(int64_t max_head_dim) {
   return {.max_hd = max_head_dim, .max_hdv = max_head_dim, .takes = backward_features(), .needs = {"backward"}};
 }
 
+std::vector<TuningAxis> backward_axes() {
+  return {{"interleave", "KV heads whose tiles take turns in the order of work", 1, 1 << 20},
+          {"splits", "pieces into which a KV tile that would end late is cut", 1, 64},
+          {"round_mib", "the most dS that is stored at a time, where it is stored", 1, 1 << 20}};
+}
+
 BackwardPlan::BackwardPlan(const Problem& problem, int tile_queries, bool has_turns) {
   using Params = abi::BackwardParams;
   const DeviceLayout layout = layout_of(problem);
   const abi::AttentionShape shape = shape_of(problem);
-  const abi::GlobalTensor q = global_tensor(layout.q), k = global_tensor(layout.k), v = global_tensor(layout.v),
-                          o = global_tensor(layout.o);
+  Problem with_dense_inputs = problem;
+  with_dense_inputs.strides = Strides::kDense;
+  const DeviceLayout dense = layout_of(with_dense_inputs);
+  const abi::GlobalTensor o = global_tensor(layout.o);
   params_ = {
-      .q = q,
-      .k = k,
-      .v = v,
+      .q = global_tensor(layout.q),
+      .k = global_tensor(layout.k),
+      .v = global_tensor(layout.v),
       .o = o,
       .lse = global_tensor(layout.lse),
       .d_o = o,
-      .dq = q,
-      .dk = k,
-      .dv = v,
+      .dq = global_tensor(dense.q),
+      .dk = global_tensor(dense.k),
+      .dv = global_tensor(dense.v),
       .stats = {.blocks_per_head = static_cast<int>(round_up(problem.sq, tile_queries) / abi::RowStats::kQueries)},
       .band = band_of(problem.sequence_of(problem.sq, problem.sk)),
       .batch = static_cast<int>(problem.batch),

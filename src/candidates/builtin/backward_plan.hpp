@@ -2,6 +2,7 @@
 
 #include "abi/backward.hpp"
 #include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/family.hpp"
 #include "candidates/builtin/support.hpp"
 
 namespace fmha {
@@ -9,6 +10,8 @@ namespace fmha {
 abi::Band band_of(const Sequence& sequence);
 
 Support backward_support(int64_t max_head_dim);
+
+std::vector<TuningAxis> backward_axes();
 
 /// What the backward families share: the parameters, and the launches that make RowStats and the sinks' gradient.
 class BackwardPlan {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/pair_tables.hpp"
 #include "core/math.hpp"
 
 namespace fmha {
@@ -65,7 +66,7 @@ Argument argument_of(const DecodeWork& work, const DecodeKernel& kernel, int til
       .splits = abi::Divisor::of(kernel.splits),
       .row_tiles = static_cast<int>(work.row_tiles(tile_m, problem.sq)),
       .keys_per_split = static_cast<int>(round_up(ceil_div(work.longest_span(), kernel.splits), kernel.key_multiple)),
-      .shape = shape_of(problem, kernel.first_key),
+      .shape = shape_of(problem),
       .outputs = outputs_of(layout),
       .pages = pages_of(problem),
       .topk = topk_of(problem),
@@ -162,6 +163,11 @@ OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& 
   Plan plan{.launches = {std::move(launch)}, .tuning = kernel.tuning};
   plan.tuning["splits"] = kernel.splits;
   if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
+  const auto queries = [&](int64_t tile) {
+    return KeyRange{tile * merge.tile_m / problem.group(), ceil_div((tile + 1) * merge.tile_m, problem.group())};
+  };
+  add_cell_skips(plan, plan.launches.front().arguments.front(), offsetof(DecodeParams, pairs), problem,
+                 {"key_skips", problem.group(), work.row_tiles(merge.tile_m, problem.sq), false, queries});
   if (kernel.splits > merge.cluster) add_workspaces(plan, merge);
   return plan;
 }

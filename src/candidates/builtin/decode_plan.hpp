@@ -8,7 +8,7 @@
 #include "candidates/builtin/family.hpp"
 #include "device/arch.hpp"
 
-// The planning that the split-KV decode kernels of all architectures share.
+// The planning of split-KV decode kernels. sm100-decode shares only its limits and its axes.
 
 namespace fmha {
 
@@ -61,10 +61,9 @@ struct DecodeKernel {
   std::string path;
   std::string entry;
   int splits;
-  int key_multiple;       ///< a split starts on a multiple of this
-  int64_t first_key = 0;  ///< that the kernel counts from
-  Tuning switches;        ///< more defines, which are no axes
-  Tuning tuning;          ///< the axes that it is compiled for
+  int key_multiple;  ///< a split starts on a multiple of this
+  Tuning switches;   ///< more defines, which are no axes
+  Tuning tuning;     ///< the axes that it is compiled for
 };
 
 /// A plan of one launch, whose first argument is the DecodeParams.

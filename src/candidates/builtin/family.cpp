@@ -45,8 +45,9 @@ std::optional<Unsupported> check_shape(const Family& family, const LaunchShape& 
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array all{sm80_attention(), sm90_prefill(), sm90_decode(),  sm90_latent(),   sm100_6warp(),
-                              sm100_prefill(),  sm100_decode(), sm100_latent(), sm80_backward(), sm90_backward()};
+  static const std::array all{sm80_attention(), sm90_prefill(),  sm90_decode(),   sm90_latent(),
+                              sm100_6warp(),    sm100_prefill(), sm100_decode(),  sm100_latent(),
+                              sm100_mxfp8(),    sm80_backward(), sm90_backward(), sm100_backward()};
   return all;
 }
 

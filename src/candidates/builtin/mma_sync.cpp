@@ -147,9 +147,9 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
 Support everything() {
   return {.max_hd = 576,
           .max_hdv = 512,
-          .takes = basic_features() + packed_features() +
+          .takes = basic_features() + packed_features() + view_features() +
                    Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks", "transposed-v", "ragged",
-                            "paged", "shared-kv", "topk"}};
+                            "paged", "shared-kv", "topk", "mask", "score", "alibi"}};
 }
 
 std::vector<TuningAxis> axes(int max_tile_m) {
@@ -164,7 +164,7 @@ std::vector<TuningAxis> axes(int max_tile_m) {
 
 Family sm80_attention() {
   return {.name = "sm80-attention",
-          .summary = "cp.async and mma.sync: runs on any card from the A100 on, and takes every feature",
+          .summary = "cp.async and mma.sync: runs on any card from the A100 on, and takes every feature but MXFP8",
           .archs = {80, 86, 87, 89, 90, 100, 103, 110, 120, 121},
           .ran_on_hardware = true,
           .support = everything(),

@@ -55,10 +55,10 @@ TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayo
   const Dimension heads{problem.kv_heads, layout.head_stride, 1};
   const int64_t keys = mapped_keys(problem);
   const BufferRef base{std::move(buffer),
-                       first_mapped_key(problem) * layout.token_stride * element_bytes(problem.dtype)};
+                       first_mapped_key(problem) * layout.token_stride * element_bytes(layout.dtype)};
   const Dimension batch{problem.batch, layout.batch_stride, 1};
   if (layout.column_stride == 1)
-    return panel_map(base, problem.dtype, columns, {{keys, layout.token_stride, box_rows}, heads, batch});
+    return panel_map(base, layout.dtype, columns, {{keys, layout.token_stride, box_rows}, heads, batch});
   TensorMapRef map = panel_map(base, problem.dtype, keys, {{columns, layout.column_stride, box_rows}, heads, batch});
   if (problem.dtype == DType::kFp8) {  // The keys may end within a pair.
     map.shape.element = TensorMapShape::Element::kU8;
@@ -67,6 +67,9 @@ TensorMapRef kv_map(const Problem& problem, std::string buffer, const TensorLayo
   }
   return map;
 }
+
+/// The layout of an NVFP4 cache counts bytes.
+int64_t stored_columns(const Problem& problem, int64_t columns) { return problem.nvfp4_cache ? columns / 2 : columns; }
 
 TensorMapRef packed_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
                              int heads, int positions) {
@@ -84,6 +87,8 @@ std::optional<Unsupported> check_tma_limits(const Problem& problem) {
                        first);
   if (problem.v_layout == VLayout::kTransposed && problem.is_ragged())
     return unsupported("TMA cannot end a transposed V at the keys of each sequence of a ragged batch");
+  if (problem.strides != Strides::kDense && problem.is_ragged())
+    return unsupported("TMA ends the sequences of a ragged batch only where their keys have no gaps");
   const int64_t max_keys = abi::WrappedHeads::kBias / problem.kv_heads - TensorMapShape::kLargestBox;
   if (operands_of(problem).clips() && stored_keys(problem) > max_keys)
     return unsupported("with {} KV heads, TMA reaches at most {} keys of a ragged batch or a paged cache",
@@ -98,8 +103,9 @@ int64_t stored_keys(const Problem& problem) {
 int key_box_rows(const Problem& problem, int keys) {
   if (!operands_of(problem).clips()) return keys;
   // Where a window hides a sequence's first keys, at least that many are seen.
-  const int64_t whole = std::gcd(int64_t{keys}, problem.page_size);
-  int64_t rows = std::min(whole, problem.window.value_or(whole));
+  // Chunks hide whole boxes.
+  const int64_t whole = std::gcd(std::gcd(int64_t{keys}, problem.page_size), problem.chunk);
+  int64_t rows = std::min({whole, problem.window.value_or(whole), problem.window_left.value_or(whole) + 1});
   while (whole % rows != 0) --rows;
   return static_cast<int>(rows);
 }
@@ -124,9 +130,16 @@ TensorMapRef output_map(const Problem& problem, int heads, int positions) {
                     {origins, layout.token_stride, 1}});
 }
 
-TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns) {
+TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns, int box_rows) {
   return panel_map({std::move(buffer)}, layout.dtype, columns,
-                   {{layout.elements / layout.head_stride, layout.head_stride, 1}});
+                   {{layout.elements / layout.head_stride, layout.head_stride, box_rows}});
+}
+
+TensorMapRef narrowed_to(TensorMapRef map, int panel_bytes) {
+  using enum TensorMapShape::Swizzle;
+  map.shape.box[0] /= abi::Panels::kRowBytes / panel_bytes;
+  map.shape.swizzle = panel_bytes == 32 ? k32B : panel_bytes == 64 ? k64B : k128B;
+  return map;
 }
 
 Argument map_argument(TensorMapRef map) {
@@ -136,7 +149,7 @@ Argument map_argument(TensorMapRef map) {
 }
 
 TensorMapRef key_map(const Problem& problem, int box_rows) {
-  return kv_map(problem, "k", layout_of(problem).k, problem.hd, box_rows);
+  return kv_map(problem, "k", layout_of(problem).k, stored_columns(problem, problem.hd), box_rows);
 }
 
 TensorMapRef stored_rows_map(const Problem& problem, std::string buffer, const TensorLayout& layout, int64_t columns,
@@ -156,7 +169,7 @@ TensorMapRef query_rows_map(const Problem& problem, std::string buffer, const Te
 }
 
 TensorMapRef value_map(const Problem& problem, int box_rows) {
-  return kv_map(problem, "v", layout_of(problem).v, problem.hdv, box_rows);
+  return kv_map(problem, "v", layout_of(problem).v, stored_columns(problem, problem.hdv), box_rows);
 }
 
 }  // namespace fmha

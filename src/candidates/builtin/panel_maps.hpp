@@ -31,8 +31,11 @@ TensorMapRef query_map(const Problem& problem, int heads, int positions);
 /// The same for O. In a ragged batch it clips (abi/clipped_box.hpp): (column, head, row, origin).
 TensorMapRef output_map(const Problem& problem, int heads, int positions);
 
-/// (column, row), over every token and head of a tensor: for `.tile::gather4`.
-TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns);
+/// (column, row), over every token and head of a tensor. `.tile::gather4` needs a box of one row.
+TensorMapRef gather_map(std::string buffer, const TensorLayout& layout, int64_t columns, int box_rows = 1);
+
+/// The same map for panels whose rows have 32, 64 or 128 bytes.
+TensorMapRef narrowed_to(TensorMapRef map, int panel_bytes);
 
 /// Takes a map as a kernel parameter of its own.
 Argument map_argument(TensorMapRef map);

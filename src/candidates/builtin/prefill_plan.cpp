@@ -4,6 +4,7 @@
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/packed_values.hpp"
+#include "candidates/builtin/pair_tables.hpp"
 #include "candidates/builtin/panel_maps.hpp"
 #include "candidates/builtin/ragged_tiles.hpp"
 #include "core/math.hpp"
@@ -15,11 +16,11 @@ using abi::PrefillParams;
 
 /// Large L2 groups even out the finish. But short tiles are bound by reading Q and writing O, and in a large L2 group
 /// all the SMs come to them together.
-int64_t l2_group_mib_for(const Problem& problem) {
+int64_t l2_group_mib_for(const Problem& problem, int l2_scale) {
   constexpr int64_t kMinMib = 2, kMaxMib = 16, kKeysPerMib = 32, kMibForWindows = 12;
-  if (problem.mask == Mask::kNone) return 0;
+  if (!problem.is_masked()) return 0;
   if (problem.window_slides()) return kMibForWindows;
-  return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kMinMib, kMaxMib);
+  return std::clamp(problem.sk / (kKeysPerMib * (1 + problem.group())), kMinMib, kMaxMib * l2_scale);
 }
 
 abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layout, int l2_group_mib) {
@@ -76,7 +77,7 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   if (problem.group() % layout.pack != 0)
     return unsupported("pack must divide the {} query heads of a KV head", problem.group());
   layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
-  const int l2_group_mib = tuned(requested, "section_mib", l2_group_mib_for(problem));
+  const int l2_group_mib = tuned(requested, "section_mib", l2_group_mib_for(problem, kernel.l2_scale));
   const abi::TileOrder order = tile_order(problem, layout, l2_group_mib);
   const int workers = prefill_workers(layout, requested, device);
   const auto [places, split_tiles] =
@@ -106,12 +107,14 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   Plan plan{.tuning = std::move(reported)};
   add_workspace(plan, argument, offsetof(PrefillParams, tile_counter),
                 {"tile_counter", kCounterBytes, Workspace::Start::kZero});
+  add_tile_lists(plan, argument, offsetof(PrefillParams, pairs), problem, layout, first_mapped_key(problem));
   if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
   if (!places.empty()) add_workspace(plan, argument, offsetof(PrefillParams, places), table_of("tile_places", places));
   if (const int64_t results = int64_t{splits.items - splits.whole_tiles} * kernel.cluster_warps; results > 0) {
     add_workspace(plan, argument, offsetof(PrefillParams, partials), {"partials", results * kernel.partial_bytes});
-    add_workspace(plan, argument, offsetof(PrefillParams, arrivals),
-                  {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
+    if (kernel.merges)
+      add_workspace(plan, argument, offsetof(PrefillParams, arrivals),
+                    {"arrivals", results / kernel.splits * kCounterBytes, Workspace::Start::kZero});
   }
   const int ctas = std::clamp(splits.items, 1, workers) * layout.cluster;
   plan.launches = {{.kernel = {kernel.path, kernel.entry, kernel_defines(problem, compiled)},

@@ -19,6 +19,8 @@ struct PrefillKernel {
   int splits = 1;         ///< of each tile of the last wave
   int cluster_warps = 0;  ///< that hand in a result for each split
   int partial_bytes = 0;  ///< of one such result
+  bool merges = true;     ///< its warps merge the splits themselves, and count their arrivals for that
+  int l2_scale = 1;       ///< how many times an H100's the card's L2 is
   Tuning tuning;          ///< the family's own axes; each becomes a define
 };
 

@@ -48,7 +48,7 @@ std::vector<int> shortest_first(const Problem& problem) {
 }  // namespace
 
 int64_t bytes_in_use(const Problem& problem, const abi::PrefillLayout& layout, int64_t keys) {
-  if (problem.window) keys = std::min(keys, *problem.window + layout.tile_positions());
+  keys = std::min(keys, problem.widest_range() + layout.tile_positions());
   return keys * problem.key_and_value_bytes();
 }
 

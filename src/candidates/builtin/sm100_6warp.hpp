@@ -5,5 +5,7 @@
 namespace fmha {
 
 Family sm100_6warp();
+/// The same pipeline on block-scaled MMAs.
+Family sm100_mxfp8();
 
 }  // namespace fmha

@@ -1,6 +1,7 @@
 #include "candidates/builtin/backward.hpp"
 #include "candidates/builtin/backward_plan.hpp"
 #include "candidates/builtin/mma_sync.hpp"
+#include "candidates/builtin/pair_tables.hpp"
 #include "core/math.hpp"
 
 namespace fmha {
@@ -13,11 +14,17 @@ OrUnsupported<Plan> plan_plain_backward(const Problem& problem, const Tuning& /*
   BackwardPlan backward(problem, Layout::kOwnRows, false);
   for (const Layout::Pass pass : layout.joins_dk_dv() ? std::vector{Layout::kDq, Layout::kDkDv}
                                                       : std::vector{Layout::kDq, Layout::kDk, Layout::kDv}) {
-    const int64_t tiles = pass == Layout::kDq ? problem.heads * ceil_div(problem.sq, Layout::kOwnRows)
-                                              : problem.kv_heads * ceil_div(problem.sk, Layout::kOwnRows);
+    const bool owns_keys = pass != Layout::kDq;
+    const int64_t tiles_per_head = ceil_div(owns_keys ? problem.sk : problem.sq, Layout::kOwnRows);
+    const int64_t tiles = (owns_keys ? problem.kv_heads : problem.heads) * tiles_per_head;
+    Argument argument = backward.argument();
+    argument.bytes.resize(sizeof(abi::PlainBackwardParams));
+    const auto tokens = [](int64_t tile) { return KeyRange{tile * Layout::kOwnRows, (tile + 1) * Layout::kOwnRows}; };
+    add_cell_skips(backward.plan, argument, offsetof(abi::PlainBackwardParams, pairs), problem,
+                   {fmt::format("skips_{}", static_cast<int>(pass)), 1, tiles_per_head, owns_keys, tokens});
     backward.plan.launches.push_back({{"sm80/backward.cu", "sm80_backward", kernel_defines(problem, {{"pass", pass}})},
                                       line_shape(problem.batch * tiles, Layout::kThreads, 1, layout.shared_bytes()),
-                                      {backward.argument()}});
+                                      {std::move(argument)}});
   }
   return backward.plan;
 }

@@ -44,7 +44,7 @@ Argument argument_of(const Problem& problem) {
     argument.patches.push_back(
         {offsetof(Params, v_map), stored_rows_map(problem, "v", layout.v, problem.hdv, Config::kWarpRows)});
   }
-  patch_tables<Params>(argument, problem);
+  patch_tables<Params>(argument, problem, problem.packed_cache ? "indices_in_kvcache" : "indices");
   patch_attention<Params>(argument, problem);
   return argument;
 }

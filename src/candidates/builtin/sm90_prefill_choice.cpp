@@ -8,6 +8,7 @@
 #include "candidates/builtin/prefill_plan.hpp"
 #include "candidates/builtin/ragged_tiles.hpp"
 #include "core/math.hpp"
+#include "problem/pair_rules.hpp"
 #include "problem/topk.hpp"
 
 namespace fmha {
@@ -74,7 +75,7 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
 
   const bool has_narrow_o =
       config.o_columns() % abi::Panels::kColumns != 0 && !operands.paged && !operands.v_transposed;
-  const int narrow_step = problem.mask == Mask::kNone ? 16 : 32;  // a diagonal wastes less on a divisor of tile_m
+  const int narrow_step = problem.is_masked() ? 32 : 16;  // a diagonal wastes less on a divisor of tile_m
   const int tile_n_step = layout.packed_v ? 32 : has_narrow_o ? narrow_step : 64;
   grow(config, layout.tile_n, 64, 128, tile_n_step, asked("tile_n"), device);
   if (carries) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
@@ -96,14 +97,16 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
 class CostModel {
  public:
   CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers)
-      : workers_(workers), has_window_(problem.window_slides()) {
+      : workers_(workers),
+        has_window_(problem.window_slides()),
+        pair_mask_(problem.has_pair_mask() ? PairRules::of(problem) : nullptr) {
     const int64_t width = problem.key_and_value_bytes() / abi::kElementBytes;
     subtiles_to_saturate_ = width <= 128                                                     ? 3
                             : width <= 192 && layout.operands.element != abi::Element::kE4m3 ? 2.2
                             : width <= 384                                                   ? 1.9
                                                                                              : 1.5;
     per_key_ = std::max<double>(layout.subtiles, subtiles_to_saturate_);
-    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(problem.sequence(batch), layout);
+    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(batch, problem.sequence(batch), layout);
     mean_ = sum_ / static_cast<double>(std::max<int64_t>(tiles_, 1));
     reading_ *=
         static_cast<double>(problem.batch * problem.kv_heads) / static_cast<double>(problem.distinct_sequences());
@@ -154,20 +157,33 @@ class CostModel {
     return static_cast<double>(kv_tiles * layout.tile_n) / static_cast<double>(ceil_div(positions, each));
   }
 
+  /// The same for a tile of the first heads under a pair mask. One that straddles the mask's blocks needs those of
+  /// both.
+  double listed_keys(int64_t batch, const Sequence& sequence, const abi::PrefillLayout& layout,
+                     KeyRange queries) const {
+    int64_t keys = 0;
+    for (int64_t key = sequence.first_visible_key(queries.begin) / layout.tile_n * layout.tile_n;
+         key < sequence.visible_keys(queries.end - 1); key += layout.tile_n)
+      if (pair_mask_->cover({batch, {0, layout.pack}, queries, {key, key + layout.tile_n}}) != Cover::kNone)
+        keys += layout.tile_n;
+    return static_cast<double>(keys);
+  }
+
   /// The tiles of one batch_head.
-  void add(const Sequence& sequence, const abi::PrefillLayout& layout) {
-    constexpr int64_t kSampledTiles = 64;
+  void add(int64_t batch, const Sequence& sequence, const abi::PrefillLayout& layout) {
+    const int64_t most_sampled = pair_mask_ ? 16 : 64;
     const double rate = layout.subtiles == 3 ? 0.985 : 1;
     const int64_t tiles = ceil_div(sequence.sq, layout.tile_positions());
-    const int64_t sampled = std::min(tiles, kSampledTiles);
+    const int64_t sampled = std::min(tiles, most_sampled);
     for (int64_t i = 1; i <= sampled; ++i) {
       const int64_t first = (i * tiles / sampled - 1) * layout.tile_positions();
       const int64_t positions = std::min<int64_t>(layout.tile_positions(), sequence.sq - first);
       const auto subtiles = static_cast<double>(ceil_div(positions, layout.cluster * layout.subtile_positions()));
       // The KV tiles that a window's Q subtiles skip at one end and at the other overlap in time. Past a diagonal
       // alone, the tile lasts as long as its last Q subtile.
-      const double keys =
-          mean_keys(sequence, layout, first, positions, has_window_ ? layout.subtile_positions() : positions);
+      const double keys = pair_mask_ ? listed_keys(batch, sequence, layout, {first, first + positions})
+                                     : mean_keys(sequence, layout, first, positions,
+                                                 has_window_ ? layout.subtile_positions() : positions);
       const double cost = std::max(subtiles, subtiles_to_saturate_) * rate * (keys + kKeysLostPerTile);
       sum_ += cost * static_cast<double>(tiles) / static_cast<double>(sampled);
       longest_ = std::max(longest_, cost);
@@ -178,6 +194,7 @@ class CostModel {
 
   int workers_;
   bool has_window_;
+  std::shared_ptr<const PairRules> pair_mask_;
   double subtiles_to_saturate_ = 0;
   double sum_ = 0;
   int64_t tiles_ = 0;
@@ -223,7 +240,7 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
       Tuning longer = requested;
       const bool is_open =
           longer.emplace("tile_n", config.layout.tile_n + tile_n_multiple(config.layout.operands)).second;
-      if (is_open && problem.mask == Mask::kNone && !problem.is_paged() && !config.layout.packed_v && subtiles > 1 &&
+      if (is_open && !problem.is_masked() && !problem.is_paged() && !config.layout.packed_v && subtiles > 1 &&
           fits(config, device))
         consider(fill_config(problem, longer, device, subtiles, pack), handicap * kLongerStepHandicap);
     }

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "problem/layout.hpp"
 #include "problem/packed_cache.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -25,7 +26,6 @@ std::string head_dims_of(const Support& support) {
 }
 
 std::optional<Unsupported> check_common_limits(const Problem& problem) {
-  constexpr int64_t kMaxRows = int64_t{1} << 29;  // sums of a few such numbers fit an int
   // Past this, the fp32 rounding of a row's largest logit alone can overflow its exponential.
   constexpr double kMaxScale = 1e4;
   constexpr double kMinScale = 1e-20;
@@ -49,12 +49,17 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
     return unsupported("the built-in kernels take a paged cache of at most {} keys in all", INT32_MAX);
   if (const double scale = problem.softmax_scale(); !(scale >= kMinScale && scale <= kMaxScale))
     return unsupported("the built-in kernels take a scale from {} to {}, not {}", kMinScale, kMaxScale, scale);
+  if (problem.has_pair_mask() && PairRules::of(problem)->mask_has_reals())
+    return unsupported(
+        "the built-in kernels take a mask only in whole numbers, since fp32 could decide a pair otherwise");
   if (problem.has_topk() && problem.v_layout == VLayout::kTransposed)
     return unsupported("the built-in kernels gather top-k keys only from a V that is stored by rows");
   return std::nullopt;
 }
 
 }  // namespace
+
+Features view_features() { return {"band", "chunk", "strides"}; }
 
 std::optional<Unsupported> check_support(std::string_view kernel, const Support& support, const Problem& problem) {
   if (auto why = check_common_limits(problem)) return why;

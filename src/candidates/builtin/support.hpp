@@ -12,6 +12,12 @@
 
 namespace fmha {
 
+/// The most keys, and query rows in all. Sums of a few such numbers fit an int.
+inline constexpr int64_t kMaxRows = int64_t{1} << 29;
+
+/// What a kernel gets by taking its strides from the layout, and each query's range of keys from attention/mask.cuh.
+Features view_features();
+
 /// The problems that a family takes. Its planner sees no others, and `list kernels` prints this.
 struct Support {
   int64_t max_hd = 256;

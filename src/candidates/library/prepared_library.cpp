@@ -7,6 +7,7 @@
 #include "gpu/gpu.hpp"
 #include "problem/layout.hpp"
 #include "problem/packed_cache.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -16,12 +17,15 @@ static_assert(FMHA_BF16 == static_cast<int>(DType::kBf16) && FMHA_FP16 == static
               FMHA_FP8_E4M3 == static_cast<int>(DType::kFp8) && FMHA_FP32 == static_cast<int>(DType::kFp32));
 static_assert(FMHA_MASK_NONE == static_cast<int>(Mask::kNone) && FMHA_MASK_CAUSAL == static_cast<int>(Mask::kCausal) &&
               FMHA_MASK_CAUSAL_TOP_LEFT == static_cast<int>(Mask::kCausalTopLeft));
+static_assert(FMHA_STRIDES_PADDED == static_cast<int>(Strides::kPadded) &&
+              FMHA_STRIDES_FUSED == static_cast<int>(Strides::kFused));
 
 int32_t number_of(CacheFormat format) {
   switch (format) {
     case CacheFormat::kBf16: break;
     case CacheFormat::kFp16: return FMHA_FP16;
     case CacheFormat::kFp8: return FMHA_FP8_E4M3;
+    case CacheFormat::kMxfp8: return FMHA_MXFP8;
     case CacheFormat::kNvfp4: return FMHA_NVFP4;
     case CacheFormat::kDeepSeekV32: return FMHA_DEEPSEEK_V3_2;
     case CacheFormat::kDeepSeekV4: return FMHA_DEEPSEEK_V4;
@@ -34,6 +38,7 @@ int32_t number_of(CacheFormat format) {
 FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
   const PackedCache extra =
       problem.has_extra_cache() && problem.is_paged() ? packed_caches(problem).back() : PackedCache{};
+  const std::shared_ptr<const PairRules> rules = PairRules::of(problem);
   return {.batch = problem.batch,
           .heads = problem.heads,
           .kv_heads = problem.kv_heads,
@@ -41,7 +46,7 @@ FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
           .sk = problem.sk,
           .hd = problem.hd,
           .hdv = problem.hdv,
-          .dtype = static_cast<int32_t>(problem.dtype),
+          .dtype = problem.mxfp8 ? FMHA_MXFP8 : static_cast<int32_t>(problem.dtype),
           .kv_dtype = number_of(problem.cache_format()),
           .mask = static_cast<int32_t>(problem.mask),
           .has_sinks = problem.sinks,
@@ -63,7 +68,15 @@ FmhaProblem describe_problem(const Problem& problem, const DeviceSpec& device) {
           .extra_page_size = extra.page_keys,
           .extra_pages = extra.pages,
           .extra_pages_per_sequence = extra.pages_per_sequence,
-          .extra_kv_dtype = problem.has_extra_cache() ? number_of(problem.extra_cache_format()) : 0};
+          .extra_kv_dtype = problem.has_extra_cache() ? number_of(problem.extra_cache_format()) : 0,
+          .strides = static_cast<int32_t>(problem.strides),
+          .window_left = problem.window_left.value_or(-1),
+          .window_right = problem.window_right.value_or(-1),
+          .chunk = problem.chunk,
+          .mask_tensor = problem.mask_tensor,
+          .alibi = problem.alibi,
+          .mask_batches = rules ? rules->mask_batches() : 1,
+          .mask_heads = rules ? rules->mask_heads() : 1};
 }
 
 template <class T = void>
@@ -80,12 +93,16 @@ PreparedLibrary::PreparedLibrary(const FmhaPlugin& library, const Problem& probl
       tuning_(fit.tuning),
       q_lens_(problem.q_lens.begin(), problem.q_lens.end()),
       kv_lens_(problem.kv_lens.begin(), problem.kv_lens.end()),
+      mask_expr_(problem.mask_expr),
+      score_expr_(problem.score_expr),
       problem_(describe_problem(problem, device.spec())) {
   for (const auto& [name, value] : tuning_) axes_.push_back({name.c_str(), value});
   problem_.tuning = axes_.data();
   problem_.tuning_count = static_cast<int32_t>(axes_.size());
   problem_.q_lens = problem.is_ragged() ? q_lens_.data() : nullptr;
   problem_.kv_lens = problem.is_ragged() ? kv_lens_.data() : nullptr;
+  problem_.mask_expr = mask_expr_.empty() ? nullptr : mask_expr_.c_str();
+  problem_.score_expr = score_expr_.empty() ? nullptr : score_expr_.c_str();
   if (library.prepare != nullptr) call("prepare", [&] { return library.prepare(&problem_, &state_); });
 }
 
@@ -136,7 +153,12 @@ FmhaBuffers PreparedLibrary::describe(const Bindings& buffers) const {
           .extra_indices = pointer_to<int32_t>("extra_indices", buffers),
           .extra_indices_in_kvcache = pointer_to<int32_t>("extra_indices_in_kvcache", buffers),
           .k_block_scale = strided("k_block_scale"),
-          .v_block_scale = strided("v_block_scale")};
+          .v_block_scale = strided("v_block_scale"),
+          .q_block_scale = strided("q_block_scale"),
+          .mask = pointer_to<uint8_t>("mask", buffers),
+          .alibi_slopes = pointer_to<float>("alibi_slopes", buffers),
+          .topk_length = pointer_to<int32_t>("topk_length", buffers),
+          .extra_topk_length = pointer_to<int32_t>("extra_topk_length", buffers)};
 }
 
 void PreparedLibrary::run(const FmhaBuffers& buffers) {

@@ -33,6 +33,8 @@ class PreparedLibrary {
   std::vector<FmhaTuning> axes_;
   std::vector<int32_t> q_lens_;
   std::vector<int32_t> kv_lens_;
+  std::string mask_expr_;
+  std::string score_expr_;
   FmhaProblem problem_;
   FmhaState state_{};
 };

@@ -17,8 +17,11 @@ constexpr int64_t kManifestSchema = 1;
 
 /// A manifest that is older than some format may use the names of that one's tensors for its workspaces.
 bool knows_tensor(const Features& supports, std::string_view name) {
-  if (name.ends_with("_block_scale")) return supports.contains("nvfp4");
-  if (!name.starts_with("extra_") && name != "indices_in_kvcache") return true;
+  if (name == "mask" || name == "look_ups") return supports.contains("mask") || supports.contains("score");
+  if (name == "alibi_slopes") return supports.contains("alibi");
+  if (name.ends_with("_block_scale"))
+    return supports.contains("mxfp8") || (name != "q_block_scale" && supports.contains("nvfp4"));
+  if (!name.starts_with("extra_") && name != "indices_in_kvcache" && name != "topk_length") return true;
   return std::ranges::any_of(packed_layouts(),
                              [&](const PackedLayout& layout) { return supports.contains(name_of(layout.format)); });
 }

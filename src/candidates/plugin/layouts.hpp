@@ -16,8 +16,4 @@ using Layouts = std::map<std::string, std::string, std::less<>>;
 /// The problem's tensors, with the strides that these layouts ask for. A transposed V and a packed cache stay so.
 std::vector<TensorSpec> tensors_in_layouts(const Problem& problem, const Layouts& layouts);
 
-/// Copies each element of `from` to its place in `to`, whose shape is no smaller.
-void copy_elements(const TensorSpec& from, std::span<const std::byte> from_bytes, const TensorSpec& to,
-                   std::span<std::byte> to_bytes);
-
 }  // namespace fmha

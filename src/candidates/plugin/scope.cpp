@@ -8,6 +8,7 @@
 #include "problem/axes.hpp"
 #include "problem/layout.hpp"
 #include "problem/packed_cache.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -23,7 +24,7 @@ Value value_for(const AxisValue& value) {
   const auto convert = [&]<class T>(const T& held) -> Value {
     if constexpr (std::is_integral_v<T>)
       return int64_t{held};
-    else if constexpr (requires { Value(*held); })
+    else if constexpr (requires { Value(held.value()); })
       return held.value_or(0);
     else
       return text_of(value);
@@ -59,6 +60,8 @@ std::map<std::string, Value> fields_of(const Problem& problem) {
                      {"group", problem.group()},
                      {"causal", flag(problem.mask != Mask::kNone)},
                      {"diagonal", problem.diagonal()},
+                     {"window_left", problem.window_left.value_or(-1)},
+                     {"window_right", problem.window_right.value_or(-1)},
                      {"ragged", flag(problem.is_ragged())},
                      {"pages", problem.is_paged() ? pool_pages(problem) : 0},
                      {"pages_per_sequence", problem.is_paged() ? pages_per_sequence(problem) : 0},
@@ -76,7 +79,10 @@ Scope::Scope(const Problem& problem, const std::vector<TensorSpec>& tensors, con
   for (const TensorSpec& tensor : tensors)
     if (!tensor.letters.empty()) add_fields_of(tensor, values_);
   values_.emplace("extra_k.batch_stride", int64_t{0});  // so that one manifest serves with a second cache and without
-  values_.insert({{"arch", int64_t{device.arch}},
+  const std::shared_ptr<const PairRules> rules = PairRules::of(problem);
+  values_.insert({{"mask_batches", rules ? rules->mask_batches() : 1},
+                  {"mask_heads", rules ? rules->mask_heads() : 1},
+                  {"arch", int64_t{device.arch}},
                   {"sm_count", int64_t{device.sm_count}},
                   {"max_shared_bytes", device.shared_bytes_per_block},
                   {"true", flag(true)},

@@ -20,9 +20,10 @@ Features read_features(const JsonNode* list) {
     for (const JsonNode& item : one_or_many(*list))
       for (const std::string& word : item.setting().words())
         features.add(known[item.setting().parse_choice(word, known)]);
-  if (!features.contains("fp16") && !features.contains("fp8")) features.add("bf16");
   return features;
 }
+
+bool has_any_of(const Features& listed, const Features& some) { return !(some - (some - listed)).empty(); }
 
 /// A default, a list of the values whose first is the default, or an object with both.
 Traits::Axis read_axis(const JsonNode& node) {
@@ -74,6 +75,10 @@ std::vector<std::string> Traits::keys() {
 
 Traits Traits::read(const JsonNode& object) {
   Traits traits{.supports = read_features(object.find("supports"))};
+  if (!has_any_of(traits.supports, {"bf16", "fp16", "fp8", "mxfp8"})) {
+    traits.takes_plain_caches = !has_any_of(traits.supports, packed_features() + Features{"nvfp4"});
+    traits.supports.add("bf16");
+  }
   if (const JsonNode* node = object.find("requires")) traits.conditions = one_or_many(*node);
   if (const JsonNode* node = object.find("let")) traits.definitions = node->members();
   if (const JsonNode* node = object.find("tuning"))
@@ -95,10 +100,17 @@ std::set<std::string> Traits::tuning_axes() const {
 
 OrUnsupported<Fit> fit(const Traits& traits, const Problem& problem, const Tuning& requested,
                        const DeviceSpec& device) {
+  if (!traits.takes_plain_caches && !problem.has_block_scales())
+    return unsupported("it takes only caches with block scales; for plain ones too, add their type to `supports`");
   for (const auto& [name, value] : requested)
     if (!traits.tuning.contains(name)) return unsupported("it has no tuning axis '{}'", name);
 
   const std::vector<TensorSpec> tensors = tensors_in_layouts(problem, traits.layouts);
+  constexpr int64_t kMaxMaskBytes = int64_t{1} << 31;
+  if (const auto mask = std::ranges::find(tensors, "mask", &TensorSpec::name);
+      mask != tensors.end() && mask->bytes() > kMaxMaskBytes)
+    return unsupported("a plug-in gets a byte for each pair of a mask, and this one would be over {}",
+                       format_bytes(kMaxMaskBytes));
   Fit fit{.tensors = tensors, .scope = Scope(problem, tensors, device)};
   std::map<std::string, JsonNode> chosen;
   for (const auto& [name, axis] : traits.tuning) {

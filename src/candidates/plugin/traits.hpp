@@ -31,6 +31,7 @@ struct Traits {
   LseBase lse = LseBase::kE;
   Declarations declares;
   bool is_lenient = true;
+  bool takes_plain_caches = true;  ///< not if it lists a cache with block scales, and no type
 
   static std::vector<std::string> keys();
   /// Reads those keys, and leaves any others to the caller. Throws InputError.

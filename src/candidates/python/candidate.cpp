@@ -17,6 +17,7 @@
 #include "device/host_memory.hpp"
 #include "gpu/gpu.hpp"
 #include "problem/axes.hpp"
+#include "problem/pair_rules.hpp"
 #include "sim/simulated_device.hpp"
 #include "standin/exec/runtime_folder.hpp"
 
@@ -48,7 +49,11 @@ Json json_of(const Problem& problem) {
 
 std::string json_of(const Problem& problem, const Tuning& tuning, const Device& device) {
   const auto* gpu = dynamic_cast<const Gpu*>(&device);
+  Json formulas;
+  if (const std::shared_ptr<const PairRules> rules = PairRules::of(problem))
+    formulas = {{"mask", rules->mask_source()}, {"score", rules->score_source()}, {"is_wide", rules->needs_64_bits()}};
   return Json{{"problem", json_of(problem)},
+              {"formulas", formulas},
               {"tuning", tuning},
               {"device", device.spec().id},
               {"stream", gpu != nullptr ? std::bit_cast<uint64_t>(gpu->stream()) : 0}}
@@ -59,7 +64,8 @@ std::string json_of(const std::vector<TensorSpec>& tensors, const Layouts& layou
   Json json;
   for (const TensorSpec& tensor : tensors) {
     std::vector<size_t> order;  // of the dimensions, as the function sees them
-    if (const auto letters = layouts.find(tensor.name); letters != layouts.end())
+    if (const auto letters = layouts.find(tensor.name);
+        letters != layouts.end() && tensor.placement != Placement::kScaleTiles)
       for (const char letter : letters->second) order.push_back(tensor.letters.find(letter));
     json[tensor.name] = {{"address", buffers.at(tensor.name)},
                          {"dtype", tensor.format.name},
@@ -211,7 +217,7 @@ class PythonCandidate final : public CodePlugin {
 }  // namespace
 
 std::span<const Adapter> adapters() {
-  static constexpr std::array<Adapter, 9> kAdapters{{
+  static constexpr std::array<Adapter, 10> kAdapters{{
       {"sdpa-cudnn", "sdpa:cudnn", "PyTorch's SDPA, with its cuDNN back end"},
       {"sdpa-flash", "sdpa:flash", "PyTorch's SDPA, with its copy of FlashAttention-2"},
       {"sdpa-efficient", "sdpa:efficient", "PyTorch's SDPA, with its memory-efficient back end"},
@@ -221,6 +227,7 @@ std::span<const Adapter> adapters() {
       {"fa3", "flash_attention:version_3", "FlashAttention-3 (flash_attn_interface)"},
       {"fa4", "flash_attention:version_4", "FlashAttention-4 (flash_attn.cute)", /*compiles_to_ptx*/ true},
       {"flashinfer", "flash_infer:attention", "FlashInfer's batch prefill and decode"},
+      {"flashmla", "flash_mla:attention", "FlashMLA's dense and sparse kernels"},
   }};
   return kAdapters;
 }

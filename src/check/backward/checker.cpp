@@ -132,7 +132,8 @@ class BackwardChecker final : public Checker {
     ExpectedGradients expected;
   };
 
-  bool is_large() const { return gradient_cost(problem_) > kPatternBudget; }
+  /// Whether its inputs repeat in disguise. Under pair rules no two rows are alike, so it gets a sample.
+  bool is_large() const { return !problem_.has_pair_rules() && gradient_cost(problem_) > kPatternBudget; }
 
   void start(Round round) {
     answers_.reset();

@@ -19,15 +19,18 @@ using GradientFault = std::pair<LikelyCause, HeadChange>;
 std::vector<GradientFault> mask_faults(const Sequence& sequence) {
   std::vector<GradientFault> faults;
   const auto add = [&](std::string cause, std::string words, int64_t diagonal, std::optional<int64_t> window) {
-    const Sequence masked{sequence.sq, sequence.sk, diagonal, window};
+    const Sequence masked{sequence.sq, sequence.sk, diagonal, window, sequence.first_position, sequence.chunk};
     faults.push_back({{std::move(cause), std::move(words)}, [masked](GradientHead& head) { head.sequence = masked; }});
   };
-  if (sequence.diagonal >= sequence.sk) return faults;
+  if (sequence.chunk > 0)
+    faults.push_back(
+        {{"no-chunks", "chunks that are not applied"}, [](GradientHead& head) { head.sequence.chunk = 0; }});
+  if (sequence.diagonal >= sequence.sk && !sequence.window) return faults;
   add("no-mask", "a mask that is not applied", sequence.sk, std::nullopt);
   for (const int64_t shift : {-1, 1}) {
     const char* word = shift > 0 ? "more" : "less";
-    add("mask-off-by-one", fmt::format("a causal mask that shows each query one key {}", word),
-        sequence.diagonal + shift, sequence.window ? std::optional(*sequence.window + shift) : std::nullopt);
+    add("mask-off-by-one", fmt::format("a mask that shows each query one key {}", word), sequence.diagonal + shift,
+        sequence.window ? std::optional(*sequence.window + shift) : std::nullopt);
     if (sequence.window)
       add("window-off-by-one", fmt::format("a window of one key {}", word), sequence.diagonal,
           *sequence.window + shift);
@@ -40,7 +43,15 @@ std::vector<GradientFault> mask_faults(const Sequence& sequence) {
 }
 
 std::vector<GradientFault> modelled_faults(const GradientHead& right) {
-  std::vector<GradientFault> faults = mask_faults(right.sequence);
+  // Outside its range of keys, an expression need have no value.
+  std::vector<GradientFault> faults =
+      right.problem->mask_expr.empty() ? mask_faults(right.sequence) : std::vector<GradientFault>{};
+  if (right.problem->has_pair_mask())
+    faults.push_back({{"no-mask", "a mask by expression or tensor that is not applied"},
+                      [](GradientHead& head) { head.has_pair_mask = false; }});
+  if (right.problem->alibi)
+    faults.push_back(
+        {{"no-alibi", "P computed again without ALiBi"}, [](GradientHead& head) { head.has_alibi = false; }});
   const auto on_rows = [&](std::string cause, std::string words, auto change) {
     faults.push_back({{std::move(cause), std::move(words)}, [change](GradientHead& head) {
                         for (int64_t row = 0; row < std::ssize(head.lse); ++row) change(head, row);

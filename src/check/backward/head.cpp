@@ -83,6 +83,9 @@ GradientHead::GradientHead(const Problem& head_problem, const BackwardInputs& he
   const auto keys = static_cast<double>(sequence.sk), rows = static_cast<double>(lse.size());
   drift = WeightError(*problem, options.bounds).drift(norms, norms, std::max(keys, rows)) + kLseSteps * largest_lse +
           (options.prescaled_q ? roundoff * norms : 0);
+  // A bias that leaves any weight is within this of the LSE and the logit.
+  constexpr double kBiasError = 0x1p-20, kLogitsOfWeight = 20;
+  if (problem->alibi) drift += kBiasError * (largest_lse + norms + kLogitsOfWeight);
   relative = is_tight ? std::sqrt(2 * roundoff * roundoff + drift * drift) : 2 * roundoff + drift;
   dp_error = WeightError::fp32_dot_error(problem->hdv) * d_o.row * v.row;
   slope_error = problem->softcap ? 2 * WeightError::kTanhRelativeError : 0;

@@ -41,7 +41,10 @@ struct GradientHead {
   int64_t group;
   Sequence sequence;
   bool is_tight;
-  bool has_slope = true;  ///< false only in a model of a fault
+  // These are false only in a model of a fault.
+  bool has_slope = true;
+  bool has_pair_mask = true;
+  bool has_alibi = true;
 
   // For each row.
   std::vector<double> lse;  ///< +inf where the row sees nothing, so that its weights are 0

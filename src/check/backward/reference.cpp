@@ -10,6 +10,7 @@
 #include "core/math.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -94,15 +95,19 @@ class GradientBlock {
 
   /// Turns a pair's two products into its weight and its dS.
   void weigh(int64_t i, int64_t j, int64_t other) {
-    if (!visible_[i].contains(other)) {
+    const int64_t row = owns_keys_ ? other : own_[i];
+    const PairRules* rules = head_.inputs->forward.rules.get();
+    const RowId query = rules != nullptr ? head_.query_row(row) : RowId{};
+    const Pair pair{query.batch, query.head, query.token, owns_keys_ ? own_[i] : other};
+    if (!visible_[i].contains(other) || (rules != nullptr && head_.has_pair_mask && !rules->shows(pair))) {
       p_[j][i] = ds_[j][i] = p_errors_[j][i] = ds_errors_[j][i] = 0;
       return;
     }
     constexpr double kHeadroom = 30;  // a model of a fault may have weights above 1
     static const double kBack = std::exp(kHeadroom);
-    const int64_t row = owns_keys_ ? other : own_[i];
+    const double bias = rules != nullptr && head_.has_alibi ? rules->alibi_bias(pair) : 0;
     const auto [logit, slope] = head_.logit_of(p_[j][i]);
-    const double p = exp_nonpositive(std::min(logit - head_.lse[row] - kHeadroom, 0.0)) * kBack;
+    const double p = exp_nonpositive(std::min(logit + bias - head_.lse[row] - kHeadroom, 0.0)) * kBack;
     const double dp = ds_[j][i], d = head_.d[row];
     const double rounding = (head_.is_tight ? 2 : 1) * sized(head_.relative) * (sized(dp) + sized(d));
     // The error of D is the same for all of a row's keys, so dQ takes it apart.

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 
+#include "check/diagnosis/mx_faults.hpp"
 #include "check/packing.hpp"
 
 namespace fmha::faults {
@@ -97,6 +98,7 @@ float scale_without_padding(const CachedKey& key, int64_t block) {
 bool has_nibbles(const Problem& problem) { return std::ranges::any_of(packed_tensors(problem), holds_nibbles); }
 
 void block_scale_wrong(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  mx_scale_wrong(row, sink);
   const auto with = [&](std::string_view how, const auto& scale) {
     misread_caches(row, {fmt::format("a wrong block scale: {}", how), scale}, sink);
   };
@@ -110,7 +112,8 @@ void block_scale_wrong(const RowModel& row, const KernelTraits& /*kernel*/, cons
   with("the codes are used without it", [](const CachedKey&, int64_t) { return 1.0F; });
 }
 
-void scale_row_misplaced(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+void scale_row_misplaced(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
+  mx_scale_row_misplaced(row, sink);
   const auto from = [&](std::string_view where, int64_t (*slot_for)(int64_t)) {
     misread_caches(
         row,
@@ -120,6 +123,12 @@ void scale_row_misplaced(const RowModel& row, const KernelTraits& /*kernel*/, co
         sink);
   };
   from("the first key of its page", [](int64_t) { return int64_t{0}; });
+  for (const int64_t tile_keys : kernel.tile_keys)
+    misread_caches(
+        row,
+        {fmt::format("a misplaced row of scales: each key takes those of the first key of its tile of {}", tile_keys),
+         [&](const CachedKey& key, int64_t block) { return key.token_of(key.key - key.key % tile_keys).scale(block); }},
+        sink);
   from("the next key", [](int64_t slot) { return slot + 1; });
   from("the key before", [](int64_t slot) { return slot - 1; });
   misread_caches(row,

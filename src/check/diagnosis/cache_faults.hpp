@@ -2,11 +2,11 @@
 
 #include "check/diagnosis/known_faults.hpp"
 
-// Faults in reading DeepSeek's packed caches, and NVFP4.
+// Faults in reading DeepSeek's packed caches, NVFP4 and MXFP8.
 
 namespace fmha::faults {
 
-inline bool has_block_scales(const Problem& problem) { return problem.has_block_scales(); }
+inline bool has_block_scales(const Problem& problem) { return problem.has_block_scales() || problem.mxfp8; }
 inline bool has_extra_cache(const Problem& problem) { return problem.has_extra_cache(); }
 bool has_nibbles(const Problem& problem);
 

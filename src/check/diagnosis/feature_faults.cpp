@@ -4,13 +4,51 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 namespace fmha::faults {
 namespace {
 
 bool window_hides_keys(const RowModel& row) {
   const Sequence sequence = row.whole_sequence();
-  return sequence.first_visible_key(sequence.sq - 1) > 0;
+  return row.whole_problem().window && sequence.first_visible_key(sequence.sq - 1) > 0;
+}
+
+/// Gives the row under another mask, unless that is the same for all of the sequence.
+void attend_under(const RowModel& row, const Sequence& other, std::string words, const GuessSink& sink) {
+  if (other.visible_pairs() == row.whole_sequence().visible_pairs() &&
+      other.keys_of(0) == row.whole_sequence().keys_of(0))
+    return;
+  sink(std::move(words), row.attend_stored(keys_in({}, other.keys_of(row.row().token))));
+}
+
+Sequence with_band(const RowModel& row, std::optional<int64_t> left, std::optional<int64_t> right) {
+  Problem other = row.problem();
+  other.window_left = left;
+  other.window_right = right;
+  return other.sequence(0);
+}
+
+void band_off_by_one(const RowModel& row, const GuessSink& sink) {
+  const std::optional<int64_t> left = row.problem().window_left, right = row.problem().window_right;
+  for (const int64_t more : {1, -1}) {
+    const auto moved = [&](std::optional<int64_t> side) {
+      return side ? std::optional(std::max<int64_t>(*side + more, 0)) : side;
+    };
+    const std::string words = fmt::format("a window that is one key too {}", more > 0 ? "wide" : "narrow");
+    if (left) attend_under(row, with_band(row, moved(left), right), words + " on the left", sink);
+    if (right) attend_under(row, with_band(row, left, moved(right)), words + " on the right", sink);
+    if (left && right) attend_under(row, with_band(row, moved(left), moved(right)), words + " on each side", sink);
+  }
+}
+
+void band_ignored(const RowModel& row, const GuessSink& sink) {
+  const std::optional<int64_t> left = row.problem().window_left, right = row.problem().window_right;
+  if (!left && !right) return;
+  attend_under(row, with_band(row, {}, {}), "no window on either side", sink);
+  attend_under(row, with_band(row, left, {}), "no window on the right", sink);
+  attend_under(row, with_band(row, {}, right), "no window on the left", sink);
+  attend_under(row, with_band(row, left, 0), "a causal window: each row sees nothing to its right", sink);
 }
 
 Guess attend_from(const RowModel& row, int64_t first) {
@@ -32,6 +70,7 @@ float nearest_power_of_two(float value) { return std::exp2(std::round(std::log2(
 }  // namespace
 
 void window_off_by_one(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  band_off_by_one(row, sink);
   if (!window_hides_keys(row)) return;
   const Sequence sequence = row.whole_sequence();
   sink("a window that is one key too wide", attend_from(row, sequence.first_visible_key(row.row().token - 1)));
@@ -39,11 +78,23 @@ void window_off_by_one(const RowModel& row, const KernelTraits& /*kernel*/, cons
 }
 
 void window_ignored(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
+  band_ignored(row, sink);
   if (!window_hides_keys(row)) return;
   sink("no window: each row sees all the keys before it", attend_from(row, 0));
   for (const int64_t tile_keys : kernel.tile_keys)
     sink(fmt::format("no mask inside the window's first tile of {} keys", tile_keys),
          attend_from(row, row.whole_sequence().first_visible_key(row.row().token) / tile_keys * tile_keys));
+}
+
+void chunk_wrong(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
+  if (!has_chunks(row.problem())) return;
+  const Sequence right = row.whole_sequence();
+  Sequence other = right;
+  other.chunk = 0;
+  attend_under(row, other, "no chunks: each row sees past the edges of its own", sink);
+  if (row.problem().mask == Mask::kNone) return;
+  other.window = std::min(right.window.value_or(right.chunk), right.chunk);
+  attend_under(row, other, fmt::format("a sliding window of {} keys in place of chunks", right.chunk), sink);
 }
 
 void softcap_ignored(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {

@@ -12,6 +12,7 @@
 #include "check/diagnosis/cache_faults.hpp"
 #include "check/diagnosis/feature_faults.hpp"
 #include "check/diagnosis/gather_faults.hpp"
+#include "check/diagnosis/rule_faults.hpp"
 #include "check/diagnosis/tile_faults.hpp"
 #include "core/math.hpp"
 
@@ -90,7 +91,8 @@ void tail_unmasked(const RowModel& row, const KernelTraits& kernel, const GuessS
   for (const int64_t tile_keys : kernel.tile_keys) ends.push_back(round_up(sk, tile_keys));
   if (ends.front() > sk) ends.insert(ends.end(), {round_up(sk, 16), sk + 1});
   for (const int64_t end : ends) {
-    const int64_t reach = row.problem().mask == Mask::kNone ? end : std::min(end, row.row().token + 1);
+    const int64_t reach =
+        row.problem().is_masked() ? std::min(end, row.row().token + row.problem().diagonal() + 1) : end;
     if (end > sk)
       sink(fmt::format("an unmasked tail: {} past sk = {} count as zeros",
                        end - sk == 1 ? "one key's K and V" : fmt::format("{} keys", end - sk), sk),
@@ -100,7 +102,7 @@ void tail_unmasked(const RowModel& row, const KernelTraits& kernel, const GuessS
 
 void mask_off_by_one(const RowModel& row, const KernelTraits& /*kernel*/, const GuessSink& sink) {
   const Problem& problem = row.problem();
-  if (problem.visible_keys(0) == problem.sk) return;
+  if (problem.mask == Mask::kNone || problem.diagonal() + 1 >= problem.sk) return;
   const int64_t end = row.row().token + problem.diagonal() + 1;
   sink("a mask off by one: each row sees one key too many", attend_up_to(row, end + 1));
   sink("a mask off by one: each row sees one key too few", attend_up_to(row, end - 1));
@@ -121,7 +123,7 @@ void mask_misaligned(const RowModel& row, const KernelTraits& /*kernel*/, const 
 }
 
 void mask_ignored(const RowModel& row, const KernelTraits& kernel, const GuessSink& sink) {
-  if (row.problem().visible_keys(0) == row.problem().sk) return;
+  if (row.problem().mask == Mask::kNone || row.problem().diagonal() + 1 >= row.problem().sk) return;
   sink("no mask: each row sees every key", attend_up_to(row, row.problem().sk));
   for (const int64_t tile_keys : kernel.tile_keys)
     sink(fmt::format("no mask inside a row's last tile of {} keys", tile_keys),
@@ -231,6 +233,10 @@ constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"scale-row-misplaced", "another key's scales", "no page with a second key", faults::scale_row_misplaced,
      faults::has_block_scales},
     {"nibbles-swapped", "swapped nibbles", "", faults::nibbles_swapped, faults::has_nibbles},
+    {"pair-mask-misapplied", "an ignored mask expression or tensor", "", faults::pair_mask_misapplied,
+     faults::has_pair_mask},
+    {"score-misapplied", "an ignored score expression", "", faults::score_misapplied, faults::has_score_expr},
+    {"alibi-wrong", "ignored ALiBi", "", faults::alibi_wrong, faults::has_alibi},
     {"mean-of-v", "ignoring Q", kOneKey, mean_of_v},
     {"not-normalised", "never dividing by the sum", kOneKey, faults::not_normalised},
     {"sum-not-reduced", "a sum of one thread's columns only", "no row with 8 keys", sum_not_reduced},
@@ -256,6 +262,7 @@ constexpr auto kKnownFaults = std::to_array<KnownFault>({
     {"lse-incomplete", "an LSE without the maximum", "", lse_incomplete},
     {"window-off-by-one", "a window off by one", kWideWindow, faults::window_off_by_one, faults::has_window},
     {"window-ignored", "an ignored window", kWideWindow, faults::window_ignored, faults::has_window},
+    {"chunk-ignored", "ignored chunks", "no chunks that hide a key", faults::chunk_wrong, faults::has_chunks},
     {"softcap-ignored", "an ignored softcap", "", faults::softcap_ignored, faults::has_softcap},
     {"sink-wrong", "an ignored sink", "", faults::sink_wrong, faults::has_sinks},
     {"length-ignored", "an ignored KV length", "no sequence with keys that is shorter than the longest",

@@ -15,6 +15,7 @@ namespace {
 Problem cut_down(Problem problem) {
   constexpr int64_t kLongest = 1 << 17;
   constexpr int64_t kKeptRemainder = 1 << 10;
+  if (problem.has_pair_rules()) return problem;  // its sizes are a part of its rules
   if (!problem.is_ragged()) {
     problem.batch = std::min<int64_t>(problem.batch, 2);
     for (int64_t* length : {&problem.sq, &problem.sk}) *length = std::min(*length, kLongest + *length % kKeptRemainder);
@@ -43,6 +44,7 @@ bool reaches(const Problem& problem, const KnownFault& fault) {
   Inputs inputs(thin);
   for (Tensor* tensor : {&inputs.q, &inputs.k, &inputs.v}) std::ranges::fill(tensor->bytes(), std::byte{0});
   for (Tensor& tokens : inputs.packed) std::ranges::fill(tokens.bytes(), std::byte{0});
+  for (MxTensor& tensor : inputs.mx) std::ranges::fill(tensor.scales.bytes(), std::byte{0});
   if (inputs.sinks) std::ranges::fill(inputs.sinks->bytes(), std::byte{0});
   bool reached = false;
   for (const int64_t batch : entries_to_try(problem))

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <utility>
 
 #include "check/bounds.hpp"
 #include "check/matrix.hpp"
+#include "problem/pair_rules.hpp"
 
 namespace fmha {
 namespace {
@@ -68,8 +70,9 @@ Guess Partial::finish() const {
   for (double& value : guess.o) value = weight == 0 ? 0 : value / weight;
   if (!sink) return guess;
   const double larger = std::max(guess.lse, *sink);
-  const double with_sink = larger + std::log(std::exp(guess.lse - larger) + std::exp(*sink - larger));
-  for (double& value : guess.o) value *= std::exp(guess.lse - with_sink);
+  const double with_sink =
+      std::isinf(larger) ? larger : larger + std::log(std::exp(guess.lse - larger) + std::exp(*sink - larger));
+  for (double& value : guess.o) value *= weight == 0 ? 0 : std::exp(guess.lse - with_sink);
   if (!lse_without_sink) guess.lse = with_sink;
   return guess;
 }
@@ -90,7 +93,25 @@ RowModel::RowModel(const Problem& problem, const Inputs& inputs, const RowId& ro
       row_(row),
       lse_without_sink_(lse_without_sink),
       query_(scaled_query(problem, inputs, index_of(row, problem), prescaled_q)),
-      products_(products_of(source(), 0, problem.hd)) {}
+      products_(products_of(source(), 0, problem.hd)) {
+  if (inputs.rules)
+    rule_ = [rules = inputs.rules, row](int64_t key, double logit) {
+      const Pair pair{row.batch, row.head, row.token, key};
+      return rules->shows(pair) ? rules->rescored(pair, logit) + rules->alibi_bias(pair) : kHiddenLogit;
+    };
+}
+
+RowModel RowModel::under(Rule rule) const {
+  RowModel other = *this;
+  other.rule_ = std::move(rule);
+  return other;
+}
+
+double RowModel::ruled(int64_t key, double logit) const try {
+  return rule_ && key >= 0 && key < problem_.sk ? rule_(key, logit) : logit;
+} catch (const RuleError&) {  // a fault may reach pairs and logits for which an expression has no value
+  return logit;
+}
 
 double RowModel::value(int64_t key, int64_t column) const {
   if (key >= problem_.sk || is_gap(key) || column >= problem_.hdv) return 0;
@@ -132,7 +153,7 @@ Partial RowModel::sum_ignoring_window(int64_t begin, int64_t end, const LogitOf&
                                       const ValueOf& value_of) const {
   const Source own = source();
   const LogitOf logit_at = [&](int64_t key) {
-    return is_gap(key) ? kHiddenLogit : logit_of ? logit_of(key) : logit(key);
+    return is_gap(key) ? kHiddenLogit : ruled(key, logit_of ? logit_of(key) : logit(key));
   };
   return sum_over(
       begin, end, logit_at, value_of ? value_of : [&](int64_t key, double* to) { read_value(own, key, to); });
@@ -163,7 +184,7 @@ Guess RowModel::attend_stored(const std::vector<int64_t>& stored) const {
   for (size_t i = 0; i < stored.size(); ++i) {
     if (!is_present(stored[i])) continue;
     inputs_.k.read_row(inputs_.k.row_index(row_.batch, stored[i], source().kv_head), key_row.data());
-    logits[i] = capped(problem_, dot(query_, key_row.data()));
+    logits[i] = ruled(stored[i], capped(problem_, dot(query_, key_row.data())));
   }
   const auto value_of = [&](int64_t i, double* to) {
     read_stored_value(source(), is_present(stored[i]) ? stored[i] : kNoKey, to);
@@ -177,7 +198,7 @@ Guess RowModel::attend_read_by(const ValueOf& read_key, const ValueOf& read_valu
   std::vector<double> key_row(problem_.hd);
   for (size_t i = 0; i < stored.size(); ++i) {
     read_key(stored[i], key_row.data());
-    logits[i] = capped(problem_, dot(query_, key_row.data()));
+    logits[i] = ruled(stored[i], capped(problem_, dot(query_, key_row.data())));
   }
   const auto value_of = [&](int64_t i, double* to) {
     read_value(stored[i], to);

@@ -49,6 +49,9 @@ class RowModel {
   using LogitOf = std::function<double(int64_t key)>;
   using ValueOf = std::function<void(int64_t key, double* row)>;
 
+  /// What becomes of a key's logit under the problem's pair rules: -inf if it is hidden.
+  using Rule = std::function<double(int64_t key, double logit)>;
+
   /// Where keys and values come from.
   struct Source {
     int64_t batch;
@@ -57,6 +60,9 @@ class RowModel {
 
   RowModel(const Problem& problem, const Inputs& inputs, const RowId& row, bool prescaled_q,
            bool lse_without_sink = false);
+
+  /// Every sum of this model is taken under that rule, in place of the right one.
+  RowModel under(Rule rule) const;
 
   /// With the lengths of the row's own sequence as `sq` and `sk`.
   const Problem& problem() const { return problem_; }
@@ -105,6 +111,7 @@ class RowModel {
   std::vector<Partial> tiles(int64_t tile_keys) const;
 
  private:
+  double ruled(int64_t key, double logit) const;
   Partial sum_over(int64_t begin, int64_t end, const LogitOf& logit_of, const ValueOf& value_of) const;
 
   const Problem& whole_;
@@ -115,6 +122,7 @@ class RowModel {
   bool lse_without_sink_;
   std::vector<double> query_;
   std::vector<double> products_;
+  Rule rule_;  ///< null without pair rules
 };
 
 }  // namespace fmha

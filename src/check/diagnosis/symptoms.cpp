@@ -71,7 +71,8 @@ bool unused_memory_holds_nan(const Evidence& evidence, const RowId& row) {
   const Tensor& v = evidence.inputs.v;
   const auto holds_nan = [&](int64_t key) { return std::isnan(v.at(v.row_index(row.batch, key, 0), 0)); };
   if (std::ranges::any_of(std::views::iota(int64_t{0}, problem.all_keys()), holds_nan)) return true;
-  return problem.is_paged() || layout_of(problem).v.elements > v.rows() * problem.hdv;
+  return problem.is_paged() || problem.strides != Strides::kDense ||
+         layout_of(problem).v.elements > v.rows() * problem.hdv;
 }
 
 /// Whether the rows are near `predicted(row, column)`, compared with how far they are from the truth.
@@ -173,6 +174,10 @@ std::optional<LikelyCause> explain_non_finite(const Evidence& evidence, const Ro
     return LikelyCause{"cache-misread",
                        "a read of the wrong bytes of the packed cache: check the stride of its pages and the place of "
                        "its scales, and that keys which no query sees are not loaded"};
+  if (evidence.problem.strides != Strides::kDense)
+    return LikelyCause{"strides-ignored",
+                       "a read of the gaps in Q, K or V, which hold NaN: these tensors are not contiguous, so take "
+                       "every stride from the arguments"};
   if (unused_memory_holds_nan(evidence, worst.id))
     return LikelyCause{
         "reads-unused",

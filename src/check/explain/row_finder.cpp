@@ -42,9 +42,10 @@ bool narrow(Choices& choices, const Lines& lines, int line, const FloatMatrix& t
   const auto holds = [&](int place) {
     return [&, place](int column) { return tensor.at(row, column) == lines.at(line, place); };
   };
+  const int length = static_cast<int>(choices.size());
   for (int place = 0; place < lines.length; ++place)
-    if (std::ranges::none_of(choices[place], holds(place))) return false;
-  for (int place = 0; place < lines.length; ++place) std::erase_if(choices[place], std::not_fn(holds(place)));
+    if (place < length ? std::ranges::none_of(choices[place], holds(place)) : lines.at(line, place) != 0) return false;
+  for (int place = 0; place < length; ++place) std::erase_if(choices[place], std::not_fn(holds(place)));
   return true;
 }
 
@@ -177,17 +178,21 @@ std::optional<Columns> RowFinder::new_order(const Lines& lines) const {
   std::vector<int> samples;
   for (int line = 0; line < lines.count && samples.size() < kLinesForOrder; ++line)
     if (lines.some(line, 1).is_finite() && !lines.some(line, 1).is_zero()) samples.push_back(line);
-  if (samples.empty() || lines.length > tensor_.columns) return std::nullopt;
+  if (samples.empty()) return std::nullopt;
 
   Columns all(tensor_.columns);
   std::iota(all.begin(), all.end(), 0);
-  Choices choices(lines.length, all);
+  const int length = std::min(lines.length, tensor_.columns);  // the rest can only be padding
+  Choices choices(length, all);
   for (int row = 0; row < tensor_.rows; ++row) {
     if (!narrow(choices, lines, samples[0], tensor_, row)) continue;
     const auto is_found = [&](int line) { return narrow_by_any_row(choices, lines, line, tensor_); };
     if (std::all_of(samples.begin() + 1, samples.end(), is_found))
-      if (std::optional<Columns> columns = choose_columns(choices)) return columns;
-    choices.assign(lines.length, all);
+      if (std::optional<Columns> columns = choose_columns(choices)) {
+        columns->resize(lines.length, kPadding);
+        return columns;
+      }
+    choices.assign(length, all);
   }
   return std::nullopt;
 }

@@ -145,14 +145,24 @@ const JsonNode* topk_of(const Layer& layer) {
   return topk;
 }
 
+/// Families differ in whether the number counts one side or both.
+void set_two_sided_window(const LayerKeys& keys, const JsonNode& window, Shape& shape) {
+  const std::optional<int64_t> sides = keys.stack->family().window_sides;
+  if (!sides)
+    return keys.stack->note(
+        fmt::format("{} is a two-sided window, and how it counts is not known: those layers see every key. "
+                    "Give --window-left and --window-right",
+                    window.key));
+  for (const char* side : {"window-left", "window-right"}) set(shape, side, window.integer(1) / *sides);
+}
+
 Attention attention_of(const Layer& layer, bool is_causal) {
   const LayerKeys& keys = layer.keys;
   Shape shape = shape_of(layer);
   const JsonNode* window = layer.reach == Reach::kWindow ? window_of(keys) : nullptr;
+  if (layer.reach == Reach::kChunk) set(shape, "chunk", keys.size({"attention_chunk_size"}));
   if (!is_causal) {
-    if (window != nullptr)
-      keys.stack->note(
-          fmt::format("{} is a two-sided window, which is not modelled: those layers see every key", window->key));
+    if (window != nullptr) set_two_sided_window(keys, *window, shape);
     return {.prefill = shape};
   }
   set(shape, "mask", "causal");

@@ -27,6 +27,8 @@ void add_fact(Family& family, const JsonNode& fact) {
     family.scale_factor = value.parse_number(fact.scalar());
   else if (fact.key == "window_kv_factor")
     family.window_kv_factor = fact.integer(1);
+  else if (fact.key == "window_sides")
+    family.window_sides = fact.integer(1, 2);
   else if (fact.key == "class_tokens")
     family.class_tokens = fact.integer(0);
   else if (fact.key == "note")

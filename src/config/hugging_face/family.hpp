@@ -23,6 +23,7 @@ struct Family {
   std::optional<double> scale_power;
   double scale_factor = 1;
   int64_t window_kv_factor = 1;
+  std::optional<int64_t> window_sides;
   std::optional<int64_t> class_tokens;
   std::vector<std::string> notes;
   std::string refusal;

@@ -13,12 +13,14 @@ namespace {
 constexpr int64_t kMaxLayers = 1024;
 constexpr const char* kFullType = "full_attention";
 constexpr const char* kWindowType = "sliding_attention";
+constexpr const char* kChunkType = "chunked_attention";
 
 /// Nothing for a layer that has no softmax attention.
 std::optional<Reach> reach_of(const std::string& type, Stack& stack) {
   const auto is = [&](Names names) { return std::ranges::count(names, type) > 0; };
   if (is({kFullType, "attention", "global", "hybrid"})) return Reach::kFull;
   if (is({kWindowType, "local", "hybrid_sliding"})) return Reach::kWindow;
+  if (is({kChunkType})) return Reach::kChunk;
   if (is({"indexed_attention", "deepseek_sparse_attention", "qwen_sparse_attention", "minimax_m3_sparse"}))
     return Reach::kIndexed;
   if (is({"linear_attention", "mamba", "recurrent", "conv", "mlp", "moe"})) return std::nullopt;
@@ -28,8 +30,21 @@ std::optional<Reach> reach_of(const std::string& type, Stack& stack) {
   return Reach::kFull;
 }
 
+/// The layers that have rotary embeddings are in chunks. `no_rope_layers`, despite its name, has a 1 for each of them.
+std::vector<std::string> llama4_types(const LayerKeys& keys) {
+  std::vector<std::string> types;
+  if (const JsonNode* flags = keys.find({"no_rope_layers"}))
+    for (const JsonNode& flag : flags->items()) types.emplace_back(flag.integer(0, 1) == 1 ? kChunkType : kFullType);
+  if (!types.empty()) return types;
+  const JsonNode* period = keys.find({"no_rope_layer_interval"});
+  if (period != nullptr && period->integer(1) == 1) return {kFullType};
+  return {kFullType, kChunkType};
+}
+
 /// For a config that does not list its layers.
 std::vector<std::string> implied_types(const LayerKeys& keys) {
+  if (keys.stack->type().starts_with("llama4") && keys.find({"attention_chunk_size"}) != nullptr)
+    return llama4_types(keys);
   if (window_of(keys) == nullptr) return {kFullType};
   if (!keys.stack->family().layer_types.empty()) return keys.stack->family().layer_types;
   const JsonNode* first_windowed = keys.find({"max_window_layers"});
@@ -103,11 +118,17 @@ std::vector<Layer> layers_of(const LayerKeys& keys) {
     if (is_listed) layer.keys.index = index;
     if (overrides.contains(index)) layer.keys.overrides = overrides.at(index);
     if (window_of(layer.keys) == nullptr && layer.reach == Reach::kWindow) layer.reach = Reach::kFull;
+    if (layer.reach == Reach::kChunk && layer.keys.find({"attention_chunk_size"}) == nullptr) {
+      keys.stack->note(
+          "its chunked_attention layers have no attention_chunk_size, and run on every key; --chunk sets one");
+      layer.reach = Reach::kFull;
+    }
     if (layer.reach == Reach::kWindow) layer.keys.prefixes.emplace_back("swa_");
     layers.push_back(layer);
   }
   if (layers.empty()) keys.stack->part().fail("none of its layers has softmax attention");
-  std::ranges::stable_partition(layers, [](const Layer& layer) { return layer.reach != Reach::kWindow; });
+  std::ranges::stable_partition(
+      layers, [](const Layer& layer) { return layer.reach != Reach::kWindow && layer.reach != Reach::kChunk; });
   return layers;
 }
 

@@ -9,7 +9,7 @@
 namespace fmha::hugging_face {
 
 /// Which keys a layer's queries see.
-enum class Reach : uint8_t { kFull, kWindow, kIndexed };
+enum class Reach : uint8_t { kFull, kWindow, kChunk, kIndexed };
 
 struct Layer {
   Reach reach;

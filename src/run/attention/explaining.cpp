@@ -29,7 +29,7 @@ bool record_launch(Bench& bench, CaseRun& run, explaining::Recording& recording)
   bool completed = false;
   on_behalf_of(run, bench.events, [&] {
     const Call call = run.kernel().bind(run.workspaces->added_to(bench.tensors.bindings()));
-    const sim::Watching watching(dynamic_cast<sim::SimulatedDevice&>(bench.device), recording);
+    const sim::Watching watching(dynamic_cast<sim::SimulatedDevice&>(bench.device).watchers(), recording);
     call();
     completed = bench.device.finish().status == Outcome::Status::kCompleted;
     if (completed) call.collect();
@@ -54,6 +54,9 @@ explaining::Output output_of(Bench& bench, const CaseRun& run, const explaining:
 Explanation explanation_for(Bench& bench, CaseRun& run) {
   const Problem& problem = bench.problem;
   if (problem.is_backward()) return {.message = "Only a forward pass can be explained."};
+  if (problem.has_pair_rules())
+    return {.message = "A mask by expression or tensor, and changed logits, cannot be explained."};
+  if (problem.mxfp8) return {.message = "MXFP8 cannot be explained. The diagnosis names a misread scale."};
   if (problem.has_extra_cache() && problem.window)
     return {.message = "A window beside a second cache cannot be explained. Try --window off."};
   if (full_reference_cost(problem) > kPatternBudget)

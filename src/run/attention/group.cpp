@@ -1,5 +1,6 @@
 #include "run/attention/group.hpp"
 
+#include "check/table_file.hpp"
 #include "results/data_warnings.hpp"
 #include "run/attention/bench.hpp"
 #include "run/attention/checking.hpp"
@@ -162,10 +163,22 @@ bool run_group(const CaseGroup& group, const Candidates& candidates, const RunOp
   return true;
 }
 
+namespace {
+
+/// A case reaches its worker without them.
+CaseGroup with_tables(CaseGroup group, const RunOptions& options) {
+  if (options.load_path.empty() || !group.front().problem.value().has_pair_rules()) return group;
+  const Tables tables = read_tables(AttentionFile(options.load_path, options.layout));
+  for (Case& one : group) one.problem.value().tables = tables;
+  return group;
+}
+
+}  // namespace
+
 GroupRunner attention_runner(std::shared_ptr<Device> device, const Candidates& candidates, const RunOptions& options) {
   return [device = std::move(device), candidates, options, history = CallHistory()](const CaseGroup& group,
                                                                                     const GroupEvents& events) mutable {
-    return run_group(group, candidates, options, *device, events, history,
+    return run_group(with_tables(group, options), candidates, options, *device, events, history,
                      options.screening ? screen_calls : time_calls);
   };
 }

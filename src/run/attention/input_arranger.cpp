@@ -9,6 +9,7 @@
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "problem/layout.hpp"
+#include "problem/mxfp8.hpp"
 
 namespace fmha {
 namespace {
@@ -43,7 +44,36 @@ void transpose_rows(const std::byte* from, int64_t row_stride, int64_t keys, int
                   sizeof(Element));
 }
 
+/// The tiles' padding is zero, as cuDNN's quantiser leaves it.
+void tile_scales(const MxScales& scales, std::span<const std::byte> dense, std::span<std::byte> tiles) {
+  const int64_t head_bytes = scales.tiles_per_head() * MxScales::kTileBytes;
+  parallel_for(scales.batch * scales.heads, [&](int64_t i) {
+    const std::span<std::byte> own = tiles.subspan(i * head_bytes, head_bytes);
+    std::ranges::fill(own, std::byte{0});
+    for (int64_t row = 0; row < scales.rows; ++row)
+      for (int64_t block = 0; block < scales.blocks; ++block)
+        own[scales.tiled_offset(row, block)] =
+            dense[scales.dense_index(i / scales.heads, i % scales.heads, row, block)];
+  });
+}
+
+/// For each sequence, the entries up to the last that names a key in any of its lists.
+std::vector<int32_t> list_lengths(const Problem& problem, int64_t topk, std::span<const int32_t> lists) {
+  std::vector<int32_t> lengths(problem.batch);
+  for (int64_t query = 0; query < problem.batch * problem.sq; ++query) {
+    int32_t& length = lengths[query / problem.sq];
+    for (int64_t place = length; place < topk; ++place)
+      if (lists[query * topk + place] != kNoKey) length = static_cast<int32_t>(place + 1);
+  }
+  return lengths;
+}
+
 }  // namespace
+
+TensorSpec without_gaps(TensorSpec tensor) {
+  tensor.lay_out(tensor.letters);
+  return tensor;
+}
 
 InputArranger::InputArranger(const Problem& problem, uint64_t seed) : problem_(problem) {
   if (problem.is_paged()) page_table_ = shuffled_page_table(problem, Random(seed).fork('p'));
@@ -57,10 +87,14 @@ std::span<const std::byte> InputArranger::arrange(const TensorSpec& tensor, cons
   if (tensor.name == "page_table") return std::as_bytes(std::span(page_table_));
   if (tensor.name == "extra_page_table") return std::as_bytes(std::span(extra_page_table_));
   const std::vector<PackedCache> caches = packed_caches(problem_);
-  for (const PackedCache& cache : caches)
+  for (const PackedCache& cache : caches) {
+    if (tensor.name == cache.name("topk_length"))
+      return std::as_bytes(
+          std::span(lists_[tensor.name] = list_lengths(problem_, cache.topk, indices_into(cache, checker, false))));
     if (const bool in_kvcache = tensor.name == cache.name("indices_in_kvcache");
         in_kvcache || tensor.name == cache.name("indices"))
       return std::as_bytes(std::span(lists_[tensor.name] = indices_into(cache, checker, in_kvcache)));
+  }
   const std::span<const std::byte> dense = contents_of(tensor, checker);
   if (tensor.placement == Placement::kDense) return dense;
 
@@ -69,6 +103,10 @@ std::span<const std::byte> InputArranger::arrange(const TensorSpec& tensor, cons
   if (std::exchange(image.gaps, gaps) != gaps) fill_gaps(image.bytes.as(), gaps);
   if (tensor.placement == Placement::kPacked)
     scatter_tokens(tensor.name == "k" ? caches.front() : caches.back(), dense, image.bytes.as());
+  else if (tensor.placement == Placement::kStrided)
+    copy_elements(without_gaps(tensor), dense, tensor, image.bytes.as());
+  else if (tensor.placement == Placement::kScaleTiles)
+    tile_scales(MxScales(problem_, tensor.name.front()), dense, image.bytes.as());
   else if (tensor.placement == Placement::kPaged)
     scatter_pages(tensor, dense, image.bytes.as());
   else

@@ -13,6 +13,9 @@
 
 namespace fmha {
 
+/// A strided tensor as the checker has it.
+TensorSpec without_gaps(TensorSpec tensor);
+
 /// Puts dense inputs into the device's layouts: transposed, in shuffled pages, or in those of a packed cache.
 class InputArranger {
  public:

@@ -26,6 +26,13 @@ BufferList only(const BufferSet& buffers, const std::string& name) {
   return {&*std::ranges::find(buffers, name, &DeviceBuffer::name)};
 }
 
+void download_dense(Device& device, const TensorSpec& tensor, DeviceAddress address, std::span<std::byte> to) {
+  if (tensor.placement != Placement::kStrided) return device.download(to, address);
+  HostBuffer strided(tensor.bytes());
+  device.download(strided.as(), address);
+  copy_elements(tensor, strided.as(), without_gaps(tensor), to);
+}
+
 }  // namespace
 
 TimingBench::TimingBench(Bench& group_bench, Gpu& timing_gpu, int64_t set_count)
@@ -207,7 +214,8 @@ void TimedRun::download(Slot& slot, bool is_quick) {
     run_.collect(slot.call);
   }
   if (renews())
-    bench_.device.download(bench_.checker->renew_input(is_quick, timing_.secret()), slot.buffers.at(timing_.renewed));
+    download_dense(bench_.device, operation_of(bench_.problem).tensor(timing_.renewed).spec(bench_.problem),
+                   slot.buffers.at(timing_.renewed), bench_.checker->renew_input(is_quick, timing_.secret()));
   bench_.download_outputs(slot.buffers);
 }
 

@@ -26,8 +26,8 @@ std::optional<Finding> inspect_speed(const Problem& problem, const Timing& timin
   const std::optional<CardSpec> card = device.architecture().card;
   if (!card || device.sm_count == 0) return std::nullopt;
   const double clock_mhz = std::max<double>(kMaxClockMhz, timing.card ? timing.card->sm_clock_mhz : 0);
-  const double flops_per_us =
-      clock_mhz * device.sm_count * card->mma_flops_per_clock * (problem.has_scales() || problem.packed_cache ? 2 : 1);
+  const double flops_per_us = clock_mhz * device.sm_count * card->mma_flops_per_clock *
+                              (problem.has_scales() || problem.packed_cache || problem.mxfp8 ? 2 : 1);
   const double floor_us = static_cast<double>(work_of(problem).flops) / flops_per_us;
   if (timing.median_us >= floor_us) return std::nullopt;
   return Finding{

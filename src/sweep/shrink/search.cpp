@@ -107,6 +107,9 @@ class Shrinker {
     });
     minimise(now.group(), [](Problem& problem, int64_t size) { problem.heads = size * problem.kv_heads; });
     if (now.window) minimise(*now.window, [](Problem& problem, int64_t size) { problem.window = size; });
+    for (const auto side : {&Problem::window_left, &Problem::window_right})
+      if (now.*side) minimise(*(now.*side), [&](Problem& problem, int64_t size) { problem.*side = size; });
+    if (now.chunk > 0) minimise(now.chunk, [](Problem& problem, int64_t size) { problem.chunk = size; });
     if (now.has_topk()) minimise(now.topk, [](Problem& problem, int64_t size) { problem.topk = size; });
     if (now.has_extra_cache()) shrink_extra_cache();
     if (now.is_ragged()) return;

@@ -198,6 +198,7 @@ TuneOutcome tune(const TuneRequest& request) {
                   : device.capabilities().measures_time ? kTimes
                                                         : kInstructions,
                   table);
+    if (request.run.predicts_only) note("--predict-only has checked none of these tunings: run each once without it");
     if (!request.table_path.empty()) write_file_atomically(request.table_path, table.json());
     return has_failed || runner->has_failed() ? TuneOutcome::kSomeFailed : TuneOutcome::kDone;
   } catch (const RoundRunner::Interrupted&) {

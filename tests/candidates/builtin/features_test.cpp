@@ -30,6 +30,16 @@ Problem ragged(Problem problem, int64_t most_queries) {
   return problem;
 }
 
+/// With tiles that are hidden, wholly visible and partly so.
+Problem with_pair_rules(Problem problem) {
+  problem.window_right = 9;
+  problem.chunk = problem.sk - 5;
+  problem.strides = Strides::kFused;
+  problem.mask_expr = "key < 130 || key + head > sk - 40";
+  problem.alibi = true;
+  return problem;
+}
+
 constexpr Mask kCausal = Mask::kCausal;
 constexpr DType kFp8 = DType::kFp8;
 
@@ -88,6 +98,9 @@ const std::vector<Combination> kCombinations{
       .fp8_cache = true,
       .shared_kv = true},
      {{"sm90-latent", {{"splits", 2}}}, {"sm100-latent", {{"splits", 2}}}}},
+    {"LatentInPairs",
+     {.heads = 70, .sq = 2, .sk = 140, .hd = 576, .hdv = 512, .mask = kCausal, .shared_kv = true},
+     {{"sm100-latent", {{"sms", 2}}}}},
     {"DeepSeekV32",
      {.batch = 2,
       .heads = 3,
@@ -139,7 +152,7 @@ const std::vector<Combination> kCombinations{
              .page_size = 12,
              .nvfp4_cache = true},
             3),
-     {{"sm80-attention"}, {"sm90-decode"}, {"sm100-latent", {{"sms", 2}}}}},
+     {{"sm80-attention"}, {"sm90-decode"}, {"sm100-decode", {{"sms", 3}}}, {"sm100-latent", {{"sms", 2}}}}},
     {"WideWithItsOwnV",
      ragged({.heads = 6, .kv_heads = 2, .hd = 512, .hdv = 512, .mask = kCausal, .window = 150, .page_size = 24}, 30),
      {{"sm90-latent", {{"cluster", 2}, {"sms", 2}}}}},
@@ -163,8 +176,38 @@ const std::vector<Combination> kCombinations{
              .op = Op::kBackward,
              .deterministic = true},
             70),
-     {{"sm80-backward"}, {"sm90-backward", {{"interleave", 2}}}}},
-    {"SharedKv", {.sq = 3, .sk = 150, .hd = 128, .shared_kv = true}, {{"sm100-6warp", {{"p_in_shared", 1}}}}},
+     {{"sm80-backward"}, {"sm90-backward", {{"interleave", 2}}}, {"sm100-backward"}}},
+    {"Mxfp8",
+     {.heads = 2,
+      .sq = 130,
+      .sk = 450,
+      .hd = 160,
+      .hdv = 144,
+      .dtype = kFp8,
+      .mask = kCausal,
+      .window = 150,
+      .softcap = 30,
+      .sinks = true,
+      .mxfp8 = true,
+      .window_left = 140,
+      .chunk = 400},
+     {{"sm100-mxfp8"}}},
+    {"SharedKvInABand",
+     {.sq = 30,
+      .sk = 150,
+      .hd = 128,
+      .shared_kv = true,
+      .window_left = 135,
+      .window_right = 3,
+      .chunk = 140,
+      .strides = Strides::kPadded},
+     {{"sm100-6warp", {{"p_in_shared", 1}}}}},
+    {"PairRules",
+     with_pair_rules({.heads = 3, .sq = 20, .sk = 500, .score_expr = "score + min(key % 4, head)"}),
+     {{"sm80-attention"}, {"sm90-decode", {{"splits", 2}}}, {"sm90-prefill"}, {"sm100-prefill"}}},
+    {"BackwardPairRules",
+     with_pair_rules({.heads = 2, .sq = 70, .sk = 300, .op = Op::kBackward}),
+     {{"sm80-backward"}, {"sm90-backward"}, {"sm100-backward"}}},
 };
 
 class Combinations : public testing::TestWithParam<Combination> {};

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.program import ROOT, statuses
@@ -27,6 +28,44 @@ def test_both_kernels_repeat_themselves(bench, shape):
         assert [finding for finding in result["findings"] if finding["kind"] != "spill"] == []
 
 
+WIDE = {"hd": 136, "hdv": 72, "heads": 4, "kv_heads": 2}
+# Each takes another path: whole tiles, split ones, rounds that cut a head, a window over a group, and
+# last turns that are deferred.
+PLANS = {
+    "wide": (
+        "sm90",
+        WIDE | {"q_lens": [130, 0, 3], "kv_lens": [140, 5, 70], "mask": "causal", "tuning": {"splits": 1}},
+    ),
+    "pairs": ("sm100", {"hd": 40, "sq": 200, "sk": 300, "heads": 2, "kv_heads": 1, "mask": "causal", "window": 150}),
+    "wide rounds": ("sm90", WIDE | {"sq": 600, "sk": 700, "mask": "causal", "tuning": {"round_mib": 1, "splits": 3}}),
+    "pair rounds": ("sm100", WIDE | {"sq": 600, "sk": 700, "mask": "causal", "tuning": {"round_mib": 1, "splits": 3}}),
+    "head by head": (
+        "sm90",
+        {"hd": 88, "seqlen": 520, "heads": 3, "kv_heads": 1, "mask": "causal", "window": 200, "tuning": {"splits": 2}},
+    ),
+    "deferred": ("sm90", {"hd": 16, "seqlen": 512, "heads": 140, "mask": "causal"}),
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in ("wide", "pairs") else pytest.mark.long) for name in PLANS]
+)
+def test_every_kind_of_plan_is_right(bench, name):
+    arch, case = PLANS[name]
+    Path("case.json").write_text(json.dumps({"op": "backward", "cases": [case]}))
+    [result] = bench.results("case.json", "--device", f"sim:{arch}", "--inputs", "gauss", "--no-timing")
+    assert (result["kernel"], result["status"], result["findings"]) == (f"{arch}-backward", "pass", [])
+
+
+def test_the_stored_ds_of_a_long_sequence_is_bounded(bench):
+    flags = ("--op", "backward", "--device", "sim:sm100", "--hd", 128, "--heads", 32, "--kv-heads", 2, "--dry-run")
+    assert "round_mib=8192" in bench(*flags, "--seqlen", "32k").stdout
+    assert (
+        "raise the tuning"
+        in bench(*flags, "--seqlen", "128k", "--tuning", "round_mib=1", "--kernel", "sm100-backward").stdout
+    )
+
+
 def test_a_dump_is_checked_and_loaded_again(bench):
     bench(*SM90, "--hd", 16, "--seqlen", 20, "--sinks", "--causal", "--dump", "a.safetensors")
     forward, backward = bench.results("check", "a.safetensors")
@@ -42,16 +81,16 @@ def test_what_only_inference_has_is_refused(bench):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("kernel", "count"), [("sm80-backward", 100), ("sm90-backward", 170)])
-def test_random_problems(bench, kernel, count):
-    script = [sys.executable, ROOT / "scripts/random_config.py", str(count), "--features", "--backward"]
+@pytest.mark.parametrize(("kernel", "arch"), [("sm80-backward", 90), ("sm90-backward", 90), ("sm100-backward", 100)])
+def test_random_problems(bench, kernel, arch):
+    script = [sys.executable, ROOT / "scripts/random_config.py", "100", "--features", "--backward"]
     config = json.loads(subprocess.check_output([*script, "--longest", "300"]))
     few = [case | {"heads": min(case["heads"], 2 * case["kv_heads"])} for case in config["cases"]]
-    with open("random.json", "w") as file:
-        json.dump({"cases": few}, file)
-    found = statuses(bench.results("random.json", "--device", "sim:sm90", "--kernel", kernel))
-    assert found.count("pass") >= 100
-    assert set(found) <= {"pass", "unsupported"}
+    Path("random.json").write_text(json.dumps({"cases": few}))
+    flags = ("--device", f"sim:sm{arch}", "--kernel", kernel, "--hazards", "strict", "--no-timing")
+    results = bench.results("random.json", *flags)
+    assert statuses(results) == ["pass"] * 100
+    assert arch == 90 or [result["id"] for result in results if result["counters"]["spill_bytes"] > 0] == []
 
 
 PLAIN, FAST = "sm80/backward.cu", "sm90/backward/consumer.cuh"
@@ -70,7 +109,7 @@ FAULTS = {
     ),
     "d over half the columns": (PREPARE, "distance < kRowLanes", "distance < kRowLanes / 2", "", "wrong-d"),
     "lse in base 2": (PREPARE, "-lse[row] * kLog2E", "-lse[row]", "", "lse-base"),
-    "dq not scaled": (SUMS, "row, params.common.scale", "row, 1.f", "", "no-scale"),
+    "dq not scaled": (SUMS, "dq, params.common.scale", "dq, 1.f", "", "no-scale"),
     "dk not scaled": (FAST, "dk_, params_.common.scale", "dk_, 1.f", "", "no-scale"),
     "dv scaled": (FAST, "dv_, 1)", "dv_, params_.common.scale)", "", "extra-scale"),
     "sums not cleared": (
@@ -106,9 +145,9 @@ FAULTS = {
         "window-off-by-one",
     ),
     "tail not masked": (
-        FAST,
-        "key < item.band.keys ? item.band.query_begin",
-        "true ? item.band.query_begin",
+        "sm90/backward/pairs.cuh",
+        "key < band.keys ? band.query_begin",
+        "true ? band.query_begin",
         "",
         "not-finite",
     ),
@@ -120,7 +159,7 @@ FAULTS = {
         "",
         "lost-tile",
     ),
-    "softcap's derivative": (PAIR, "p * fmaf(-score, score, 1)", "p", "--softcap 5", "no-softcap-derivative"),
+    "softcap's derivative": (PAIR, "p * fmaxf(fmaf(-score, score, 1), 0)", "p", "--softcap 5", "no-softcap-derivative"),
     "sink's gradient negated": ("attention/backward/sinks.cu", "sum -=", "sum +=", "--sinks", "one-factor"),
     "sink left out of p": (
         PREPARE,

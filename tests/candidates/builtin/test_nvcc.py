@@ -28,6 +28,7 @@ PACKED = (
                 ("sm90-decode", "90a", "--hd 128 --sk 4096"),
                 ("sm90-latent", "90a", LATENT),
                 ("sm100-6warp", "100a", "--hd 64 --sk 256"),
+                ("sm100-mxfp8", "100a", "--hd 128 --sk 256 --dtype mxfp8"),
                 ("sm100-decode", "100a", "--hd 128 --sk 4096"),
                 ("sm100-latent", "100a", LATENT),
                 ("sm90-decode", "90a", PACKED),

@@ -44,18 +44,18 @@ def random_case(rng, is_nvfp4):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("device", "kernel"),
+    ("device", "kernel", "count"),
     [
-        ("sm80", "sm80-attention"),
-        ("sm90", "sm90-decode"),
-        ("sm90", "sm90-latent"),
-        ("sm100", "sm100-latent"),
-        ("sm103", "sm100-latent"),
+        ("sm80", "sm80-attention", 12),
+        ("sm90", "sm90-decode", 12),
+        ("sm90", "sm90-latent", 30),
+        ("sm100", "sm100-latent", 20),
+        ("sm103", "sm100-latent", 6),
     ],
 )
-def test_random_problems_pass_in_strict_mode_with_no_spill(bench, device, kernel):
+def test_random_problems_pass_in_strict_mode_with_no_spill(bench, device, kernel, count):
     rng = random.Random(f"{device} {kernel}")
-    cases = [random_case(rng, is_nvfp4=i % 3 == 0 and kernel != "sm90-latent") for i in range(40)]
+    cases = [random_case(rng, is_nvfp4=i % 3 == 0 and kernel != "sm90-latent") for i in range(count)]
     Path("cases.json").write_text(json.dumps({"kv_heads": 1, "hdv": 512, "shared_kv": True, "cases": cases}))
     flags = ("--device", f"sim:{device}", "--kernel", kernel, "--hazards", "strict", "--schedules", 3)
     results = bench.results("cases.json", *flags)

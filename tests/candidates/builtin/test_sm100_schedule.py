@@ -2,18 +2,52 @@ import itertools
 import json
 from pathlib import Path
 
+import pytest
+
 LENGTH = 512
-PREFILL = ("--device", "sim:sm100", "--kernel", "sm100-prefill", "--hd", 128, "--seqlen", LENGTH)
+KERNEL = ("--device", "sim:sm100", "--kernel", "sm100-prefill", "--hd", 128)
+PREFILL = (*KERNEL, "--seqlen", LENGTH, "--tile-m", 256, "--splits", 1, "--tuning", "cluster=1")
 SCORES = LENGTH * LENGTH
 
 
-def test_rescales_are_skipped_and_some_exponentials_are_polynomials(bench):
-    (calm,) = bench.results(*PREFILL, "--inputs", "gauss")
-    (steep,) = bench.results(*PREFILL, "--inputs", "falling")
-    probs_bytes = 2 * SCORES
-    assert calm["counters"]["tmem_write_bytes"] == probs_bytes
-    assert steep["counters"]["tmem_write_bytes"] > probs_bytes
-    assert calm["counters"]["ex2"] < 0.8 * SCORES
+@pytest.mark.parametrize(("dtype", "p_bytes"), [("bf16", 2), ("fp8", 1)])
+def test_a_step_is_repeated_only_if_p_would_overflow(bench, dtype, p_bytes):
+    calm, flat, steep = (
+        bench.results(*PREFILL, "--dtype", dtype, "--inputs", inputs)[0]["counters"]
+        for inputs in ("gauss", "flat", "rising")
+    )
+    assert calm["tmem_write_bytes"] == flat["tmem_write_bytes"] == p_bytes * SCORES
+    assert steep["tmem_write_bytes"] > p_bytes * SCORES
+    assert calm["ex2"] < 0.7 * SCORES < steep["ex2"]
+
+
+def test_a_subtile_leaves_out_the_kv_tiles_that_it_does_not_see(bench):
+    (causal,) = bench.results(*PREFILL, "--causal", "--inputs", "gauss")
+    (band,) = bench.results(*PREFILL, "--causal", "--window", 100, "--inputs", "gauss")
+    step_flops = 4 * 128**3
+    assert causal["counters"]["mma_flops"] == (1 + 2 + 3 + 4) * step_flops
+    assert band["counters"]["mma_flops"] == (1 + 2 + 2 + 2) * step_flops
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("bias", [(), ("--alibi",)])
+def test_a_subtile_leaves_out_the_kv_tiles_that_a_mask_hides(bench, bias):
+    flags = (*PREFILL, *bias, "--inputs", "gauss", "--no-timing")
+    (result,) = bench.results(*flags, "--mask-expr", "key / 128 == query / 128 || key < 128 && query < 128 + 128")
+    assert result["counters"]["mma_flops"] == (1 + 2 + 1 + 1) * 4 * 128**3
+
+
+@pytest.mark.long
+def test_a_causal_bias_by_distance_repeats_no_step(bench):
+    flags = (*PREFILL, "--causal", "--heads", 8, "--kv-heads", 8, "--inputs", "gauss", "--no-timing")
+    (plain,), (biased,) = bench.results(*flags), bench.results(*flags, "--alibi")
+    assert biased["counters"]["tmem_read_bytes"] == plain["counters"]["tmem_read_bytes"]
+
+
+def test_few_tiles_are_split_over_the_card(bench):
+    few = (*KERNEL, "--sq", 128, "--sk", "8k", "--heads", 2, "--kv-heads", 1, "--predict-only")
+    (chosen,), (whole,) = bench.results(*few), bench.results(*few, "--splits", 1)
+    assert chosen["prediction"]["time_us"] < whole["prediction"]["time_us"] / 2
 
 
 def test_one_tiles_mmas_run_during_the_others_softmax(bench):

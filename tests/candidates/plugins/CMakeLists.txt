@@ -1,2 +1,2 @@
-fmha_tests(plugins USES manifest)
+fmha_tests(plugins BATCHED USES manifest)
 fmha_python_tests(plugins)

@@ -19,13 +19,33 @@ def bf16_array(view):
     return np.frombuffer(memory, deepseek.BF16).reshape(view.shape)
 
 
+def cut_short(indices, lengths):
+    """The lengths are no longer than they must be."""
+    indices, lengths = np.from_dlpack(indices), np.from_dlpack(lengths)
+    assert all(length == 0 or (lists[:, length - 1] >= 0).any() for lists, length in zip(indices, lengths, strict=True))
+    return np.where(np.arange(indices.shape[-1]) < lengths[:, None, None], indices, -1)
+
+
 @fmha_bench.kernel(supports=list(deepseek.FORMATS), declare=["lse-without-sink"], tuning={"fault": 0}, tensors="dlpack")
-def attention(q, k, v, out, lse, sinks, indices_in_kvcache, extra_k, extra_indices_in_kvcache, fault):
+def attention(
+    q,
+    k,
+    v,
+    out,
+    lse,
+    sinks,
+    indices_in_kvcache,
+    extra_k,
+    extra_indices_in_kvcache,
+    topk_length,
+    extra_topk_length,
+    fault,
+):
     assert v == k
-    caches = [(k, indices_in_kvcache)]
+    caches = [(k, cut_short(indices_in_kvcache, topk_length))]
     if extra_k and FAULTS[fault] != "no-second-cache":
-        caches.append((extra_k, extra_indices_in_kvcache))
+        caches.append((extra_k, cut_short(extra_indices_in_kvcache, extra_topk_length)))
     with np.errstate(all="ignore"):
-        lists = [(deepseek.unpack(np.from_dlpack(cache), FAULTS[fault]), np.from_dlpack(at)) for cache, at in caches]
+        lists = [(deepseek.unpack(np.from_dlpack(cache), FAULTS[fault]), at) for cache, at in caches]
         results = deepseek.attention(bf16_array(q), lists, sinks and np.from_dlpack(sinks))
     bf16_array(out)[:], np.from_dlpack(lse)[:] = results

@@ -19,12 +19,13 @@ static int agrees(const int32_t* indices, const int32_t* in_kvcache, const int32
 }
 
 static int32_t run(const FmhaProblem* p, const FmhaBuffers* b, FmhaState* state) {
-  snprintf(state->message, sizeof state->message, "formats %d, sizes %d %d %d %d %d, strides %d %d, lists %d %d",
+  snprintf(state->message, sizeof state->message, "formats %d, sizes %d %d %d %d %d, strides %d %d, lists %d %d, lengths %d %d",
            p->kv_dtype == FMHA_DEEPSEEK_V4_1 && p->extra_kv_dtype == FMHA_DEEPSEEK_V4_1_FP4, (int)p->extra_sk,
            (int)p->extra_topk, (int)p->extra_page_size, (int)p->extra_pages, (int)p->extra_pages_per_sequence,
            (int)b->k.batch_stride, (int)b->extra_k.batch_stride,
            agrees(b->indices, b->indices_in_kvcache, b->page_table, p->page_size),
-           agrees(b->extra_indices, b->extra_indices_in_kvcache, b->extra_page_table, p->extra_page_size));
+           agrees(b->extra_indices, b->extra_indices_in_kvcache, b->extra_page_table, p->extra_page_size),
+           word_at(b->topk_length), word_at(b->extra_topk_length));
   return FMHA_UNSUPPORTED;
 }
 

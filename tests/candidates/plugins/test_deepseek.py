@@ -71,7 +71,9 @@ def test_a_library_gets_both_caches(bench):
     include = f"-I{ROOT}/src/candidates/library/include"
     subprocess.run(["cc", include, "-shared", "-fPIC", HERE / "second_cache.c", "-o", "libtwo.so"], check=True)
     (result,) = bench.results("--kernel", "libtwo.so", *QUICK, *V41, status=3)
-    assert result["reason"] == f"formats 1, sizes 90 50 16 13 6, strides {7 * 528} {16 * 288}, lists 1 1"
+    assert result["reason"] == f"formats 1, sizes 90 50 16 13 6, strides {7 * 528} {16 * 288}, lists 1 1, lengths 40 50"
+    (plain,) = bench.results("--kernel", "libtwo.so", *QUICK, *SPARSE.split(), "--hd", 512, status=3)
+    assert plain["reason"].startswith("it takes only caches with block scales")
 
 
 def test_an_exported_manifest_runs_and_its_dump_holds_the_bytes(bench):
@@ -133,6 +135,42 @@ def test_scales_that_are_no_powers_of_two_are_held_to_a_cosine(bench):
     assert "cosine" in check(bench, {**tensors, "o": noisy}, "--declare", "lse-without-sink", status=1)
 
 
+@pytest.mark.parametrize(
+    "lengths", [np.int32([17]), np.int64([[3, 0, 30, 1, 12]])], ids=["of a sequence", "of a query"]
+)
+def test_a_file_may_cut_its_lists_short(bench, lengths):
+    tensors = flashmla_call("deepseek-v4", "deepseek-v4")
+    lists = []
+    for prefix, own in {"": lengths, "extra_": 30 - lengths}.items():
+        counts = np.arange(30) < own.reshape(1, -1, 1)
+        indices = tensors[f"{prefix}indices"]
+        lists.append((deepseek.unpack(tensors[f"{prefix}k"]), np.where(counts, indices, -1)))
+        tensors |= {f"{prefix}indices": np.where(counts, indices, 2**31 - 1), f"{prefix}topk_length": own}
+    tensors["o"], tensors["lse"] = deepseek.attention(tensors["q"], lists, tensors["sinks"])
+    assert "ignored" not in check(bench, tensors, "--declare", "lse-without-sink")
+
+
+def test_sinks_may_be_infinite_as_in_flashmlas_tests(bench):
+    tensors = flashmla_call("deepseek-v4") | {"sinks": np.float32([np.inf, -np.inf, 3, -np.inf])}
+    lists = [(deepseek.unpack(tensors["k"]), tensors["indices"])]
+    tensors["o"], _ = deepseek.attention(tensors["q"], lists, tensors["sinks"])
+    check(bench, tensors, "--declare", "lse-without-sink")
+    for head, other_sink in enumerate((3, 3, np.inf)):
+        sinks = np.where(np.arange(4) == head, other_sink, tensors["sinks"])
+        wrong, _ = deepseek.attention(tensors["q"], lists, sinks)
+        assert f"head {head}" in check(bench, tensors | {"o": wrong}, "--declare", "lse-without-sink", status=1)
+    # The built-in kernels count the sink in the LSE.
+    (loaded,) = bench.results("--load", "call.safetensors", "--device", "sim:sm90", "--kernel", "sm90-decode")
+    assert loaded["status"] == "pass"
+
+
+def test_v41_pages_that_end_in_their_scales_are_refused_with_that_cause(bench):
+    tensors = flashmla_call("deepseek-v4.1")
+    parts = [part.reshape(6, -1) for part in np.split(tensors["k"], [512], -1)]
+    older = np.concatenate(parts, -1).reshape(tensors["k"].shape)
+    assert "at the end of the page" in check(bench, tensors | {"k": older}, status=2)
+
+
 def test_a_wrong_file_is_refused_with_the_cause(bench):
     tensors = flashmla_call("deepseek-v4", "deepseek-v4")
     for changes, words in [
@@ -141,6 +179,10 @@ def test_a_wrong_file_is_refused_with_the_cause(bench):
         ({"q": tensors["q"][..., :64]}, "q must be BF16 with 512 columns"),
         ({"q": tensors["q"].repeat(4, 0)}, "a batch of 1"),
         ({"extra_indices": None}, "has no tensor 'extra_indices'"),
+        ({"topk_length": np.int32([31])}, "from 0 to 30 entries"),
+        ({"topk_length": np.float32([3])}, "must have I32 or I64"),
+        ({"extra_topk_length": np.int32([3, 3])}, "must be [batch] = [1] or [batch, sq] = [1, 5]"),
+        ({"sinks": np.float32([0, np.nan, 0, 0])}, "sinks[1] is nan"),
         ({"extra_k": None}, "has no tensor 'extra_k'"),
         ({"extra_indices": tensors["extra_indices"] + 66}, "below the sequence's 66 keys"),
         ({"extra_k": np.full_like(tensors["k"], 255)}, "keys that no query sees"),

@@ -115,7 +115,15 @@ def test_python_is_optional(bench):
 
 def test_adapters_that_cannot_run_are_unsupported(bench):
     results = bench.results("--kernel", "fa?,fl*,sdpa-cudnn", *SMALL, status=3)
-    assert [result["kernel"] for result in results] == ["fa2", "fa3", "fa4", "flex", "flashinfer", "sdpa-cudnn"]
+    assert [result["kernel"] for result in results] == [
+        "fa2",
+        "fa3",
+        "fa4",
+        "flex",
+        "flashinfer",
+        "flashmla",
+        "sdpa-cudnn",
+    ]
 
 
 def test_a_missing_adapter_excuses_no_mistyped_axis(bench):

@@ -21,7 +21,10 @@ enum { FMHA_BF16 = 0, FMHA_FP16 = 1, FMHA_FP8_E4M3 = 2, FMHA_FP32 = 3 };
 enum { FMHA_DEEPSEEK_V3_2 = 32, FMHA_DEEPSEEK_V4 = 33, FMHA_DEEPSEEK_V4_1 = 34, FMHA_DEEPSEEK_V4_1_FP4 = 35 };
 /* With this `kv_dtype` too they count bytes, each of which holds two e2m1 codes. */
 enum { FMHA_NVFP4 = 36 };
+/* Of `dtype` and `kv_dtype` together: e4m3, with an e8m0 scale for each 32 elements. */
+enum { FMHA_MXFP8 = 37 };
 enum { FMHA_MASK_NONE = 0, FMHA_MASK_CAUSAL = 1 /* aligned bottom right */, FMHA_MASK_CAUSAL_TOP_LEFT = 2 };
+enum { FMHA_STRIDES_DENSE = 0, FMHA_STRIDES_PADDED = 1, FMHA_STRIDES_FUSED = 2 };
 enum { FMHA_FORWARD = 0, FMHA_BACKWARD = 1 };
 
 typedef struct FmhaTuning {
@@ -57,6 +60,15 @@ typedef struct FmhaProblem {
   int64_t extra_sk, extra_topk;
   int64_t extra_page_size, extra_pages, extra_pages_per_sequence; /* 0 without pages */
   int32_t extra_kv_dtype;
+  int32_t strides; /* the tensors have the numbers */
+  /* A query sees so many keys before and after its position, or all where one is -1. `diagonal` counts the right side. */
+  int64_t window_left, window_right;
+  int64_t chunk; /* it sees only its position's chunk of so many keys; or 0 */
+  const char* mask_expr;  /* as the user wrote it, or null. The buffer `mask` has its values. */
+  const char* score_expr; /* likewise. A library compares it with those that it implements. */
+  int32_t mask_tensor;    /* a tensor file's mask is in that buffer too */
+  int32_t alibi;
+  int64_t mask_batches, mask_heads; /* 1 where all sequences, or all heads, share the mask */
 } FmhaProblem;
 
 /* This struct never grows. Strides count elements. */
@@ -89,6 +101,13 @@ typedef struct FmhaBuffers {
   const int32_t* extra_indices;            /* [batch][sq][extra_topk] */
   const int32_t* extra_indices_in_kvcache; /* likewise */
   FmhaTensor k_block_scale, v_block_scale; /* with NVFP4: an e4m3 for each 16 columns of K and of V */
+  /* With MXFP8, this and those two are [batch][heads][tiles][512], and the token stride is that of a tile. */
+  FmhaTensor q_block_scale;
+  const uint8_t* mask;       /* [mask_batches][mask_heads][sq][sk]: 1 where a query sees a key, under every mask */
+  const float* alibi_slopes; /* [heads] */
+  /* With a packed cache, [batch]: past so many entries, each list of the sequence holds only -1. */
+  const int32_t* topk_length;
+  const int32_t* extra_topk_length;
 } FmhaBuffers;
 
 /* The library's own, for one problem. It starts as zeros. */

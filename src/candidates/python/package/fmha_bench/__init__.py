@@ -55,6 +55,13 @@ class Problem:
     topk: int
     op: str = "forward"
     deterministic: bool = False
+    window_left: int | None = None
+    window_right: int | None = None
+    chunk: int = 0
+    mask_expr: str = ""
+    score_expr: str = ""
+    alibi: bool = False
+    kv_dtype: str = ""
     other_axes: tuple[tuple[str, Any], ...] = ()  # by name, all that the program has beyond those above
 
     if not TYPE_CHECKING:

@@ -34,8 +34,16 @@ def check(
     layout: Literal["bshd", "bhsd"] | None = None,
     causal: bool = False,
     mask: Literal["none", "causal", "causal-top-left"] | None = None,
+    visible: Any = None,
+    mask_expr: str | None = None,
+    score_expr: str | None = None,
+    alibi: bool = False,
+    tables: Mapping[str, Any] | None = None,
     scale: float | None = None,
     window: int | None = None,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    chunk: int | None = None,
     softcap: float | None = None,
     sinks: Any = None,
     q_lens: Any = None,
@@ -44,9 +52,12 @@ def check(
     indices: Any = None,
     extra_k: Any = None,
     extra_indices: Any = None,
+    topk_length: Any = None,
+    extra_topk_length: Any = None,
     q_scale: Any = None,
     k_scale: Any = None,
     v_scale: Any = None,
+    q_block_scale: Any = None,
     k_block_scale: Any = None,
     v_block_scale: Any = None,
     do: Any = None,
@@ -68,6 +79,7 @@ def check(
     `layout` is "bshd" for [batch, tokens, heads, hd] or "bhsd" for [batch, heads, tokens, hd]. Without it the shapes
     decide, with a warning where both fit. `lse` is [batch, heads, sq] in both, and in natural log.
     `causal` is FlashAttention's mask. PyTorch's `is_causal` is `mask="causal-top-left"`.
+    `visible` is a bool mask of [batch, heads, sq, sk]. `tables` has the integer tensors that expressions look into.
     If `k` is one of DeepSeek's packed caches, `v` is None.
     `do` is the gradient of `o`, and goes with any of `dq`, `dk`, `dv` and `dsinks`.
     `save` keeps the tensors in a safetensors file of that path.
@@ -81,6 +93,12 @@ def check(
         "mask": _mask(mask, _switch("causal", causal)),
         "scale": _real("scale", scale),
         "window": _whole("window", window, "It counts the last keys that a query sees, its own included"),
+        "window-left": _whole("window_left", window_left),
+        "window-right": _whole("window_right", window_right),
+        "chunk": _whole("chunk", chunk),
+        "mask-expr": mask_expr,
+        "score-expr": score_expr,
+        "alibi": _switch("alibi", alibi) or None,
         "softcap": _real("softcap", softcap),
         "q-lens": ",".join(map(str, q_lens)) or None,
         "kv-lens": ",".join(map(str, kv_lens)) or None,
@@ -92,8 +110,18 @@ def check(
     }
     given = {"q": q, "k": k} | _given(v=v, o=o, lse=lse, indices=indices, do=do) | gradients
     given |= _given(extra_k=extra_k, extra_indices=extra_indices)
-    given |= _given(k_block_scale=k_block_scale, v_block_scale=v_block_scale)
+    given |= _given(topk_length=topk_length, extra_topk_length=extra_topk_length)
+    for prefix in ("", "extra_"):
+        if f"{prefix}topk_length" in given and f"{prefix}indices" not in given:
+            raise ValueError(f"{prefix}topk_length cuts the lists of {prefix}indices short: pass those too")
+    given |= _given(q_block_scale=q_block_scale, k_block_scale=k_block_scale, v_block_scale=v_block_scale)
+    for name, table in (tables or {}).items():
+        if given.setdefault(name, table) is not table or name == "mask":
+            raise ValueError(f"tables has '{name}', which is the name of another tensor: choose a new one")
+    given |= _given(mask=visible)
     tensors = {name: _tensor_file.to_host(name, tensor) for name, tensor in given.items()}
+    if visible is not None and tensors["mask"].dtype != "BOOL":
+        raise TypeError("visible must be a bool tensor, in which True means that a query sees a key")
     for name, values in _given(sinks=sinks, q_scale=q_scale, k_scale=k_scale, v_scale=v_scale).items():
         tensors[name] = HostTensor.of_floats([_real(name, value) for value in _as_list(values)])
 

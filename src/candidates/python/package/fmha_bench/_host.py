@@ -42,10 +42,21 @@ FEATURES_OF_PACKED_PARAMETER = {
     "extra_indices": [],
     "extra_page_table": [],
     "extra_indices_in_kvcache": [],
+    "topk_length": [],
+    "extra_topk_length": [],
+    "q_block_scale": [],
     "k_block_scale": [],
     "v_block_scale": [],
 }
-PACKED_FORMATS = ("deepseek", "nvfp4")  # as their names begin
+# And these only for one that supports their feature.
+PARAMETERS_OF_FEATURE = {
+    "band": ["window_left", "window_right"],
+    "chunk": ["chunk"],
+    "mask": ["mask", "mask_mod"],
+    "score": ["score_mod"],
+    "alibi": ["alibi_slopes"],
+}
+PACKED_FORMATS = ("deepseek", "nvfp4", "mxfp8")  # as their names begin
 DTYPES = {"bf16", "fp16", "fp8"}
 MAX_FRAMES = 8
 
@@ -144,6 +155,7 @@ class Function:
         self.declared = [word.strip() for word in declared.split(",")] if isinstance(declared, str) else list(declared)
         self.takes_packed = any(str(word).lower().startswith(PACKED_FORMATS) for word in self.declared)
         filled = [*PARAMETERS, *(FEATURES_OF_PACKED_PARAMETER if self.takes_packed else ())]
+        filled += [name for word in self.declared for name in PARAMETERS_OF_FEATURE.get(str(word).lower(), ())]
         offered = [*filled, *BACKWARD_PARAMETERS, *tuning]
         self.axes: list[str] = []
         self.wants: list[str] = []
@@ -161,6 +173,9 @@ class Function:
                     f"'{parameter.name}' of {name}() goes with some caches only: add their format to `supports`"
                 )
             elif parameter.default is parameter.empty:
+                for word, names in PARAMETERS_OF_FEATURE.items():
+                    if parameter.name in names:
+                        raise Mistake(f"'{parameter.name}' of {name}() is filled only if `supports` has '{word}'")
                 raise Mistake(f"nothing fills '{parameter.name}' of {name}(); {_suggest(parameter.name, offered)}")
 
     def traits(self, _: str) -> str:
@@ -194,7 +209,7 @@ class Function:
         if "diagonal" in self.wants and problem.kv_lens and problem.mask == "causal" and "causal" not in self.wants:
             raise Unsupported("a ragged batch has no one diagonal, and it has no parameter 'causal'")
         framework = (Torch if self.options["tensors"] == "torch" else Framework)(request["device"], request["stream"])
-        return Case(self, problem, request["tuning"], framework)
+        return Case(self, problem, request["tuning"], request["formulas"] or {}, framework)
 
 
 @dataclasses.dataclass
@@ -204,6 +219,7 @@ class Case:
     function: Function
     problem: Problem
     tuning: dict[str, int]
+    formulas: dict[str, Any]
     framework: Framework
     is_settled: bool = False  # on its framework's device
     has_launched: bool = False
@@ -222,6 +238,9 @@ class Case:
             "diagonal": {"none": None, "causal": problem.sk - problem.sq, "causal-top-left": 0}[problem.mask],
             "scale": problem.scale,
             "window": problem.window,
+            "window_left": problem.window_left,
+            "window_right": problem.window_right,
+            "chunk": problem.chunk or None,
             "softcap": problem.softcap,
             "deterministic": problem.deterministic,
             "problem": problem,
@@ -269,7 +288,9 @@ class Call:
         if not case.problem.kv_lens and not case.problem.page_size:
             del self.views["q_lens"], self.views["kv_lens"]
 
-        scalars = case.scalars()
+        scalars = case.scalars() | {
+            name: self._modifier(name) for name in ("mask_mod", "score_mod") if name in self.wants
+        }
         arguments = {name: scalars[name] if name in scalars else self._tensor(name) for name in self.wants}
         arguments |= {name: case.tuning[name] for name in case.function.axes}
         qkv = [self._tensor(name) for name in "qkv"]
@@ -282,6 +303,17 @@ class Call:
         elif not case.function.options["setup"]:
             return
         self.call = self._timed_part(self._call())
+
+    def _modifier(self, name: str) -> Any:
+        source = self.case.formulas.get(name.removesuffix("_mod"))
+        if not source:
+            return None
+        if not isinstance(self.framework, Torch):
+            raise Mistake(f"'{name}' is a function of PyTorch's tensors: leave out tensors=\"dlpack\"")
+        from ._formulas import Formulas
+
+        tensors = (self._tensor(table) for table in ("look_ups", "q_lens", "kv_lens"))
+        return getattr(Formulas(self.case.problem, self.case.formulas["is_wide"], *tensors), name)(source)
 
     @staticmethod
     def _timed_part(returned: Any) -> Any:

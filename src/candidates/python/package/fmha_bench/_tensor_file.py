@@ -16,7 +16,9 @@ from . import _dlpack
 # By the name that NumPy and PyTorch share, and by ours: the file's name for the type, and the bytes of an element.
 _TYPES = {
     **dict.fromkeys(("float8_e4m3fn", "fp8"), ("F8_E4M3", 1)),
-    **dict.fromkeys(("uint8", "u8"), ("U8", 1)),
+    "bool": ("BOOL", 1),
+    "float8_e8m0fnu": ("F8_E8M0", 1),
+    **dict.fromkeys(("uint8", "u8", "float4_e2m1fn_x2"), ("U8", 1)),
     **dict.fromkeys(("bfloat16", "bf16"), ("BF16", 2)),
     **dict.fromkeys(("float16", "fp16"), ("F16", 2)),
     **dict.fromkeys(("float32", "fp32"), ("F32", 4)),

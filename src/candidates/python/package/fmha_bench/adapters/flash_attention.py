@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from .. import Problem, Unsupported, kernel
-from . import DECLARE, library, refusals, require_gpu
+from . import DECLARE, library, refusals, require_gpu, sides_of_window
 
 _AUTOMATIC = 0  # splits
+_LATENT_COLUMNS = 512
 
 
 @kernel(declare=DECLARE, requires=["hd == hdv"], tuning={"splits": _AUTOMATIC})
@@ -138,38 +139,78 @@ def _padded_forward(flash: ModuleType, **given: Any) -> Any:
     return forward(**given)
 
 
-# It splits the keys only on Blackwell.
-@kernel(declare=DECLARE, tuning={"splits": f"arch >= 100 ? {_AUTOMATIC} : 1"})
+# It splits the keys only on Blackwell, and not under block scales.
+@kernel(
+    declare=DECLARE,
+    supports=["bf16", "fp16", "fp8", "mxfp8", "shared-kv", "window", "band", "strides"],
+    requires=["arch >= 100 || (dtype != 'fp8' && dtype != 'mxfp8' && hdv < 512)"],
+    tuning={"splits": f"arch >= 100 && dtype != 'mxfp8' ? {_AUTOMATIC} : 1"},
+    setup=True,
+)
 def version_4(
     q: Tensor,
     k: Tensor,
     v: Tensor,
     causal: bool,
-    scale: float,
-    window: int | None,
     softcap: float | None,
     sinks: Tensor | None,
     q_lens: Tensor | None,
     kv_lens: Tensor | None,
     page_table: Tensor | None,
+    indices: Tensor | None,
+    scales: Tensor | None,
+    q_block_scale: Tensor | None,
+    k_block_scale: Tensor | None,
+    v_block_scale: Tensor | None,
     splits: int,
-) -> tuple[Tensor, Tensor]:
+    problem: Problem,
+) -> Callable[[], tuple[Tensor, Tensor]]:
     require_gpu(q)
     flash = library("flash_attn.cute")
-    common = {
-        "softmax_scale": scale,
-        "causal": causal,
-        "window_size": (window - 1, 0) if window else (None, None),
+    is_latent = problem.shared_kv and problem.hdv == _LATENT_COLUMNS
+    _require_taken_by_version_4(flash, problem, is_latent)
+    given: dict[str, Any] = {
+        "softmax_scale": problem.scale,
+        "causal": causal and indices is None,  # a query sees its indexed keys whatever the mask
+        "window_size": sides_of_window(problem),
         "softcap": softcap or 0.0,
         "learnable_sink": sinks,
         "num_splits": splits,
         "return_lse": True,
     }
-    with refusals():
-        if kv_lens is None:
-            o, lse, *_ = flash.flash_attn_func(q, k, v, **common)
-        else:
-            o, lse, *_ = flash.flash_attn_varlen_func(
-                q, k, v, seqused_q=q_lens, seqused_k=kv_lens, page_table=page_table, **common
-            )
-    return o, lse
+    if is_latent and problem.hd > problem.hdv:
+        given["qv"], q, k = q[..., : problem.hdv], q[..., problem.hdv :], k[..., problem.hdv :]
+    elif is_latent:
+        k = v  # it knows a latent cache with no rotary columns by their being one object
+    if indices is not None:
+        given["gather_kv_indices"] = indices
+    if scales is not None:
+        of_q, of_k, of_v = (torch.full((problem.batch, problem.kv_heads), one).to(q.device) for one in scales.tolist())
+        given["scales"] = flash.TensorwiseScales(of_q, of_k, of_k if is_latent else of_v)
+    if block_scales := [tiles for tiles in (q_block_scale, k_block_scale, v_block_scale) if tiles is not None]:
+        given["scales"] = flash.BlockScales(*(tiles.view(torch.float8_e8m0fnu) for tiles in block_scales))
+
+    def call() -> tuple[Tensor, Tensor]:
+        with refusals():
+            if kv_lens is None:
+                o, lse, *_ = flash.flash_attn_func(q, k, v, **given)
+            else:
+                o, lse, *_ = flash.flash_attn_varlen_func(
+                    q, k, v, seqused_q=q_lens, seqused_k=kv_lens, page_table=page_table, **given
+                )
+        return o, lse.mT if is_latent else lse
+
+    return call
+
+
+def _require_taken_by_version_4(flash: ModuleType, problem: Problem, is_latent: bool) -> None:
+    """It refuses these with an assertion that says nothing, or computes something else."""
+    has_window = sides_of_window(problem) != (None, None)
+    if "fp8" in problem.dtype and not hasattr(flash, "BlockScales"):
+        raise Unsupported("this version takes no scales: install a newer flash-attn-4")
+    if problem.dtype == "mxfp8" and problem.mask != "none":
+        raise Unsupported("in MXFP8, it needs V in bf16 as well for a causal mask")
+    if is_latent and (problem.hd not in (_LATENT_COLUMNS, _LATENT_COLUMNS + 64) or has_window or problem.softcap):
+        raise Unsupported("it takes a latent cache of 576 or 512 columns, with no window and no softcap")
+    if problem.topk and (not is_latent or problem.topk % 128):
+        raise Unsupported("it takes top-k only on a latent cache, with a multiple of 128 indices")

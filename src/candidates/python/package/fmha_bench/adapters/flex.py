@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.attention import flex_attention as flex
 
 from .. import Problem, kernel
-from . import DECLARE, refusals, require_gpu
+from . import DECLARE, refusals, require_gpu, sides_of_window
 
 # PyTorch 2.9 brought the first, and deprecated the second.
 _ASKS_FOR_LSE: dict[str, Any] = (
@@ -17,37 +17,82 @@ _ASKS_FOR_LSE: dict[str, Any] = (
 )
 
 
+Modifier = Callable[..., Tensor]
+
+
+def _mask_of(problem: Problem, by_pair: Modifier | None) -> Modifier | None:
+    left, right = sides_of_window(problem)
+    right, chunk = right if problem.mask == "none" else 0, problem.chunk
+    first_position = 0 if problem.mask == "causal-top-left" else problem.sk - problem.sq
+    masks = [] if by_pair is None else [by_pair]
+    if left is not None:
+        masks.append(lambda batch, head, query, key: query + first_position - key <= left)
+    if right is not None:
+        masks.append(lambda batch, head, query, key: key - query - first_position <= right)
+    if chunk:
+        masks.append(lambda batch, head, query, key: (query + first_position) // chunk == key // chunk)
+    return None if not masks else masks[0] if len(masks) == 1 else flex.and_masks(*masks)
+
+
+def _score_of(problem: Problem, by_pair: Modifier | None, slopes: Tensor | None) -> Modifier | None:
+    softcap, first_position = problem.softcap, 0 if problem.mask == "causal-top-left" else problem.sk - problem.sq
+
+    def changed(score: Tensor, batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        if softcap:
+            score = softcap * torch.tanh(score / softcap)
+        if by_pair is not None:
+            score = by_pair(score, batch, head, query, key)
+        return score if slopes is None else score - slopes[head] * (query + first_position - key).abs()
+
+    return changed if softcap or by_pair is not None or slopes is not None else None
+
+
+# The first set of buffers of each problem makes its entry.
 @functools.lru_cache(maxsize=1)
-def _compiled(problem: Problem, diagonal: int | None, device: torch.device) -> Callable[..., Any]:
-    window, softcap = problem.window, problem.softcap
+def _compiled_for(problem: Problem) -> list[Callable[..., Any]]:
+    return []
 
-    def is_visible(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
-        age = query + diagonal - key
-        return (age >= 0) & (age < window) if window else age >= 0
 
-    def capped(score: Tensor, batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
-        return softcap * torch.tanh(score / softcap)
-
+def _compiled(
+    problem: Problem, mask: Modifier | None, planes: tuple[int, ...], score: Modifier | None, device: torch.device
+) -> Callable[..., Any]:
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Any:
         gqa = problem.heads != problem.kv_heads
-        o, extra = flex.flex_attention(
-            q, k, v, capped if softcap else None, blocks, problem.scale, gqa, **_ASKS_FOR_LSE
-        )
+        o, extra = flex.flex_attention(q, k, v, score, blocks, problem.scale, gqa, **_ASKS_FOR_LSE)
         return o, extra if "return_lse" in _ASKS_FOR_LSE else extra.lse
 
-    blocks = (
-        None if diagonal is None else flex.create_block_mask(is_visible, None, None, problem.sq, problem.sk, device)
-    )
+    batches, heads = (size if size > 1 else None for size in planes)
+    blocks = None if mask is None else flex.create_block_mask(mask, batches, heads, problem.sq, problem.sk, device)
     # After a few shapes of one function PyTorch would stop compiling it, and quietly run it unfused.
     torch._dynamo.eval_frame.remove_from_cache(attend.__code__)
     compiled: Callable[..., Any] = torch.compile(attend, dynamic=False, fullgraph=True)
     return compiled
 
 
-@kernel(declare=DECLARE, supports=["window", "softcap"], requires=["hd >= 16 && hdv >= 16"], setup=True)
-def attention(q: Tensor, k: Tensor, v: Tensor, diagonal: int | None, problem: Problem) -> Callable[[], Any]:
+@kernel(
+    declare=DECLARE,
+    supports=["causal", "causal-top-left", "window", "softcap", "band", "chunk", "strides", "mask", "score", "alibi"],
+    requires=["hd >= 16 && hdv >= 16"],
+    setup=True,
+)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    mask_mod: Modifier | None,
+    score_mod: Modifier | None,
+    alibi_slopes: Tensor | None,
+    problem: Problem,
+) -> Callable[[], Any]:
     require_gpu(q)
-    attend = _compiled(problem, diagonal, q.device)
+    kept = _compiled_for(problem)
+    if not kept:
+        score = _score_of(problem, score_mod, None if alibi_slopes is None else alibi_slopes.detach().clone())
+        kept.append(
+            _compiled(problem, _mask_of(problem, mask_mod), (1, 1) if mask is None else mask.shape[:2], score, q.device)
+        )
+    attend = kept[0]
     q, k, v = (tensor.transpose(1, 2) for tensor in (q, k, v))
 
     def call() -> tuple[Tensor, Tensor]:

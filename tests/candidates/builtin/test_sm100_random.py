@@ -1,0 +1,83 @@
+"""sm100-decode and sm100-latent on random problems and tunings."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+from support.program import statuses
+
+
+def random_lengths(rng, most_queries, most_keys):
+    case = {"mask": rng.choice(("none", "causal", "causal")), "page_size": rng.choice(("off", "off", 1, 6, 16, 256))}
+    if rng.random() < 0.3:
+        queries = [rng.randint(1, most_queries), 0, 1, 2]
+        case |= {"q_lens": queries, "kv_lens": [rng.randint(1, most_keys), 9, rng.choice((0, 128)), 300]}
+    else:
+        case |= {"batch": rng.randint(1, 3), "sq": rng.randint(1, most_queries), "sk": rng.randint(1, most_keys)}
+    if case["mask"] == "causal" and rng.random() < 0.4:
+        case["window"] = rng.randint(1, most_keys // 2)
+    if rng.random() < 0.2:
+        case["softcap"] = 30
+    return case | {"sinks": rng.random() < 0.3}
+
+
+def random_decode(rng):
+    case = random_lengths(rng, rng.choice((1, 1, 5)), 900)
+    cache = rng.choice(("plain", "plain", "fp8", "nvfp4"))
+    case["dtype"] = rng.choice(("bf16", "fp16", "fp8") if cache == "plain" else ("bf16", "bf16", "fp16"))
+    dims = (64, 128, 128, 192, 256) if cache == "nvfp4" else (16, 48, 64, 80, 128, 128, 144, 192, 256)
+    case["hd"] = rng.choice(dims)
+    case["hdv"] = rng.choice((case["hd"], rng.choice(dims)))
+    case["kv_heads"] = rng.randint(1, 3)
+    case["heads"] = case["kv_heads"] * rng.choice((1, 4, 7, 8, 16, 21))
+    if cache != "plain":
+        case["kv_dtype"] = cache
+    elif case["page_size"] == "off" and "window" not in case and "q_lens" not in case and rng.random() < 0.5:
+        case["v_layout"] = "transposed"
+    if cache != "nvfp4" and "v_layout" not in case and case["hdv"] <= case["hd"] and rng.random() < 0.2:
+        case["shared_kv"] = True
+    cuts = [{}, {"sms": rng.randint(1, 7)}, {"sms": rng.randint(1, 3), "stages": 1}, {"splits": rng.randint(1, 5)}]
+    if "q_lens" not in case:
+        cuts.append({"splits": 6, "cluster": rng.choice((2, 3)), "tile_m": rng.randint(1, 20)})
+    tuning = rng.choice(cuts)
+    if "v_layout" not in case and "shared_kv" not in case and rng.random() < 0.25:
+        case["hd"], case["hdv"] = (64 if cache == "nvfp4" else rng.choice((16, 48, 64)) for _ in range(2))
+        case["heads"], case["kv_heads"] = 2 * case["heads"], 2 * case["kv_heads"]
+        tuning["tile_heads"] = 2
+    return case | {"tuning": tuning}
+
+
+def random_latent(rng):
+    case = random_lengths(rng, 3, 400)
+    cache = rng.choice(("plain", "plain", "plain", "fp8", "nvfp4", "deepseek", "deepseek"))
+    case["dtype"] = rng.choice(("bf16", "fp16", "fp8") if cache == "plain" else ("bf16", "fp16"))
+    dims = [(64, 64), (192, 128), (256, 256), (320, 256), (512, 512), (576, 512)]
+    if cache != "nvfp4":
+        dims += [(80, 48), (544, 464), (512, 512), (576, 512), (576, 512)]
+        case["shared_kv"] = rng.random() < 0.8
+    case["hd"], case["hdv"] = rng.choice(dims)
+    case["kv_heads"] = rng.choice((1, 1, 2))
+    if cache == "deepseek":
+        cache = "deepseek-" + rng.choice(("v3.2", "v4", "v4.1", "v4.1-fp4"))
+        case |= {"dtype": "bf16", "hd": 576 if cache.endswith("3.2") else 512, "hdv": 512}
+        case |= {"shared_kv": True, "kv_heads": 1}
+    if cache != "plain":
+        case["kv_dtype"] = cache
+    case["heads"] = case["kv_heads"] * rng.choice((1, 5, 16, 64, 70, 128))
+    if rng.random() < 0.5:
+        case["topk"] = rng.choice((64, 128, rng.randint(1, 300)))
+    cuts = ({}, {"sms": rng.randint(1, 5)}, {"sms": 2}, {"sms": 2, "stages": 1}, {"splits": rng.randint(1, 3)})
+    return case | {"tuning": rng.choice(cuts)}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("device", "count"), [("sm100", 100), ("sm103", 12)])
+@pytest.mark.parametrize(("kernel", "random_case"), [("sm100-decode", random_decode), ("sm100-latent", random_latent)])
+def test_random_problems_pass_in_strict_mode_with_no_spill(bench, device, count, kernel, random_case):
+    rng = random.Random(f"{device} {kernel}")
+    Path("cases.json").write_text(json.dumps({"cases": [random_case(rng) for _ in range(count)]}))
+    flags = ("--device", f"sim:{device}", "--kernel", kernel, "--hazards", "strict", "--schedules", 3, "--no-timing")
+    results = bench.results("cases.json", *flags)
+    assert set(statuses(results)) == {"pass"}
+    assert [result["id"] for result in results if result["counters"]["spill_bytes"] > 0] == []
