@@ -52,7 +52,17 @@ struct AttentionShape {
     const i32 begin = position + diagonal + 1 - window;
     return kChunkKeys > 0 ? max(begin, chunk_begin(position)) : begin;
   }
-  /// The key beside which it lies, counted from the first of the whole sequence.
+  /// The other way round: no query before this one sees `key`. It may be negative.
+  constexpr i32 query_begin(i32 key) const {
+    return kChunkKeys > 0 ? max(key - diagonal, first_query_of_chunk(key)) : key - diagonal;
+  }
+  /// With a window or chunks, none from this one on does.
+  constexpr i32 query_end(i32 key) const {
+    const i32 end = key - diagonal + window;
+    return kChunkKeys > 0 ? min(end, first_query_of_chunk(key) + kChunkKeys) : end;
+  }
+  constexpr i32 first_query_of_chunk(i32 key) const { return start_of_chunk(first_key + key) - own_key(0); }
+  /// The key beside which a query lies, counted from the first of the whole sequence.
   constexpr i32 own_key(i32 position) const { return position + key_of_first_query(queries, first_key + keys); }
   constexpr i32 chunk_begin(i32 position) const { return start_of_chunk(own_key(position)) - first_key; }
 

@@ -16,12 +16,15 @@ struct LatentConfig {
   static constexpr int kWarpRows = kSide / kWarpgroupWarps;
   static constexpr int kThreads = (1 + kHalves) * kWarpgroupThreads;
   static constexpr int kMaxHeldSteps = 31;  ///< of 4 registers each, beside S and ptxas's own in the scorer's 184
+  static constexpr int kHeldStepsUnderRules = 28;  ///< since pair rules need registers too
+  static constexpr int kMaxRestSteps = 5;          ///< that fit beside three stages
   static constexpr int kStripBytes = kSide * 16;
 
   Operands operands;
   int stages;
   int cluster;   ///< CTAs that share each load of K
   bool streams;  ///< no other cluster reads the same keys, so the L2 need not keep them
+  bool has_pair_rules;
 
   constexpr int half_columns() const { return operands.hdv / kHalves; }
   constexpr Panels stage() const { return {kSide, operands.hdv + Panels::kColumns}; }
@@ -31,7 +34,9 @@ struct LatentConfig {
 
   /// Q stays in registers, as far as they reach. The rest is in shared memory, as strips of 16 bytes a row.
   constexpr int q_steps() const { return operands.qk_steps(); }
-  constexpr int held_steps() const { return min(q_steps(), kMaxHeldSteps); }
+  constexpr int held_steps() const {
+    return min(q_steps(), has_pair_rules ? max(q_steps() - kMaxRestSteps, kHeldStepsUnderRules) : kMaxHeldSteps);
+  }
   constexpr int q_rest_offset(int step) const {
     return stages * stage().bytes() + (step - held_steps()) * 2 * kStripBytes;
   }

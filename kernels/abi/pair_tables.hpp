@@ -12,8 +12,11 @@ struct PairTables {
   i32 head_rows;   ///< likewise, for the heads that a tile holds
   i32 row_words;
 
+  constexpr i64 row_index(i32 batch, i32 head, i32 tile) const {
+    return i64{batch} * batch_rows + i64{head} * head_rows + tile;
+  }
   constexpr u64 row_address(i32 batch, i32 head, i32 tile) const {
-    return rows + (i64{batch} * batch_rows + i64{head} * head_rows + tile) * row_words * sizeof(u32);
+    return rows + row_index(batch, head, tile) * row_words * sizeof(u32);
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "abi/pair_tables.hpp"
 #include "abi/sm100.hpp"
 #include "abi/work_list.hpp"
 
@@ -243,6 +244,7 @@ struct Sm100DecodeParams {
   u64 v_block_scales;
   Partials partials;  ///< two splits for each cluster, since only its first and its last unit can be split
   u64 arrivals;       ///< a u32 for each CTA; zero between calls
+  PairTables pairs;   ///< a TileList for each unit, whose entries are then its KV tiles on the line
 };
 
 }  // namespace fmha::abi

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "abi/attention.hpp"
+#include "abi/pair_tables.hpp"
 
 namespace fmha::abi {
 
@@ -40,6 +41,8 @@ struct Partials {
 struct WorkList {
   u64 items;  ///< [turn][worker]
   Partials partials;
+  u64 sequences;     ///< of a ragged batch that has chunks or pair rules
+  PairTables pairs;  ///< a TileList for each tile of rows, which then names the KV tiles of its range
 };
 
 /// The grid is (split tile, row), and a thread has four columns.

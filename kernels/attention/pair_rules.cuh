@@ -29,6 +29,7 @@ constexpr bool kHasPairMask = FMHA_HAS_MASK;
 constexpr bool kHasScoreFormula = FMHA_HAS_SCORE;
 constexpr int kAlibiHeads = FMHA_ALIBI;  ///< the largest power of two that is at most the heads; 0 without ALiBi
 constexpr bool kChangesScores = kHasScoreFormula || kAlibiHeads > 0;
+constexpr bool kHasPairRules = kChangesScores || kHasPairMask;
 
 namespace formula {
 
@@ -44,18 +45,27 @@ struct Pair {
 }  // namespace formula
 
 /// Bit i says whether `pair_of(i)` is visible. The loop stays rolled, so a long expression takes few registers.
-template <class PairOf>
+template <int kCount = 32, class PairOf>
 FMHA_DEVICE u32 visible_bits(PairOf pair_of) {
-  constexpr int kAtOnce = 4;
+  constexpr int kAtOnce = min(kCount, 4);
   u32 bits = 0;
 #pragma unroll 1
-  for (int first = 0; first < 32; first += kAtOnce) {
+  for (int first = 0; first < kCount; first += kAtOnce) {
     u32 some = 0;
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) some |= u32(pair_of(first + i).is_visible()) << i;
     bits |= some << first;
   }
   return bits;
+}
+
+/// Masks score i unless `pair_of(i)` is visible, for a warp that has no registers to spare.
+template <int kCount, class PairOf>
+FMHA_DEVICE void mask_in_loop(Registers<float, kCount>& scores, PairOf pair_of) {
+  const u32 bits = visible_bits<kCount>(pair_of);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    if (!(bits >> i & 1)) scores[i] = -kInfinity;
 }
 
 FMHA_DEVICE float alibi_slope_log2(int head) {
@@ -114,14 +124,50 @@ class PairRows {
     return visible_bits([&](int i) { return pair_of(first + i); });
   }
 
- private:
   FMHA_DEVICE formula::Pair pair_of(int index) const {
     formula::Pair pair = firsts_[Layout::row_of(index)];
     pair.key += Layout::column_of(index);
     return pair;
   }
 
+ private:
   PerRow<Layout, formula::Pair> firsts_;
+};
+
+/// The TileList of a tile that has no Q subtiles. Without a pair mask, it lists every KV tile.
+class ListedTiles {
+ public:
+  struct KvTile {
+    int index;
+    bool needs_mask;
+  };
+
+  ListedTiles() = default;
+  FMHA_DEVICE ListedTiles(const PairTables& tables, int batch, int head, int tile)
+      : tables_(&tables), first_word_(tables.row_index(batch, head, tile) * tables.row_words) {}
+
+  /// Only under a pair mask.
+  FMHA_DEVICE int count() const { return word(TileList::kCount); }
+  /// The list without its first `turns`, of which no more may be read than are left, or one.
+  FMHA_DEVICE ListedTiles after(int turns) const {
+    ListedTiles rest = *this;
+    rest.first_word_ += min(turns, count());
+    return rest;
+  }
+  /// From the count on, they lie past the keys.
+  FMHA_DEVICE KvTile operator[](int turn) const {
+    if constexpr (!kHasPairMask) return {turn, false};
+    const u32 entry = word(min(TileList::kEntries + turn, tables_->row_words - 1));
+    return {TileList::kv_tile_of(entry), (entry & 1) != 0};
+  }
+
+ private:
+  FMHA_DEVICE u32 word(int index) const {
+    return load_constant_word(tables_->rows + u64{first_word_ + index} * sizeof(u32));
+  }
+
+  const PairTables* tables_;
+  u32 first_word_;
 };
 
 /// A tile's row of CellSkips.

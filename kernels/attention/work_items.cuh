@@ -1,6 +1,8 @@
 #pragma once
 
 #include "abi/work_list.hpp"
+#include "attention/pair_rules.cuh"
+#include "attention/sequence.cuh"
 #include "ptx/memory.cuh"
 #include "ptx/warp.cuh"
 
@@ -64,5 +66,18 @@ class ItemCursor {
   const u64& table_;
   u32 index_;
 };
+
+/// The shape of an item's sequence. The item alone says which range a row sees, but not beside which key it lies.
+FMHA_DEVICE AttentionShape item_shape(const AttentionShape& longest, const WorkList& work, int batch,
+                                      const ItemCursor::Keys& keys) {
+  if constexpr (kChunkKeys > 0 || kHasPairRules) return sequence_shape(longest, work.sequences, batch);
+  return longest.of({.keys = keys.end, .diagonal = keys.diagonal});
+}
+
+/// The KV tiles of an item's range. Its rows may start anywhere in a tile of `kTileRows`.
+template <int kTileRows>
+FMHA_DEVICE ListedTiles listed_tiles(const WorkList& work, const PackedRows& rows) {
+  return {work.pairs, rows.batch, rows.kv_head, int(u32(rows.first) / kTileRows)};
+}
 
 }  // namespace fmha

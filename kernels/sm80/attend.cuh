@@ -37,7 +37,7 @@ class WarpAttention {
     Scores scores = score(stage, first_key);
     if constexpr (kColumnWarps > 1) sum_over_column_warps(scores);
     apply_softcap(scores, shape_);
-    if constexpr (kChangesScores || kHasPairMask) apply_pair_rules(scores, stage_key + first_key);
+    if constexpr (kHasPairRules) apply_pair_rules(scores, stage_key + first_key);
     if constexpr (kOperands.topk) {
       mask_unnamed<Layout>(scores, named);
     } else if (!unmasked_.hold(stage_key + first_key, kConfig.warp_keys())) {

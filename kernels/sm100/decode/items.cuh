@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attention/mask.cuh"
+#include "attention/pair_rules.cuh"
 #include "attention/work_items.cuh"
 #include "sm100/decode/shared.cuh"
 
@@ -10,7 +11,6 @@ namespace fmha::sm100::decode {
 struct Item {
   AttentionShape shape;  ///< of its sequence
   PackedRows rows;
-  int first_key;
   int kv_tiles;    ///< at least one, which the mask may hide
   int unit_begin;  ///< on the line
   int unit_end;
@@ -27,20 +27,41 @@ struct Item {
     rows = {run.batch + params.kv_heads.quotient(head), params.kv_heads.remainder(head), first_row,
             min(kConfig.tile_m, shape.queries * shape.group.value - first_row)};
 
+    const int stretch_tiles = min(end, unit_end) - begin;
+    if constexpr (kHasPairMask) {
+      const ListedTiles whole(params.pairs, rows.batch, rows.kv_head, run.row_tiles.remainder(unit));
+      listed_ = whole.after(begin - unit_begin);
+      kv_tiles = kHasOneTile ? 1 : min(stretch_tiles, max(uniform(whole.count()) - (begin - unit_begin), 1));
+      return;
+    }
     // A box must lie in one page, so it may start before the window does.
     const int seen = kOperands.aligned_key(first_key_of(shape, 0));
-    first_key = (kOperands.paged ? seen / kBoxRows * kBoxRows : seen) + (begin - unit_begin) * kConfig.tile_n;
-    const int keys = shape.key_end(rows.position_of(shape, rows.count - 1)) - first_key;
-    kv_tiles =
-        kHasOneTile ? 1 : min(min(end, unit_end) - begin, int(u32(max(keys, 1) + kConfig.tile_n - 1) / kConfig.tile_n));
+    first_key_ = (kOperands.paged ? seen / kBoxRows * kBoxRows : seen) + (begin - unit_begin) * kConfig.tile_n;
+    const int keys = shape.key_end(rows.position_of(shape, rows.count - 1)) - first_key_;
+    kv_tiles = kHasOneTile ? 1 : min(stretch_tiles, int(u32(max(keys, 1) + kConfig.tile_n - 1) / kConfig.tile_n));
   }
 
-  FMHA_DEVICE int key(int kv_tile) const { return first_key + kv_tile * kConfig.tile_n; }
+  struct KvTile {
+    int key;  ///< its first
+    bool needs_pair_mask;
+  };
+
+  /// In the order of their keys.
+  FMHA_DEVICE KvTile kv_tile(int index) const {
+    const ListedTiles::KvTile listed = listed_[index];
+    return {first_key_ + listed.index * kConfig.tile_n, listed.needs_mask};
+  }
+  /// A bias by distance would outgrow the maximum in one KV tile after another, so then the nearest keys go first.
+  FMHA_DEVICE KvTile in_turn(int turn) const { return kv_tile(kChangesScores ? kv_tiles - 1 - turn : turn); }
 
   /// Whether a row's KV head is the second of two that count as one.
   FMHA_DEVICE bool has_second_head(int row) const {
     return kConfig.tile_heads == 2 && 2 * shape.group.remainder(rows.first + row) >= shape.group.value;
   }
+
+ private:
+  ListedTiles listed_;
+  int first_key_ = 0;
 };
 
 /// For a whole warp.

@@ -59,9 +59,9 @@ template <class Started>
 FMHA_DEVICE void touch_pages(const Params& params, Shared shared, const Item& item, Started started) {
   constexpr int kSectorEntries = 8, kBatch = 4;
   const i64 step = i64{kSectorEntries} * params.pages.size.value;
-  const i64 last = max(min(item.key(item.kv_tiles), item.shape.keys) - 1, 0);
+  const i64 last = max(min(item.kv_tile(item.kv_tiles - 1).key + kConfig.tile_n, item.shape.keys) - 1, 0);
   int pages = 0;
-  i64 key = item.first_key;
+  i64 key = item.kv_tile(0).key;
 #pragma unroll 1
   do {
     int batch[kBatch];
@@ -182,7 +182,7 @@ FMHA_DEVICE void load_tiles(const Params& params, Shared shared) {
   for_each_item(params, [&](const Item& item) {
 #pragma unroll 1
     for (int kv_tile = 0; kv_tile < item.kv_tiles; ++kv_tile, ring.advance()) {
-      const int key = item.key(kv_tile);
+      const int key = item.in_turn(kv_tile).key;
       if constexpr (kOperands.clips()) {
         const KeyBoxes<kConfig.tile_n, kBoxRows> boxes(params.pages, item.shape, item.rows.batch, key);
         open_stage(item, key, [&](int first) { return boxes.buffer_row(first); });

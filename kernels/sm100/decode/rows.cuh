@@ -40,11 +40,17 @@ class Rows {
     bool wants_maximum = true;
 #pragma unroll 1
     for (int kv_tile = 0; kv_tile < item.kv_tiles;) {
+      const Item::KvTile tile = item.in_turn(kv_tile);
       PerRow scores = take_scores();
       apply_softcap(scores, scaled);
-      if (kHasOneTile || !unmasked.hold(item.key(kv_tile), kConfig.tile_n)) mask(scores, item, item.key(kv_tile));
-      if (wants_maximum) rebase(scores, scaled.scale_log2, kv_tile > 0);
-      to_exponents(scores, scaled.scale_log2);
+      if constexpr (kHasPairRules) apply_pair_rules(scores, item, tile, scaled.scale_log2);
+      // A pair mask's list knows all masks, which spares the registers of `unmasked`.
+      const bool is_plain = kHasPairMask ? !tile.needs_pair_mask && tile.key + kConfig.tile_n <= item.shape.keys
+                                         : unmasked.hold(tile.key, kConfig.tile_n);
+      if (kHasOneTile || !is_plain) mask(scores, item, tile.key);
+      const float scale_log2 = scale_of_changed_scores(scaled.scale_log2);
+      if (wants_maximum) rebase(scores, scale_log2, kv_tile > 0);
+      to_exponents(scores, scale_log2);
       wants_maximum = !wants_maximum && any_too_large(scores);
       if (wants_maximum) continue;
       give_probs(scores);
@@ -121,6 +127,26 @@ class Rows {
     return scores;
   }
 
+  /// Each lane knows the query of one row. If each knew all, they would fill its registers.
+  FMHA_DEVICE void apply_pair_rules(PerRow& scores, const Item& item, Item::KvTile tile, float scale_log2) const {
+    const int own_row = first_row() + lane_index_afresh();
+    const int own_head = item.rows.head_of(item.shape, own_row);
+    const int own_position = item.rows.position_of(item.shape, own_row);
+    const auto pair_in = [&](int row) {
+      const int head = from_lane(own_head, row), position = from_lane(own_position, row);
+      return PairRows<RowLayout>(
+          params_.pairs, item.shape, item.rows.batch, [&](int) { return head; }, [&](int) { return position; },
+          tile.key + own_key());
+    };
+#pragma unroll
+    for (int row = 0; kChangesScores && row < kRows; ++row) {
+      Registers<float, 1> score{scores[row]};
+      pair_in(row).change_scores(score, scale_log2);
+      scores[row] = score[0];
+    }
+    if (tile.needs_pair_mask) mask_in_loop(scores, [&](int row) { return pair_in(row).pair_of(0); });
+  }
+
   /// The rows that see a key follow each other.
   FMHA_DEVICE void mask(PerRow& scores, const Item& item, int first_key) const {
     const AttentionShape& shape = item.shape;
@@ -128,8 +154,8 @@ class Rows {
     const auto row_at = [&](int position) {
       return min(max(position, 0), shape.queries) * shape.group.value - item.rows.first - first_row();
     };
-    const int begin = key < shape.keys ? row_at(key - shape.diagonal) : kRows;
-    const int end = row_at(key - shape.diagonal + shape.window);
+    const int begin = key < shape.keys ? row_at(shape.query_begin(key)) : kRows;
+    const int end = row_at(shape.query_end(key));
 #pragma unroll
     for (int row = 0; row < kRows; ++row)
       if (row < begin || (kOperands.window && row >= end)) scores[row] = -kInfinity;

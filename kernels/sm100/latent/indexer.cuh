@@ -45,9 +45,10 @@ class Indexer {
     const int slot = (kv_tile - item.kv_tiles.of_range) * kSide;
     const bool is_extra = kOperands.has_extra_cache() && slot >= params_.topk.length;
     const TopkIndices& list = is_extra ? params_.packed.extra_topk : params_.topk;
-    return {is_list, is_extra,
-            is_list ? slot - (is_extra ? first_extra_slot(params_.topk, kSide) : 0) : item.first_key(kv_tile),
-            is_list ? list.length : item.keys.end, list.indices.row_address(item.rows.batch, 0, item.position)};
+    return {
+        is_list, is_extra,
+        is_list ? slot - (is_extra ? first_extra_slot(params_.topk, kSide) : 0) : item.first_key(item.in_turn(kv_tile)),
+        is_list ? list.length : item.keys.end, list.indices.row_address(item.rows.batch, 0, item.position)};
   }
 
   FMHA_DEVICE static int place(int turn) { return turn * kWarpThreads + lane_index(); }

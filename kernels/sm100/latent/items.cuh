@@ -12,10 +12,15 @@ struct Item {
   PackedRows rows;
   ItemCursor::Keys keys;
   int position;  ///< of its first row, and under top-k of all
+  ListedTiles listed;
 
   FMHA_DEVICE bool is_topk(int kv_tile) const { return kOperands.topk && kv_tile >= kv_tiles.of_range; }
-  /// For a KV tile of the range.
-  FMHA_DEVICE int first_key(int kv_tile) const { return keys.first + kv_tile * kSide; }
+  /// Of the range. A bias by distance would outgrow the maximum in one KV tile after another, so then the nearest keys
+  /// go first.
+  FMHA_DEVICE ListedTiles::KvTile in_turn(int kv_tile) const {
+    return listed[kChangesScores ? max(kv_tiles.of_range - 1 - kv_tile, 0) : kv_tile];
+  }
+  FMHA_DEVICE int first_key(ListedTiles::KvTile tile) const { return keys.first + tile.index * kSide; }
 };
 
 /// Calls `body(item)` for each of this worker's items. For a whole warp; every role but the loaders walks them.
@@ -25,6 +30,7 @@ FMHA_DEVICE void for_each_item(const Params& params, Body body) {
     Item item{cursor.kv_tiles(), cursor.rows(), cursor.keys()};
     if (item.kv_tiles.end == 0) return;
     item.position = item.rows.position_of(params.shape, 0);
+    item.listed = listed_tiles<kCtas * kSide>(params.work, item.rows);
     item.rows.first += own_rank() * kSide;
     item.rows.count = min(item.rows.count - own_rank() * kSide, kSide);
     body(item);

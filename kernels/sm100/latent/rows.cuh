@@ -62,11 +62,15 @@ class Rows {
       Place last = place_;
 #pragma unroll 1
       for (int kv_tile = item.kv_tiles.begin; kv_tile < item.kv_tiles.end; ++kv_tile) {
+        const ListedTiles::KvTile tile = item.in_turn(kv_tile);
         scores_full_.wait();
         const u32 missing = kOperands.topk ? load_shared_word(place_.missing(first_key_ / kWarpRows)) : 0;
         Scores scores = take_scores();
         apply_softcap(scores, shape_);
-        mask(scores, item, kv_tile, missing);
+        if (!item.is_topk(kv_tile))
+          apply_range_rules(scores, item, tile);
+        else if (any_lane(missing != 0))
+          mask_unnamed<RowLayout>(scores, ~missing);
         if (has_outgrown(scores)) rebase(scores, kv_tile > item.kv_tiles.begin, last);
         give_probs(scores);
         last = place_;
@@ -132,15 +136,18 @@ class Rows {
     return scores;
   }
 
-  FMHA_DEVICE void mask(Scores& scores, const Item& item, int kv_tile, u32 missing) const {
-    if (item.is_topk(kv_tile)) {
-      if (any_lane(missing != 0)) mask_unnamed<RowLayout>(scores, ~missing);
-      return;
+  FMHA_DEVICE void apply_range_rules(Scores& scores, const Item& item, ListedTiles::KvTile tile) const {
+    const AttentionShape sequence = item_shape(shape_, params_.work, item.rows.batch, item.keys);
+    const int position = item.rows.position_of(shape_, Layout::row()), first_key = item.first_key(tile);
+    const auto own_position = [&](int) { return position; };
+    if constexpr (kHasPairRules) {
+      const auto own_head = [&](int) { return item.rows.head_of(shape_, Layout::row()); };
+      const PairRows<Layout> pairs(params_.work.pairs, sequence, item.rows.batch, own_head, own_position, first_key);
+      pairs.change_scores(scores, shape_.scale_log2);
+      if (tile.needs_mask) mask_in_loop(scores, [&](int i) { return pairs.pair_of(i); });
     }
-    const AttentionShape sequence = shape_.of({.keys = item.keys.end, .diagonal = item.keys.diagonal});
-    const int position = item.rows.position_of(shape_, Layout::row());
-    if (any_lane(!UnmaskedKeys(sequence, position, position).hold(item.first_key(kv_tile), kSide)))
-      Mask<Layout>::of(sequence, sequence.keys, [&](int) { return position; }).apply(scores, item.first_key(kv_tile));
+    if (any_lane(!UnmaskedKeys(sequence, position, position).hold(first_key, kSide)))
+      Mask<Layout>::of(sequence, sequence.keys, own_position).apply(scores, first_key);
   }
 
   FMHA_DEVICE float peak_of(const Scores& scores) const {
@@ -150,7 +157,7 @@ class Rows {
       even = fmaxf(even, scores[i]);
       odd = fmaxf(odd, scores[i + 1]);
     }
-    return fmaxf(even, odd) * shape_.scale_log2;
+    return fmaxf(even, odd) * scale_of_changed_scores(shape_.scale_log2);
   }
 
   /// A vote, which costs less than the rows' maxima.
@@ -194,8 +201,8 @@ class Rows {
 
 #pragma unroll
     for (int i = 0; i < Layout::kKeys; i += 2) {
-      const FloatPair exponents =
-          fma(pair(scores, i), FloatPair::both(shape_.scale_log2), FloatPair::both(-reference_));
+      const FloatPair exponents = fma(pair(scores, i), FloatPair::both(scale_of_changed_scores(shape_.scale_log2)),
+                                      FloatPair::both(-reference_));
       const FloatPair powers{ex2(exponents.low), ex2(exponents.high)};
       sum_ = sum_ + powers;
       set_pair<kMmaElement>(probs, i, powers.low, powers.high);

@@ -98,7 +98,7 @@ FMHA_DEVICE void convert_rows(RowAt row_at, const Share& share, const Order& ord
     return source.load(kIsWhole || column < kColumns ? column : 0);
   };
   const auto store = [&](SharedAddress low, const PackedPiece& piece, int column) {
-    const PackedPiece values = kIsWhole || column < kColumns ? Row::unpack(piece, column) : PackedPiece{};
+    const PackedPiece values = Row::unpack(kIsWhole || column < kColumns ? piece : PackedPiece{}, column);
     store_shared(low, values.low);
     store_shared(low ^ sizeof(Words4), values.high);
   };

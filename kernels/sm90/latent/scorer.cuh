@@ -15,12 +15,12 @@ class Scorer {
   FMHA_DEVICE Scorer(const Params& params, Shared shared, int warp)
       : params_(params),
         shared_(shared),
-        first_row_(warp * kWarpRows),
+        first_row_((kHasPairRules ? threadIdx.x / kWarpThreads : warp) * kWarpRows),  // the first needs no register
         items_(params),
         keys_(shared.keys()),
         probs_(Shared::probs(keys_)),
         scaled_shape_(with_score_scales(params.shape)),
-        softmax_(scaled_shape_.scale_log2) {}
+        softmax_(scale_of_changed_scores(scaled_shape_.scale_log2)) {}
 
   FMHA_DEVICE void run() {
     for (PerRow<QuadLayout> inverse_sums{};; items_.next()) {
@@ -28,15 +28,20 @@ class Scorer {
       const Items::KvTiles kv_tiles = items_.kv_tiles();
       if (kv_tiles.end == 0) return;
       softmax_.reset();
-      const auto [plain_begin, plain_end] = unmasked_kv_tiles();
+      KvTileRange plain = unmasked_kv_tiles();
 #pragma unroll 1
       for (int kv_tile = kv_tiles.begin; kv_tile < kv_tiles.end; ++kv_tile) {
         Scores scores = score(kv_tile > kv_tiles.begin, kv_tile + 1 == kv_tiles.end);
         apply_softcap(scores, scaled_shape_);
+        const ListedTiles::KvTile tile = items_.listed(params_, kv_tile);
+        if constexpr (kHasPairRules) {
+          apply_pair_rules(scores, tile);
+          plain = unmasked_kv_tiles();  // no registers are left to keep it in
+        }
         if (kOperands.topk && kv_tile >= kv_tiles.of_range)
           hide_absent(scores);
-        else if ((kOperands.window && kv_tile < plain_begin) || kv_tile >= plain_end)
-          mask_range(scores, kv_tile);
+        else if ((kOperands.window && tile.index < plain.begin) || tile.index >= plain.end)
+          mask_range(scores, tile.index);
         hand_over(scores);
         keys_.advance();
       }
@@ -123,7 +128,7 @@ class Scorer {
   }
 
   FMHA_DEVICE AttentionShape sequence_shape(const Items::Keys& keys) const {
-    return params_.shape.of({.keys = keys.end, .diagonal = keys.diagonal});
+    return item_shape(params_.shape, params_.work, items_.rows().batch, keys);
   }
 
   FMHA_DEVICE KvTileRange unmasked_kv_tiles() const {
@@ -139,6 +144,17 @@ class Scorer {
     const PackedRows rows = items_.cta_rows();
     const auto position = [&](int row) { return rows.position_of(params_.shape, row_in_cta(row)); };
     Mask<QuadLayout>::of(sequence_shape(keys), keys.end, position).apply(scores, keys.first + kv_tile * kSide);
+  }
+
+  FMHA_DEVICE void apply_pair_rules(Scores& scores, ListedTiles::KvTile tile) const {
+    const Items::Keys keys = items_.keys();
+    const PackedRows rows = items_.cta_rows();
+    const auto head = [&](int row) { return rows.head_of(params_.shape, row_in_cta(row)); };
+    const auto position = [&](int row) { return rows.position_of(params_.shape, row_in_cta(row)); };
+    const PairRows<QuadLayout> pairs(params_.work.pairs, sequence_shape(keys), rows.batch, head, position,
+                                     keys.first + tile.index * kSide);
+    pairs.change_scores(scores, scaled_shape_.scale_log2);
+    if (tile.needs_mask) mask_in_loop(scores, [&](int i) { return pairs.pair_of(i); });
   }
 
   FMHA_DEVICE void hide_absent(Scores& scores) const {

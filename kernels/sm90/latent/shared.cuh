@@ -10,8 +10,11 @@ namespace fmha::latent {
 
 using Params = LatentParams;
 
-__device__ constexpr LatentConfig kConfig{
-    .operands = kOperands, .stages = FMHA_STAGES, .cluster = FMHA_CLUSTER, .streams = FMHA_STREAMS};
+__device__ constexpr LatentConfig kConfig{.operands = kOperands,
+                                          .stages = FMHA_STAGES,
+                                          .cluster = FMHA_CLUSTER,
+                                          .streams = FMHA_STREAMS,
+                                          .has_pair_rules = kHasPairRules};
 constexpr int kSide = LatentConfig::kSide;
 constexpr int kHalves = LatentConfig::kHalves;
 constexpr int kWarpRows = LatentConfig::kWarpRows;
@@ -70,6 +73,10 @@ class Items : public ItemCursor {
   FMHA_DEVICE static int rows_before_cta() { return cta_rank() * kSide; }
   /// It may count more than the CTA has, or none.
   FMHA_DEVICE PackedRows cta_rows() const { return rows(rows_before_cta()); }
+  FMHA_DEVICE ListedTiles::KvTile listed(const Params& params, int kv_tile) const {
+    if constexpr (!kHasPairMask) return {kv_tile, false};
+    return listed_tiles<kConfig.cluster * kSide>(params.work, rows())[kv_tile];
+  }
 };
 
 }  // namespace fmha::latent

@@ -80,7 +80,9 @@ class Source {
 
   FMHA_DEVICE bool is_topk() const { return kOperands.topk && kv_tile_ >= kv_tiles_.of_range; }
   FMHA_DEVICE int first_slot() const { return (kv_tile_ - kv_tiles_.of_range) * kSide; }
-  FMHA_DEVICE int first_key() const { return key_begin_ + kv_tile_ * kSide + rows_.warp * kWarpRows; }
+  FMHA_DEVICE int first_key() const {
+    return key_begin_ + items_.listed(params_, kv_tile_).index * kSide + rows_.warp * kWarpRows;
+  }
 
   /// The lists of a packed cache count the keys of all its pages.
   FMHA_DEVICE bool has_index_in_cache() const { return kOperands.is_packed() && is_topk(); }

@@ -300,7 +300,7 @@ class Consumer {
   FMHA_DEVICE void cap_and_mask(int key, u32 entry, const UnmaskedKeys& unmasked) {
     apply_softcap(scores_, scaled_shape_);
     const auto position = [&](int row) { return position_of(row); };
-    if constexpr (kChangesScores || kHasPairMask) {
+    if constexpr (kHasPairRules) {
       const auto head = [&](int row) { return subtile_.head_of(epilogue_.row_in_subtile(row)); };
       const PairRows<QuadLayout> rows(params_.pairs, shape_of(params_, subtile_.batch), subtile_.batch, head, position,
                                       key);

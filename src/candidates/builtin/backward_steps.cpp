@@ -140,7 +140,7 @@ void BackwardSteps::add_table(Plan& plan, Argument& argument, size_t offset_byte
     std::memcpy(words.data(), &cells_[row_start(mask, kv_tile)], words.size() * sizeof(abi::u32));
     return words;
   };
-  add_pair_tables(plan, argument, offset_bytes, problem_, "step_cells", problem_.group(), kv_tiles_, words_of);
+  PairTable(problem_, problem_.group(), kv_tiles_, words_of).add_to(plan, argument, offset_bytes, "step_cells");
 }
 
 }  // namespace fmha

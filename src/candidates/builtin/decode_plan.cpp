@@ -163,9 +163,7 @@ OrUnsupported<Plan> plan_decode(const DecodeWork& work, const abi::MergeLayout& 
   Plan plan{.launches = {std::move(launch)}, .tuning = kernel.tuning};
   plan.tuning["splits"] = kernel.splits;
   if (problem.is_ragged()) plan.workspaces.push_back(sequence_table(problem));
-  const auto queries = [&](int64_t tile) {
-    return KeyRange{tile * merge.tile_m / problem.group(), ceil_div((tile + 1) * merge.tile_m, problem.group())};
-  };
+  const auto queries = [&](int64_t tile) { return queries_of_rows(problem, tile, merge.tile_m); };
   add_cell_skips(plan, plan.launches.front().arguments.front(), offsetof(DecodeParams, pairs), problem,
                  {"key_skips", problem.group(), work.row_tiles(merge.tile_m, problem.sq), false, queries});
   if (kernel.splits > merge.cluster) add_workspaces(plan, merge);

@@ -147,9 +147,9 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
 Support everything() {
   return {.max_hd = 576,
           .max_hdv = 512,
-          .takes = basic_features() + packed_features() + view_features() +
+          .takes = basic_features() + packed_features() + view_features() + pair_features() +
                    Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks", "transposed-v", "ragged",
-                            "paged", "shared-kv", "topk", "mask", "score", "alibi"}};
+                            "paged", "shared-kv", "topk"}};
 }
 
 std::vector<TuningAxis> axes(int max_tile_m) {

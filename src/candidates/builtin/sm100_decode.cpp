@@ -66,10 +66,11 @@ Problem with_joined_heads(Problem problem, int tile_heads) {
   return problem;
 }
 
+/// An expression can name the sizes that joining would change.
 bool can_join_heads(const Problem& problem) {
-  return problem.kv_heads % 2 == 0 && 2 * std::max(problem.hd, problem.hdv) <= Config::kSpanColumns &&
-         problem.strides == Strides::kDense && problem.v_layout == VLayout::kRow &&
-         (!problem.shared_kv || problem.hd == problem.hdv);
+  return !problem.has_pair_rules() && problem.kv_heads % 2 == 0 &&
+         2 * std::max(problem.hd, problem.hdv) <= Config::kSpanColumns && problem.strides == Strides::kDense &&
+         problem.v_layout == VLayout::kRow && (!problem.shared_kv || problem.hd == problem.hdv);
 }
 
 /// A KV tile of one narrow head in 8 or 4 bits arrives sooner than the warps can hand it on.
@@ -177,7 +178,8 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
   const int tile_heads = tuned(requested, "tile_heads", should_join_heads(given, requested, device) ? 2 : 1);
   if (tile_heads == 2 && !can_join_heads(given))
     return unsupported(
-        "tile_heads 2 needs an even number of KV heads, whose rows of at most {} columns lie side by side",
+        "tile_heads 2 needs an even number of KV heads, whose rows of at most {} columns lie side by side, "
+        "and takes no expression, mask tensor or ALiBi",
         Config::kSpanColumns / 2);
   const Problem problem = with_joined_heads(given, tile_heads);
   Config config = choose_tiles(problem, tile_heads, requested, device);
@@ -187,14 +189,15 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
     return unsupported("with a transposed V, or a cache that it widens, sm100-decode needs tile_n {}", abi::kUmmaKeys);
 
   const int64_t first_key = first_mapped_key(problem);
-  const UnitLine unpadded(problem, config, first_key);
+  const PairTable lists = unit_lists(problem, config, first_key);
+  const UnitLine unpadded(problem, config, first_key, lists);
   const int sms = std::min(tuned(requested, "sms", device.sm_count), device.sm_count);
   LineCut cut = choose_cut(unpadded, config, requested, sms);
   if (cut.splits % cut.cluster != 0) return unsupported("splits must be a multiple of cluster");
   if (problem.is_ragged() && cut.cluster > 1) return unsupported("a ragged batch needs cluster 1");
   fit_buffers(config, cut, requested, device, unpadded.tiles());
 
-  const UnitLine line(problem, config, first_key, problem.is_ragged() ? 1 : std::max(cut.splits, 1));
+  const UnitLine line(problem, config, first_key, lists, problem.is_ragged() ? 1 : std::max(cut.splits, 1));
   constexpr int64_t kMaxTiles = INT32_MAX / 2;
   if (line.tiles() > kMaxTiles) return unsupported("sm100-decode takes at most {} KV tiles in all", kMaxTiles);
 
@@ -220,6 +223,7 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
                                                     static_cast<int>(cut.cta_tiles))}}},
             .tuning = std::move(tuning)};
   add_workspaces(plan, config, line, cut, stretches);
+  lists.add_to(plan, plan.launches.front().arguments.front(), offsetof(Params, pairs), "tile_lists");
   return plan;
 }
 
@@ -234,8 +238,9 @@ Family sm100_decode() {
           .summary = "tcgen05 for few query rows: keys on the M side, split evenly over the chip, one launch",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.takes = basic_features() + Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks",
-                                                           "transposed-v", "ragged", "paged", "shared-kv"}},
+          .support = {.takes = basic_features() + view_features() + pair_features() +
+                               Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks", "transposed-v",
+                                        "ragged", "paged", "shared-kv"}},
           .axes = decode_axes({{"tile_n", "keys in a KV tile", kShortTile, abi::kUmmaKeys, kShortTile},
                                {"tile_heads", "neighbouring KV heads in a KV tile", 1, 2},
                                {"stages", "buffers for K, and for V; fewer if they do not fit", 1, Config::kMaxStages},

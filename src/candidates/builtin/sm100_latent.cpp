@@ -74,9 +74,9 @@ Family sm100_latent() {
           .ran_on_hardware = false,
           .support = {.max_hd = 576,
                       .max_hdv = 512,
-                      .takes = basic_features() + packed_features() +
-                               Features{"fp8", "fp8-cache", "nvfp4", "window", "softcap", "sinks", "ragged", "paged",
-                                        "shared-kv", "topk"}},
+                      .takes = basic_features() + packed_features() + pair_features() +
+                               Features{"fp8", "fp8-cache", "nvfp4", "window", "band", "chunk", "softcap", "sinks",
+                                        "ragged", "paged", "shared-kv", "topk"}},
           .axes = latent_axes({{"stages", "buffers for 64 keys; fewer if they do not fit", 1, Config::kMaxStages},
                                {"cluster", "CTAs that share their MMAs and their keys", 1, 2}}),
           .plan = plan,

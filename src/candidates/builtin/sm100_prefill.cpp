@@ -79,9 +79,9 @@ Family sm100_prefill() {
           .summary = "tcgen05; persistent, two query tiles in flight, CTA pairs, no maximum in the loop",
           .archs = {100, 103},
           .ran_on_hardware = false,
-          .support = {.takes = basic_features() + view_features() +
+          .support = {.takes = basic_features() + view_features() + pair_features() +
                                Features{"fp8", "window", "softcap", "sinks", "transposed-v", "ragged", "paged",
-                                        "shared-kv", "mask", "score", "alibi"}},
+                                        "shared-kv"}},
           .axes = prefill_axes(
               {{"tile_m", "query rows in a CTA", abi::kUmmaRows, 2 * abi::kUmmaRows, abi::kUmmaRows},
                {"tile_n", "keys in a KV tile", abi::kUmmaKeys, abi::kUmmaKeys},

@@ -57,7 +57,8 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   const Config config{.operands = operands_of(problem),
                       .stages = tuned(requested, "stages", 3),
                       .cluster = cluster,
-                      .streams = tuned(requested, "streams", read_once) != 0};
+                      .streams = tuned(requested, "streams", read_once) != 0,
+                      .has_pair_rules = problem.has_pair_rules()};
   if (is_widened(problem) && config.stages < 3)
     return unsupported("sm90-latent needs at least 3 stages for an fp8 or a packed cache");
   return plan_latent(problem, requested, device,
@@ -81,19 +82,19 @@ int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
 }  // namespace
 
 Family sm90_latent() {
-  return {
-      .name = "sm90-latent",
-      .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
-      .archs = {90},
-      .ran_on_hardware = true,
-      .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
-                  .takes = basic_features() + packed_features() +
-                           Features{"fp8-cache", "window", "softcap", "sinks", "ragged", "paged", "shared-kv", "topk"}},
-      .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
-                           {"cluster", "CTAs that share keys by multicast", 1, 2},
-                           {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
-      .plan = plan,
-      .suitability = suitability};
+  return {.name = "sm90-latent",
+          .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
+          .archs = {90},
+          .ran_on_hardware = true,
+          .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
+                      .takes = basic_features() + packed_features() + pair_features() +
+                               Features{"fp8-cache", "window", "band", "chunk", "softcap", "sinks", "ragged", "paged",
+                                        "shared-kv", "topk"}},
+          .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
+                               {"cluster", "CTAs that share keys by multicast", 1, 2},
+                               {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
+          .plan = plan,
+          .suitability = suitability};
 }
 
 }  // namespace fmha

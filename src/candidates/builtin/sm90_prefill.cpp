@@ -108,9 +108,9 @@ Family sm90_prefill() {
           .summary = "TMA and wgmma; persistent and warp-specialised",
           .archs = {90},
           .ran_on_hardware = true,
-          .support = {.takes = basic_features() + view_features() +
+          .support = {.takes = basic_features() + view_features() + pair_features() +
                                Features{"fp8", "fp8-cache", "window", "softcap", "sinks", "transposed-v", "ragged",
-                                        "paged", "shared-kv", "mask", "score", "alibi"}},
+                                        "paged", "shared-kv"}},
           .axes = prefill_axes(
               {{"tile_m", "query rows in a CTA, 64 to a warpgroup", 64, 256, Config::kSubtileRows},
                {"tile_n", "keys in a KV tile", 32, 256, abi::Operands::kStepDepth},

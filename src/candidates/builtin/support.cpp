@@ -61,6 +61,8 @@ std::optional<Unsupported> check_common_limits(const Problem& problem) {
 
 Features view_features() { return {"band", "chunk", "strides"}; }
 
+Features pair_features() { return {"mask", "score", "alibi"}; }
+
 std::optional<Unsupported> check_support(std::string_view kernel, const Support& support, const Problem& problem) {
   if (auto why = check_common_limits(problem)) return why;
   if (!takes_head_dims(support, problem))

@@ -17,6 +17,8 @@ inline constexpr int64_t kMaxRows = int64_t{1} << 29;
 
 /// What a kernel gets by taking its strides from the layout, and each query's range of keys from attention/mask.cuh.
 Features view_features();
+/// And by applying attention/pair_rules.cuh.
+Features pair_features();
 
 /// The problems that a family takes. Its planner sees no others, and `list kernels` prints this.
 struct Support {

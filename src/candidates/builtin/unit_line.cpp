@@ -53,9 +53,25 @@ int64_t clusters_on(int sms, int cluster) {
   return cluster <= 2 ? sms / cluster : sms / kGpcSms * (kUsableSms / cluster);
 }
 
+int64_t longest_list(const PairTable& lists, int64_t first_batch, int64_t batches) {
+  abi::u32 longest = 0;
+  for (int64_t batch = first_batch; batch < first_batch + batches; ++batch)
+    for (const TableRow& list : lists.rows(batch)) longest = std::max(longest, list[abi::TileList::kCount]);
+  return longest;
+}
+
 }  // namespace
 
-UnitLine::UnitLine(const Problem& problem, const abi::Sm100DecodeConfig& config, int64_t first_key, int multiple) {
+PairTable unit_lists(const Problem& problem, const abi::Sm100DecodeConfig& config, int64_t first_key) {
+  const auto list_of = [&](const PairRules& rules, int64_t batch, KeyRange heads, int64_t tile) {
+    const KeyRange keys{first_key, problem.sequence(batch).seen_keys().end};
+    return tile_list(rules, {batch, heads, queries_of_rows(problem, tile, config.tile_m), keys}, config.tile_n);
+  };
+  return {problem, problem.group(), ceil_div(problem.sq * problem.group(), config.tile_m), list_of};
+}
+
+UnitLine::UnitLine(const Problem& problem, const abi::Sm100DecodeConfig& config, int64_t first_key,
+                   const PairTable& lists, int multiple) {
   const int64_t alike = problem.batch / problem.distinct_sequences();
   for (int batch = 0; batch < problem.distinct_sequences(); ++batch) {
     const Sequence sequence = problem.sequence(batch);
@@ -63,7 +79,9 @@ UnitLine::UnitLine(const Problem& problem, const abi::Sm100DecodeConfig& config,
     const int64_t keys = readable_keys(problem, sequence) - first_key;
     int64_t seen = config.operands.aligned_key(static_cast<int>(sequence.first_visible_key(0) - first_key));
     if (problem.is_paged()) seen -= seen % config.box_rows;
-    const int64_t unit_tiles = round_up(ceil_div(std::max<int64_t>(keys - seen, 1), config.tile_n), multiple);
+    const int64_t kv_tiles =
+        lists.is_empty() ? ceil_div(keys - seen, config.tile_n) : longest_list(lists, batch, alike);
+    const int64_t unit_tiles = round_up(std::max<int64_t>(kv_tiles, 1), multiple);
     const int64_t row_tiles = ceil_div(sequence.sq * problem.group(), config.tile_m);
     const int64_t units = alike * problem.kv_heads * row_tiles;
     runs_.push_back({.queries = static_cast<int>(sequence.sq),

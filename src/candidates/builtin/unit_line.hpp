@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "abi/sm100_decode.hpp"
+#include "candidates/builtin/pair_tables.hpp"
 #include "problem/problem.hpp"
 
 // The line on which sm100-decode numbers the KV tiles of all its units, and the stretches into which it is cut.
@@ -12,8 +13,10 @@ namespace fmha {
 
 class UnitLine {
  public:
-  /// Keys are counted from `first_key`. Each unit's length is rounded up to a multiple of `multiple`.
-  UnitLine(const Problem& problem, const abi::Sm100DecodeConfig& config, int64_t first_key, int multiple = 1);
+  /// Keys are counted from `first_key`. Each unit's length is rounded up to a multiple of `multiple`. With `lists`, a
+  /// unit is as long as the longest list of its run.
+  UnitLine(const Problem& problem, const abi::Sm100DecodeConfig& config, int64_t first_key, const PairTable& lists = {},
+           int multiple = 1);
 
   /// Their `begin` and `end` mean something only if `tiles()` fits an int.
   const std::vector<abi::UnitRun>& runs() const { return runs_; }
@@ -34,6 +37,9 @@ class UnitLine {
   int64_t units_ = 0;
   int64_t longest_unit_ = 1;
 };
+
+/// The abi::TileList of each unit.
+PairTable unit_lists(const Problem& problem, const abi::Sm100DecodeConfig& config, int64_t first_key);
 
 /// One way to cut a line.
 struct LineCut {

@@ -14,11 +14,15 @@ using Tiles = std::vector<WorkItem>;
 
 int kv_tiles_in(const WorkItem& item) { return item.kv_end - item.kv_begin; }
 
+KeyRange range_of(const Problem& problem, const Sequence& sequence, int64_t first_row, int64_t rows) {
+  if (problem.has_topk() && !problem.window) return {};
+  return {sequence.first_visible_key(first_row / problem.group()),
+          sequence.visible_keys((first_row + rows - 1) / problem.group())};
+}
+
 WorkItem whole_tile(const Problem& problem, const WorkRules& rules, int batch, int64_t first_row, int64_t rows) {
   const Sequence sequence = problem.sequence(batch);
-  KeyRange keys{sequence.first_visible_key(first_row / problem.group()),
-                sequence.visible_keys((first_row + rows - 1) / problem.group())};
-  if (problem.has_topk() && !problem.window) keys = {};
+  const KeyRange keys = range_of(problem, sequence, first_row, rows);
   const int64_t topk_tiles = ceil_div(problem.topk, rules.tile_keys) + ceil_div(problem.extra_topk, rules.tile_keys);
   // Rows that see no key still get a KV tile, which the mask hides.
   const int64_t range_tiles = std::max<int64_t>(ceil_div(keys.size(), rules.tile_keys), topk_tiles == 0 ? 1 : 0);
@@ -46,8 +50,19 @@ Tiles tiles_of_sequence(const Problem& problem, const WorkRules& rules, int batc
   return tiles;
 }
 
+PairTable range_lists(const Problem& problem, const WorkRules& rules) {
+  const auto list_of = [&](const PairRules& pairs, int64_t batch, KeyRange heads, int64_t tile) {
+    const Sequence sequence = problem.sequence(batch);
+    const int64_t first_row = tile * rules.tile_rows;
+    const int64_t rows = std::min<int64_t>(rules.tile_rows, sequence.sq * problem.group() - first_row);
+    const KeyRange keys = rows > 0 ? range_of(problem, sequence, first_row, rows) : KeyRange{};
+    return tile_list(pairs, {batch, heads, queries_of_rows(problem, tile, rules.tile_rows), keys}, rules.tile_keys);
+  };
+  return {problem, problem.group(), ceil_div(problem.sq * problem.group(), rules.tile_rows), list_of};
+}
+
 /// Tiles that share keys stay together, for the L2. Long sequences go first, so that short ones fill the gaps.
-Tiles tiles_in_order(const Problem& problem, const WorkRules& rules) {
+Tiles tiles_in_order(const Problem& problem, const WorkRules& rules, const PairTable& lists) {
   std::vector<Tiles> sequences;
   for (int batch = 0; batch < problem.batch; ++batch)
     if (Tiles tiles = tiles_of_sequence(problem, rules, batch); !tiles.empty()) sequences.push_back(std::move(tiles));
@@ -57,6 +72,11 @@ Tiles tiles_in_order(const Problem& problem, const WorkRules& rules) {
   for (const Tiles& tiles : sequences)
     for (int kv_head = 0; kv_head < problem.kv_heads; ++kv_head)
       for (const WorkItem& tile : tiles) all.emplace_back(tile).kv_head = kv_head;
+  if (lists.is_empty()) return all;
+  for (WorkItem& tile : all) {
+    const TableRow& list = lists.rows(tile.batch, tile.kv_head)[tile.first_row / rules.tile_rows];
+    tile.kv_end = tile.range_tiles = std::max(static_cast<int>(list[abi::TileList::kCount]), 1);
+  }
   return all;
 }
 
@@ -123,7 +143,8 @@ class Deal {
 }  // namespace
 
 WorkSchedule schedule_work(const Problem& problem, const WorkRules& rules) {
-  const Tiles tiles = tiles_in_order(problem, rules);
+  PairTable lists = range_lists(problem, rules);
+  const Tiles tiles = tiles_in_order(problem, rules, lists);
   double kv_tiles = 0;
   for (const WorkItem& tile : tiles) kv_tiles += kv_tiles_in(tile);
   const double even = (kv_tiles + rules.item_cost * static_cast<double>(tiles.size())) / rules.workers;
@@ -137,7 +158,9 @@ WorkSchedule schedule_work(const Problem& problem, const WorkRules& rules) {
     if (Deal deal(tiles, rules, even + slack); deal.time(floor) < best.time(floor)) best = std::move(deal);
     slack *= kSlackGrowth;
   }
-  return best.schedule();
+  WorkSchedule schedule = best.schedule();
+  schedule.lists = std::move(lists);
+  return schedule;
 }
 
 }  // namespace fmha

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "abi/work_list.hpp"
+#include "candidates/builtin/pair_tables.hpp"
 #include "problem/problem.hpp"
 
 // Deals a problem out to the workers of a persistent kernel, on the host: abi/work_list.hpp.
@@ -28,6 +29,7 @@ struct WorkSchedule {
   std::vector<abi::WorkItem> table;        ///< [turn][worker], with an empty item after each worker's last
   std::vector<abi::WorkItem> split_tiles;  ///< the first split of each
   int splits = 0;
+  PairTable lists;  ///< the abi::TileList of each tile of rows, over the range of its items
 };
 
 WorkSchedule schedule_work(const Problem& problem, const WorkRules& rules);

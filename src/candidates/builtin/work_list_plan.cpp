@@ -92,6 +92,10 @@ OrUnsupported<Plan> plan_latent(const Problem& problem, const Tuning& requested,
   Argument& argument = plan.launches.front().arguments.front();
   add_workspace(plan, argument, kernel.work_offset_bytes + offsetof(abi::WorkList, items),
                 table_of("work_items", schedule.table));
+  schedule.lists.add_to(plan, argument, kernel.work_offset_bytes + offsetof(abi::WorkList, pairs), "tile_lists");
+  if (problem.is_ragged() && (problem.chunk > 0 || problem.has_pair_rules()))
+    add_workspace(plan, argument, kernel.work_offset_bytes + offsetof(abi::WorkList, sequences),
+                  sequence_table(problem));
   if (schedule.splits == 0) return plan;
   const int rows = std::ranges::max(schedule.split_tiles, {}, &abi::WorkItem::rows).rows;
   set_partials(argument, kernel.work_offset_bytes + offsetof(abi::WorkList, partials), rows);

@@ -1,29 +1,15 @@
 """The built-in kernels on problems with two-sided windows, chunks, expressions, ALiBi and strides."""
 
-import json
 import random
 import struct
-import subprocess
-import sys
-from pathlib import Path
 from typing import Any
 
 import pytest
-from support.program import ROOT, statuses
+from support.program import statuses
+from support.random_cases import random_cases, write_cases
 from support.tensor_files import write_tensors
 
 LONG = pytest.mark.long
-
-
-def random_cases(count: int, *flags: str) -> list[dict[str, Any]]:
-    script = [sys.executable, str(ROOT / "scripts/random_config.py"), str(count), "--masks", *flags]
-    cases: list[dict[str, Any]] = json.loads(subprocess.check_output(script))["cases"]
-    return cases
-
-
-def write_cases(cases: list[dict[str, Any]]) -> str:
-    Path("cases.json").write_text(json.dumps({"cases": cases}))
-    return "cases.json"
 
 
 @pytest.mark.parametrize(
@@ -40,7 +26,7 @@ def write_cases(cases: list[dict[str, Any]]) -> str:
     ],
 )
 def test_random_problems_pass_in_strict_mode(bench, device, kernel, count):
-    flags = ["--longest=400", *(["--features"] * (count > 2)), *(["--backward"] * ("backward" in kernel))]
+    flags = ["--masks", "--longest=400", *(["--features"] * (count > 2)), *(["--backward"] * ("backward" in kernel))]
     cases = write_cases(random_cases(count, *flags))
     results = bench.results(cases, "--device", f"sim:{device}", "--kernel", kernel, "--hazards", "strict")
     assert set(statuses(results)) - {"unsupported"} == {"pass"}
@@ -66,7 +52,9 @@ def with_many_tiles(case: dict[str, Any], kernel: str, rng: random.Random) -> di
 @pytest.mark.parametrize("kernel", ["sm100-prefill", "sm90-backward", "sm100-backward"])
 def test_random_problems_of_many_tiles_pass_with_no_spill(bench, kernel, count, seed):
     rng = random.Random(seed)
-    cases = random_cases(count, f"--seed={seed}", "--longest=400", *(["--backward"] * ("backward" in kernel)))
+    cases = random_cases(
+        count, "--masks", f"--seed={seed}", "--longest=400", *(["--backward"] * ("backward" in kernel))
+    )
     flags = ("--device", f"sim:{kernel.split('-')[0]}", "--kernel", kernel, "--inputs", "gauss", "--no-timing")
     results = bench.results(write_cases([with_many_tiles(case, kernel, rng) for case in cases]), *flags)
     assert [(result["status"], result["findings"]) for result in results] == [("pass", [])] * count
@@ -106,7 +94,23 @@ def test_a_files_mask_reaches_the_kernel(bench, kernel):
 )
 def test_auto_takes_tcgen05_on_blackwell(bench, flags):
     plans = bench("--device", "sim:sm100", "--sq", "1,512", "--sk", 512, *flags.split(), "--dry-run").stdout
-    assert plans.count(".sm100-") == 2 and "6warp" not in plans
+    assert (plans.count(".sm100-decode"), plans.count(".sm100-prefill")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape"),
+    [
+        ("sm100-decode", "--hd 64 --heads 4 --kv-heads 1 --tuning sms=2"),
+        pytest.param("sm100-latent", "--hd 320 --hdv 256 --shared-kv --heads 32 --kv-heads 1", marks=LONG),
+        pytest.param("sm90-latent", "--hd 320 --hdv 256 --shared-kv --heads 32 --kv-heads 1", marks=LONG),
+    ],
+)
+def test_few_queries_skip_hidden_tiles(bench, kernel, shape):
+    flags = ("--device", f"sim:{kernel.split('-')[0]}", *shape.split(), "--sq", 2, "--sk", 2048, "--inputs", "gauss")
+    (result,) = bench.results(*flags, "--no-timing", "--mask-expr", "key / 256 % 2 == 0 && key % 5 != query")
+    (dense,) = bench.results(*flags, "--no-timing")
+    assert (result["kernel"], result["status"]) == (kernel, "pass")
+    assert 2 * result["counters"]["mma_flops"] == dense["counters"]["mma_flops"]
 
 
 @pytest.mark.parametrize(("mask", "rows"), [("key <= position", 256), ("(key / 128 + query / 128) % 4 == 0", 128)])

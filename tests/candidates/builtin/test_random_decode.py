@@ -1,11 +1,12 @@
-"""sm100-decode and sm100-latent on random problems and tunings."""
+"""sm100-decode and the latent kernels on random problems and tunings."""
 
-import json
 import random
-from pathlib import Path
 
 import pytest
 from support.program import statuses
+from support.random_cases import random_cases, write_cases
+
+LONG = pytest.mark.long
 
 
 def random_lengths(rng, most_queries, most_keys):
@@ -71,13 +72,50 @@ def random_latent(rng):
     return case | {"tuning": rng.choice(cuts)}
 
 
-@pytest.mark.long
+def random_sm90_latent(rng):
+    case = random_lengths(rng, 5, 500) | {"dtype": rng.choice(("bf16", "fp16")), "kv_heads": rng.choice((1, 1, 2))}
+    case["hd"], case["hdv"] = rng.choice(((320, 256), (512, 512), (576, 512)))
+    case["heads"] = case["kv_heads"] * rng.choice((1, 5, 16, 64, 70))
+    case["shared_kv"] = case["hd"] != 512 or rng.random() < 0.5
+    if case["shared_kv"] and rng.random() < 0.3:
+        case["kv_dtype"] = "fp8"
+    return case | {"tuning": rng.choice(({}, {"sms": 2}, {"sms": 4}, {"splits": 3}))}
+
+
+def with_masks(case, drawn, kernel):
+    """The case with the further masks of another, as far as the kernel takes both."""
+    names = ["window_left", "window_right", "chunk", "mask_expr", "score_expr", "alibi"]
+    is_dense = case["page_size"] == "off" and not {"q_lens", "v_layout", "kv_dtype"} & case.keys()
+    if kernel == "sm100-decode" and is_dense:
+        names.append("strides")
+    if "v_layout" in case:
+        names = names[3:]
+    tuning = {name: value for name, value in case["tuning"].items() if name != "tile_heads"}
+    case = {name: value for name, value in case.items() if name != "topk"}
+    return case | {name: drawn[name] for name in names if name in drawn} | {"tuning": tuning}
+
+
+def expect_passes_with_no_spill(bench, cases, device, kernel, schedules):
+    flags = ("--device", f"sim:{device}", "--kernel", kernel, "--hazards", "strict", "--schedules", schedules)
+    results = bench.results(write_cases(cases), *flags, "--no-timing")
+    assert set(statuses(results)) == {"pass"}
+    assert [result["id"] for result in results if result["counters"]["spill_bytes"] > 0] == []
+
+
+@pytest.mark.parametrize("count", [1, pytest.param(40, marks=LONG)])
+@pytest.mark.parametrize(
+    ("kernel", "random_case"),
+    [("sm100-decode", random_decode), ("sm100-latent", random_latent), ("sm90-latent", random_sm90_latent)],
+)
+def test_further_masks_pass_in_strict_mode_with_no_spill(bench, kernel, random_case, count):
+    rng = random.Random(f"masks {kernel}")
+    cases = [with_masks(random_case(rng), drawn, kernel) for drawn in random_cases(count, "--masks", "--longest=400")]
+    expect_passes_with_no_spill(bench, cases, kernel.split("-")[0], kernel, schedules=1)
+
+
+@LONG
 @pytest.mark.parametrize(("device", "count"), [("sm100", 100), ("sm103", 12)])
 @pytest.mark.parametrize(("kernel", "random_case"), [("sm100-decode", random_decode), ("sm100-latent", random_latent)])
 def test_random_problems_pass_in_strict_mode_with_no_spill(bench, device, count, kernel, random_case):
     rng = random.Random(f"{device} {kernel}")
-    Path("cases.json").write_text(json.dumps({"cases": [random_case(rng) for _ in range(count)]}))
-    flags = ("--device", f"sim:{device}", "--kernel", kernel, "--hazards", "strict", "--schedules", 3, "--no-timing")
-    results = bench.results("cases.json", *flags)
-    assert set(statuses(results)) == {"pass"}
-    assert [result["id"] for result in results if result["counters"]["spill_bytes"] > 0] == []
+    expect_passes_with_no_spill(bench, [random_case(rng) for _ in range(count)], device, kernel, schedules=3)
