@@ -70,6 +70,10 @@ EXACT = {
         small("modernbert-decoder", local_attention=256),
         both_phases(f"{PLAIN}-causal", f"{PLAIN}-causal-window128"),
     ),
+    "t5gemma2": (
+        small("t5gemma2_text", head_dim=64, num_key_value_heads=8, query_pre_attn_scalar=64, **TWO_LAYERS),
+        [f"{PLAIN}-scale0.125", f"{PLAIN}-scale0.125-left63-right64"],
+    ),
     "modernbert": (small("modernbert"), [PLAIN, f"{PLAIN}-left64-right64"]),
     "llama 4": (
         small("llama4_text", head_dim=64, attention_chunk_size=512),

@@ -153,7 +153,8 @@ void set_two_sided_window(const LayerKeys& keys, const JsonNode& window, Shape& 
         fmt::format("{} is a two-sided window, and how it counts is not known: those layers see every key. "
                     "Give --window-left and --window-right",
                     window.key));
-  for (const char* side : {"window-left", "window-right"}) set(shape, side, window.integer(1) / *sides);
+  set(shape, "window-left", (window.integer(1) - keys.stack->family().window_own_keys) / *sides);
+  set(shape, "window-right", window.integer(1) / *sides);
 }
 
 Attention attention_of(const Layer& layer, bool is_causal) {

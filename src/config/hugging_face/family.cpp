@@ -29,6 +29,8 @@ void add_fact(Family& family, const JsonNode& fact) {
     family.window_kv_factor = fact.integer(1);
   else if (fact.key == "window_sides")
     family.window_sides = fact.integer(1, 2);
+  else if (fact.key == "window_own_keys")
+    family.window_own_keys = fact.integer(0, 1);
   else if (fact.key == "class_tokens")
     family.class_tokens = fact.integer(0);
   else if (fact.key == "note")

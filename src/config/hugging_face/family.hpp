@@ -24,6 +24,7 @@ struct Family {
   double scale_factor = 1;
   int64_t window_kv_factor = 1;
   std::optional<int64_t> window_sides;
+  int64_t window_own_keys = 0;
   std::optional<int64_t> class_tokens;
   std::vector<std::string> notes;
   std::string refusal;
