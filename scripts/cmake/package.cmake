@@ -5,7 +5,7 @@ install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY configs kernels DESTINATION ${CMAKE_INSTALL_DATADIR}/fmha-bench)
 install(PROGRAMS scripts/gate.sh scripts/sweep.sh scripts/slurm_sweep.sh scripts/random_config.py
-  DESTINATION ${CMAKE_INSTALL_DATADIR}/fmha-bench/scripts)
+  scripts/random_workloads.py DESTINATION ${CMAKE_INSTALL_DATADIR}/fmha-bench/scripts)
 
 install(FILES scripts/lib/program.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/fmha-bench/scripts/lib)
 

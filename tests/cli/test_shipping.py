@@ -53,3 +53,10 @@ def test_random_configs_are_seeded_distinct_and_valid(bench):
     assert text == generate(ROOT / "scripts/random_config.py", 300, "--seed", 4).stdout
     assert {case["sq"] > case["sk"] for case in json.loads(text)["cases"]} == {False, True}
     assert "300 results planned" in bench("/dev/stdin", "--dry-run", input=text).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--backward"]])
+def test_every_random_workload_gets_a_hopper_kernel(bench, flags):
+    text = Program(sys.executable)(ROOT / "scripts/random_workloads.py", 100, *flags).stdout
+    plans = bench("/dev/stdin", "--device", "sim:sm90", "--dry-run", input=text).stdout
+    assert plans.count(".sm90-backward" if flags else ".sm90-") == 100
