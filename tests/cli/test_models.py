@@ -4,13 +4,12 @@ import json
 import math
 import re
 import shlex
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.program import QUICK, ROOT
+from support.program import QUICK
+from support.random_cases import random_cases, write_cases
 
 
 def planned(bench, *words):
@@ -241,13 +240,24 @@ def test_every_preset_passes_at_short_lengths(bench, device, sizes):
     assert {result["status"] for result in results} == {"pass"}
 
 
-@pytest.mark.parametrize(("device", "kernels"), [("sim:sm90", "sm80*,sm90*"), ("sim:sm100", "sm100*")])
+@pytest.mark.parametrize(
+    ("device", "kernels"),
+    [
+        ("sim:sm90", "auto"),
+        ("sim:sm100", "auto"),
+        pytest.param("sim:sm90", "sm80*,sm90*", marks=pytest.mark.long),
+        pytest.param("sim:sm100", "sm100*", marks=pytest.mark.long),
+    ],
+)
 def test_every_kernel_passes_the_edge_cases_that_it_supports(bench, device, kernels):
     results = bench.results("edge-cases", "--device", device, "--kernel", kernels, "--inputs", "needles,offset")
     results = [result for result in results if not result["kernel"].endswith(("-backward", "-mxfp8"))]  # have no case
     passed = Counter(result["kernel"] for result in results if result["status"] == "pass")
     assert passed.total() > len(results) / 2
-    assert min(passed[result["kernel"]] for result in results) >= 4
+    if kernels == "auto":
+        assert passed.total() == len(results)
+    else:
+        assert min(passed[result["kernel"]] for result in results) >= 4
 
 
 @pytest.mark.parametrize("suite", ["edge-cases", "edge-cases-large"])
@@ -260,7 +270,6 @@ def test_the_edge_cases_take_a_kernel_that_lacks_their_tuning_axes(bench, suite)
 
 @pytest.mark.parametrize(("device", "seed"), [("sim:sm90", "1"), ("sim:sm100", "2")])
 def test_random_combinations_of_features_pass(bench, device, seed):
-    script = [sys.executable, ROOT / "scripts/random_config.py", "6", "--features", "--longest", "150", "--seed", seed]
-    Path("random.json").write_text(subprocess.check_output(script, text=True))
-    results = bench.results("random.json", "--device", device, "--inputs", "gauss,needles,cliff")
+    cases = write_cases(random_cases(6, "--features", "--longest", 150, "--seed", seed))
+    results = bench.results(cases, "--device", device, "--inputs", "gauss,needles,cliff")
     assert {result["status"] for result in results} == {"pass"}

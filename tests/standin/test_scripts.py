@@ -56,7 +56,13 @@ def test_a_cute_dsl_script_is_right_and_clean(bench):
 @pytest.mark.parametrize(
     ("old", "new", "kind", "line"),
     [
-        ("consumer_group=threads(128)", "consumer_group=threads(4)", "barrier-misuse", "o_full.release()"),
+        pytest.param(
+            "consumer_group=threads(128)",
+            "consumer_group=threads(4)",
+            "barrier-misuse",
+            "o_full.release()",
+            marks=pytest.mark.long,
+        ),
         ("SOFTMAX_THREADS + 32", "SOFTMAX_THREADS + 64", "deadlock", "tmem.wait_for_alloc()"),
     ],
     ids=["a consumer group of 4", "the TMA warp counted in a barrier"],

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <random>
 #include <set>
 
@@ -13,6 +14,8 @@ namespace fmha {
 namespace {
 
 using testing::HasSubstr;
+
+bool is_long_tier() { return std::getenv("FMHA_SLOW_TESTS") != nullptr; }
 
 const DeviceSpec kH100{.id = "cuda:0", .arch = 90, .sm_count = 132, .shared_bytes_per_block = 232448};
 
@@ -222,7 +225,7 @@ void expect_clean(const std::vector<KernelSource>& sources, int arch) {
 }
 
 TEST(NoSpillAndNoSerialisedMma, Sm90) {
-  expect_clean(variants_on(kH100, true), 90);
+  expect_clean(variants_on(kH100, is_long_tier()), 90);
   expect_clean(model_variants_on(kH100), 90);
 }
 
@@ -255,6 +258,7 @@ TEST(NoSpillAndNoSerialisedMma, Sm110) {
 
 TEST(NoSpillAndNoSerialisedMma, Sm100AndSm103) {
   for (const int arch : {100, 103}) {
+    if (arch == 103 && !is_long_tier()) return;
     if (arch == 103 && nvrtc_version() == "12.8") GTEST_SKIP() << "sm_103a needs NVRTC 12.9";
     const DeviceSpec device{.arch = arch, .sm_count = 148, .shared_bytes_per_block = 232448};
     expect_clean(variants_on(device, false), arch);

@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support.program import ROOT, statuses
+from support.random_cases import random_cases, write_cases
 
 SM90 = ("--op", "backward", "--device", "sim:sm90")
 
@@ -83,12 +82,10 @@ def test_what_only_inference_has_is_refused(bench):
 @pytest.mark.long
 @pytest.mark.parametrize(("kernel", "arch"), [("sm80-backward", 90), ("sm90-backward", 90), ("sm100-backward", 100)])
 def test_random_problems(bench, kernel, arch):
-    script = [sys.executable, ROOT / "scripts/random_config.py", "100", "--features", "--backward"]
-    config = json.loads(subprocess.check_output([*script, "--longest", "300"]))
-    few = [case | {"heads": min(case["heads"], 2 * case["kv_heads"])} for case in config["cases"]]
-    Path("random.json").write_text(json.dumps({"cases": few}))
+    cases = random_cases(100, "--features", "--backward", "--longest", 300)
+    few = [case | {"heads": min(case["heads"], 2 * case["kv_heads"])} for case in cases]
     flags = ("--device", f"sim:sm{arch}", "--kernel", kernel, "--hazards", "strict", "--no-timing")
-    results = bench.results("random.json", *flags)
+    results = bench.results(write_cases(few), *flags)
     assert statuses(results) == ["pass"] * 100
     assert arch == 90 or [result["id"] for result in results if result["counters"]["spill_bytes"] > 0] == []
 
