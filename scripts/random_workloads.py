@@ -14,6 +14,7 @@ Case = dict[str, int | str]
 
 # Query heads and KV heads of common models, whole and under tensor parallelism.
 HEADS = ((4, 1), (8, 1), (8, 2), (12, 2), (16, 2), (16, 8), (24, 8), (28, 4), (32, 8), (32, 32), (40, 8), (64, 8))
+MAX_CACHE_BYTES = 2 << 30  # the host holds several copies
 
 
 def between(rng: random.Random, least: int, most: int) -> int:
@@ -24,8 +25,9 @@ def between(rng: random.Random, least: int, most: int) -> int:
 
 def language_model(rng: random.Random, batch: int, sq: int, sk: int) -> Case:
     heads, kv_heads = rng.choice(HEADS)
-    sizes: Case = {"batch": batch, "sq": sq, "sk": sk, "heads": heads, "kv_heads": kv_heads}
-    return sizes | {"hd": rng.choice((64, 96, 128, 128, 128, 256)), "mask": "causal"}
+    hd = rng.choice((64, 96, 128, 128, 128, 256))
+    batch = min(batch, MAX_CACHE_BYTES // (4 * sk * kv_heads * hd))
+    return {"batch": batch, "sq": sq, "sk": sk, "heads": heads, "kv_heads": kv_heads, "hd": hd, "mask": "causal"}
 
 
 def encoder(rng: random.Random, batch: int, sq: int, sk: int) -> Case:

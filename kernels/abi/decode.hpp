@@ -12,6 +12,8 @@ constexpr int kPieceBytes = kPieceValueBytes + 4;
 
 /// The shared memory in which a decode kernel merges its partial results.
 struct MergeLayout {
+  static constexpr int kGlobalBatch = 16;  ///< results in global memory that a thread loads at once
+
   int hdv;
   int tile_m;       ///< packed query rows in a CTA
   int partials;     ///< results that a CTA has for each row

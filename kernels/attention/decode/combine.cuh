@@ -46,7 +46,6 @@ class Combiner {
 
  private:
   static constexpr int kPerCta = kMerge.pieces_per_cta();
-  static constexpr int kGlobalBatch = 16;
   static constexpr int kFloatBytes = sizeof(float);
 
   template <class Body>
@@ -114,7 +113,7 @@ class Combiner {
       return;
 
     for_each_owned([&](int slot) {
-      finish(slot, merge_pieces<kGlobalBatch>(clusters, [&](int cluster) {
+      finish(slot, merge_pieces<MergeLayout::kGlobalBatch>(clusters, [&](int cluster) {
                const i64 of = first_cta + cluster * kMerge.cluster;
                return Piece{load_global_floats(values(of, slot)), load_global_float(log_sum(of, slot))};
              }));

@@ -103,8 +103,27 @@ std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m)
   return own;
 }
 
-int decode_suitability(const Problem& problem, const DeviceSpec& /*device*/) {
-  return packed_rows(problem) <= kDecodeRows ? 2 : -2;
+int decode_suitability(const Problem& problem, bool suits_prefill_badly) {
+  return packed_rows(problem) <= kDecodeRows || suits_prefill_badly ? 2 : -2;
+}
+
+int widest_pack(const Problem& problem, int subtile_rows) {
+  int pack = subtile_rows;
+  while (problem.group() % pack != 0) --pack;
+  return pack;
+}
+
+bool prefill_is_half_empty(const Problem& problem, int pack, int subtile_rows) {
+  const int64_t subtiles = problem.group() / pack * ceil_div(problem.sq, subtile_rows / pack);
+  return subtiles * subtile_rows >= 2 * round_up(problem.sq * problem.group(), kDecodeRows);
+}
+
+bool is_too_small_for_wgmma(const Problem& problem, const DeviceSpec& device) {
+  constexpr double kMinProducts = 2e8;
+  const auto rows = static_cast<double>(problem.batch * problem.heads * problem.sq);
+  const auto row_products = static_cast<double>(problem.sequence(0).seen_keys().size() * (problem.hd + problem.hdv));
+  return !problem.is_ragged() && problem.batch * problem.kv_heads <= device.sm_count / 2 &&
+         packed_rows(problem) <= int64_t{2} * kDecodeRows && rows * row_products < kMinProducts;
 }
 
 DecodeWork::DecodeWork(const Problem& problem) : problem_(problem) {
@@ -123,11 +142,11 @@ int64_t DecodeWork::units(int tile_m) const {
   return problem_.batch * problem_.kv_heads * row_tiles(tile_m, problem_.sq);
 }
 
-int64_t DecodeWork::keys_in_all(int tile_m) const {
-  int64_t keys = 0;
+int64_t DecodeWork::splits_in_all(int tile_m, int64_t keys_per_split) const {
+  int64_t splits = 0;
   for (int64_t batch = 0; batch < std::ssize(spans_); ++batch)
-    keys += spans_[batch] * row_tiles(tile_m, problem_.sequence(batch).sq);
-  return keys * problem_.kv_heads * (problem_.batch / std::ssize(spans_));
+    splits += ceil_div(spans_[batch], keys_per_split) * row_tiles(tile_m, problem_.sequence(batch).sq);
+  return splits * problem_.kv_heads * (problem_.batch / std::ssize(spans_));
 }
 
 int decode_tile_m(const Problem& problem, const Tuning& requested) {

@@ -20,8 +20,16 @@ constexpr int kPortableCluster = 8;
 /// `own`, then the axes that set the rows and the splits.
 std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m = kDecodeRows);
 
-/// Above every other kernel's up to kDecodeRows, and below it from there.
-int decode_suitability(const Problem& problem, const DeviceSpec& device);
+/// Above every other kernel's up to kDecodeRows. From there it is below, unless the prefill kernel would do badly.
+int decode_suitability(const Problem& problem, bool suits_prefill_badly = false);
+
+/// The most heads of a group that can share so many rows of a prefill kernel.
+int widest_pack(const Problem& problem, int subtile_rows);
+/// Whether a prefill kernel would compute twice the rows that a decode kernel does, which packs a group's heads without
+/// gaps.
+bool prefill_is_half_empty(const Problem& problem, int pack, int subtile_rows);
+/// Whether mma.sync, with its quicker start and merge, is done before wgmma's higher rate has paid.
+bool is_too_small_for_wgmma(const Problem& problem, const DeviceSpec& device);
 
 /// The query rows that can share a CTA: those of one KV head in the longest sequence, or under top-k of one query.
 inline int64_t packed_rows(const Problem& problem) { return (problem.has_topk() ? 1 : problem.sq) * problem.group(); }
@@ -39,7 +47,9 @@ class DecodeWork {
   /// The CTAs of a grid with no splits.
   int64_t units(int tile_m) const;
   /// Summed over those CTAs.
-  int64_t keys_in_all(int tile_m) const;
+  int64_t keys_in_all(int tile_m) const { return splits_in_all(tile_m, 1); }
+  /// The CTAs that have keys, if each takes so many.
+  int64_t splits_in_all(int tile_m, int64_t keys_per_split) const;
 
  private:
   const Problem& problem_;

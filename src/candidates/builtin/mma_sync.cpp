@@ -6,6 +6,7 @@
 #include "abi/sm80.hpp"
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/decode_plan.hpp"
+#include "candidates/builtin/short_launch.hpp"
 #include "candidates/builtin/streaming.hpp"
 #include "core/math.hpp"
 
@@ -105,9 +106,29 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   return narrowed ? choose(work, narrower, device, tile_m) : Choice{config, splits};
 }
 
+/// The usual choice, unless the launch is short and another should be quicker by more than the estimate's error.
+Choice choose_quickest(const DecodeWork& work, const Tuning& requested, const DeviceSpec& device, int tile_m) {
+  constexpr double kWorthChanging = 0.88;
+  Choice best = choose(work, requested, device, tile_m);
+  if (!requested.empty() || is_wide(work.problem()) || tile_m > kDecodeRows || !is_short_launch(work, tile_m, device))
+    return best;
+  // The estimate is too rough to undo `split_for_short_streams`.
+  const bool may_merge_globally = best.splits > best.config.cluster;
+  double best_us = kWorthChanging * short_launch_us(work, best.config, best.splits, device);
+  for (const Tuning& tuning : short_launch_tunings(work, tile_m, device)) {
+    const Choice other = choose(work, tuning, device, static_cast<int>(tuning.at("tile_m")));
+    if (other.splits > other.config.cluster && !may_merge_globally) continue;
+    if (const double us = short_launch_us(work, other.config, other.splits, device); us < best_us) {
+      best = other;
+      best_us = us;
+    }
+  }
+  return best;
+}
+
 OrUnsupported<Plan> plan_rows(const Problem& problem, const Tuning& requested, const DeviceSpec& device, int tile_m) {
   const DecodeWork work(problem);
-  const auto [config, splits] = choose(work, requested, device, tile_m);
+  const auto [config, splits] = choose_quickest(work, requested, device, tile_m);
   if (config.o_columns() > config.column_warps * kMaxWarpColumns)
     return unsupported("a warp holds at most {} columns of O: raise column_warps", kMaxWarpColumns);
   if (config.threads() > kMaxWarps * abi::kWarpThreads)
@@ -142,6 +163,12 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
   if (packed_rows(problem) <= kDecodeRows) return plan_few_rows(problem, requested, device);
   return plan_rows(problem, requested, device,
                    tuned(requested, "tile_m", is_wide(problem) ? kDecodeRows : kPrefillRows));
+}
+
+int few_rows_suitability(const Problem& problem, const DeviceSpec& device) {
+  constexpr int kWgmmaRows = 64;
+  return decode_suitability(problem, is_too_small_for_wgmma(problem, device) ||
+                                         prefill_is_half_empty(problem, widest_pack(problem, kWgmmaRows), kWgmmaRows));
 }
 
 Support everything() {
@@ -181,7 +208,7 @@ Family sm90_decode() {
           .support = everything(),
           .axes = axes(kDecodeRows),
           .plan = plan_few_rows,
-          .suitability = decode_suitability};
+          .suitability = few_rows_suitability};
 }
 
 }  // namespace fmha

@@ -6,6 +6,7 @@
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/decode_plan.hpp"
 #include "candidates/builtin/panel_maps.hpp"
+#include "candidates/builtin/sm100_prefill_choice.hpp"
 #include "candidates/builtin/unit_line.hpp"
 #include "core/math.hpp"
 
@@ -227,8 +228,13 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
   return plan;
 }
 
-int suitability(const Problem& problem, const DeviceSpec& device) {
-  return has_small_boxes(problem) ? -2 : decode_suitability(problem, device);
+int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
+  const bool is_widened =
+      problem.fp8_cache || problem.nvfp4_cache;  // and so goes to sm100-latent, which leaves no gaps
+  return has_small_boxes(problem)
+             ? -2
+             : decode_suitability(
+                   problem, !is_widened && prefill_is_half_empty(problem, sm100_prefill_pack(problem), abi::kUmmaRows));
 }
 
 }  // namespace

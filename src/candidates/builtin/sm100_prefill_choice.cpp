@@ -48,7 +48,7 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
                  .tile_n = abi::kUmmaKeys,
                  .stages = tuned(requested, "stages", 1),
                  .cluster = cluster,
-                 .pack = tuned(requested, "pack", std::gcd(problem.group(), int64_t{16})),
+                 .pack = tuned(requested, "pack", sm100_prefill_pack(problem)),
                  .box_rows = key_box_rows(problem, abi::kUmmaKeys / cluster)},
       .q_buffers = std::max(tuned(requested, "q_buffers", subtiles), subtiles),
       .staged_panels = tuned(requested, "staged_panels", 0),
@@ -190,6 +190,8 @@ class CostModel {
 };
 
 }  // namespace
+
+int sm100_prefill_pack(const Problem& problem) { return static_cast<int>(std::gcd(problem.group(), int64_t{16})); }
 
 Sm100PrefillChoice choose_sm100_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
   const int largest_cluster = tuned(requested, "sms", device.sm_count) > 1 ? 2 : 1;

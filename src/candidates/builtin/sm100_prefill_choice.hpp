@@ -16,4 +16,7 @@ struct Sm100PrefillChoice {
 /// one that does not.
 Sm100PrefillChoice choose_sm100_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device);
 
+/// The heads that share a Q subtile, unless a tuning says otherwise.
+int sm100_prefill_pack(const Problem& problem);
+
 }  // namespace fmha

@@ -81,13 +81,13 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
 
 /// Above 32 rows, mma.sync cannot keep up with the memory. wgmma can, where there are keys enough to pay for its start.
 /// A ragged batch stays with the decode kernel, which gives a long sequence more splits.
-bool outruns_decode(const Problem& problem) {
-  constexpr int64_t kMaxMmaSyncRows = 32, kMinKeys = 256, kMinKeysInAll = 4096;
+bool outruns_decode(const Problem& problem, const DeviceSpec& device) {
+  constexpr int64_t kMaxMmaSyncRows = 32, kMinKeys = 256;
   const int64_t rows = packed_rows(problem), keys = problem.sequence(0).seen_keys().size();
   if (rows <= kMaxMmaSyncRows || rows > kDecodeRows || problem.dtype == DType::kFp8 || problem.is_ragged())
     return false;
   return key_box_rows(problem, kFastBoxRows) == kFastBoxRows && keys >= kMinKeys &&
-         problem.batch * problem.kv_heads * keys >= kMinKeysInAll;
+         !is_too_small_for_wgmma(problem, device);
 }
 
 int suitability(const Problem& problem, const DeviceSpec& device) {
@@ -98,7 +98,7 @@ int suitability(const Problem& problem, const DeviceSpec& device) {
                    !has_small_boxes(with_dense_kv(problem))
                ? 1
                : -2;
-  return outruns_decode(problem) ? decode_suitability(problem, device) + 1 : prefill_suitability(problem, device);
+  return outruns_decode(problem, device) ? decode_suitability(problem) + 1 : prefill_suitability(problem, device);
 }
 
 }  // namespace

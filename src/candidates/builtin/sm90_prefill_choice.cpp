@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "candidates/builtin/attention_arguments.hpp"
+#include "candidates/builtin/decode_plan.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
 #include "candidates/builtin/ragged_tiles.hpp"
 #include "core/math.hpp"
@@ -43,8 +44,7 @@ bool wants_cluster(const Problem& problem, int subtiles) {
 /// do better with as many heads as fit.
 std::vector<int> packs_to_try(const Problem& problem, const Tuning& requested) {
   const int usual = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows}));
-  int widest = Config::kSubtileRows;
-  while (problem.group() % widest != 0) --widest;
+  const int widest = widest_pack(problem, Config::kSubtileRows);
   bool has_short_sequence = false;
   for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch)
     has_short_sequence |= problem.sequence(batch).sq * usual < 2 * int64_t{Config::kSubtileRows};
@@ -251,6 +251,10 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
       best.splits = kSplits;
   }
   best.config.layout.has_splits = best.splits > 1;
+  // Beside a wide O and a merge, a lone consumer would spill more of Q than this.
+  if (constexpr int kMergingQSteps = 4;
+      best.splits > 1 && best.config.layout.subtiles == 1 && !requested.contains("q_steps"))
+    best.config.q_steps = std::min(best.config.q_steps, kMergingQSteps);
   return best;
 }
 

@@ -39,6 +39,31 @@ TEST(Families, AutoTakesWgmmaWhereMmaSyncWouldFallBehind) {
   EXPECT_EQ(name_for({.sq = 4096, .sk = 4096, .hd = 512, .hdv = 512}), "sm90-latent");
 }
 
+TEST(Families, AutoTakesDecodeForAGroupThatPrefillCannotPack) {
+  const DeviceSpec b200{.id = "cuda:0", .arch = 100, .sm_count = 148, .shared_bytes_per_block = 232448};
+  const auto name_for = [](const DeviceSpec& device, int64_t heads, int64_t sq) {
+    return (*choose_family({.batch = 100, .heads = heads, .sq = sq, .sk = 4096}, {}, device))->name;
+  };
+  EXPECT_EQ(name_for(kH100, 71, 1), "sm90-decode");
+  EXPECT_EQ(name_for(kH100, 71, 64), "sm90-prefill");
+  EXPECT_EQ(name_for(kH100, 128, 1), "sm90-prefill");
+  EXPECT_EQ(name_for(b200, 128, 1), "sm100-decode");
+  EXPECT_EQ(name_for(b200, 7, 10), "sm100-decode");
+  EXPECT_EQ(name_for(b200, 8, 16), "sm100-prefill");
+}
+
+TEST(Families, NoCtaOfAShortDecodeMergesMoreThanAFewBatches) {
+  std::mt19937 random(1);
+  const auto pick = [&](int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random); };
+  for (int i = 0; i < 200; ++i) {
+    const Problem problem{.batch = pick(1, 4), .heads = pick(1, 64), .sk = pick(1, 20000), .hd = 128, .hdv = 128};
+    const Tuning tuning = make_plan(*find_family("sm90-decode"), problem, {}, kH100)->tuning;
+    const int64_t cluster = tuning.at("cluster"), rows = std::min(tuning.at("tile_m"), problem.heads);
+    const int64_t merged_bytes = tuning.at("splits") / cluster * rows * problem.hdv * 4 / cluster;
+    EXPECT_LE(merged_bytes, 256 << 10) << problem.batch << " x " << problem.heads << " heads x " << problem.sk;
+  }
+}
+
 TEST(Families, FewQueriesPackAGroupThatIsNoPowerOfTwo) {
   const auto pack_for = [](int64_t sq) {
     const Problem problem{.batch = 16, .heads = 28, .kv_heads = 4, .sq = sq, .sk = 4096};
@@ -231,12 +256,14 @@ TEST(NoSpillAndNoSerialisedMma, Sm90) {
 
 TEST(NoSpillAndNoSerialisedMma, Sm90BeyondTheUsualHeadDimsAndRows) {
   std::vector<KernelSource> sources;
-  for (const Problem& problem : {Problem{.heads = 8, .sq = 4096, .sk = 4096, .hd = 512, .hdv = 512},
-                                 {.heads = 32, .sq = 4096, .sk = 4096, .hd = 96, .hdv = 96, .fp8_cache = true},
-                                 {.heads = 16, .sq = 4900, .sk = 4900, .hd = 80, .hdv = 80},
-                                 {.heads = 16, .sq = 8192, .sk = 8192, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
-                                 {.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8},
-                                 {.batch = 16, .heads = 7, .sq = 8, .sk = 8192, .hd = 128, .hdv = 128}})
+  for (const Problem& problem :
+       {Problem{.heads = 8, .sq = 4096, .sk = 4096, .hd = 512, .hdv = 512},
+        {.heads = 32, .sq = 4096, .sk = 4096, .hd = 96, .hdv = 96, .fp8_cache = true},
+        {.heads = 16, .sq = 4900, .sk = 4900, .hd = 80, .hdv = 80},
+        {.heads = 16, .sq = 8192, .sk = 8192, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
+        {.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8},
+        {.heads = 24, .kv_heads = 8, .sq = 64, .sk = 12627, .hd = 256, .hdv = 256, .mask = Mask::kCausal},
+        {.batch = 16, .heads = 7, .sq = 8, .sk = 8192, .hd = 128, .hdv = 128}})
     for (const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
          const Launch& launch : plan->launches)
       sources.push_back(launch.kernel);
