@@ -108,7 +108,7 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
 
 /// The usual choice, unless the launch is short and another should be quicker by more than the estimate's error.
 Choice choose_quickest(const DecodeWork& work, const Tuning& requested, const DeviceSpec& device, int tile_m) {
-  constexpr double kWorthChanging = 0.88;
+  constexpr double kWorthChanging = 0.93;
   Choice best = choose(work, requested, device, tile_m);
   if (!requested.empty() || is_wide(work.problem()) || tile_m > kDecodeRows || !is_short_launch(work, tile_m, device))
     return best;
