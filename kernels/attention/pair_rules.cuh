@@ -29,6 +29,8 @@ constexpr bool kHasPairMask = FMHA_HAS_MASK;
 constexpr bool kHasScoreFormula = FMHA_HAS_SCORE;
 constexpr int kAlibiHeads = FMHA_ALIBI;  ///< the largest power of two that is at most the heads; 0 without ALiBi
 constexpr bool kChangesScores = kHasScoreFormula || kAlibiHeads > 0;
+/// For a kernel that keeps its first maximum: a bias by distance would outgrow that in one KV tile after another.
+constexpr bool kLastKeysGoFirst = kChangesScores;
 constexpr bool kHasPairRules = kChangesScores || kHasPairMask;
 
 namespace formula {

@@ -51,8 +51,7 @@ struct Item {
     const ListedTiles::KvTile listed = listed_[index];
     return {first_key_ + listed.index * kConfig.tile_n, listed.needs_mask};
   }
-  /// A bias by distance would outgrow the maximum in one KV tile after another, so then the nearest keys go first.
-  FMHA_DEVICE KvTile in_turn(int turn) const { return kv_tile(kChangesScores ? kv_tiles - 1 - turn : turn); }
+  FMHA_DEVICE KvTile in_turn(int turn) const { return kv_tile(kLastKeysGoFirst ? kv_tiles - 1 - turn : turn); }
 
   /// Whether a row's KV head is the second of two that count as one.
   FMHA_DEVICE bool has_second_head(int row) const {

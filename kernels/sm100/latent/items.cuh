@@ -15,10 +15,9 @@ struct Item {
   ListedTiles listed;
 
   FMHA_DEVICE bool is_topk(int kv_tile) const { return kOperands.topk && kv_tile >= kv_tiles.of_range; }
-  /// Of the range. A bias by distance would outgrow the maximum in one KV tile after another, so then the nearest keys
-  /// go first.
+  /// Of the range.
   FMHA_DEVICE ListedTiles::KvTile in_turn(int kv_tile) const {
-    return listed[kChangesScores ? max(kv_tiles.of_range - 1 - kv_tile, 0) : kv_tile];
+    return listed[kLastKeysGoFirst ? max(kv_tiles.of_range - 1 - kv_tile, 0) : kv_tile];
   }
   FMHA_DEVICE int first_key(ListedTiles::KvTile tile) const { return keys.first + tile.index * kSide; }
 };

@@ -80,9 +80,8 @@ struct Buffers {
   }
 };
 
-/// A bias by distance makes each KV tile's scores outgrow those of the one before, and every step would be repeated.
-/// So where scores are changed, a tile is mirrored: it takes its KV tiles and its Q subtiles from last to first.
-constexpr bool kIsMirrored = kChangesScores;
+/// A mirrored tile takes its Q subtiles from last to first too.
+constexpr bool kIsMirrored = kLastKeysGoFirst;
 
 /// A Q subtile's place among those of the cluster. The CTAs of a pair hold neighbouring rows in each step.
 FMHA_DEVICE int place_in_cluster(int subtile, int rank) {

@@ -103,19 +103,16 @@ std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m)
   return own;
 }
 
-int decode_suitability(const Problem& problem, bool suits_prefill_badly) {
-  return packed_rows(problem) <= kDecodeRows || suits_prefill_badly ? 2 : -2;
-}
-
 int widest_pack(const Problem& problem, int subtile_rows) {
   int pack = subtile_rows;
   while (problem.group() % pack != 0) --pack;
   return pack;
 }
 
-bool prefill_is_half_empty(const Problem& problem, int pack, int subtile_rows) {
+double prefill_padding(const Problem& problem, int pack, int subtile_rows) {
   const int64_t subtiles = problem.group() / pack * ceil_div(problem.sq, subtile_rows / pack);
-  return subtiles * subtile_rows >= 2 * round_up(problem.sq * problem.group(), kDecodeRows);
+  return static_cast<double>(subtiles * subtile_rows) /
+         static_cast<double>(round_up(problem.sq * problem.group(), kDecodeRows));
 }
 
 bool is_too_small_for_wgmma(const Problem& problem, const DeviceSpec& device) {

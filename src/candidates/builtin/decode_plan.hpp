@@ -20,14 +20,15 @@ constexpr int kPortableCluster = 8;
 /// `own`, then the axes that set the rows and the splits.
 std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m = kDecodeRows);
 
-/// Above every other kernel's up to kDecodeRows. From there it is below, unless the prefill kernel would do badly.
-int decode_suitability(const Problem& problem, bool suits_prefill_badly = false);
+/// Above every other kernel's, or else below.
+constexpr int decode_suitability(bool is_best) { return is_best ? 2 : -2; }
 
 /// The most heads of a group that can share so many rows of a prefill kernel.
 int widest_pack(const Problem& problem, int subtile_rows);
-/// Whether a prefill kernel would compute twice the rows that a decode kernel does, which packs a group's heads without
-/// gaps.
-bool prefill_is_half_empty(const Problem& problem, int pack, int subtile_rows);
+/// The rows that a prefill kernel computes for each one of a decode kernel, which packs a group's heads without gaps.
+double prefill_padding(const Problem& problem, int pack, int subtile_rows);
+/// From this on, a decode kernel is quicker, though each of its rows costs more.
+constexpr double kTooMuchPadding = 2.5;
 /// Whether mma.sync, with its quicker start and merge, is done before wgmma's higher rate has paid.
 bool is_too_small_for_wgmma(const Problem& problem, const DeviceSpec& device);
 

@@ -167,8 +167,8 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
 
 int few_rows_suitability(const Problem& problem, const DeviceSpec& device) {
   constexpr int kWgmmaRows = 64;
-  return decode_suitability(problem, is_too_small_for_wgmma(problem, device) ||
-                                         prefill_is_half_empty(problem, widest_pack(problem, kWgmmaRows), kWgmmaRows));
+  return decode_suitability(packed_rows(problem) <= kDecodeRows || is_too_small_for_wgmma(problem, device) ||
+                            prefill_padding(problem, widest_pack(problem, kWgmmaRows), kWgmmaRows) >= kTooMuchPadding);
 }
 
 Support everything() {

@@ -228,13 +228,18 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
   return plan;
 }
 
+bool is_best(const Problem& problem) {
+  const int64_t rows = packed_rows(problem);
+  // The rival for a cache that is widened is sm100-latent, which has no padding.
+  if (problem.fp8_cache || problem.nvfp4_cache) return rows <= kDecodeRows;
+  // Here, changing a logit costs about as much as all the rest of its softmax.
+  const int cost = problem.alibi || !problem.score_expr.empty() ? 2 : 1;
+  return cost * rows <= kDecodeRows ||
+         prefill_padding(problem, sm100_prefill_pack(problem), abi::kUmmaRows) >= cost * kTooMuchPadding;
+}
+
 int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
-  const bool is_widened =
-      problem.fp8_cache || problem.nvfp4_cache;  // and so goes to sm100-latent, which leaves no gaps
-  return has_small_boxes(problem)
-             ? -2
-             : decode_suitability(
-                   problem, !is_widened && prefill_is_half_empty(problem, sm100_prefill_pack(problem), abi::kUmmaRows));
+  return decode_suitability(!has_small_boxes(problem) && is_best(problem));
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ int suitability(const Problem& problem, const DeviceSpec& device) {
                    !has_small_boxes(with_dense_kv(problem))
                ? 1
                : -2;
-  return outruns_decode(problem, device) ? decode_suitability(problem) + 1 : prefill_suitability(problem, device);
+  return outruns_decode(problem, device) ? decode_suitability(true) + 1 : prefill_suitability(problem, device);
 }
 
 }  // namespace

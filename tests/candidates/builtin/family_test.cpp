@@ -50,6 +50,9 @@ TEST(Families, AutoTakesDecodeForAGroupThatPrefillCannotPack) {
   EXPECT_EQ(name_for(b200, 128, 1), "sm100-decode");
   EXPECT_EQ(name_for(b200, 7, 10), "sm100-decode");
   EXPECT_EQ(name_for(b200, 8, 16), "sm100-prefill");
+  EXPECT_EQ(name_for(b200, 7, 64), "sm100-prefill");
+  EXPECT_EQ(name_for(b200, 1, 64), "sm100-decode");
+  EXPECT_EQ((*choose_family({.sq = 64, .sk = 4096, .alibi = true}, {}, b200))->name, "sm100-prefill");
 }
 
 TEST(Families, NoCtaOfAShortDecodeMergesMoreThanAFewBatches) {
