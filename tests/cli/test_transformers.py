@@ -47,7 +47,7 @@ def problem_of(match):
     problem = {name: int(match[name] or match["hd"]) for name in ("heads", "kv_heads", "hd", "hdv", "keys")}
     flags = {name: f"-{name}" in match["rest"] for name in ("causal", "sinks", "shared", "topk")}
     scale = number("scale") or problem["hd"] ** -0.5
-    return problem | flags | {"scale": scale} | {name: number(name) for name in ("window", "left", "right", "softcap")}
+    return problem | flags | {"scale": scale} | {name: number(name) for name in ("window", "left", "softcap")}
 
 
 def agrees(problem, call, notes, is_image):
@@ -55,8 +55,8 @@ def agrees(problem, call, notes, is_image):
     names = ["heads", "causal", "softcap", "sinks"]
     if not (problem["shared"] and call.kv_heads > 1):  # transformers expands a latent cache
         names += ["kv_heads", "hd", "hdv"]
-    if problem["left"] is not None:  # some models pass on the query's own key too, or the whole width
-        if call.window not in (problem["left"], problem["left"] + 1, problem["left"] + 1 + problem["right"]):
+    if problem["left"] is not None:  # some models count the query's own key in what they pass on
+        if call.window not in (problem["left"], problem["left"] + 1):
             return False
     elif not re.search("two-sided|reference_sliding|sliding_windows|through its cache", notes):
         names.append("window")

@@ -18,6 +18,8 @@ FAR = 2**16  # past every window
 
 # Some classes have no default for a size that their model needs.
 SIZES = {"vocab_size": 64, "n_routed_experts": 4, "n_shared_experts": 1, "num_experts_per_tok": 2}
+# And some parts get a key only from the config around them.
+INHERITED = {"t5gemma2_text": {"dropout_rate": 0.0}}
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def without_weights():
 def build(config):
     config = copy.deepcopy(config)
     given = vars(config)
+    given.update(INHERITED.get(config.model_type, {}))
     for name, size in SIZES.items():
         if given.get(name, size) is None:
             setattr(config, name, size)
