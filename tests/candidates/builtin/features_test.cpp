@@ -31,10 +31,10 @@ Problem ragged(Problem problem, int64_t most_queries) {
 }
 
 /// With tiles that are hidden, wholly visible and partly so.
-Problem with_pair_rules(Problem problem) {
+Problem with_pair_rules(Problem problem, Strides strides = Strides::kFused) {
   problem.window_right = 9;
   problem.chunk = problem.sk - 5;
-  problem.strides = Strides::kFused;
+  problem.strides = strides;
   problem.mask_expr = "key < 130 || key + head > sk - 40";
   problem.alibi = true;
   return problem;
@@ -204,7 +204,21 @@ const std::vector<Combination> kCombinations{
      {{"sm100-6warp", {{"p_in_shared", 1}}}}},
     {"PairRules",
      with_pair_rules({.heads = 3, .sq = 20, .sk = 500, .score_expr = "score + min(key % 4, head)"}),
-     {{"sm80-attention"}, {"sm90-decode", {{"splits", 2}}}, {"sm90-prefill"}, {"sm100-prefill"}}},
+     {{"sm80-attention"},
+      {"sm90-decode", {{"splits", 2}}},
+      {"sm90-prefill"},
+      {"sm100-prefill"},
+      {"sm100-decode", {{"sms", 2}}}}},
+    {"LatentPairRules",
+     with_pair_rules({.heads = 3,
+                      .sq = 20,
+                      .sk = 500,
+                      .hd = 320,
+                      .hdv = 256,
+                      .shared_kv = true,
+                      .score_expr = "score + min(key % 4, head)"},
+                     Strides::kDense),
+     {{"sm90-latent", {{"sms", 2}}}, {"sm100-latent", {{"sms", 2}}}}},
     {"BackwardPairRules",
      with_pair_rules({.heads = 2, .sq = 70, .sk = 300, .op = Op::kBackward}),
      {{"sm80-backward"}, {"sm90-backward"}, {"sm100-backward"}}},

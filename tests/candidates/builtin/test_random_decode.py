@@ -6,7 +6,7 @@ import pytest
 from support.program import statuses
 from support.random_cases import random_cases, write_cases
 
-LONG = pytest.mark.long
+pytestmark = pytest.mark.long
 
 
 def random_lengths(rng, most_queries, most_keys):
@@ -107,18 +107,16 @@ def expect_passes_with_no_spill(bench, cases, device, kernel, schedules):
     assert [result["id"] for result in results if result["counters"]["spill_bytes"] > allowed_spill_bytes(result)] == []
 
 
-@pytest.mark.parametrize("count", [1, pytest.param(40, marks=LONG)])
 @pytest.mark.parametrize(
     ("kernel", "random_case"),
     [("sm100-decode", random_decode), ("sm100-latent", random_latent), ("sm90-latent", random_sm90_latent)],
 )
-def test_further_masks_pass_in_strict_mode_with_no_spill(bench, kernel, random_case, count):
+def test_further_masks_pass_in_strict_mode_with_no_spill(bench, kernel, random_case):
     rng = random.Random(f"masks {kernel}")
-    cases = [with_masks(random_case(rng), drawn, kernel) for drawn in random_cases(count, "--masks", "--longest=400")]
+    cases = [with_masks(random_case(rng), drawn, kernel) for drawn in random_cases(40, "--masks", "--longest=400")]
     expect_passes_with_no_spill(bench, cases, kernel.split("-")[0], kernel, schedules=1)
 
 
-@LONG
 @pytest.mark.parametrize(("device", "count"), [("sm100", 100), ("sm103", 12)])
 @pytest.mark.parametrize(("kernel", "random_case"), [("sm100-decode", random_decode), ("sm100-latent", random_latent)])
 def test_random_problems_pass_in_strict_mode_with_no_spill(bench, device, count, kernel, random_case):
