@@ -32,7 +32,6 @@ Argument argument_of(const Problem& problem) {
                                           .shape = shape_of(problem),
                                           .pages = pages_of(problem),
                                           .topk = topk_of(problem),
-                                          .heads = static_cast<int>(problem.heads),
                                           .packed = packed_caches_of(problem),
                                           .v = global_tensor(layout.v)});
   argument.patches = {address_patch(offsetof(Params, q.address), "q"), address_patch(offsetof(Params, k.address), "k")};
@@ -82,19 +81,19 @@ int suitability(const Problem& problem, const DeviceSpec& /*device*/) {
 }  // namespace
 
 Family sm90_latent() {
-  return {.name = "sm90-latent",
-          .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
-          .archs = {90},
-          .ran_on_hardware = true,
-          .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
-                      .takes = basic_features() + packed_features() + pair_features() +
-                               Features{"fp8-cache", "window", "band", "chunk", "softcap", "sinks", "ragged", "paged",
-                                        "shared-kv", "topk"}},
-          .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
-                               {"cluster", "CTAs that share keys by multicast", 1, 2},
-                               {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
-          .plan = plan,
-          .suitability = suitability};
+  return {
+      .name = "sm90-latent",
+      .summary = "wgmma, for wide heads: MLA and head dim 512, decode and prefill",
+      .archs = {90},
+      .ran_on_hardware = true,
+      .support = {.only_head_dims = {{576, 512}, {512, 512}, {320, 256}},
+                  .takes = basic_features() + packed_features() + view_features() + pair_features() +
+                           Features{"fp8-cache", "window", "softcap", "sinks", "ragged", "paged", "shared-kv", "topk"}},
+      .axes = latent_axes({{"stages", "buffers for 64 keys", 2, 5},
+                           {"cluster", "CTAs that share keys by multicast", 1, 2},
+                           {"streams", "1 has the L2 evict keys first, for when they are read once", 0, 1}}),
+      .plan = plan,
+      .suitability = suitability};
 }
 
 }  // namespace fmha

@@ -157,7 +157,7 @@ const std::vector<Combination> kCombinations{
      ragged({.heads = 6, .kv_heads = 2, .hd = 512, .hdv = 512, .mask = kCausal, .window = 150, .page_size = 24}, 30),
      {{"sm90-latent", {{"cluster", 2}, {"sms", 2}}}}},
     {"WideTopkWithItsOwnV",
-     {.heads = 3, .sq = 2, .sk = 150, .hd = 512, .hdv = 512, .topk = 70},
+     {.batch = 2, .heads = 3, .sq = 2, .sk = 150, .hd = 512, .hdv = 512, .topk = 70, .strides = Strides::kPadded},
      {{"sm90-latent", {{"splits", 2}, {"stages", 2}}}}},
     {"OddGroupInPagesOfOne",
      ragged({.heads = 7, .hd = 72, .hdv = 72, .mask = kCausal, .page_size = 1}, 20),

@@ -86,7 +86,7 @@ def with_masks(case, drawn, kernel):
     """The case with the further masks of another, as far as the kernel takes both."""
     names = ["window_left", "window_right", "chunk", "mask_expr", "score_expr", "alibi"]
     is_dense = case["page_size"] == "off" and not {"q_lens", "v_layout", "kv_dtype"} & case.keys()
-    if kernel == "sm100-decode" and is_dense:
+    if kernel != "sm100-latent" and is_dense:
         names.append("strides")
     if "v_layout" in case:
         names = names[3:]
