@@ -78,6 +78,11 @@ FMHA_DEVICE float alibi_slope_log2(int head) {
 /// What the softmax multiplies by after `PairRows::change_scores`.
 FMHA_DEVICE float scale_of_changed_scores(float scale_log2) { return kHasScoreFormula ? 1 : scale_log2; }
 
+/// What a score loses for each key of distance, after any score expression.
+FMHA_DEVICE float alibi_slope_of_scores(int head, float scale_log2) {
+  return alibi_slope_log2(head) * rcp(scale_of_changed_scores(scale_log2));
+}
+
 /// A thread's rows of one KV tile.
 template <class Layout>
 class PairRows {
@@ -92,18 +97,21 @@ class PairRows {
       firsts_[row] = {tables.look_ups, batch, head_of(row), position_of(row), shape.own_key(position_of(row)), key};
   }
 
+  /// By the score expression alone.
+  FMHA_DEVICE float rescored(float score, int index, float scale_log2) const {
+    return pair_of(index).rescored(score * (scale_log2 * kLn2)) * kLog2E;
+  }
+
   /// After any softcap, and before the masks. A score times `scale_log2` is a logit in base 2.
   template <int kCount>
   FMHA_DEVICE void change_scores(Registers<float, kCount>& scores, float scale_log2) const {
-    if constexpr (kHasScoreFormula) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) scores[i] = pair_of(i).rescored(scores[i] * (scale_log2 * kLn2)) * kLog2E;
-    }
+    for (int i = 0; kHasScoreFormula && i < kCount; ++i) scores[i] = rescored(scores[i], i, scale_log2);
     if constexpr (kAlibiHeads > 0) {
       PerRow<Layout> slope, distance;
 #pragma unroll
       for (int row = 0; row < Layout::kRows; ++row) {
-        slope[row] = alibi_slope_log2(firsts_[row].head) * rcp(scale_of_changed_scores(scale_log2));
+        slope[row] = alibi_slope_of_scores(firsts_[row].head, scale_log2);
         distance[row] = float(int(firsts_[row].position - firsts_[row].key));
       }
 #pragma unroll

@@ -139,10 +139,14 @@ class Rows {
           tile.key + own_key());
     };
 #pragma unroll
-    for (int row = 0; kChangesScores && row < kRows; ++row) {
-      Registers<float, 1> score{scores[row]};
-      pair_in(row).change_scores(score, scale_log2);
-      scores[row] = score[0];
+    for (int row = 0; kHasScoreFormula && row < kRows; ++row)
+      scores[row] = pair_in(row).rescored(scores[row], 0, scale_log2);
+    if constexpr (kAlibiHeads > 0) {
+      const float slope = alibi_slope_of_scores(own_head, scale_log2), key = float(own_key());
+      const float position = float(item.shape.own_key(own_position) - item.shape.first_key - tile.key);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row)
+        scores[row] = fmaf(fabsf(from_lane(position, row) - key), -from_lane(slope, row), scores[row]);
     }
     if (tile.needs_pair_mask) mask_in_loop(scores, [&](int row) { return pair_in(row).pair_of(0); });
   }

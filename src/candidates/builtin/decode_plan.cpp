@@ -44,7 +44,7 @@ int cluster_for(int splits, int64_t units, const DeviceSpec& device) {
   if (!device.architecture().has_clusters) return 1;
   if (splits <= 2) return splits;
   if (2 * units * splits > device.sm_count) return 1;
-  return splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster);
+  return largest_cluster(splits);
 }
 
 int splits_for(int64_t units, int64_t steps, const DeviceSpec& device) {
@@ -102,6 +102,8 @@ std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m)
                          {"cluster", "splits that merge through distributed shared memory", 1, 16}});
   return own;
 }
+
+int largest_cluster(int splits) { return splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster); }
 
 int widest_pack(const Problem& problem, int subtile_rows) {
   int pack = subtile_rows;

@@ -16,6 +16,8 @@ namespace fmha {
 constexpr int kDecodeRows = 64;
 /// The largest cluster that every card with clusters can launch.
 constexpr int kPortableCluster = 8;
+/// Of those, the largest that divides the splits.
+int largest_cluster(int splits);
 
 /// `own`, then the axes that set the rows and the splits.
 std::vector<TuningAxis> decode_axes(std::vector<TuningAxis> own, int max_tile_m = kDecodeRows);

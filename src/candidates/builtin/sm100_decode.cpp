@@ -1,7 +1,6 @@
 #include "candidates/builtin/sm100_decode.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/decode_plan.hpp"
@@ -112,9 +111,8 @@ LineCut choose_cut(const UnitLine& line, const Config& config, const Tuning& req
     return quickest;
   const int64_t automatic = ceil_div(line.longest_unit(), quickest.cta_tiles);
   const int splits = tuned(requested, "splits", round_up(automatic, tuned(requested, "cluster", 1)));
-  const int cluster = splits <= kPortableCluster ? splits : std::gcd(splits, kPortableCluster);
   const bool has_room = !config.operands.ragged && 2 * line.units() * splits <= sms;
-  return cut_into_splits(line, splits, tuned(requested, "cluster", has_room ? cluster : 1));
+  return cut_into_splits(line, splits, tuned(requested, "cluster", has_room ? largest_cluster(splits) : 1));
 }
 
 /// `layout` is that of the problem as it was given.
@@ -232,10 +230,8 @@ bool is_best(const Problem& problem) {
   const int64_t rows = packed_rows(problem);
   // The rival for a cache that is widened is sm100-latent, which has no padding.
   if (problem.fp8_cache || problem.nvfp4_cache) return rows <= kDecodeRows;
-  // Here, changing a logit costs about as much as all the rest of its softmax.
-  const int cost = problem.alibi || !problem.score_expr.empty() ? 2 : 1;
-  return cost * rows <= kDecodeRows ||
-         prefill_padding(problem, sm100_prefill_pack(problem), abi::kUmmaRows) >= cost * kTooMuchPadding;
+  return rows <= kDecodeRows ||
+         prefill_padding(problem, sm100_prefill_pack(problem), abi::kUmmaRows) >= kTooMuchPadding;
 }
 
 int suitability(const Problem& problem, const DeviceSpec& /*device*/) {

@@ -52,7 +52,7 @@ TEST(Families, AutoTakesDecodeForAGroupThatPrefillCannotPack) {
   EXPECT_EQ(name_for(b200, 8, 16), "sm100-prefill");
   EXPECT_EQ(name_for(b200, 7, 64), "sm100-prefill");
   EXPECT_EQ(name_for(b200, 1, 64), "sm100-decode");
-  EXPECT_EQ((*choose_family({.sq = 64, .sk = 4096, .alibi = true}, {}, b200))->name, "sm100-prefill");
+  EXPECT_EQ((*choose_family({.sq = 64, .sk = 4096, .alibi = true}, {}, b200))->name, "sm100-decode");
 }
 
 TEST(Families, NoCtaOfAShortDecodeMergesMoreThanAFewBatches) {
