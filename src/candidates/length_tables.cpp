@@ -8,16 +8,10 @@
 namespace fmha {
 namespace {
 
-template <class Element>
-Workspace given_table(const std::string& name, const std::vector<Element>& elements) {
-  const auto bytes = std::as_bytes(std::span(elements));
-  return {name, std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
-}
-
 Workspace length_table(const std::string& name, const Problem& problem, int64_t Sequence::* length) {
   std::vector<int32_t> lengths(problem.batch);
   for (int64_t i = 0; i < problem.batch; ++i) lengths[i] = static_cast<int32_t>(problem.sequence(i).*length);
-  return given_table(name, lengths);
+  return table_of(name, lengths);
 }
 
 Workspace mask_table(const Problem& problem, const PairRules& rules) {
@@ -42,12 +36,12 @@ std::vector<Workspace> length_tables(const Problem& problem) {
   std::vector tables{length_table("q_lens", problem, &Sequence::sq), length_table("kv_lens", problem, &Sequence::sk)};
   const std::shared_ptr<const PairRules> rules = PairRules::of(problem);
   if (problem.has_pair_mask()) tables.push_back(mask_table(problem, *rules));
-  if (rules && !rules->look_ups().empty()) tables.push_back(given_table("look_ups", rules->look_ups()));
+  if (rules && !rules->look_ups().empty()) tables.push_back(table_of("look_ups", rules->look_ups()));
   if (problem.alibi) {
     std::vector<float> slopes(problem.heads);
     for (int64_t head = 0; head < problem.heads; ++head)
       slopes[head] = static_cast<float>(alibi_slope(head, problem.heads));
-    tables.push_back(given_table("alibi_slopes", slopes));
+    tables.push_back(table_of("alibi_slopes", slopes));
   }
   return tables;
 }

@@ -83,6 +83,12 @@ struct Workspace {
   std::vector<std::byte> contents;
 };
 
+template <class Row>
+Workspace table_of(std::string name, const std::vector<Row>& rows) {
+  const auto bytes = std::as_bytes(std::span(rows));
+  return {std::move(name), std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
+}
+
 /// A kernel's tuning parameters by name: "tile_m", "stages", ...
 using Tuning = std::map<std::string, int64_t>;
 

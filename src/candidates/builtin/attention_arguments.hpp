@@ -63,11 +63,6 @@ void patch_tables(Argument& argument, const Problem& problem, const char* indice
 
 /// Adds a workspace to a plan, and has the address at `offset_bytes` of an argument point at it.
 void add_workspace(Plan& plan, Argument& argument, size_t offset_bytes, Workspace workspace);
-template <class Row>
-Workspace table_of(std::string name, const std::vector<Row>& rows) {
-  const auto bytes = std::as_bytes(std::span(rows));
-  return {std::move(name), std::ssize(bytes), Workspace::Start::kContents, {bytes.begin(), bytes.end()}};
-}
 /// The abi::Sequence of each entry of a ragged batch.
 Workspace sequence_table(const Problem& problem);
 constexpr int64_t kCounterBytes = sizeof(abi::u32);

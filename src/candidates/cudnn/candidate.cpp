@@ -14,9 +14,9 @@ class CudnnCandidate final : public Candidate {
   using Candidate::Candidate;
 
   TuningAxes tuning_axes() const override { return {std::set<std::string>{}}; }
-  /// On Hopper, cuDNN's fp8 attention writes O only in fp8, where a problem asks for bf16.
   Features features() const override {
-    return basic_features() + Features{"window", "sinks", "ragged", "paged", "backward", "deterministic"};
+    return basic_features() + Features{"fp8",     "window", "band",  "alibi",    "sinks",
+                                       "strides", "ragged", "paged", "backward", "deterministic"};
   }
 
   OrUnsupported<Plan> preview(const Problem& /*problem*/, const Tuning& /*requested*/,
@@ -37,8 +37,8 @@ class CudnnCandidate final : public Candidate {
 
   OrUnsupported<Alternatives> prepare_supported(const Problem& problem, const Tuning& /*requested*/,
                                                 const Declarations& /*added*/, Device& device) const override {
-    if (problem.is_backward() && (problem.sinks || problem.is_ragged()))
-      return unsupported("the cuDNN peer's backward pass is not set up for sinks or a ragged batch");
+    if (problem.is_backward() && problem.is_ragged())
+      return unsupported("the cuDNN peer's backward pass is not set up for a ragged batch");
     if (std::ranges::any_of(problem.q_lens, [&](int64_t queries) { return queries != problem.sq; }))
       return unsupported("cuDNN writes the padding rows of O, so its sequences may differ only in their keys");
     if (std::ranges::count(problem.kv_lens, 0) > 0) return unsupported("cuDNN gives NaN for a sequence with no keys");
@@ -46,6 +46,8 @@ class CudnnCandidate final : public Candidate {
     if (!made) return made.why();
     const std::shared_ptr<CudnnAttention> attention = std::move(*made);
     std::vector<Workspace> workspaces = length_tables(problem);
+    workspaces.push_back(table_of(CudnnScalars::kBuffer, std::vector<CudnnScalars>(1)));
+    for (const char* maximum : CudnnScalars::kMaxima) workspaces.push_back({maximum, sizeof(float)});
     workspaces.push_back({.name = "workspace", .bytes = attention->workspace_bytes()});
     Alternatives alternatives;
     for (int64_t plan = 0; plan < attention->plan_count(); ++plan)

@@ -3,6 +3,7 @@
 #include <cudnn_frontend.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <map>
@@ -34,11 +35,18 @@ enum TensorId : int64_t {
   kDo,
   kDq,
   kDk,
-  kDv
+  kDv,
+  kDsinks,
+  kFirstScalar
 };
 
-/// The buffer that each tensor is bound to.
-using BufferNames = std::map<int64_t, std::string>;
+/// Where a tensor is bound.
+struct Place {
+  std::string buffer;
+  size_t offset_bytes = 0;
+};
+using Places = std::map<int64_t, Place>;
+using Described = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 bool load_cudnn() {
   std::vector<std::string> folders = nvidia_wheel_folders("cudnn/lib");
@@ -81,27 +89,37 @@ void describe_mask(Attributes& attention, const Problem& problem) {
     const Sequence sequence = problem.sequence(batch);
     slides |= sequence.first_visible_key(sequence.sq - 1) > 0;
     hides_later_keys |= sequence.visible_keys(0) < sequence.sk;
-    starts_top_left &= sequence.diagonal == 0;
+    starts_top_left &= sequence.first_position == 0;
   }
-  if (slides) attention.set_diagonal_band_left_bound(*problem.window);
-  if (slides || hides_later_keys)
-    attention.set_diagonal_band_right_bound(0).set_diagonal_alignment(
-        starts_top_left ? fe::DiagonalAlignment_t::TOP_LEFT : fe::DiagonalAlignment_t::BOTTOM_RIGHT);
+  if (!slides && !hides_later_keys && !problem.alibi) return;
+  const Sequence longest = problem.sequence_of(problem.sq, problem.sk);
+  const int64_t right = longest.diagonal - longest.first_position;
+  if (slides) attention.set_diagonal_band_left_bound(static_cast<int>(longest.window.value() - right));
+  attention.set_diagonal_band_right_bound(static_cast<int>(right))
+      .set_diagonal_alignment(starts_top_left ? fe::DiagonalAlignment_t::TOP_LEFT
+                                              : fe::DiagonalAlignment_t::BOTTOM_RIGHT)
+      .set_alibi_mask(problem.alibi);
+}
+
+/// A small tensor that is contiguous.
+Described table_at(fe::graph::Graph& graph, Places& places, int64_t id, Place place, fe::DataType_t type,
+                   int64_t batch = 1, int64_t heads = 1, int64_t rows = 1) {
+  auto tensor = fe::graph::Tensor_attributes()
+                    .set_name(fmt::format("{}_{}", place.buffer, id))
+                    .set_uid(id)
+                    .set_data_type(type)
+                    .set_dim({batch, heads, rows, 1})
+                    .set_stride({heads * rows, rows, 1, 1});
+  if (place.offset_bytes > 0) tensor.set_alignment(sizeof(float));
+  places[id] = std::move(place);
+  return graph.tensor(tensor);
 }
 
 /// The sinks, the lengths and the page table.
 void describe_tables(fe::graph::Graph& graph, fe::graph::SDPA_attributes& attention, const Problem& problem,
-                     BufferNames& buffers) {
+                     Places& places) {
   const auto table = [&](const char* buffer, TensorId id, fe::DataType_t type, int64_t batch, int64_t heads,
-                         int64_t rows) {
-    buffers[id] = buffer;
-    return graph.tensor(fe::graph::Tensor_attributes()
-                            .set_name(fmt::format("{}_{}", buffer, int64_t{id}))
-                            .set_uid(id)
-                            .set_data_type(type)
-                            .set_dim({batch, heads, rows, 1})
-                            .set_stride({heads * rows, rows, 1, 1}));
-  };
+                         int64_t rows) { return table_at(graph, places, id, {buffer}, type, batch, heads, rows); };
   constexpr auto kInt = fe::DataType_t::INT32;
   if (problem.sinks) attention.set_sink_token(table("sinks", kSinks, fe::DataType_t::FLOAT, 1, problem.heads, 1));
   if (problem.is_ragged() || problem.is_paged())
@@ -115,8 +133,30 @@ void describe_tables(fe::graph::Graph& graph, fe::graph::SDPA_attributes& attent
       .set_paged_attention_max_seq_len_kv(static_cast<int>(pages * problem.page_size));
 }
 
-BufferNames describe_attention(fe::graph::Graph& graph, const Problem& problem) {
-  BufferNames buffers{{kQ, "q"}, {kK, "k"}, {kV, "v"}, {kO, "o"}, {kLse, "lse"}};
+/// Returns O and the LSE.
+std::array<Described, 2> attend_in_fp8(fe::graph::Graph& graph, Places& places, const std::array<Described, 3>& qkv,
+                                       const fe::graph::SDPA_attributes& attention) {
+  int64_t id = kFirstScalar;
+  const auto scalar = [&](const char* buffer, size_t offset_bytes) {
+    return table_at(graph, places, id++, {buffer, offset_bytes}, fe::DataType_t::FLOAT);
+  };
+  const auto of_input = [&](size_t index) { return scalar("scales", index * sizeof(float)); };
+  const auto own = [&](size_t offset_bytes) { return scalar(CudnnScalars::kBuffer, offset_bytes); };
+  const auto [o, lse, largest_p, largest_o] = graph.sdpa_fp8(
+      qkv[0], qkv[1], qkv[2], of_input(0), of_input(1), of_input(2), own(offsetof(CudnnScalars, descale_p)),
+      own(offsetof(CudnnScalars, scale_p)), own(offsetof(CudnnScalars, scale_o)), attention);
+  for (const auto& [largest, buffer] :
+       {std::pair(largest_p, CudnnScalars::kMaxima[0]), std::pair(largest_o, CudnnScalars::kMaxima[1])}) {
+    places[id] = {buffer};
+    largest->set_output(true).set_uid(id++).set_data_type(fe::DataType_t::FLOAT);
+    largest->set_dim({1, 1, 1, 1}).set_stride({1, 1, 1, 1});
+  }
+  o->set_data_type(fe::DataType_t::BFLOAT16);
+  return {o, lse};
+}
+
+Places describe_attention(fe::graph::Graph& graph, const Problem& problem) {
+  Places places{{kQ, {"q"}}, {kK, {"k"}}, {kV, {"v"}}, {kO, {"o"}}, {kLse, {"lse"}}};
   const DeviceLayout layout = layout_of(problem);
   const auto input = [&](const char* name, TensorId id, int64_t heads, int64_t tokens, int64_t columns,
                          const TensorLayout& where) {
@@ -134,11 +174,13 @@ BufferNames describe_attention(fe::graph::Graph& graph, const Problem& problem) 
                        .set_generate_stats(true)
                        .set_attn_scale(static_cast<float>(problem.softmax_scale()));
   describe_mask(attention, problem);
-  describe_tables(graph, attention, problem, buffers);
+  describe_tables(graph, attention, problem, places);
 
-  const auto [o, lse] = graph.sdpa(input("q", kQ, problem.heads, problem.sq, problem.hd, layout.q),
-                                   input("k", kK, problem.kv_heads, problem.sk, problem.hd, layout.k),
-                                   input("v", kV, problem.kv_heads, problem.sk, problem.hdv, layout.v), attention);
+  const std::array qkv{input("q", kQ, problem.heads, problem.sq, problem.hd, layout.q),
+                       input("k", kK, problem.kv_heads, problem.sk, problem.hd, layout.k),
+                       input("v", kV, problem.kv_heads, problem.sk, problem.hdv, layout.v)};
+  const auto [o, lse] = problem.dtype == DType::kFp8 ? attend_in_fp8(graph, places, qkv, attention)
+                                                     : graph.sdpa(qkv[0], qkv[1], qkv[2], attention);
   o->set_output(true)
       .set_uid(kO)
       .set_dim({problem.batch, problem.heads, problem.sq, problem.hdv})
@@ -148,11 +190,11 @@ BufferNames describe_attention(fe::graph::Graph& graph, const Problem& problem) 
       .set_data_type(fe::DataType_t::FLOAT)
       .set_dim({problem.batch, problem.heads, problem.sq, 1})
       .set_stride({layout.lse.batch_stride, layout.lse.head_stride, 1, 1});
-  return buffers;
+  return places;
 }
 
-BufferNames describe_gradients(fe::graph::Graph& graph, const Problem& problem) {
-  BufferNames buffers;
+Places describe_gradients(fe::graph::Graph& graph, const Problem& problem) {
+  Places places;
   const auto describe = [&](fe::graph::Tensor_attributes& tensor, TensorId id, const char* name) -> auto& {
     const TensorSpec spec = backward_pass().tensor(name).spec(problem);
     std::vector<int64_t> sizes, strides;
@@ -161,7 +203,7 @@ BufferNames describe_gradients(fe::graph::Graph& graph, const Problem& problem) 
       sizes.push_back(i == std::string_view::npos ? 1 : spec.shape[i]);
       strides.push_back(i == std::string_view::npos ? 1 : spec.strides[i]);
     }
-    buffers[id] = name;
+    places[id] = {name};
     if (id == kLse) tensor.set_data_type(fe::DataType_t::FLOAT);
     return tensor.set_name(name).set_uid(id).set_dim(sizes).set_stride(strides);
   };
@@ -174,12 +216,20 @@ BufferNames describe_gradients(fe::graph::Graph& graph, const Problem& problem) 
                        .set_attn_scale(static_cast<float>(problem.softmax_scale()))
                        .set_deterministic_algorithm(problem.deterministic);
   describe_mask(attention, problem);
+  if (problem.sinks)
+    attention.set_sink_token(table_at(graph, places, kSinks, {"sinks"}, fe::DataType_t::FLOAT, 1, problem.heads))
+        .set_dsink_token(table_at(graph, places, kDsinks, {"dsinks"}, fe::DataType_t::FLOAT, 1, problem.heads));
   const auto [dq, dk, dv] = graph.sdpa_backward(input(kQ, "q"), input(kK, "k"), input(kV, "v"), input(kO, "o"),
                                                 input(kDo, "do"), input(kLse, "lse"), attention);
   describe(dq->set_output(true), kDq, "dq");
   describe(dk->set_output(true), kDk, "dk");
   describe(dv->set_output(true), kDv, "dv");
-  return buffers;
+  return places;
+}
+
+fe::DataType_t type_of(DType dtype) {
+  if (dtype == DType::kFp8) return fe::DataType_t::FP8_E4M3;
+  return dtype == DType::kBf16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF;
 }
 
 class FrontendAttention final : public CudnnAttention {
@@ -187,10 +237,10 @@ class FrontendAttention final : public CudnnAttention {
   explicit FrontendAttention(Gpu& gpu) : handle_(handle_on(gpu)) {}
 
   fe::error_t build(const Problem& problem) {
-    graph_.set_io_data_type(problem.dtype == DType::kBf16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF)
+    graph_.set_io_data_type(type_of(problem.dtype))
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT);
-    buffer_names_ = problem.is_backward() ? describe_gradients(graph_, problem) : describe_attention(graph_, problem);
+    places_ = problem.is_backward() ? describe_gradients(graph_, problem) : describe_attention(graph_, problem);
     if (auto status = graph_.validate(); status.is_bad()) return status;
     if (auto status = graph_.build_operation_graph(handle_); status.is_bad()) return status;
     if (auto status = graph_.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}); status.is_bad())
@@ -219,17 +269,17 @@ class FrontendAttention final : public CudnnAttention {
   }
 
   void enqueue(int64_t plan, const Bindings& buffers) override {
-    const auto pointer = [&](const char* name) { return std::bit_cast<void*>(buffers.at(name)); };
+    const auto pointer = [&](const Place& at) { return std::bit_cast<void*>(buffers.at(at.buffer) + at.offset_bytes); };
     std::unordered_map<int64_t, void*> tensors;
-    for (const auto& [id, name] : buffer_names_) tensors[id] = pointer(name.c_str());
-    auto status = graph_.execute_plan_at_index(handle_, tensors, pointer("workspace"), plans_.at(plan));
+    for (const auto& [id, place] : places_) tensors[id] = pointer(place);
+    auto status = graph_.execute_plan_at_index(handle_, tensors, pointer({"workspace"}), plans_.at(plan));
     if (status.is_bad()) throw Error("cuDNN failed: {}", status.get_message());
   }
 
  private:
   cudnnHandle_t handle_;
   fe::graph::Graph graph_;
-  BufferNames buffer_names_;
+  Places places_;
   std::vector<int64_t> plans_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,6 +12,17 @@
 
 namespace fmha {
 
+/// What cuDNN's fp8 attention reads from device memory, beside the problem's tensors.
+struct CudnnScalars {
+  static constexpr const char* kBuffer = "cudnn_scalars";
+  /// It also writes the largest P and O, each to a buffer of one float.
+  static constexpr std::array kMaxima{"cudnn_largest_p", "cudnn_largest_o"};
+
+  float scale_p = 256;  ///< P is at most 1, and e4m3 has little room below that
+  float descale_p = 1 / scale_p;
+  float scale_o = 1;
+};
+
 /// cuDNN's fused attention for one problem, with every execution plan that it offers.
 class CudnnAttention {
  public:
@@ -19,7 +31,7 @@ class CudnnAttention {
   virtual int64_t plan_count() const = 0;
   /// Enough for any of the plans.
   virtual int64_t workspace_bytes() const = 0;
-  /// `buffers` holds the problem's tensors, "q_lens", "kv_lens" and "workspace".
+  /// `buffers` holds the problem's tensors, "q_lens", "kv_lens", CudnnScalars and "workspace".
   virtual void enqueue(int64_t plan, const Bindings& buffers) = 0;
 };
 
