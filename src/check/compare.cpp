@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "check/bounds.hpp"
 #include "core/math.hpp"
 #include "core/number_format.hpp"
 #include "core/parallel.hpp"
@@ -165,11 +166,18 @@ class Comparer {
     ++tally.compared_rows;
     tally.o.consider({score.worst_ratio, index});
     tally.add(score.products);
-    if (score.products.expected_expected == 0 || !rounds_at_random(row_at(index, problem_))) return;
+    if (underflows(score.products) || !rounds_at_random(row_at(index, problem_))) return;
     const double gain = score.products.got_expected / score.products.expected_expected - 1;
     ++tally.gain_rows;
     tally.gain_sum += gain;
     tally.gain_squares += gain * gain;
+  }
+
+  /// A sink can leave a row so small that it rounds to zero, which is no random error.
+  bool underflows(const Products& row) const {
+    const Precision output = precision_of(problem_.o_dtype());
+    const double smallest = output.smallest_normal + kFlushed / output.unit_roundoff;
+    return row.expected_expected < smallest * smallest * static_cast<double>(problem_.hdv);
   }
 
   void tally_lse(int64_t index, Tally& tally) const {

@@ -249,6 +249,14 @@ TEST(Trial, OneKeyOfAnFp8CacheHasNoGainWhateverTheSeed) {
   }
 }
 
+TEST(Trial, RowsThatASinkRoundsToZeroHaveNoGain) {
+  const Problem problem{.heads = 2, .sq = 100, .sk = 8, .dtype = DType::kFp16, .sinks = true};
+  Inputs inputs(problem);
+  Trial trial = Trial::of_pattern(Pattern::kGauss, problem, {}, inputs);
+  inputs.sinks->row(0).set(1, 30);
+  EXPECT_EQ(trial.judge(plain_attention(problem, inputs), false).reason, "");
+}
+
 TEST(Trial, APrescaledQPassesOnlyIfDeclared) {
   const Problem problem{.sq = 16, .sk = 200};
   Inputs inputs(problem), rounded(problem);
