@@ -92,13 +92,21 @@ struct RowStats {
   }
 };
 
+/// Of sm90-backward's sums of dQ, those for one block of RowStats.
+struct SumBlock {
+  i32 bytes;
+  i32 cleared_bytes;  ///< by the first launch
+};
+
 struct BackwardParams {
   GlobalTensor q, k, v, o, lse, d_o, dq, dk, dv;
   RowStats stats;
   Band band;  ///< of the longest sequence
   u64 bands;  ///< a ragged batch's table of them
-  u64 turns;  ///< sm90-backward: two counters for each block of `stats`, and then the tickets
+  u64 turns;  ///< sm90-backward: two counters for each block of `stats`
   u64 sinks, dsinks;
+  u64 sums;  ///< sm90-backward: the fp32 sums of dQ, a part for each consumer of each Q tile
+  SumBlock sum_block;
   i32 batch, heads, group;
   float scale;
   float scale_log2;  ///< as in AttentionShape, as is the next

@@ -18,10 +18,10 @@ struct Sm90BackwardParams {
   TensorMap q, k, v, d_o;
   BackwardParams common;
   u64 items;  ///< in the order in which CTAs draw them
-  u64 sums;   ///< the fp32 sums of dQ: a part for each consumer of each Q tile
   u64 tickets;
   SplitSlots slots;
   i32 item_count;
+  u32 last_ticket;  ///< each CTA draws one more than its items
   Divisor heads, kv_heads;
   PairTables pairs;  ///< StepCell
 };
@@ -55,6 +55,8 @@ struct Sm90BackwardLayout {
   /// Transposed, as the consumers compute it.
   constexpr Panels ds() const { return {kKeys, queries()}; }
   constexpr int stats_bytes() const { return queries() / RowStats::kQueries * RowStats::kBytes; }
+  /// Of a split tile's dK and dV.
+  constexpr int slot_bytes() const { return kKeys * (qk_columns() + v_columns()) * int{sizeof(float)}; }
 
   constexpr int k_offset() const { return 0; }
   constexpr int q_offset() const { return k().bytes(); }

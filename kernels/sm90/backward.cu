@@ -13,6 +13,7 @@
 // sum_loaded, each  its adder, by TMA                                      the earlier tiles' sum is there
 // turn, each        the watcher                  that adder                it has seen it
 
+#include "ptx/dependent_launch.cuh"
 #include "sm90/backward/consumer.cuh"
 #include "sm90/backward/loader.cuh"
 
@@ -20,11 +21,18 @@ namespace fmha::backward {
 
 constexpr int kProducerRegisters = 24;
 constexpr int kConsumerRegisters = (3 * registers_at_launch(Layout::kThreads) - kProducerRegisters) / 2;
+/// Where the consumers share dQ by its columns, the second may have few.
+constexpr int kSecondDqColumns = kLayout.is_narrow() ? kPart : max(align_up(used_columns(kPart), 16), 32);
 
 extern "C" __global__ __launch_bounds__(Layout::kThreads, 1) void sm90_backward(const __grid_constant__ Params params) {
   const Shared shared;
-  if (warp_index() == 0 && elect_one()) shared.init_barriers();
+  if (warp_index() == 0 && elect_one()) {
+    prefetch_tensor_maps(params);
+    shared.init_barriers();
+  }
   __syncthreads();
+  if constexpr (kHasDqPass) launch_dependents();
+  if (warp_index() > 0) wait_for_earlier_launch();  // the loader has work that can go ahead
 
   if (warp_index() < kWarpgroupWarps) {
     setmaxnreg_dec<kProducerRegisters>();
@@ -39,7 +47,11 @@ extern "C" __global__ __launch_bounds__(Layout::kThreads, 1) void sm90_backward(
   } else {
     setmaxnreg_inc<kConsumerRegisters>();
     const int warp = warp_index_afresh();
-    Consumer(params, shared, warp / kWarpgroupWarps - 1, warp % kWarpgroupWarps).run();
+    const int consumer = warp / kWarpgroupWarps - 1;
+    if (kSecondDqColumns < kPart && consumer == 1)
+      Consumer<kSecondDqColumns>(params, shared, consumer, warp % kWarpgroupWarps).run();
+    else
+      Consumer<kPart>(params, shared, consumer, warp % kWarpgroupWarps).run();
   }
 }
 

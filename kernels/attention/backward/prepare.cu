@@ -1,6 +1,7 @@
 // The first launch of a backward pass: each CTA writes one block of RowStats.
 
 #include "attention/backward/gradients.cuh"
+#include "ptx/dependent_launch.cuh"
 
 namespace fmha::backward {
 
@@ -12,6 +13,9 @@ constexpr int kChunksEach = ceil_div(kOperands.hdv, kRowLanes* kChunkColumns);
 
 extern "C" __global__ __launch_bounds__(kPrepareThreads) void backward_prepare(
     const __grid_constant__ BackwardParams params) {
+#if __CUDA_ARCH__ >= 900
+  launch_dependents();
+#endif
   // Heads vary fastest, so that neighbouring CTAs read neighbouring memory.
   const int head = blockIdx.x % params.heads;
   const int block = blockIdx.x / params.heads % params.stats.blocks_per_head;
@@ -36,6 +40,10 @@ extern "C" __global__ __launch_bounds__(kPrepareThreads) void backward_prepare(
     }
   }
 
+  const SumBlock& sums = params.sum_block;
+  for (int byte = threadIdx.x * sizeof(Words4); byte < sums.cleared_bytes; byte += kPrepareThreads * sizeof(Words4))
+    store_global(params.sums + u64{blockIdx.x} * sums.bytes + byte, Words4{});
+
 #pragma unroll
   for (int row = 0; row < kRowsEach; ++row) {
     const int query = first_query + row * kRowsAtOnce;
@@ -58,10 +66,7 @@ extern "C" __global__ __launch_bounds__(kPrepareThreads) void backward_prepare(
         store_global(params.dq.row_address(batch, head, query) + column * kElementBytes, Words4{});
   }
 
-  if (params.turns != 0 && threadIdx.x == 0) {
-    store_global(params.turns + blockIdx.x * sizeof(Words2), 0, 0);
-    if (blockIdx.x == 0) store_global(params.turns + gridDim.x * sizeof(Words2), 0, 0);
-  }
+  if (params.turns != 0 && threadIdx.x == 0) store_global(params.turns + blockIdx.x * sizeof(Words2), 0, 0);
 }
 
 }  // namespace fmha::backward

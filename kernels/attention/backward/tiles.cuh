@@ -37,11 +37,14 @@ FMHA_DEVICE void store_fragment(u64 to, const Registers<float, kCount>& sums, in
     store_global(own + i * kWarpgroupThreads * sizeof(float), Floats4{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
 }
 
+/// As far as the fragment has `bytes`.
 template <int kCount>
-FMHA_DEVICE void add_fragment(Registers<float, kCount>& sums, u64 from, int warp) {
+FMHA_DEVICE void add_fragment(Registers<float, kCount>& sums, u64 from, int warp,
+                              u32 bytes = kCount * kWarpgroupThreads * sizeof(float)) {
   const u64 own = fragment_address(from, warp);
 #pragma unroll
   for (int i = 0; i < kCount; i += 4) {
+    if (i * kWarpgroupThreads * sizeof(float) >= bytes) continue;
     const Floats4 earlier = load_global_floats(own + i * kWarpgroupThreads * sizeof(float));
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[i + j] += earlier[j];

@@ -13,6 +13,8 @@
 
 namespace fmha::backward {
 
+/// Its part of dQ has `kDqColumns`.
+template <int kDqColumns>
 class Consumer {
  public:
   FMHA_DEVICE Consumer(const Params& params, Shared shared, int consumer, int warp)
@@ -41,10 +43,16 @@ class Consumer {
   }
 
  private:
+  using DqPart = Registers<float, kDqColumns / 2>;
+
   static_assert(Layout::kStages <= 4);
   /// In registers, where dK and dV leave room for it. That spares shared memory a read of V in each step.
   static constexpr bool kKeepsV = max(kOperands.hd, kOperands.hdv) <= 96;
   static constexpr int kVSteps = max(kPartSteps, ceil_div(kOperands.hdv, Operands::kStepDepth));
+  /// And two steps of K, unless a feature needs the last registers.
+  static constexpr bool kKeepsSomeK =
+      kKeepsV && !kHasPairRules && !kOperands.softcap && !kOperands.ragged && !kOperands.window;
+  static constexpr int kKSteps = 2;
   static constexpr int kOwnBarrier = 1, kBothBarrier = 3;  // named; the first is one for each consumer
 
   template <bool kIsFirst>
@@ -95,13 +103,15 @@ class Consumer {
     wgmma_wait<0>(dq);
     ds_read_.release();
     kv_.release();
+    // Later tiles wait for a part that is added. One that completes a dQ waits for them, and so comes last.
+    if (!completes_dq()) outlet_.add(shared_, consumer_, warp_, dq);
     const Joiner joiner(params_.slots, shared_.read_split(items_.stage()), consumer_ * kWarpgroupWarps + warp_,
                         consumer_ * kWarpgroupThreads * (sizeof(dk_) + sizeof(dv_)), warp_);
     if (joiner.join(dk_, dv_)) {
       store_keys(params_.common.dv, kOperands.hdv, dv_, 1);
       store_keys(params_.common.dk, kOperands.hd, dk_, params_.common.scale);
     }
-    hand_over(dq);  // last, since it may have to wait for its turn
+    if (completes_dq()) complete(dq);
   }
 
   FMHA_DEVICE int thread_in_consumer() const { return warp_ * kWarpThreads + lane_index_afresh(); }
@@ -125,6 +135,8 @@ class Consumer {
 #pragma unroll
       for (int i = 0; i < kVSteps; ++i)
         v_[i] = ldmatrix(own_square(shared_.v() + i / kPartSteps * kLayout.v().panel_bytes(), i % kPartSteps));
+#pragma unroll
+      for (int i = 0; kKeepsSomeK && i < kKSteps; ++i) k_[i] = ldmatrix(own_square(shared_.k(), i));
       __syncwarp();
     }
   }
@@ -150,17 +162,18 @@ class Consumer {
   /// It keeps ptxas from lifting all the descriptors out of the loop, where they would spill.
   FMHA_DEVICE u32 zero() const { return u32(stages_.stage()) / 4; }
 
-  /// pairs = the consumer's rows of `keys`, times one part of `queries` transposed.
-  template <int kColumns, bool kIsVInRegisters>
-  FMHA_DEVICE void issue_pairs(Pairs& pairs, SharedAddress keys, Panels key_panels, SharedAddress queries,
-                               Panels query_panels, int part) const {
+  /// pairs = the consumer's rows of `keys`, times one part of `queries` transposed. The first `kHeld` steps are in
+  /// registers.
+  template <int kColumns, int kHeld, int kCount>
+  FMHA_DEVICE void issue_pairs(Pairs& pairs, const Registers<Words4, kCount>& held, SharedAddress keys,
+                               Panels key_panels, SharedAddress queries, Panels query_panels, int part) const {
     const auto a = MatrixDescriptor::k_major(keys + (consumer_ + zero()) * kPartBytes);
     const auto b = MatrixDescriptor::k_major(queries + part * kPartBytes);
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < ceil_div(kColumns, Operands::kStepDepth); ++i) {
-      if constexpr (kIsVInRegisters)
-        wgmma<kElement, Major::kK>(pairs, v_[i], step_along_rows(b, query_panels, i), i > 0);
+      if (i < kHeld)
+        wgmma<kElement, Major::kK>(pairs, held[i], step_along_rows(b, query_panels, i), i > 0);
       else
         wgmma<kElement, Major::kK>(pairs, step_along_rows(a, key_panels, i), step_along_rows(b, query_panels, i),
                                    i > 0);
@@ -169,12 +182,13 @@ class Consumer {
   }
 
   FMHA_DEVICE void issue_scores(Pairs& s, int part) const {
-    issue_pairs<kOperands.hd, false>(s, shared_.k(), kLayout.k(), shared_.q(stages_.stage()), kLayout.q(), part);
+    issue_pairs<kOperands.hd, kKeepsSomeK ? kKSteps : 0>(s, k_, shared_.k(), kLayout.k(), shared_.q(stages_.stage()),
+                                                         kLayout.q(), part);
   }
 
   FMHA_DEVICE void issue_dp(Pairs& dp, int part) const {
-    issue_pairs<kOperands.hdv, kKeepsV>(dp, shared_.v(), kLayout.v(), shared_.d_o(stages_.stage()), kLayout.d_o(),
-                                        part);
+    issue_pairs<kOperands.hdv, kKeepsV ? kVSteps : 0>(dp, v_, shared_.v(), kLayout.v(), shared_.d_o(stages_.stage()),
+                                                      kLayout.d_o(), part);
   }
 
   FMHA_DEVICE void issue_dv(const Packed& p, int part, bool accumulates) {
@@ -243,15 +257,24 @@ class Consumer {
     ds_written_.advance();
   }
 
+  FMHA_DEVICE bool completes_dq() const { return !kHasDqPass && before_.is(Step::kLast); }
+
   FMHA_DEVICE void hand_over(DqPart& dq) {
-    outlet_.hand_over(params_, shared_, consumer_, warp_, dq, before_, shared_.item(items_.stage()));
+    if (completes_dq())
+      complete(dq);
+    else
+      outlet_.add(shared_, consumer_, warp_, dq);
+  }
+
+  FMHA_DEVICE void complete(DqPart& dq) {
+    outlet_.complete(params_, shared_, consumer_, warp_, dq, before_, shared_.item(items_.stage()));
   }
 
   template <int kCount>
   FMHA_DEVICE void store_keys(const GlobalTensor& to, int columns, const Registers<float, kCount>& sums,
                               float factor) const {
     const BackwardItem item = shared_.read_item(items_.stage());
-    store_gradient(to, params_.kv_heads.quotient(item.batch_kv_head), params_.kv_heads.remainder(item.batch_kv_head),
+    store_gradient(to, params_.kv_heads.quotient(item.batch_kv_head), kv_head_of(params_, item),
                    item.key + row_of_warp(), item.band.keys, columns, sums, factor);
   }
 
@@ -266,6 +289,7 @@ class Consumer {
   Ring<Layout::kDsStages> ds_written_ = shared_.ds_ring();
   Ring<Layout::kDsStages> ds_read_ = shared_.ds_ring();
   Step before_;                   ///< whose dQ is still to come
+  Registers<Words4, kKSteps> k_;  ///< only if kKeepsSomeK
   Registers<Words4, kVSteps> v_;  ///< only if kKeepsV
   Registers<float, align_up(max(kOperands.hd, 32), 16) / 2> dk_;
   Registers<float, align_up(max(kOperands.hdv, 32), 16) / 2> dv_;

@@ -9,10 +9,10 @@
 // the last loads the total and writes dQ. So nothing has to clear the sums before the kernel, or to convert them after
 // it. A counter for each part says how many have been there. In a deterministic run, each waits for all those before
 // it. An item waits only for items that were drawn before it, which are running or done.
+//
+// In a short launch those waits take longer than two more passes over the sums would. With kHasDqPass, no one waits.
 
 namespace fmha::backward {
-
-using DqPart = Registers<float, kPart / 2>;
 
 /// Of a part of dQ that starts at `column`, in whole groups of 8. The others lie at its end, and are not moved.
 FMHA_DEVICE constexpr int used_columns(int column) { return align_up(min(max(kOperands.hd - column, 1), kPart), 8); }
@@ -60,7 +60,7 @@ FMHA_DEVICE void write_deferred(const Params& params, int consumer, int warp, co
       while (any_lane(load_acquire(params.common.turns + part * sizeof(u32)) <= turn_in_range(tile, query))) {
       }
       Registers<float, used_columns(0) / 2> dq{};
-      add_fragment(dq, params.sums + part * Layout::kSumBytes, warp);
+      add_fragment(dq, params.common.sums + part * Layout::kSumBytes, warp);
       store_dq(params, consumer, warp, dq, batch_head, query, tile.band.queries);
     }
 }
@@ -72,7 +72,7 @@ FMHA_DEVICE void watch_turns(const Params& params, Shared shared) {
 #pragma unroll 1
     for (int consumer = 0; consumer < Layout::kConsumers; ++consumer, turn.part += turn.part != Turn::kNoPart) {
       const u32 least = kIsDeterministic || turn.is_last() ? turn.number() : min(turn.number(), 1u);
-      while (least > 0 && load_acquire(params.common.turns + u64{turn.part} * sizeof(u32)) < least) {
+      while (!kHasDqPass && least > 0 && load_acquire(params.common.turns + u64{turn.part} * sizeof(u32)) < least) {
       }
       turns.beside(consumer).wait_empty();
       store_shared(shared.turn(consumer, turns.stage()), __uint_as_float(turn.part),
@@ -101,10 +101,10 @@ FMHA_DEVICE void add_parts(const Params& params, Shared shared, int consumer) {
     turns.wait_full();
     const Words2 words = load_shared_two_words(shared.turn(consumer, turns.stage()));
     const Turn turn{words[0], words[1]};
-    if (turn.part == Turn::kNoPart) return;
+    if (turn.part == Turn::kNoPart) return bulk_wait_stores();
     turns.empty().arrive();
     fence_proxy_async_global();
-    const u64 sum = params.sums + u64{turn.part} * Layout::kSumBytes;
+    const u64 sum = params.common.sums + u64{turn.part} * Layout::kSumBytes;
     if (turn.is_last()) {
       shared.sum_loaded(consumer).arrive_expecting(used_bytes(consumer));
       bulk_load(shared.sums(consumer), sum, used_bytes(consumer), shared.sum_loaded(consumer));
@@ -113,13 +113,14 @@ FMHA_DEVICE void add_parts(const Params& params, Shared shared, int consumer) {
       continue;
     }
     buffer.wait_full();
-    if (turn.number() == 0)
+    if (!kHasDqPass && turn.number() == 0)
       bulk_store(sum, shared.sums(consumer), used_bytes(consumer));
     else
       bulk_add_floats(sum, shared.sums(consumer), used_bytes(consumer));
     tma_commit_stores();
     tma_wait_stores_read();
     buffer.empty().arrive();
+    if constexpr (kHasDqPass) continue;
     bulk_wait_stores();
     fence_proxy_async_global();
     add_release(params.common.turns + u64{turn.part} * sizeof(u32), 1);
@@ -131,25 +132,28 @@ class DqOutlet {
  public:
   FMHA_DEVICE DqOutlet(Shared shared, int consumer) : buffer_(shared.sum_ring(consumer)) {}
 
-  FMHA_DEVICE void hand_over(const Params& params, Shared shared, int consumer, int warp, DqPart& dq, Step step,
-                             SharedAddress item) {
-    // The sums keep the order of the registers, which no one else reads.
-    const SharedAddress own = shared.sums(consumer) + (warp * kWarpThreads + lane_index_afresh()) * sizeof(Floats4);
-    constexpr int kStride = kWarpgroupThreads * sizeof(Floats4);
-    if (!step.is(Step::kLast)) {
-      buffer_.wait_empty();
+  template <int kCount>
+  FMHA_DEVICE void add(Shared shared, int consumer, int warp, const Registers<float, kCount>& dq) {
+    const SharedAddress own = own_sums(shared, consumer, warp);
+    buffer_.wait_empty();
 #pragma unroll
-      for (int i = 0; i < kPart / 2; i += 4)
-        if (i / 4 * kStride < used_bytes(consumer))
-          store_shared(own + i / 4 * kStride, Floats4{dq[i], dq[i + 1], dq[i + 2], dq[i + 3]});
-      fence_proxy_async();
-      return pass_buffer();
-    }
+    for (int i = 0; i < kCount; i += 4)
+      if (i / 4 * kStride < used_bytes(consumer))
+        store_shared(own + i / 4 * kStride, Floats4{dq[i], dq[i + 1], dq[i + 2], dq[i + 3]});
+    fence_proxy_async();
+    pass_buffer();
+  }
+
+  /// In its place, for the last turn.
+  template <int kCount>
+  FMHA_DEVICE void complete(const Params& params, Shared shared, int consumer, int warp, Registers<float, kCount>& dq,
+                            Step step, SharedAddress item) {
+    const SharedAddress own = own_sums(shared, consumer, warp);
     if (!step.is(Step::kFirst)) {
       shared.sum_loaded(consumer).wait(loaded_parity_);
       loaded_parity_ ^= 1;
 #pragma unroll
-      for (int i = 0; i < kPart / 2; i += 4) {
+      for (int i = 0; i < kCount; i += 4) {
         if (i / 4 * kStride >= used_bytes(consumer)) continue;
         const Floats4 earlier = load_shared_floats(own + i / 4 * kStride);
 #pragma unroll
@@ -162,6 +166,13 @@ class DqOutlet {
   }
 
  private:
+  static constexpr int kStride = kWarpgroupThreads * sizeof(Floats4);
+
+  /// The sums keep the order of the registers, which no one else reads.
+  FMHA_DEVICE static SharedAddress own_sums(Shared shared, int consumer, int warp) {
+    return shared.sums(consumer) + (warp * kWarpThreads + lane_index_afresh()) * sizeof(Floats4);
+  }
+
   FMHA_DEVICE void pass_buffer() {
     __syncwarp();
     if (lane_index() == 0) buffer_.full().arrive();

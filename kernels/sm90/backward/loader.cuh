@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ptx/bulk.cuh"
+#include "ptx/dependent_launch.cuh"
 #include "ptx/tma.cuh"
 #include "sm90/backward/shared.cuh"
 
@@ -22,7 +23,14 @@ FMHA_DEVICE Step describe_step(const Params& params, Shared shared, int stage, c
 }
 
 FMHA_DEVICE BoxCorner corner_of(const Params& params, const BackwardItem& item) {
-  return {0, item.key, params.kv_heads.remainder(item.batch_kv_head), params.kv_heads.quotient(item.batch_kv_head)};
+  return {0, item.key, kv_head_of(params, item), params.kv_heads.quotient(item.batch_kv_head)};
+}
+
+FMHA_DEVICE void prefetch_tensor_maps(const Params& params) {
+  prefetch_tensor_map(params.q);
+  prefetch_tensor_map(params.d_o);
+  prefetch_tensor_map(params.k);
+  prefetch_tensor_map(params.v);
 }
 
 FMHA_DEVICE void prefetch_keys(const Params& params, const BackwardItem& item) {
@@ -40,6 +48,7 @@ FMHA_DEVICE void load_queries(const Params& params, Shared shared, Step step, in
                        params.heads.quotient(step.batch_head)};
   load_boxes(shared.q(stage), kLayout.q(), params.q, rows, full);
   load_boxes(shared.d_o(stage), kLayout.d_o(), params.d_o, rows, full);
+  wait_for_earlier_launch();
   bulk_load(shared.stats(stage), params.common.stats.block(step.batch_head, step.query()), kLayout.stats_bytes(), full);
 }
 
@@ -52,7 +61,7 @@ FMHA_DEVICE void load_items(const Params& params, Shared shared) {
   constexpr bool kCounts = kChunkKeys > 0;
   for (u32 items_drawn = 0, steps_loaded = 0;; items.advance()) {
     if constexpr (kCounts) items = shared.item_ring().after(items_drawn++);
-    const u32 ticket = draw_ticket(params.tickets, ~0u);
+    const u32 ticket = draw_ticket(params.tickets, params.last_ticket);
     items.wait_empty();
     if (ticket >= params.item_count) {
       store_shared(shared.item(items.stage()) + sizeof(Band), __int_as_float(kNoItem));

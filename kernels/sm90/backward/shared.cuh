@@ -13,7 +13,10 @@ constexpr int kQueries = kLayout.queries();
 constexpr int kConsumerWarps = Layout::kConsumers * kWarpgroupWarps;
 constexpr bool kIsDeterministic = FMHA_DETERMINISTIC;
 constexpr bool kWalksHeadByHead = FMHA_HEAD_BY_HEAD;  ///< and not all of a group's heads at each Q tile
-constexpr int kNoItem = -1;                           ///< as `batch_kv_head`
+constexpr bool kHasDqPass = FMHA_DQ_PASS;  ///< the launch before clears the sums, and the one after writes dQ
+/// An item has this share of a GQA group. `group` and `batch_kv_head` then count such shares.
+constexpr u32 kGroupSplits = FMHA_GROUP_SPLITS;
+constexpr int kNoItem = -1;  ///< as `batch_kv_head`
 
 /// One Q tile of one head, against an item's keys.
 struct Step {
@@ -36,8 +39,12 @@ FMHA_DEVICE i32 turn_in_range(const BackwardItem& item, i32 query) {
   return u32(item.key) / Layout::kKeys - u32(item.band.key_begin(query)) / Layout::kKeys;
 }
 
+FMHA_DEVICE int kv_head_of(const Params& params, const BackwardItem& item) {
+  return u32(params.kv_heads.remainder(item.batch_kv_head)) / kGroupSplits;
+}
+
 /// Under a pair mask, the Q tiles that an item would complete are no range.
-constexpr bool kDefers = kLayout.is_narrow() && !kHasPairMask;
+constexpr bool kDefers = kLayout.is_narrow() && !kHasPairMask && !kHasDqPass;
 
 class Shared {
  public:
@@ -79,6 +86,7 @@ class Shared {
   }
   /// Whether that item writes the dQ.
   FMHA_DEVICE bool completes(const Params& params, int stage, const BackwardItem& tile, int query) const {
+    if constexpr (kHasDqPass) return false;
     if constexpr (kHasPairMask) return row(params, stage).is(query, StepCell::kLastTurn);
     return tile.band.key_end(min(query + kQueries, tile.band.queries) - 1) <= tile.key + Layout::kKeys &&
            !(kDefers && read_split(stage)[3]);

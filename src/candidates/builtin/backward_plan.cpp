@@ -20,7 +20,7 @@ std::vector<TuningAxis> backward_axes() {
           {"round_mib", "the most dS that is stored at a time, where it is stored", 1, 1 << 20}};
 }
 
-BackwardPlan::BackwardPlan(const Problem& problem, int tile_queries, bool has_turns) {
+BackwardPlan::BackwardPlan(const Problem& problem, int tile_queries, std::optional<abi::SumBlock> sum_block) {
   using Params = abi::BackwardParams;
   const DeviceLayout layout = layout_of(problem);
   const abi::AttentionShape shape = shape_of(problem);
@@ -56,7 +56,11 @@ BackwardPlan::BackwardPlan(const Problem& problem, int tile_queries, bool has_tu
     plan.workspaces.push_back(std::move(workspace));
   };
   add(offsetof(Params, stats), {"row_stats", stat_blocks() * abi::RowStats::kBytes});
-  if (has_turns) add(offsetof(Params, turns), {"turns", (stat_blocks() + 1) * 2 * kCounterBytes});
+  if (sum_block) {
+    params_.sum_block = *sum_block;
+    add(offsetof(Params, turns), {"turns", stat_blocks() * 2 * kCounterBytes});
+    if (sum_block->bytes > 0) add(offsetof(Params, sums), {"dq_sums", stat_blocks() * sum_block->bytes});
+  }
   if (problem.is_ragged()) {
     std::vector<abi::Band> bands(problem.batch);
     for (int64_t batch = 0; batch < problem.batch; ++batch) bands[batch] = band_of(problem.sequence(batch));

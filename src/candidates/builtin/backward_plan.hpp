@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "abi/backward.hpp"
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/family.hpp"
@@ -16,8 +18,8 @@ std::vector<TuningAxis> backward_axes();
 /// What the backward families share: the parameters, and the launches that make RowStats and the sinks' gradient.
 class BackwardPlan {
  public:
-  /// A Q tile has at most `tile_queries`. With `has_turns`, the first launch also clears the counters.
-  BackwardPlan(const Problem& problem, int tile_queries, bool has_turns);
+  /// A Q tile has at most `tile_queries`. With a `sum_block`, there are counters and any sums too.
+  BackwardPlan(const Problem& problem, int tile_queries, std::optional<abi::SumBlock> sum_block = {});
 
   const abi::BackwardParams& params() const { return params_; }
   int64_t stat_blocks() const { return params_.stats.block_index(params_.batch * params_.heads, 0); }

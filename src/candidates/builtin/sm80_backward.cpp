@@ -11,7 +11,7 @@ OrUnsupported<Plan> plan_plain_backward(const Problem& problem, const Tuning& /*
                                         const DeviceSpec& /*device*/) {
   using Layout = abi::PlainBackwardLayout;
   const Layout layout{static_cast<int>(problem.hd), static_cast<int>(problem.hdv)};
-  BackwardPlan backward(problem, Layout::kOwnRows, false);
+  BackwardPlan backward(problem, Layout::kOwnRows);
   for (const Layout::Pass pass : layout.joins_dk_dv() ? std::vector{Layout::kDq, Layout::kDkDv}
                                                       : std::vector{Layout::kDq, Layout::kDk, Layout::kDv}) {
     const bool owns_keys = pass != Layout::kDq;

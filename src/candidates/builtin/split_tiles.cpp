@@ -1,6 +1,7 @@
 #include "candidates/builtin/split_tiles.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/dealer.hpp"
@@ -72,8 +73,24 @@ int64_t TileSplitter::end_of(const std::vector<TilePiece>& pieces) const {
   return dealer.end();
 }
 
+std::vector<TilePiece> joined_groups(std::vector<TilePiece> pieces, int group_splits) {
+  // One item is enough to write the zeros of keys that no query sees.
+  std::erase_if(pieces, [&](const TilePiece& piece) {
+    return piece.tile.q_end <= piece.tile.q_begin && piece.tile.batch_kv_head % group_splits != 0;
+  });
+  std::map<std::pair<int, int>, std::vector<abi::Split*>> of_tile;
+  for (auto& [tile, split] : pieces) of_tile[{tile.batch_kv_head / group_splits, tile.key}].push_back(&split);
+  int slots = 0;
+  for (const auto& [tile, splits] : of_tile) {
+    const auto count = static_cast<int>(splits.size());
+    for (int piece = 0; piece < count; ++piece) *splits[piece] = {slots, piece, count};
+    slots += count - 1;
+  }
+  return pieces;
+}
+
 int slots_for(const std::vector<TilePiece>& pieces) {
-  return pieces.empty() ? 0 : pieces.back().split.first_slot + pieces.back().split.piece;
+  return static_cast<int>(std::ranges::count_if(pieces, [](const TilePiece& one) { return one.split.piece > 0; }));
 }
 
 void add_split_slots(Plan& plan, Argument& argument, size_t offset_bytes, int64_t slots, int64_t slot_bytes) {

@@ -33,6 +33,10 @@ class TileSplitter {
   int longest_late_ = 1;  ///< in Q tiles
 };
 
+/// For pieces that were planned as if each KV head were `group_splits` neighbouring ones: makes all that share their
+/// keys the pieces of one tile.
+std::vector<TilePiece> joined_groups(std::vector<TilePiece> pieces, int group_splits);
+
 int slots_for(const std::vector<TilePiece>& pieces);
 
 /// Adds the workspaces of the SplitSlots at `offset_bytes` of an argument, unless there are no slots.

@@ -212,7 +212,7 @@ OrUnsupported<Plan> plan_stored_ds(const Problem& problem, const Tuning& request
     return unsupported("its dS would take {} rounds of {} MiB: raise the tuning round_mib", round_count, round_mib);
   rounds.add_all(tiles, int64_t{round_mib} << 20, tuned(requested, "splits", 0));
 
-  BackwardPlan backward(problem, kernels.side, false);
+  BackwardPlan backward(problem, kernels.side);
   backward.plan.tuning = {{"interleave", interleaved}, {"round_mib", round_mib}};
   if (requested.contains("splits")) backward.plan.tuning["splits"] = requested.at("splits");
   if (tiles.empty()) return backward.plan;

@@ -28,8 +28,8 @@ def test_both_kernels_repeat_themselves(bench, shape):
 
 
 WIDE = {"hd": 136, "hdv": 72, "heads": 4, "kv_heads": 2}
-# Each takes another path: whole tiles, split ones, rounds that cut a head, a window over a group, and
-# last turns that are deferred.
+# Each takes another path: whole tiles, split ones, rounds that cut a head, a window over a group,
+# last turns that are deferred, a group whose split tiles are shared out, and a launch that writes dQ.
 PLANS = {
     "wide": (
         "sm90",
@@ -42,6 +42,12 @@ PLANS = {
         "sm90",
         {"hd": 88, "seqlen": 520, "heads": 3, "kv_heads": 1, "mask": "causal", "window": 200, "tuning": {"splits": 2}},
     ),
+    "shared group": (
+        "sm90",
+        {"hd": 96, "sq": 300, "sk": 520, "heads": 4, "kv_heads": 1, "mask": "causal-top-left"}
+        | {"tuning": {"group_splits": 2, "splits": 2}},
+    ),
+    "dq pass": ("sm90", {"hd": 80, "seqlen": 800}),
     "deferred": ("sm90", {"hd": 16, "seqlen": 512, "heads": 140, "mask": "causal"}),
 }
 
@@ -111,14 +117,14 @@ FAULTS = {
     "dv scaled": (FAST, "dv_, 1)", "dv_, params_.common.scale)", "", "extra-scale"),
     "sums not cleared": (
         SUMS,
-        "if (turn.number() == 0)",
+        "if (!kHasDqPass && turn.number() == 0)",
         "if (false)",
         "",
         "not-finite",
     ),
     "sums overwritten": (
         SUMS,
-        "if (turn.number() == 0)",
+        "if (!kHasDqPass && turn.number() == 0)",
         "if (true)",
         "",
         "lost-tile",
