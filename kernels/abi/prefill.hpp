@@ -20,8 +20,9 @@ struct PrefillLayout {
   int cluster;       ///< CTAs that share each load of K and V
   int pack;          ///< query heads of one KV head that share a Q subtile
   bool has_splits;   ///< some tiles are split along their keys
-  bool packed_v;     ///< V comes as PackedValues
+  bool packed_v;     ///< the MMAs read V as PackedValues
   int box_rows;      ///< keys in a TMA box
+  bool has_packer;   ///< a warp makes those from stages of its own, and no launch before the kernel
 
   constexpr int subtile_positions() const { return subtile_rows / pack; }
   /// Where `pack` does not divide a Q subtile, its last rows stay empty.
@@ -33,16 +34,20 @@ struct PrefillLayout {
   constexpr Panels k() const { return operands.k(tile_n); }
   constexpr PackedValues packed() const { return {operands.o_columns()}; }
   constexpr Panels v() const { return packed_v ? Panels{packed().rows(tile_n), Panels::kColumns} : operands.v(tile_n); }
+  /// As TMA brings it.
+  constexpr Panels loaded_v() const { return has_packer ? operands.v(tile_n) : v(); }
+  constexpr bool loads_packed_v() const { return packed_v && !has_packer; }
 
   constexpr int q_offset(int subtile) const { return subtile * q().bytes(); }
   constexpr int k_offset() const { return q_offset(subtiles); }
   constexpr int v_offset() const { return k_offset() + stages * k().bytes(); }
-  constexpr int tiles_offset() const { return v_offset() + stages * v().bytes(); }
+  constexpr int loaded_v_offset() const { return v_offset() + (has_packer ? stages * v().bytes() : 0); }
+  constexpr int tiles_offset() const { return loaded_v_offset() + stages * loaded_v().bytes(); }
   constexpr int tile_barriers_offset() const { return tiles_offset() + kTileSlots * static_cast<int>(sizeof(Tile)); }
   constexpr int k_barriers_offset() const { return tile_barriers_offset() + ring_barrier_bytes(kTileSlots); }
   constexpr int v_barriers_offset() const { return k_barriers_offset() + ring_barrier_bytes(stages); }
   constexpr int q_barriers_offset(int subtile) const {
-    return v_barriers_offset() + ring_barrier_bytes(stages) + subtile * ring_barrier_bytes(1);
+    return v_barriers_offset() + (1 + has_packer) * ring_barrier_bytes(stages) + subtile * ring_barrier_bytes(1);
   }
   constexpr int wanted_barrier_offset() const { return q_barriers_offset(subtiles); }
   constexpr int shared_bytes() const { return wanted_barrier_offset() + kMbarrierBytes; }

@@ -18,6 +18,7 @@ struct Sm90PrefillConfig {
   int poly_eighths;   ///< of the exponentials, computed by polynomial
   bool turns;         ///< the consumers issue their MMAs in rotation, and not each when it can
   int run_blocks;     ///< in fp8, the KV tiles after which O is carried over; 0 if no row is that long
+  bool merges_apart;  ///< a second launch merges the splits
 
   constexpr int value_steps() const { return layout.tile_n / layout.operands.step_keys(); }
   /// The N of P V. It need not be whole panels.
@@ -46,12 +47,23 @@ struct Sm90PrefillConfig {
   constexpr int partial_vectors() const { return o_columns() / 8 + 1; }
   constexpr int partial_bytes() const { return partial_vectors() * kWarpThreads * 16; }
 
-  constexpr int producer_registers() const { return layout.subtiles == 2 ? 24 : 32; }
-  constexpr int consumer_registers() const { return layout.subtiles <= 2 ? 240 : layout.subtiles == 3 ? 160 : 112; }
-  /// S, P, O and the part of Q that stays in registers.
-  constexpr int matrix_registers() const {
-    return layout.tile_n / 2 + 4 * value_steps() + o_columns() / 2 + 4 * q_steps;
+  /// A consumer's merge waits for the L2, so it loads as many splits at once as the registers hold.
+  constexpr int splits_in_flight() const {
+    return layout.subtiles <= 2 ? 4 : layout.subtiles == 3 && run_blocks == 0 ? 2 : 1;
   }
+  /// In the second launch, a CTA has the warps of one Q subtile, and so many columns.
+  static constexpr int kMergedColumns = 32;
+
+  /// S, P, O, the part of Q that stays in registers, and all else.
+  constexpr int registers_needed() const {
+    return layout.tile_n / 2 + 4 * value_steps() + o_columns() / 2 + 4 * q_steps + 32;
+  }
+  /// The packer gets what two consumers can spare.
+  constexpr int consumer_registers() const {
+    if (layout.subtiles == 2 && layout.has_packer && registers_needed() <= 224) return 224;
+    return layout.subtiles <= 2 ? 240 : layout.subtiles == 3 ? 160 : 112;
+  }
+  constexpr int producer_registers() const { return layout.subtiles == 2 ? 3 * 168 - 2 * consumer_registers() : 32; }
 };
 
 }  // namespace fmha::abi

@@ -9,7 +9,11 @@ namespace fmha::prefill {
 class KvLoader {
  public:
   FMHA_DEVICE KvLoader(const Params& params, Shared shared)
-      : params_(params), shared_(shared), k_ring_(shared.k_ring()), v_ring_(shared.v_ring()), issuer_(elect_one()) {}
+      : params_(params),
+        shared_(shared),
+        k_ring_(shared.k_ring()),
+        v_ring_(shared.loaded_v_ring()),
+        issuer_(elect_one()) {}
 
   /// KV tiles go from last to first, so that the masked ones come first.
   FMHA_DEVICE void run() {
@@ -37,7 +41,7 @@ class KvLoader {
 
  private:
   static constexpr Panels kK = kLayout.k();
-  static constexpr Panels kV = kLayout.v();
+  static constexpr Panels kV = kLayout.loaded_v();
   using Boxes = KeyBoxes<kLayout.tile_n / kLayout.cluster, kLayout.box_rows>;
 
   /// For the issuer alone.
@@ -45,25 +49,29 @@ class KvLoader {
     const BoxCorner by_rows{0, kv_tile * kLayout.tile_n, kv_head, batch};
     const BoxCorner by_columns{kv_tile * kLayout.tile_n, 0, kv_head, batch};
     fill<kK>(k_ring_, shared_.k(), params_.k, by_rows);
-    if constexpr (kLayout.packed_v)
+    if constexpr (kLayout.loads_packed_v())
       load_packed_values(batch, kv_head, kv_tile);
     else
-      fill<kV>(v_ring_, shared_.v(), params_.v, kOperands.v_transposed ? by_columns : by_rows);
+      fill<kV>(v_ring_, shared_.loaded_v(), params_.v, kOperands.v_transposed ? by_columns : by_rows);
   }
 
   FMHA_DEVICE void load_in_boxes(int batch, int kv_head, int kv_tile) {
-    const Boxes boxes(params_.pages, shape_of(params_, batch), batch, kv_tile * kLayout.tile_n + first_row<kK>());
-    fill<kK>(k_ring_, shared_.k(), params_.k, boxes, kv_head);
-    if constexpr (kLayout.packed_v) {
+    const AttentionShape shape = shape_of(params_, batch);
+    const Boxes boxes(params_.pages, shape, batch, kv_tile * kLayout.tile_n + first_row<kK>());
+    // Keys that only one tile reads should not push those of a mixed batch's prefill out of the L2.
+    const bool streams =
+        kOperands.ragged && shape.group.value == kLayout.pack && shape.queries <= kLayout.tile_positions();
+    fill<kK>(k_ring_, shared_.k(), params_.k, boxes, kv_head, streams);
+    if constexpr (kLayout.loads_packed_v()) {
       if (issuer_) load_packed_values(batch, kv_head, kv_tile);
       __syncwarp();
     } else {
-      fill<kV>(v_ring_, shared_.v(), params_.v, boxes, kv_head);
+      fill<kV>(v_ring_, shared_.loaded_v(), params_.v, boxes, kv_head, streams);
     }
   }
 
   FMHA_DEVICE void load_packed_values(int batch, int kv_head, int kv_tile) {
-    fill<kV>(v_ring_, shared_.v(), params_.v, {0, kv_tile * kV.rows, kv_head, batch});
+    fill<kV>(v_ring_, shared_.loaded_v(), params_.v, {0, kv_tile * kV.rows, kv_head, batch});
   }
 
   template <Panels kPanels>
@@ -83,25 +91,29 @@ class KvLoader {
 
   /// The same from many. For the whole warp.
   template <Panels kPanels>
-  FMHA_DEVICE void fill(KvRing& ring, SharedAddress stages, const TensorMap& map, const Boxes& boxes,
-                        int kv_head) const {
+  FMHA_DEVICE void fill(KvRing& ring, SharedAddress stages, const TensorMap& map, const Boxes& boxes, int kv_head,
+                        bool streams) const {
     ring.wait_empty();
     if (issuer_) ring.full().arrive_expecting(kPanels.bytes());
     __syncwarp();
-    boxes.for_each(kv_head, [&](int row, const BoxCorner& corner) { copy<kPanels>(ring, stages, row, map, corner); });
+    boxes.for_each(kv_head,
+                   [&](int row, const BoxCorner& corner) { copy<kPanels>(ring, stages, row, map, corner, streams); });
     ring.advance();
   }
 
   /// A box into each panel, from `row` of those that this CTA fetches.
   template <Panels kPanels>
-  FMHA_DEVICE static void copy(const KvRing& ring, SharedAddress stages, int row, const TensorMap& map, BoxCorner at) {
+  FMHA_DEVICE static void copy(const KvRing& ring, SharedAddress stages, int row, const TensorMap& map, BoxCorner at,
+                               bool streams = false) {
     SharedAddress to = stages + ring.stage() * kPanels.bytes() + (first_row<kPanels>() + row) * Panels::kRowBytes;
 #pragma unroll
     for (int panel = 0; panel < kPanels.count(); ++panel, to += kPanels.panel_bytes(), at[0] += Panels::kColumns) {
-      if constexpr (kLayout.cluster == 1)
-        tma_load(to, map, at, ring.full());
-      else
+      if constexpr (kLayout.cluster > 1)
         tma_multicast(to, map, at, ring.full(), (1 << kLayout.cluster) - 1);
+      else if (streams)
+        tma_load(to, map, at, ring.full(), L2Policy::kEvictFirst);
+      else
+        tma_load(to, map, at, ring.full());
     }
   }
 

@@ -19,7 +19,8 @@ __device__ constexpr PrefillLayout kLayout{.operands = kOperands,
                                            .pack = FMHA_PACK,
                                            .has_splits = FMHA_CUTS,
                                            .packed_v = FMHA_PACKED_V,
-                                           .box_rows = FMHA_BOX_ROWS};
+                                           .box_rows = FMHA_BOX_ROWS,
+                                           .has_packer = FMHA_HAS_PACKER};
 
 static_assert(kLayout.pack <= kLayout.subtile_rows, "a Q subtile holds whole positions of the packed heads");
 static_assert(kLayout.tile_n % (kLayout.cluster * kLayout.box_rows) == 0, "each CTA loads whole boxes of a KV tile");
@@ -38,18 +39,23 @@ struct Shared {
   FMHA_DEVICE SharedAddress q(int subtile) const { return base + kLayout.q_offset(subtile); }
   FMHA_DEVICE SharedAddress k() const { return base + kLayout.k_offset(); }
   FMHA_DEVICE SharedAddress v() const { return base + kLayout.v_offset(); }
+  FMHA_DEVICE SharedAddress loaded_v() const { return base + kLayout.loaded_v_offset(); }
 
   FMHA_DEVICE Ring<1> q_ring(int subtile) const { return Ring<1>(base + kLayout.q_barriers_offset(subtile)); }
   FMHA_DEVICE KvRing k_ring() const { return KvRing(base + kLayout.k_barriers_offset()); }
   FMHA_DEVICE KvRing v_ring() const { return KvRing(base + kLayout.v_barriers_offset()); }
+  /// The same place in the ring of `loaded_v`.
+  FMHA_DEVICE static KvRing loaded_beside(const KvRing& v_ring) { return v_ring.beside(kLayout.has_packer); }
+  FMHA_DEVICE KvRing loaded_v_ring() const { return loaded_beside(v_ring()); }
   FMHA_DEVICE Tiles tiles() const { return {base + kLayout.tiles_offset(), base + kLayout.tile_barriers_offset()}; }
   FMHA_DEVICE Mbarrier tile_wanted() const { return {base + kLayout.wanted_barrier_offset()}; }
 
   /// The arrivals of one CTA that release a stage of K or V and a Q subtile, and its warps that compute on tiles.
   FMHA_DEVICE void init_barriers(int kv_releases, int q_releases, int computing_warps) const {
-    constexpr int kLoaderWarps = 2;
+    constexpr int kLoaderWarps = 2 + kLayout.has_packer;
     k_ring().init(kLayout.cluster * kv_releases);
     v_ring().init(kLayout.cluster * kv_releases);
+    if constexpr (kLayout.has_packer) loaded_v_ring().init(1);
 #pragma unroll
     for (int subtile = 0; subtile < kLayout.subtiles; ++subtile) q_ring(subtile).init(q_releases);
     tiles().init(computing_warps + kLoaderWarps);
@@ -66,8 +72,8 @@ FMHA_DEVICE AttentionShape shape_of(const Params& params, int batch) {
 FMHA_DEVICE int cta_rank() { return kLayout.cluster == 1 ? 0 : cluster_rank(); }
 
 /// The first position of a Q subtile. Q subtiles are dealt to the CTAs in turn, to even out a causal mask's work.
-FMHA_DEVICE int subtile_position(const Tile& tile, int subtile) {
-  return tile.position + (subtile * kLayout.cluster + cta_rank()) * kLayout.subtile_positions();
+FMHA_DEVICE int subtile_position(const Tile& tile, int subtile, int rank = cta_rank()) {
+  return tile.position + (subtile * kLayout.cluster + rank) * kLayout.subtile_positions();
 }
 
 /// The KV tiles that the queries before `position_end` need. Rows that see no key still get one, fully masked.

@@ -236,11 +236,12 @@ class Consumer {
   /// In a turn of its own, as the merge needs the registers of S and P.
   FMHA_DEVICE void end_split(int split) {
     if (!finish_output()) return;
-    SplitMerger(params_, split, consumer_, warp_).merge(subtile_, output_, totals());
+    const int warp = (cta_rank() * kLayout.subtiles + consumer_) * kWarpgroupWarps + warp_;
+    SplitMerger<Panels::kColumns, kConfig.splits_in_flight()>(params_, split, warp).merge(subtile_, output_, totals());
     // The compiler cannot tell that the old values are dead.
     scores_ = {};
     probs_ = {};
-    if constexpr (SplitMerger::kInFlight > 1) output_ = {};
+    if constexpr (kConfig.splits_in_flight() > 1) output_ = {};
   }
 
   /// Releases KV tiles that only other Q subtiles see. The first one's turn has been taken.

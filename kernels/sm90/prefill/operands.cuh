@@ -14,7 +14,8 @@ __device__ constexpr Sm90PrefillConfig kConfig{.layout = kLayout,
                                                .staged_panels = FMHA_STAGED_PANELS,
                                                .poly_eighths = FMHA_POLY_EIGHTHS,
                                                .turns = FMHA_TURNS,
-                                               .run_blocks = FMHA_RUN_BLOCKS};
+                                               .run_blocks = FMHA_RUN_BLOCKS,
+                                               .merges_apart = FMHA_MERGE_LAUNCH};
 
 static_assert(kLayout.subtile_rows == Sm90PrefillConfig::kSubtileRows, "a Q subtile is the M of one wgmma");
 static_assert(kLayout.stages >= 2, "a consumer holds one KV tile's V while it waits for the next");

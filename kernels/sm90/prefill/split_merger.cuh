@@ -6,25 +6,51 @@
 namespace fmha::prefill {
 
 /// Merges one warp's rows over the splits of a tile, through global memory. The warp that finishes last does it,
-/// so none waits for another.
+/// so none waits for another, unless a launch of its own does. It has `kInFlight` splits of a chunk on their way at
+/// once.
+template <int kChunkColumns, int kInFlight>
 class SplitMerger {
  public:
-  /// The merge waits for the L2, so it loads as many splits at once as the registers hold.
-  static constexpr int kInFlight = kLayout.subtiles <= 2 ? 4 : kLayout.subtiles == 3 && kConfig.run_blocks == 0 ? 2 : 1;
-
-  FMHA_DEVICE SplitMerger(const Params& params, int split, int consumer, int warp)
-      : params_(params), split_(split), warp_((cta_rank() * kLayout.subtiles + consumer) * kWarpgroupWarps + warp) {}
+  /// `warp` counts among the cluster's consumers.
+  FMHA_DEVICE SplitMerger(const Params& params, int split, int warp) : params_(params), split_(split), warp_(warp) {}
 
   FMHA_DEVICE void merge(const QSubtile& subtile, const Output& output, const Totals& totals) const {
     hand_in(output, totals);
-    if (!arrive()) return;
+    if (kConfig.merges_apart || !arrive()) return;
 #pragma unroll 1
     for (int column = 0; column < kOperands.hdv; column += kChunkColumns) merge_columns(subtile, column);
   }
 
+  FMHA_DEVICE void merge_columns(const QSubtile& subtile, int column) const {
+    PerRow<QuadLayout> reference{kNoKeyYet, kNoKeyYet}, sum{};
+    Chunk chunk{};
+    const int first = split_ - params_.splits.per_tile.remainder(split_);
+    const int end = first + params_.splits.per_tile.value;
+#pragma unroll 1
+    for (int split = first; split < end; split += kInFlight) {
+      Partial partials[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i)
+        partials[i] = i == 0 || split + i < end ? load(split + i, column) : Partial{{-kInfinity, -kInfinity}};
+#pragma unroll
+      for (const Partial& partial : partials) add(partial, chunk, reference, sum);
+    }
+
+#pragma unroll
+    for (int row = 0; row < QuadLayout::kRows; ++row) {
+      const u32 in_subtile = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
+      const RowTotal total =
+          with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, subtile.head_of(in_subtile));
+      const bool wanted = subtile.has_row(in_subtile, shape_of(params_, subtile.batch));
+      store_row<kOperands.output()>(subtile.row_address(params_.outputs.o, in_subtile) + column * kElementBytes,
+                                    wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
+      if (wanted && column == 0 && QuadLayout::quad_lane() == 0)
+        store_global(subtile.row_address(params_.outputs.lse, in_subtile), total.log2_sum * kLn2);
+    }
+  }
+
  private:
   static constexpr int kLogSums = kConfig.partial_vectors() - 1;
-  static constexpr int kChunkColumns = Panels::kColumns;
   static constexpr int kChunkVectors = kChunkColumns / 8;
   using Chunk = Registers<float, kChunkColumns / 2>;
 
@@ -58,34 +84,6 @@ class SplitMerger {
         lane_index() == 0 && draw_ticket_ordered(params_.arrivals + counter * sizeof(u32), last) == last;
     __syncwarp();
     return any_lane(is_last);
-  }
-
-  FMHA_DEVICE void merge_columns(const QSubtile& subtile, int column) const {
-    PerRow<QuadLayout> reference{kNoKeyYet, kNoKeyYet}, sum{};
-    Chunk chunk{};
-    const int first = split_ - params_.splits.per_tile.remainder(split_);
-    const int end = first + params_.splits.per_tile.value;
-#pragma unroll 1
-    for (int split = first; split < end; split += kInFlight) {
-      Partial partials[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i)
-        partials[i] = i == 0 || split + i < end ? load(split + i, column) : Partial{{-kInfinity, -kInfinity}};
-#pragma unroll
-      for (const Partial& partial : partials) add(partial, chunk, reference, sum);
-    }
-
-#pragma unroll
-    for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const u32 in_subtile = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
-      const RowTotal total =
-          with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, subtile.head_of(in_subtile));
-      const bool wanted = subtile.has_row(in_subtile, shape_of(params_, subtile.batch));
-      store_row<kOperands.output()>(subtile.row_address(params_.outputs.o, in_subtile) + column * kElementBytes,
-                                    wanted ? kOperands.hdv - column : 0, chunk, row, total.inverse_sum);
-      if (wanted && column == 0 && QuadLayout::quad_lane() == 0)
-        store_global(subtile.row_address(params_.outputs.lse, in_subtile), total.log2_sum * kLn2);
-    }
   }
 
   FMHA_DEVICE Partial load(int split, int column) const {

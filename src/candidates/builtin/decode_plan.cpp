@@ -111,6 +111,19 @@ int widest_pack(const Problem& problem, int subtile_rows) {
   return pack;
 }
 
+Problem with_heads_as_queries(Problem problem, int subtile_rows) {
+  const bool are_heads_alike = !problem.sinks && !problem.has_pair_rules() && !problem.has_topk();
+  const bool are_rows_dense = problem.sq == 1 && problem.kv_heads == 1 && problem.strides == Strides::kDense;
+  if (!are_heads_alike || !are_rows_dense || problem.is_ragged() ||
+      problem.sequence(0).keys_of(0) != KeyRange{0, problem.sk} || problem.has_band() || problem.chunk > 0 ||
+      problem.heads <= subtile_rows || 2 * widest_pack(problem, subtile_rows) > subtile_rows)
+    return problem;
+  std::swap(problem.heads, problem.sq);
+  problem.mask = Mask::kNone;
+  problem.window.reset();
+  return problem;
+}
+
 double prefill_padding(const Problem& problem, int pack, int subtile_rows) {
   const int64_t subtiles = problem.group() / pack * ceil_div(problem.sq, subtile_rows / pack);
   return static_cast<double>(subtiles * subtile_rows) /

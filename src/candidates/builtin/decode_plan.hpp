@@ -27,6 +27,9 @@ constexpr int decode_suitability(bool is_best) { return is_best ? 2 : -2; }
 
 /// The most heads of a group that can share so many rows of a prefill kernel.
 int widest_pack(const Problem& problem, int subtile_rows);
+/// One query of many heads on one KV head lies in memory as many queries of one head do, and those need no `pack`. So
+/// where the heads pack badly this gives that problem, and else the same.
+Problem with_heads_as_queries(Problem problem, int subtile_rows);
 /// The rows that a prefill kernel computes for each one of a decode kernel, which packs a group's heads without gaps.
 double prefill_padding(const Problem& problem, int pack, int subtile_rows);
 /// From this on, a decode kernel is quicker, though each of its rows costs more.

@@ -42,8 +42,12 @@ void shape_for_decode(Config& config, const DecodeWork& work, const Tuning& requ
   config.key_warps = tuned(requested, "key_warps", steps > 0 ? std::gcd(steps, max_key_warps) : usual);
   // Twice the keys keep as many bytes in flight in fp8, and halve the barriers of a warp that has every key.
   const bool doubled = !tiny && (config.operands.has_scales() || (config.column_warps > 1 && config.key_warps == 1));
-  config.tile_n =
-      tuned(requested, "tile_n", Config::kMmaSide * config.key_warps * (doubled || merging_dominates ? 2 : 1));
+  // Between head dims 64 and 128, the two CTAs that fit an SM keep too few bytes in flight.
+  const int columns = config.operands.hd + config.operands.hdv;
+  const bool starves =
+      config.row_warps() == 2 && columns > 128 && columns < 256 && units > 2 * int64_t{device.sm_count};
+  config.tile_n = tuned(requested, "tile_n",
+                        Config::kMmaSide * config.key_warps * (doubled || merging_dominates || starves ? 2 : 1));
 }
 
 /// Many rows: each warp takes every key, in steps as long as its registers allow.
@@ -77,9 +81,10 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   KeySplit split = choose_split(work, tile_m, config.tile_n, requested, device);
   const bool left_open =
       !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
-  if (one_warp_has_rows && !requested.contains("splits") && !requested.contains("cluster")) {
+  const bool has_few_rows = config.row_warps() <= 2 && config.column_warps == 1 && !problem.is_ragged();
+  if (has_few_rows && !requested.contains("splits") && !requested.contains("cluster")) {
     split = split_for_short_streams(work, work.units(tile_m), split, device);
-    if (left_open && wants_two_ctas_per_sm(work, work.units(tile_m), split.splits, device)) {
+    if (one_warp_has_rows && left_open && wants_two_ctas_per_sm(work, work.units(tile_m), split.splits, device)) {
       config.tile_n = Config::kMmaSide * config.key_warps;
       split = choose_split(work, tile_m, config.tile_n, {{"splits", 2 * split.splits}}, device);
     }
@@ -167,8 +172,9 @@ OrUnsupported<Plan> plan_any_rows(const Problem& problem, const Tuning& requeste
 
 int few_rows_suitability(const Problem& problem, const DeviceSpec& device) {
   constexpr int kWgmmaRows = 64;
+  const Problem rival = with_heads_as_queries(problem, kWgmmaRows);
   return decode_suitability(packed_rows(problem) <= kDecodeRows || is_too_small_for_wgmma(problem, device) ||
-                            prefill_padding(problem, widest_pack(problem, kWgmmaRows), kWgmmaRows) >= kTooMuchPadding);
+                            prefill_padding(rival, widest_pack(rival, kWgmmaRows), kWgmmaRows) >= kTooMuchPadding);
 }
 
 Support everything() {

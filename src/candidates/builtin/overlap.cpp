@@ -80,7 +80,7 @@ std::optional<Overlap> overlap_tiles(std::span<const TileCost> tiles, const Over
   for (const TileCost& tile : tiles) as_given.start(tile);
 
   // The model is rough. Of orders that nearly tie, the one with the most workers streaming leaves most room for error.
-  constexpr int kSteps = 8;
+  constexpr int kSteps = 16;
   constexpr double kWorthReordering = 0.97, kWorthChanging = 0.99;
   double time_to_beat = kWorthReordering * as_given.finish();
   std::optional<Overlap> best;

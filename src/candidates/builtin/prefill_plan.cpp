@@ -1,6 +1,7 @@
 #include "candidates/builtin/prefill_plan.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/packed_values.hpp"
@@ -34,7 +35,7 @@ abi::TileOrder tile_order(const Problem& problem, const abi::PrefillLayout& layo
 
 TensorMapRef values_map(const Problem& problem, const abi::PrefillLayout& layout) {
   const int rows = layout.v().rows / layout.cluster;
-  if (layout.packed_v) return packed_value_map(problem, rows);
+  if (layout.loads_packed_v()) return packed_value_map(problem, rows);
   return value_map(problem, layout.operands.v_transposed ? rows : layout.box_rows);
 }
 
@@ -96,7 +97,8 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                    {"pack", layout.pack},
                    {"cuts", layout.has_splits},
                    {"packed_v", layout.packed_v},
-                   {"box_rows", layout.box_rows}});
+                   {"box_rows", layout.box_rows},
+                   {"has_packer", layout.has_packer}});
   reported.insert({{"tile_m", layout.subtiles * layout.subtile_rows},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},
@@ -121,8 +123,19 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                     .shape = line_shape(ctas, kernel.threads, layout.cluster, kernel.shared_bytes),
                     .arguments = {std::move(argument)}}};
   // A split with no keys gets the KV tile past the last.
-  if (layout.packed_v) pack_values_first(plan, problem, 2 * layout.tile_n);
+  if (layout.loads_packed_v()) pack_values_first(plan, problem, 2 * layout.tile_n);
   return plan;
+}
+
+void add_merge_launch(Plan& plan, std::string path, std::string entry, LaunchShape shape) {
+  const Launch& attention = plan.launches.back();
+  const Argument& params = attention.arguments.front();
+  abi::TileSplits splits{};
+  std::memcpy(&splits, &params.bytes[offsetof(PrefillParams, splits)], sizeof splits);
+  if (splits.items == splits.whole_tiles) return;
+  shape.grid[0] = (splits.items - splits.whole_tiles) / splits.per_tile.value;
+  Launch merge{{std::move(path), std::move(entry), attention.kernel.defines}, shape, {params}};
+  plan.launches.push_back(std::move(merge));
 }
 
 }  // namespace fmha

@@ -1,7 +1,5 @@
 #include "candidates/builtin/sm100_prefill.hpp"
 
-#include <cstring>
-
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/panel_maps.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
@@ -20,21 +18,6 @@ void narrow_value_boxes(Argument& params) {
     shape.box[0] = Config::kNarrowRowBytes / abi::kElementBytes;
     shape.swizzle = TensorMapShape::Swizzle::k64B;
   }
-}
-
-void add_merge(Plan& plan, const Config& config) {
-  const Launch& attention = plan.launches.front();
-  const Argument& params = attention.arguments.front();
-  abi::TileSplits splits{};
-  std::memcpy(&splits, &params.bytes[offsetof(abi::PrefillParams, splits)], sizeof splits);
-  if (splits.items == splits.whole_tiles) return;
-  LaunchShape shape =
-      line_shape((splits.items - splits.whole_tiles) / splits.per_tile.value, Config::kMergeThreads, 1, 0);
-  shape.grid[1] = config.cluster_warps();
-  shape.grid[2] = ceil_div(config.log_sum_vector(), Config::kMergedVectors);
-  plan.launches.push_back({.kernel = {"sm100/prefill_merge.cu", "sm100_prefill_merge", attention.kernel.defines},
-                           .shape = shape,
-                           .arguments = {params}});
 }
 
 OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
@@ -68,7 +51,10 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
   if (config.has_narrow_v()) narrow_value_boxes(arguments.front());
   arguments.push_back(
       map_argument(output_map(problem, abi::kWarpThreads / config.staged_positions(), config.staged_positions())));
-  add_merge(*result, config);
+  add_merge_launch(*result, "sm100/prefill_merge.cu", "sm100_prefill_merge",
+                   {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
+                             static_cast<uint32_t>(ceil_div(config.log_sum_vector(), Config::kMergedVectors))},
+                    .block = {Config::kMergeThreads, 1, 1}});
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "candidates/builtin/panel_maps.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
 #include "candidates/builtin/sm90_prefill_choice.hpp"
+#include "core/math.hpp"
 
 namespace fmha {
 namespace {
@@ -14,19 +15,21 @@ using Config = abi::Sm90PrefillConfig;
 
 constexpr int kMinStages = 2;  // a consumer holds one KV tile's V while it waits for the next
 
-OrUnsupported<Plan> plan_attention(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  const auto [config, splits] = choose_sm90_prefill(problem, requested, device);
+OrUnsupported<Plan> plan_attention(const Problem& problem, const Config& config, int splits, const Tuning& requested,
+                                   const DeviceSpec& device) {
   const abi::PrefillLayout& layout = config.layout;
   if (layout.stages < kMinStages) return unsupported("sm90-prefill needs at least {} stages", kMinStages);
   if (layout.tile_n % tile_n_multiple(layout.operands) != 0)
     return unsupported("for this type and layout of V, tile_n must be a multiple of {}",
                        tile_n_multiple(layout.operands));
+  if (layout.has_packer && (layout.cluster > 1 || layout.operands.v_transposed))
+    return unsupported("a cluster and a transposed V need pack_v=1");
   if (layout.v().rows > TensorMapShape::kLargestBox)
     return unsupported("a block of V is too large for one TMA box: lower tile_n");
-  if (registers_needed(config) > config.consumer_registers())
+  if (config.registers_needed() > config.consumer_registers())
     return unsupported(
         "this tuning needs {} registers a thread and tile_m {} leaves {}: lower tile_n, tile_m or q_steps",
-        registers_needed(config), layout.subtiles * layout.subtile_rows, config.consumer_registers());
+        config.registers_needed(), layout.subtiles * layout.subtile_rows, config.consumer_registers());
 
   OrUnsupported<Plan> result = plan_prefill(problem, requested, device, layout,
                                             {.path = "sm90/prefill.cu",
@@ -36,15 +39,18 @@ OrUnsupported<Plan> plan_attention(const Problem& problem, const Tuning& request
                                              .splits = splits,
                                              .cluster_warps = config.cluster_warps(),
                                              .partial_bytes = config.partial_bytes(),
+                                             .merges = !config.merges_apart,
                                              .tuning = {{"cluster", layout.cluster},
                                                         {"q_steps", config.q_steps},
                                                         {"late_steps", config.late_steps},
                                                         {"staged_panels", config.staged_panels},
                                                         {"poly_eighths", config.poly_eighths},
                                                         {"turns", config.turns},
-                                                        {"run_blocks", config.run_blocks}}});
+                                                        {"run_blocks", config.run_blocks},
+                                                        {"merge_launch", config.merges_apart}}});
   if (!result) return result;
   result->tuning["splits"] = splits;
+  if (layout.packed_v) result->tuning["pack_v"] = !layout.has_packer;
   result->launches.back().arguments.push_back(
       map_argument(output_map(problem, Config::kWarpRows / config.staged_positions(), config.staged_positions())));
   return result;
@@ -63,11 +69,14 @@ bool wants_copy(const Problem& problem) {
   return rows_per_key(problem) >= kRowsToRepayCopy * box_rows * box_rows;
 }
 
-OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const DeviceSpec& device) {
+  const Problem problem = requested.contains("pack") ? given : with_heads_as_queries(given, Config::kSubtileRows);
   const bool copies = tuned(requested, "copy_kv", wants_copy(problem)) != 0;
   if (problem.fp8_cache && !copies) return unsupported("sm90-prefill needs copy_kv=1 for an fp8 cache");
   if (auto why = copies ? check_kv_copy(problem) : std::nullopt) return *why;
-  OrUnsupported<Plan> result = plan_attention(copies ? with_dense_kv(problem) : problem, requested, device);
+  const Problem attended = copies ? with_dense_kv(problem) : problem;
+  const auto [config, splits] = choose_sm90_prefill(attended, requested, device);
+  OrUnsupported<Plan> result = plan_attention(attended, config, splits, requested, device);
   if (!result) return result;
   result->tuning["copy_kv"] = copies;
   if (problem.fp8_cache) {  // The copy is exact, so the cache's scales still apply.
@@ -75,6 +84,12 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
     attention.kernel.defines["FMHA_KV_ELEMENT"] = kernel_defines(problem, {}).at("FMHA_KV_ELEMENT");
     attention.arguments.front().patches.push_back(address_patch(offsetof(abi::PrefillParams, shape.scales), "scales"));
   }
+  if (config.merges_apart)
+    add_merge_launch(*result, "sm90/prefill_merge.cu", "sm90_prefill_merge",
+                     {.grid = {0, static_cast<uint32_t>(config.layout.cluster * config.layout.subtiles),
+                               static_cast<uint32_t>(ceil_div(problem.hdv, Config::kMergedColumns))},
+                      .block = {abi::kWarpgroupThreads, 1, 1},
+                      .is_dependent = true});
   if (copies) copy_kv_first(*result, problem);
   return result;
 }
@@ -115,12 +130,14 @@ Family sm90_prefill() {
               {{"tile_m", "query rows in a CTA, 64 to a warpgroup", 64, 256, Config::kSubtileRows},
                {"tile_n", "keys in a KV tile", 32, 256, abi::Operands::kStepDepth},
                {"splits", "splits of the keys of each tile in the last wave", 1, kMaxPrefillSplits},
+               {"merge_launch", "1 merges the splits in a second launch, and 0 in the kernel", 0, 1},
                {"cluster", "CTAs that share K and V by multicast", 1, 2},
                {"q_steps", "steps of 32 bytes of Q that stay in registers", 0, 16},
                {"late_steps", "steps of 16 keys (fp8: 32) of P V that run under the softmax", 0, 15},
                {"staged_panels", "panels of 64 columns of O that leave by TMA", 0, 4},
                {"poly_eighths", "eighths of the exponentials computed by polynomial", 0, 8},
                {"copy_kv", "1 first copies K and V out of their pages, and widens an fp8 cache", 0, 1},
+               {"pack_v", "in fp8, 1 packs V in a first launch, and 0 in the kernel", 0, 1},
                {"turns", "1 has the consumers issue their MMAs in rotation", 0, 1},
                {"run_blocks", "in fp8, KV tiles after which O leaves the 13-bit accumulator; 0 for never", 0, 1024}}),
           .plan = plan,

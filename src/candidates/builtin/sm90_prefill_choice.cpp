@@ -6,6 +6,7 @@
 
 #include "candidates/builtin/attention_arguments.hpp"
 #include "candidates/builtin/decode_plan.hpp"
+#include "candidates/builtin/dense_kv.hpp"
 #include "candidates/builtin/prefill_plan.hpp"
 #include "candidates/builtin/ragged_tiles.hpp"
 #include "core/math.hpp"
@@ -20,9 +21,11 @@ using Config = abi::Sm90PrefillConfig;
 constexpr int kMaxSubtiles = 4;
 constexpr int kMaxStages = 4;
 constexpr int kRunKeys = 1024;
+/// With more in V, the packer needs the registers that short KV tiles leave it, and still holds the consumers up.
+constexpr int64_t kPackerColumns = 128;
 
 bool fits(const Config& config, const DeviceSpec& device) {
-  return registers_needed(config) <= config.consumer_registers() &&
+  return config.registers_needed() <= config.consumer_registers() &&
          config.shared_bytes() <= device.shared_bytes_per_block;
 }
 
@@ -38,6 +41,13 @@ bool wants_cluster(const Problem& problem, int subtiles) {
   constexpr int64_t kMinRows = 2048;
   return subtiles == 2 && problem.dtype != DType::kFp8 && problem.hd + problem.hdv > 256 &&
          problem.sq * problem.group() >= kMinRows;
+}
+
+/// The packer does its work again for each tile. A launch does it once, but moves V through memory two more times.
+bool wants_packer(const Problem& problem, const Tuning& requested) {
+  constexpr double kMaxRows = 2048, kMaxWideRows = 550;
+  return problem.v_layout == VLayout::kRow && tuned(requested, "cluster", 1) == 1 &&
+         rows_per_key(problem) <= (problem.hdv <= kPackerColumns ? kMaxRows : kMaxWideRows);
 }
 
 /// The usual pack keeps a warp's rows of O in one TMA box. A sequence with too few queries to fill a tile that way may
@@ -64,7 +74,9 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
                            .stages = tuned(requested, "stages", 2),
                            .cluster = tuned(requested, "cluster", wants_cluster(problem, subtiles) ? 2 : 1),
                            .pack = pack,
-                           .packed_v = problem.dtype == DType::kFp8},
+                           .packed_v = problem.dtype == DType::kFp8,
+                           .has_packer = problem.dtype == DType::kFp8 &&
+                                         tuned(requested, "pack_v", !wants_packer(problem, requested)) == 0},
                 .q_steps = std::min(tuned(requested, "q_steps", 0), q_steps),
                 .poly_eighths = tuned(requested, "poly_eighths", 0),
                 .turns = tuned(requested, "turns", problem.dtype != DType::kFp8 || subtiles < 3) != 0,
@@ -77,7 +89,8 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
       config.o_columns() % abi::Panels::kColumns != 0 && !operands.paged && !operands.v_transposed;
   const int narrow_step = problem.is_masked() ? 32 : 16;  // a diagonal wastes less on a divisor of tile_m
   const int tile_n_step = layout.packed_v ? 32 : has_narrow_o ? narrow_step : 64;
-  grow(config, layout.tile_n, 64, 128, tile_n_step, asked("tile_n"), device);
+  const int max_tile_n = layout.has_packer && problem.hdv > kPackerColumns ? 64 : 128;
+  grow(config, layout.tile_n, 64, max_tile_n, tile_n_step, asked("tile_n"), device);
   if (carries) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
   grow(config, config.staged_panels, 0, o_panels, 1, std::min(asked("staged_panels"), o_panels), device);
   grow(config, layout.stages, 2, kMaxStages, 1, asked("stages"), device);
@@ -86,8 +99,12 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
     grow(config, config.q_steps, 0, q_steps / 2, 1, std::min(asked("q_steps"), q_steps), device);
   // Three consumers hide each other's softmax. Two must start a long one under their own MMAs.
   const int value_steps = config.value_steps();
-  config.late_steps = std::min(
-      tuned(requested, "late_steps", subtiles <= 2 && layout.tile_n >= 128 ? value_steps - 2 : 0), value_steps - 1);
+  const int early_steps = layout.packed_v && operands.o_columns() == 192 ? 1 : 2;  // there, ptxas schedules two badly
+  config.late_steps =
+      std::min(tuned(requested, "late_steps", subtiles <= 2 && layout.tile_n >= 128 ? value_steps - early_steps : 0),
+               value_steps - 1);
+  if (Tuning without = requested; layout.has_packer && !fits(config, device) && without.emplace("pack_v", 1).second)
+    return fill_config(problem, without, device, subtiles, pack);
   return config;
 }
 
@@ -98,15 +115,11 @@ class CostModel {
  public:
   CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers)
       : workers_(workers),
+        layout_(layout),
+        width_(problem.key_and_value_bytes() / abi::kElementBytes),
         has_window_(problem.window_slides()),
         pair_mask_(problem.has_pair_mask() ? PairRules::of(problem) : nullptr) {
-    const int64_t width = problem.key_and_value_bytes() / abi::kElementBytes;
-    subtiles_to_saturate_ = width <= 128                                                     ? 3
-                            : width <= 192 && layout.operands.element != abi::Element::kE4m3 ? 2.2
-                            : width <= 384                                                   ? 1.9
-                                                                                             : 1.5;
-    per_key_ = std::max<double>(layout.subtiles, subtiles_to_saturate_);
-    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(batch, problem.sequence(batch), layout);
+    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(batch, problem.sequence(batch));
     mean_ = sum_ / static_cast<double>(std::max<int64_t>(tiles_, 1));
     reading_ *=
         static_cast<double>(problem.batch * problem.kv_heads) / static_cast<double>(problem.distinct_sequences());
@@ -123,20 +136,36 @@ class CostModel {
       return full_waves > 0 ? whole + longest_ * (0.85 + 0.15 * static_cast<double>(rest) / workers_)
                             : with_reading(longest_);
     const auto waves = static_cast<double>(ceil_div(rest * splits, workers_));
-    const double attending = longest_ / splits * waves;
-    return (full_waves > 0 ? whole + attending : with_reading(attending)) +
-           per_key_ * (kKeysLostPerSplit * waves + kKeysPerMerge * splits);
+    const double per_key = key_cost(layout_.subtiles);
+    if (full_waves > 0)
+      return whole + (longest_ / splits + per_key * kKeysLostPerSplit) * waves + per_key * kKeysPerMerge * splits;
+    // With no wave before it to hide behind, every KV tile counts.
+    const double kv_tiles = std::round((longest_ / per_key - kKeysLostPerTile) / layout_.tile_n);
+    return with_reading(per_key * layout_.tile_n * std::ceil(kv_tiles / splits) * waves) +
+           (kLostPerLoneSplit + kLostPerLoneSubtile * layout_.subtiles) * waves +
+           kPerLoneMerge * (1 + layout_.subtiles) * splits;
   }
 
  private:
   static constexpr double kKeysLostPerTile = 100;
   static constexpr double kKeysLostPerSplit = 400;
   static constexpr double kKeysPerMerge = 80;
-  static constexpr double kTimeToReadKey = 1.0 / 30;  ///< 3 TB/s feed 30 SMs that have one Q subtile each
+  // For a launch of one wave. They are fitted to an H100's times on random shapes, at head dims 64 to 256.
+  static constexpr double kLostPerLoneSplit = 500, kLostPerLoneSubtile = 200, kPerLoneMerge = 45;
+  static constexpr double kTimeToReadKey = 1.0 / 28;  ///< the memory feeds so many SMs that have one Q subtile each
+
+  /// Too few Q subtiles cannot hide each other's softmax, least of all where their MMAs are short.
+  double key_cost(int64_t subtiles) const {
+    const bool is_fp8 = layout_.operands.element == abi::Element::kE4m3;
+    if (subtiles > 2) return static_cast<double>(subtiles);
+    if (width_ <= 128) return subtiles == 1 ? 2 : is_fp8 ? 2.45 : 2.8;
+    if (width_ <= 192 && !is_fp8) return subtiles == 1 ? 1.8 : 2.2;
+    return subtiles == 1 ? 1.55 : 2;
+  }
 
   /// Where all tiles run at once, none is done before K and V have been read, however finely they are split.
   double with_reading(double attending) const {
-    constexpr double kNotOverlapped = 0.2;
+    constexpr double kNotOverlapped = 0.15;
     return std::max(attending, reading_) + kNotOverlapped * std::min(attending, reading_);
   }
 
@@ -148,43 +177,43 @@ class CostModel {
   }
 
   /// The keys, in whole KV tiles, that a run of `each` of these positions needs.
-  static double mean_keys(const Sequence& sequence, const abi::PrefillLayout& layout, int64_t first, int64_t positions,
-                          int64_t each) {
+  double mean_keys(const Sequence& sequence, int64_t first, int64_t positions, int64_t each) const {
     int64_t kv_tiles = 0;
     for (int64_t at = first, end = first + positions; at < end; at += each)
-      kv_tiles += ceil_div(sequence.visible_keys(std::min(at + each, end) - 1), layout.tile_n) -
-                  sequence.first_visible_key(at) / layout.tile_n;
-    return static_cast<double>(kv_tiles * layout.tile_n) / static_cast<double>(ceil_div(positions, each));
+      kv_tiles += ceil_div(sequence.visible_keys(std::min(at + each, end) - 1), layout_.tile_n) -
+                  sequence.first_visible_key(at) / layout_.tile_n;
+    return static_cast<double>(kv_tiles * layout_.tile_n) / static_cast<double>(ceil_div(positions, each));
   }
 
   /// The same for a tile of the first heads under a pair mask. One that straddles the mask's blocks needs those of
   /// both.
-  double listed_keys(int64_t batch, const Sequence& sequence, const abi::PrefillLayout& layout,
-                     KeyRange queries) const {
+  double listed_keys(int64_t batch, const Sequence& sequence, KeyRange queries) const {
     int64_t keys = 0;
-    for (int64_t key = sequence.first_visible_key(queries.begin) / layout.tile_n * layout.tile_n;
-         key < sequence.visible_keys(queries.end - 1); key += layout.tile_n)
-      if (pair_mask_->cover({batch, {0, layout.pack}, queries, {key, key + layout.tile_n}}) != Cover::kNone)
-        keys += layout.tile_n;
+    for (int64_t key = sequence.first_visible_key(queries.begin) / layout_.tile_n * layout_.tile_n;
+         key < sequence.visible_keys(queries.end - 1); key += layout_.tile_n)
+      if (pair_mask_->cover({batch, {0, layout_.pack}, queries, {key, key + layout_.tile_n}}) != Cover::kNone)
+        keys += layout_.tile_n;
     return static_cast<double>(keys);
   }
 
   /// The tiles of one batch_head.
-  void add(int64_t batch, const Sequence& sequence, const abi::PrefillLayout& layout) {
+  void add(int64_t batch, const Sequence& sequence) {
     const int64_t most_sampled = pair_mask_ ? 16 : 64;
-    const double rate = layout.subtiles == 3 ? 0.985 : 1;
-    const int64_t tiles = ceil_div(sequence.sq, layout.tile_positions());
+    const double rate = layout_.subtiles == 3 ? 0.985 : 1;
+    const int64_t tiles = ceil_div(sequence.sq, layout_.tile_positions());
     const int64_t sampled = std::min(tiles, most_sampled);
     for (int64_t i = 1; i <= sampled; ++i) {
-      const int64_t first = (i * tiles / sampled - 1) * layout.tile_positions();
-      const int64_t positions = std::min<int64_t>(layout.tile_positions(), sequence.sq - first);
-      const auto subtiles = static_cast<double>(ceil_div(positions, layout.cluster * layout.subtile_positions()));
+      const int64_t first = (i * tiles / sampled - 1) * layout_.tile_positions();
+      const int64_t positions = std::min<int64_t>(layout_.tile_positions(), sequence.sq - first);
+      // A last tile that is partly empty must not stand for full ones.
+      const int64_t subtiles =
+          tiles > sampled ? layout_.subtiles : ceil_div(positions, layout_.cluster * layout_.subtile_positions());
       // The KV tiles that a window's Q subtiles skip at one end and at the other overlap in time. Past a diagonal
       // alone, the tile lasts as long as its last Q subtile.
-      const double keys = pair_mask_ ? listed_keys(batch, sequence, layout, {first, first + positions})
-                                     : mean_keys(sequence, layout, first, positions,
-                                                 has_window_ ? layout.subtile_positions() : positions);
-      const double cost = std::max(subtiles, subtiles_to_saturate_) * rate * (keys + kKeysLostPerTile);
+      const double keys =
+          pair_mask_ ? listed_keys(batch, sequence, {first, first + positions})
+                     : mean_keys(sequence, first, positions, has_window_ ? layout_.subtile_positions() : positions);
+      const double cost = key_cost(subtiles) * rate * (keys + kKeysLostPerTile);
       sum_ += cost * static_cast<double>(tiles) / static_cast<double>(sampled);
       longest_ = std::max(longest_, cost);
     }
@@ -193,20 +222,29 @@ class CostModel {
   }
 
   int workers_;
+  abi::PrefillLayout layout_;
+  int64_t width_;  ///< of K and V, in 16-bit columns
   bool has_window_;
   std::shared_ptr<const PairRules> pair_mask_;
-  double subtiles_to_saturate_ = 0;
   double sum_ = 0;
   int64_t tiles_ = 0;
   double mean_ = 0;
   double longest_ = 0;
-  double per_key_ = 0;
   double reading_ = 0;  ///< K and V from memory, once
 };
 
-}  // namespace
+/// A warp merges a panel of a few splits in each trip to the L2. A second launch takes as long as some such trips.
+bool wants_merge_launch(const Problem& problem, const Sm90PrefillChoice& choice, const DeviceSpec& device) {
+  constexpr int kTripsOfALaunch = 5;
+  const Config& config = choice.config;
+  const int64_t tiles =
+      problem.batch * problem.heads / config.layout.pack * ceil_div(problem.sq, config.layout.tile_positions());
+  if (tiles * config.layout.cluster >= device.sm_count) return false;  // the merges then hide behind other tiles
+  return ceil_div(config.o_columns(), abi::Panels::kColumns) * ceil_div(choice.splits, config.splits_in_flight()) >
+         kTripsOfALaunch;
+}
 
-int registers_needed(const Config& config) { return config.matrix_registers() + 32; }
+}  // namespace
 
 int tile_n_multiple(const abi::Operands& operands) {
   return operands.v_transposed && operands.element != abi::Element::kE4m3 ? abi::Panels::kColumns
@@ -245,12 +283,14 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
         consider(fill_config(problem, longer, device, subtiles, pack), handicap * kLongerStepHandicap);
     }
   // The cost model knows nothing of overlap. A mixed batch may do better if its last decode tiles are split.
-  if (constexpr int kSplits = 4; problem.is_ragged() && !requested.contains("splits")) {
+  if (constexpr int kSplits = 2; problem.is_ragged() && !requested.contains("splits")) {
     const abi::PrefillLayout& layout = best.config.layout;
     if (ragged_tiles(problem, layout, 0, prefill_workers(layout, requested, device), kSplits).split_tiles > 0)
       best.splits = kSplits;
   }
   best.config.layout.has_splits = best.splits > 1;
+  best.config.merges_apart =
+      best.splits > 1 && tuned(requested, "merge_launch", wants_merge_launch(problem, best, device)) != 0;
   // Beside a wide O and a merge, a lone consumer would spill more of Q than this.
   if (constexpr int kMergingQSteps = 4;
       best.splits > 1 && best.config.layout.subtiles == 1 && !requested.contains("q_steps"))

@@ -6,9 +6,6 @@
 
 namespace fmha {
 
-/// The registers that a consumer needs: its matrices, and what ptxas takes besides.
-int registers_needed(const abi::Sm90PrefillConfig& config);
-
 /// What tile_n must be a multiple of.
 int tile_n_multiple(const abi::Operands& operands);
 

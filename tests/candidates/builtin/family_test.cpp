@@ -44,7 +44,8 @@ TEST(Families, AutoTakesDecodeForAGroupThatPrefillCannotPack) {
   const auto name_for = [](const DeviceSpec& device, int64_t heads, int64_t sq) {
     return (*choose_family({.batch = 100, .heads = heads, .sq = sq, .sk = 4096}, {}, device))->name;
   };
-  EXPECT_EQ(name_for(kH100, 71, 1), "sm90-decode");
+  EXPECT_EQ(name_for(kH100, 71, 1), "sm90-prefill");  // with its heads as queries
+  EXPECT_EQ(name_for(kH100, 71, 2), "sm90-decode");
   EXPECT_EQ(name_for(kH100, 71, 64), "sm90-prefill");
   EXPECT_EQ(name_for(kH100, 128, 1), "sm90-prefill");
   EXPECT_EQ(name_for(b200, 128, 1), "sm100-decode");
@@ -85,14 +86,51 @@ TEST(Families, AutoGivesOnlyTheReasonsOfKernelsThatRunOnTheDevice) {
 
 TEST(Families, AScaleThatWouldGiveNanIsRefused) { EXPECT_FALSE(choose_family({.scale = 1e10}, {}, kH100)); }
 
-TEST(Families, AutoCopiesTinyPagesAndAnFp8CacheOnlyWhereEachKeyIsReadOften) {
-  const auto launches_of = [](const Problem& problem) {
-    const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
-    std::vector<std::string> entries;
-    for (const Launch& launch : plan->launches) entries.push_back(launch.kernel.entry);
-    return entries;
+using testing::ElementsAre;
+
+Plan automatic_plan(const Problem& problem) {
+  return *make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
+}
+
+std::vector<std::string> launches_of(const Problem& problem) {
+  std::vector<std::string> entries;
+  const Plan plan = automatic_plan(problem);
+  for (const Launch& launch : plan.launches) entries.push_back(launch.kernel.entry);
+  return entries;
+}
+
+TEST(Families, AutoAddsALaunchOnlyWhereItIsQuickerThanTheKernelItself) {
+  EXPECT_THAT(launches_of({.heads = 256, .sq = 1024, .sk = 1024, .dtype = DType::kFp8}), ElementsAre("sm90_prefill"));
+  EXPECT_THAT(launches_of({.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8}),
+              ElementsAre("pack_values", "sm90_prefill"));
+  EXPECT_THAT(launches_of({.batch = 4, .heads = 64, .sk = 4286, .hd = 256, .hdv = 256}),
+              ElementsAre("sm90_prefill", "sm90_prefill_merge"));
+  Problem backward{.heads = 10, .kv_heads = 10, .sq = 1226, .sk = 1226, .op = Op::kBackward};
+  EXPECT_THAT(launches_of(backward), ElementsAre("backward_prepare", "sm90_backward", "sm90_backward_finish_dq"));
+  backward.deterministic = true;
+  EXPECT_THAT(launches_of(backward), ElementsAre("backward_prepare", "sm90_backward"));
+}
+
+TEST(Families, ALongCausalBackwardPassSharesOutAGroup) {
+  const auto group_splits = [](int64_t heads, int64_t length, Mask mask) {
+    return automatic_plan({.heads = heads,
+                           .kv_heads = 8,
+                           .sq = length,
+                           .sk = length,
+                           .hd = 128,
+                           .hdv = 128,
+                           .mask = mask,
+                           .op = Op::kBackward})
+        .tuning.at("group_splits");
   };
-  using testing::ElementsAre;
+  EXPECT_EQ(group_splits(32, 4096, Mask::kCausal), 2);
+  EXPECT_EQ(group_splits(64, 4096, Mask::kCausal), 4);
+  EXPECT_EQ(group_splits(24, 4096, Mask::kCausal), 1);
+  EXPECT_EQ(group_splits(32, 512, Mask::kCausal), 1);
+  EXPECT_EQ(group_splits(32, 4096, Mask::kNone), 1);
+}
+
+TEST(Families, AutoCopiesTinyPagesAndAnFp8CacheOnlyWhereEachKeyIsReadOften) {
   EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .page_size = 16}), ElementsAre("sm90_prefill"));
   EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .page_size = 1}), ElementsAre("copy_kv", "sm90_prefill"));
   EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .fp8_cache = true}), ElementsAre("copy_kv", "sm90_prefill"));
@@ -168,7 +206,8 @@ TEST(Families, RefusalsNameTheCause) {
   EXPECT_THAT(refusal("sm90-prefill", {.hd = 128}, {{"tile_n", 128}, {"stages", 8}}), HasSubstr("shared memory"));
   EXPECT_THAT(refusal("sm90-decode", {}, {{"splits", 3}, {"cluster", 2}}), HasSubstr("multiple of cluster"));
   EXPECT_THAT(refusal("sm90-decode", {.batch = 65536}, {}), HasSubstr("at most 65535"));
-  EXPECT_THAT(refusal("sm90-prefill", {.batch = 65536, .dtype = DType::kFp8}, {}), HasSubstr("at most 65535"));
+  EXPECT_THAT(refusal("sm90-prefill", {.batch = 65536, .dtype = DType::kFp8}, {{"pack_v", 1}}),
+              HasSubstr("at most 65535"));
   const Problem long_mla{.heads = 128, .sq = 65536, .sk = 65536, .hd = 576, .hdv = 512, .shared_kv = true};
   EXPECT_THAT(refusal("sm90-latent", long_mla, {{"splits", 1024}}), HasSubstr("GiB of partial results"));
 }
@@ -266,6 +305,8 @@ TEST(NoSpillAndNoSerialisedMma, Sm90BeyondTheUsualHeadDimsAndRows) {
         {.heads = 16, .sq = 8192, .sk = 8192, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
         {.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8},
         {.heads = 24, .kv_heads = 8, .sq = 64, .sk = 12627, .hd = 256, .hdv = 256, .mask = Mask::kCausal},
+        {.heads = 256, .sq = 1024, .sk = 1024, .hd = 128, .hdv = 128, .dtype = DType::kFp8},
+        {.heads = 24, .kv_heads = 24, .sq = 2000, .sk = 2000, .hd = 96, .hdv = 96, .op = Op::kBackward},
         {.batch = 16, .heads = 7, .sq = 8, .sk = 8192, .hd = 128, .hdv = 128}})
     for (const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
          const Launch& launch : plan->launches)

@@ -57,10 +57,10 @@ const std::vector<Combination> kCombinations{
       {"sm100-decode", {{"splits", 2}}}}},
     {"RaggedFp8",
      ragged({.hd = 80, .hdv = 48, .dtype = kFp8, .mask = kCausal, .softcap = 30, .shared_kv = true}, 131),
-     {{"sm80-attention"}, {"sm90-prefill", {{"splits", 2}}}, {"sm100-prefill", {{"sms", 1}}}}},
+     {{"sm80-attention"}, {"sm90-prefill", {{"splits", 2}, {"merge_launch", 1}}}, {"sm100-prefill", {{"sms", 1}}}}},
     {"Fp8InOddPages",
      {.heads = 4, .kv_heads = 2, .sq = 3, .sk = 150, .dtype = kFp8, .page_size = 3, .shared_kv = true},
-     {{"sm90-prefill"}, {"sm100-decode"}, {"sm100-latent"}}},
+     {{"sm90-prefill", {{"pack_v", 1}}}, {"sm100-decode"}, {"sm100-latent"}}},
     {"Fp8Transposed",
      {.sq = 5,
       .sk = 181,
@@ -162,6 +162,7 @@ const std::vector<Combination> kCombinations{
     {"OddGroupInPagesOfOne",
      ragged({.heads = 7, .hd = 72, .hdv = 72, .mask = kCausal, .page_size = 1}, 20),
      {{"sm90-prefill", {{"pack", 7}, {"tile_m", 128}, {"splits", 5}}}}},
+    {"HeadsAsQueries", {.batch = 2, .heads = 71, .sk = 150, .mask = kCausal}, {{"sm90-prefill"}}},
     {"WideFp8InRuns",
      {.sq = 3, .sk = 1100, .hd = 64, .hdv = 208, .dtype = kFp8},
      {{"sm90-prefill", {{"run_blocks", 2}, {"splits", 1}}}}},
@@ -176,7 +177,7 @@ const std::vector<Combination> kCombinations{
              .op = Op::kBackward,
              .deterministic = true},
             70),
-     {{"sm80-backward"}, {"sm90-backward", {{"interleave", 2}}}, {"sm100-backward"}}},
+     {{"sm80-backward"}, {"sm90-backward", {{"interleave", 2}, {"group_splits", 2}}}, {"sm100-backward"}}},
     {"Mxfp8",
      {.heads = 2,
       .sq = 130,
@@ -221,7 +222,7 @@ const std::vector<Combination> kCombinations{
      {{"sm90-latent", {{"sms", 2}}}, {"sm100-latent", {{"sms", 2}}}}},
     {"BackwardPairRules",
      with_pair_rules({.heads = 2, .sq = 70, .sk = 300, .op = Op::kBackward}),
-     {{"sm80-backward"}, {"sm90-backward"}, {"sm100-backward"}}},
+     {{"sm80-backward"}, {"sm90-backward", {{"dq_pass", 1}}}, {"sm100-backward"}}},
 };
 
 class Combinations : public testing::TestWithParam<Combination> {};
