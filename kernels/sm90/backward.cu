@@ -32,7 +32,8 @@ extern "C" __global__ __launch_bounds__(Layout::kThreads, 1) void sm90_backward(
   }
   __syncthreads();
   if constexpr (kHasDqPass) launch_dependents();
-  if (warp_index() > 0) wait_for_earlier_launch();  // the loader has work that can go ahead
+  // The loader goes ahead. That is safe while the call's first launch is an ordinary one, so the call before has ended.
+  if (warp_index() > 0) wait_for_earlier_launch();
 
   if (warp_index() < kWarpgroupWarps) {
     setmaxnreg_dec<kProducerRegisters>();

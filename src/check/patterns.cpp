@@ -230,6 +230,7 @@ std::vector<Pattern> patterns_for(const Problem& problem, const std::vector<std:
   // The LSE is given, so a backward pass has no maximum to follow. Gradients of the huge values would overflow.
   if (names.empty() && problem.is_backward())
     patterns = {Pattern::kGauss, Pattern::kOffset, Pattern::kNeedles, Pattern::kComb};
+  if (problem.is_backward() && patterns.size() == kDescriptions.size()) std::erase(patterns, Pattern::kHuge);
   return patterns;
 }
 

@@ -26,7 +26,7 @@ std::vector<std::string> pattern_names();
 /// No names give all but the classic and the flat inputs. Throws InputError for an unknown one.
 std::vector<Pattern> patterns_named(const std::vector<std::string>& names);
 
-/// Those of them that can show a fault on this problem. A pattern that was named always runs.
+/// Those of them that can show a fault on this problem. A pattern that was named always runs, unless all were.
 std::vector<Pattern> patterns_for(const Problem& problem, const std::vector<std::string>& names);
 
 /// The scales that go with every pattern: for fp8 they all differ, and each is far from a power of two.

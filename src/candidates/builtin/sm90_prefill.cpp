@@ -70,7 +70,7 @@ bool wants_copy(const Problem& problem) {
 }
 
 OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const DeviceSpec& device) {
-  const Problem problem = requested.contains("pack") ? given : with_heads_as_queries(given, Config::kSubtileRows);
+  const Problem problem = tuned(requested, "pack", 1) > 1 ? given : with_heads_as_queries(given, Config::kSubtileRows);
   const bool copies = tuned(requested, "copy_kv", wants_copy(problem)) != 0;
   if (problem.fp8_cache && !copies) return unsupported("sm90-prefill needs copy_kv=1 for an fp8 cache");
   if (auto why = copies ? check_kv_copy(problem) : std::nullopt) return *why;

@@ -37,14 +37,16 @@ Json json_of(const Launch& launch, const Plan& plan) {
     defines[name] = is_number ? Json::parse(value) : Json(fmt::format("'{}'", value));
   }
   for (const Argument& argument : launch.arguments) arguments.push_back(manifest_entry(argument, plan.workspaces));
-  return {{"source", file_of(launch.kernel)},
-          {"entry", launch.kernel.entry},
-          {"defines", defines},
-          {"grid", launch.shape.grid},
-          {"block", launch.shape.block},
-          {"cluster", launch.shape.cluster},
-          {"shared_bytes", launch.shape.shared_bytes},
-          {"args", arguments}};
+  Json json{{"source", file_of(launch.kernel)},
+            {"entry", launch.kernel.entry},
+            {"defines", defines},
+            {"grid", launch.shape.grid},
+            {"block", launch.shape.block},
+            {"cluster", launch.shape.cluster},
+            {"shared_bytes", launch.shape.shared_bytes},
+            {"args", arguments}};
+  if (launch.shape.is_dependent) json["dependent"] = true;
+  return json;
 }
 
 std::string manifest_of(const std::string& name, const Plan& plan, const Problem& problem, int arch) {

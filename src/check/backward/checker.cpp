@@ -23,7 +23,7 @@ class BackwardChecker final : public Checker {
   void use_pattern(Pattern pattern) override {
     const bool is_classic = pattern == Pattern::kClassic;
     if (pattern == Pattern::kHuge || (is_classic && gradient_cost(problem_) > kFileBudget))
-      throw InputError("--inputs {} is not for {} backward pass: leave it out", name_of(pattern),
+      throw InputError("--inputs {} is not for {} backward pass: name the patterns without it", name_of(pattern),
                        is_classic ? "so large a" : "the");
     const bool is_plain = pattern == Pattern::kGauss || is_classic;
     start({.criteria = {std::string(name_of(pattern)), is_plain ? std::optional(settings_.min_cosine) : std::nullopt},

@@ -100,7 +100,8 @@ std::vector<std::string> launches_of(const Problem& problem) {
 }
 
 TEST(Families, AutoAddsALaunchOnlyWhereItIsQuickerThanTheKernelItself) {
-  EXPECT_THAT(launches_of({.heads = 256, .sq = 1024, .sk = 1024, .dtype = DType::kFp8}), ElementsAre("sm90_prefill"));
+  EXPECT_THAT(launches_of({.heads = 256, .kv_heads = 256, .sq = 1024, .sk = 1024, .dtype = DType::kFp8}),
+              ElementsAre("sm90_prefill"));
   EXPECT_THAT(launches_of({.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8}),
               ElementsAre("pack_values", "sm90_prefill"));
   EXPECT_THAT(launches_of({.batch = 4, .heads = 64, .sk = 4286, .hd = 256, .hdv = 256}),
@@ -109,6 +110,13 @@ TEST(Families, AutoAddsALaunchOnlyWhereItIsQuickerThanTheKernelItself) {
   EXPECT_THAT(launches_of(backward), ElementsAre("backward_prepare", "sm90_backward", "sm90_backward_finish_dq"));
   backward.deterministic = true;
   EXPECT_THAT(launches_of(backward), ElementsAre("backward_prepare", "sm90_backward"));
+}
+
+TEST(Families, TheReportedTuningOfHeadsAsQueriesGivesTheSamePlan) {
+  const Problem problem{.batch = 16, .heads = 71, .sk = 8192};
+  const Plan plan = automatic_plan(problem);
+  const auto again = make_plan(*find_family("sm90-prefill"), problem, plan.tuning, kH100);
+  EXPECT_EQ(again->launches.front().arguments.front().bytes, plan.launches.front().arguments.front().bytes);
 }
 
 TEST(Families, ALongCausalBackwardPassSharesOutAGroup) {
@@ -305,7 +313,7 @@ TEST(NoSpillAndNoSerialisedMma, Sm90BeyondTheUsualHeadDimsAndRows) {
         {.heads = 16, .sq = 8192, .sk = 8192, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
         {.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8},
         {.heads = 24, .kv_heads = 8, .sq = 64, .sk = 12627, .hd = 256, .hdv = 256, .mask = Mask::kCausal},
-        {.heads = 256, .sq = 1024, .sk = 1024, .hd = 128, .hdv = 128, .dtype = DType::kFp8},
+        {.heads = 256, .kv_heads = 256, .sq = 1024, .sk = 1024, .hd = 128, .hdv = 128, .dtype = DType::kFp8},
         {.heads = 24, .kv_heads = 24, .sq = 2000, .sk = 2000, .hd = 96, .hdv = 96, .op = Op::kBackward},
         {.batch = 16, .heads = 7, .sq = 8, .sk = 8192, .hd = 128, .hdv = 128}})
     for (const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);

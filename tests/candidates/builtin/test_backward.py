@@ -80,6 +80,18 @@ def test_a_dump_is_checked_and_loaded_again(bench):
     assert statuses(bench.results(*SM90, "--load", "a.safetensors")) == ["pass"]
 
 
+def test_all_patterns_are_those_that_the_backward_pass_has(bench):
+    [result] = bench.results(*SM90, "--hd", 16, "--seqlen", 20, "--inputs", "all", "--no-timing")
+    assert result["status"] == "pass"
+    assert "is not for the backward pass" in bench(*SM90, "--inputs", "huge", status=2).stderr
+
+
+def test_an_export_keeps_its_dependent_launches(bench):
+    bench("export", "copy", *SM90, "--seqlen", 300, "--kernel", "sm90-backward", "--tuning", "dq_pass=1")
+    launches = json.loads(Path("copy/sm90-backward.json").read_text())["launches"]
+    assert [launch.get("dependent", False) for launch in launches] == [False, True, True]
+
+
 def test_what_only_inference_has_is_refused(bench):
     assert "does not take a paged cache" in bench(*SM90, "--page-size", 16, status=2).stderr
     assert "--op backward" in bench("--deterministic", status=2).stderr
