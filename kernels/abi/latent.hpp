@@ -68,6 +68,7 @@ struct LatentParams {
   WorkList work;
   Pages pages;
   TopkIndices topk;
+  i32 heads;
   PackedCaches packed;
   // Unless KV is shared:
   GlobalTensor v;

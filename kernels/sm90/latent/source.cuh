@@ -49,7 +49,10 @@ class Source {
     if (kWidens) read_index();
   }
 
-  FMHA_DEVICE ScatteredRows queries() const { return rows_.of_queries(params_, params_.q, items_.cta_rows()); }
+  FMHA_DEVICE ScatteredRows queries() const {
+    return FMHA_STRIDED ? rows_.of_strided_queries(params_, items_.cta_rows())
+                        : rows_.of_queries(params_, params_.q, items_.cta_rows());
+  }
 
   /// Of K or V.
   FMHA_DEVICE ScatteredRows rows_in(const GlobalTensor& tensor) const {

@@ -53,12 +53,19 @@ struct WarpRows {
   /// The row of the stage that a lane looks after.
   FMHA_DEVICE int own_row() const { return warp * kWarpRows + lane_index_afresh() % kWarpRows; }
 
-  /// Those of Q or O. They are counted in chunks, which divide any stride.
+  /// Those of O, or of a Q that has no gaps.
   FMHA_DEVICE ScatteredRows of_queries(const Params& params, const GlobalTensor& tensor, const PackedRows& rows) const {
+    const int row = own_row();
+    const int index = rows.position_of(params.shape, row) * params.heads + rows.head_of(params.shape, row);
+    return {tensor.row_address(rows.batch, 0, 0), u32(tensor.head_bytes), row < rows.count ? index : kNoKey};
+  }
+
+  /// These are counted in chunks, which divide any stride. That takes more registers.
+  FMHA_DEVICE ScatteredRows of_strided_queries(const Params& params, const PackedRows& rows) const {
     const int row = own_row(), first = rows.position_of(params.shape, 0);
-    const int index = (rows.position_of(params.shape, row) - first) * (u32(tensor.row_bytes) / kChunkBytes) +
-                      rows.head_of(params.shape, row) * (u32(tensor.head_bytes) / kChunkBytes);
-    return {tensor.row_address(rows.batch, 0, first), kChunkBytes, row < rows.count ? index : kNoKey};
+    const int index = (rows.position_of(params.shape, row) - first) * (u32(params.q.row_bytes) / kChunkBytes) +
+                      rows.head_of(params.shape, row) * (u32(params.q.head_bytes) / kChunkBytes);
+    return {params.q.row_address(rows.batch, 0, first), kChunkBytes, row < rows.count ? index : kNoKey};
   }
 };
 
