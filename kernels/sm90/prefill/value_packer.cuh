@@ -22,7 +22,8 @@ class ValuePacker {
         const KvRing loaded = Shared::loaded_beside(packed);
         loaded.wait_full();
         packed.wait_empty();
-        pack(shared_.loaded_v() + loaded.stage() * kLoaded.bytes(), shared_.v() + packed.stage() * kLayout.v().bytes());
+        pack(shared_.loaded_v() + loaded.stage() * kLayout.loaded_v().bytes(),
+             shared_.v() + packed.stage() * kLayout.v().bytes());
         fence_proxy_async();
         __syncwarp();
         if (elect_one()) {
@@ -34,7 +35,6 @@ class ValuePacker {
   }
 
  private:
-  static constexpr Panels kLoaded = kLayout.loaded_v();
   static constexpr int kStripKeys = PackedValues::kStripKeys;
   static constexpr int kStrips = kLayout.tile_n / kStripKeys;
   static constexpr int kBlockColumns = 32;
@@ -47,7 +47,7 @@ class ValuePacker {
     to += (matrix / 2 * 16 + 2 * row + (matrix % 2 ^ row / 4)) * kStripKeys;
 #pragma unroll 1
     for (int column = 0; column < kConfig.o_columns(); column += kBlockColumns, to += kBlockColumns * kStripKeys) {
-      const SharedAddress own = from + kLoaded.offset(lane % 16, u32(column) / 2 + lane / 16 * 8);
+      const SharedAddress own = from + kLayout.loaded_v().offset(lane % 16, u32(column) / 2 + lane / 16 * 8);
       const auto load = [&](int strip) { return ldmatrix_transposed(own + strip * kStripKeys * Panels::kRowBytes); };
       Registers<Words4, kInFlight> blocks;
 #pragma unroll

@@ -24,7 +24,8 @@ PACKED = (
             pytest.param(*case, marks=pytest.mark.long)
             for case in [
                 ("sm80-attention", "80", "--hd 64 --seqlen 256"),
-                ("sm90-prefill", "90a", "--hd 128 --seqlen 256 --dtype fp8"),
+                ("sm90-prefill", "90a", "--hd 128 --seqlen 256 --dtype fp8 --splits 2 --tuning merge_launch=1"),
+                ("sm90-backward", "90a", "--op backward --hd 80 --seqlen 800"),
                 ("sm90-decode", "90a", "--hd 128 --sk 4096"),
                 ("sm90-latent", "90a", LATENT),
                 ("sm100-6warp", "100a", "--hd 64 --sk 256"),
