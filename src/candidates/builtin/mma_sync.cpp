@@ -77,11 +77,11 @@ Choice choose(const DecodeWork& work, const Tuning& requested, const DeviceSpec&
   else
     shape_for_decode(config, work, requested, device);
 
-  const bool one_warp_has_rows = config.row_warps() == 1 && config.column_warps == 1 && !problem.is_ragged();
+  const bool has_few_rows = config.row_warps() <= 2 && config.column_warps == 1 && !problem.is_ragged();
+  const bool one_warp_has_rows = has_few_rows && config.row_warps() == 1;
   KeySplit split = choose_split(work, tile_m, config.tile_n, requested, device);
   const bool left_open =
       !requested.contains("stages") && !requested.contains("tile_n") && !requested.contains("key_warps");
-  const bool has_few_rows = config.row_warps() <= 2 && config.column_warps == 1 && !problem.is_ragged();
   if (has_few_rows && !requested.contains("splits") && !requested.contains("cluster")) {
     split = split_for_short_streams(work, work.units(tile_m), split, device);
     if (one_warp_has_rows && left_open && wants_two_ctas_per_sm(work, work.units(tile_m), split.splits, device)) {

@@ -74,6 +74,7 @@ int64_t TileSplitter::end_of(const std::vector<TilePiece>& pieces) const {
 }
 
 std::vector<TilePiece> joined_groups(std::vector<TilePiece> pieces, int group_splits) {
+  if (group_splits == 1) return pieces;
   // One item is enough to write the zeros of keys that no query sees.
   std::erase_if(pieces, [&](const TilePiece& piece) {
     return piece.tile.q_end <= piece.tile.q_begin && piece.tile.batch_kv_head % group_splits != 0;

@@ -46,8 +46,10 @@ class CudnnCandidate final : public Candidate {
     if (!made) return made.why();
     const std::shared_ptr<CudnnAttention> attention = std::move(*made);
     std::vector<Workspace> workspaces = length_tables(problem);
-    workspaces.push_back(table_of(CudnnScalars::kBuffer, std::vector<CudnnScalars>(1)));
-    for (const char* maximum : CudnnScalars::kMaxima) workspaces.push_back({maximum, sizeof(float)});
+    if (problem.dtype == DType::kFp8) {
+      workspaces.push_back(table_of(CudnnScalars::kBuffer, std::vector<CudnnScalars>(1)));
+      for (const char* maximum : CudnnScalars::kMaxima) workspaces.push_back({maximum, sizeof(float)});
+    }
     workspaces.push_back({.name = "workspace", .bytes = attention->workspace_bytes()});
     Alternatives alternatives;
     for (int64_t plan = 0; plan < attention->plan_count(); ++plan)

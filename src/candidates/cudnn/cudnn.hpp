@@ -31,7 +31,7 @@ class CudnnAttention {
   virtual int64_t plan_count() const = 0;
   /// Enough for any of the plans.
   virtual int64_t workspace_bytes() const = 0;
-  /// `buffers` holds the problem's tensors, "q_lens", "kv_lens", CudnnScalars and "workspace".
+  /// `buffers` holds the problem's tensors, "q_lens", "kv_lens" and "workspace", and in fp8 those of CudnnScalars.
   virtual void enqueue(int64_t plan, const Bindings& buffers) = 0;
 };
 

@@ -88,8 +88,8 @@ TEST(Families, AScaleThatWouldGiveNanIsRefused) { EXPECT_FALSE(choose_family({.s
 
 using testing::ElementsAre;
 
-Plan automatic_plan(const Problem& problem) {
-  return *make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
+Plan automatic_plan(const Problem& problem, const DeviceSpec& device = kH100) {
+  return *make_plan(**choose_family(problem, {}, device), problem, {}, device);
 }
 
 std::vector<std::string> launches_of(const Problem& problem) {
@@ -283,8 +283,7 @@ std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
          .topk = 512},
         {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
         {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
-    for (const auto plan = make_plan(**choose_family(problem, {}, device), problem, {}, device);
-         const Launch& launch : plan->launches)
+    for (const Plan plan = automatic_plan(problem, device); const Launch& launch : plan.launches)
       sources.insert(launch.kernel);
   return {sources.begin(), sources.end()};
 }
@@ -316,8 +315,7 @@ TEST(NoSpillAndNoSerialisedMma, Sm90BeyondTheUsualHeadDimsAndRows) {
         {.heads = 256, .kv_heads = 256, .sq = 1024, .sk = 1024, .hd = 128, .hdv = 128, .dtype = DType::kFp8},
         {.heads = 24, .kv_heads = 24, .sq = 2000, .sk = 2000, .hd = 96, .hdv = 96, .op = Op::kBackward},
         {.batch = 16, .heads = 7, .sq = 8, .sk = 8192, .hd = 128, .hdv = 128}})
-    for (const auto plan = make_plan(**choose_family(problem, {}, kH100), problem, {}, kH100);
-         const Launch& launch : plan->launches)
+    for (const Plan plan = automatic_plan(problem); const Launch& launch : plan.launches)
       sources.push_back(launch.kernel);
   expect_clean(sources, 90);
 }
