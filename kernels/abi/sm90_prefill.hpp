@@ -51,7 +51,7 @@ struct Sm90PrefillConfig {
   constexpr int splits_in_flight() const {
     return layout.subtiles <= 2 ? 4 : layout.subtiles == 3 && run_blocks == 0 ? 2 : 1;
   }
-  /// In the second launch, a CTA has the warps of one Q subtile, and so many columns.
+  /// In the second launch, a CTA has the rows of one consumer warp, and so many columns.
   static constexpr int kMergedColumns = 32;
 
   /// S, P, O, the part of Q that stays in registers, and all else.
@@ -63,7 +63,9 @@ struct Sm90PrefillConfig {
     if (layout.subtiles == 2 && layout.has_packer && registers_needed() <= 224) return 224;
     return layout.subtiles <= 2 ? 240 : layout.subtiles == 3 ? 160 : 112;
   }
-  constexpr int producer_registers() const { return layout.subtiles == 2 ? 3 * 168 - 2 * consumer_registers() : 32; }
+  constexpr int producer_registers() const {
+    return layout.subtiles == 2 ? 3 * registers_at_launch(threads()) - 2 * consumer_registers() : 32;
+  }
 };
 
 }  // namespace fmha::abi

@@ -25,6 +25,12 @@ constexpr int divide_up(int value, int divisor) { return (value + divisor - 1) /
 
 constexpr int align_up(int value, int multiple) { return divide_up(value, multiple) * multiple; }
 
+/// What each thread of a CTA that has an SM to itself starts with. `setmaxnreg` can only share out their sum.
+constexpr int registers_at_launch(int threads) {
+  constexpr int kRegistersPerSm = 65536, kGranule = 8;
+  return kRegistersPerSm / threads / kGranule * kGranule;
+}
+
 /// Division by a number that the host knows, as a multiplication and a shift. Exact for dividends in [0, 2^31).
 struct Divisor {
   i32 value;

@@ -66,12 +66,6 @@ FMHA_DEVICE void named_barrier_arrive(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-/// What each thread of a CTA that has an SM to itself starts with. `setmaxnreg` can only share out their sum.
-constexpr int registers_at_launch(int threads) {
-  constexpr int kRegistersPerSm = 65536, kGranule = 8;
-  return kRegistersPerSm / threads / kGranule * kGranule;
-}
-
 /// PTX ISA, "setmaxnreg".
 template <int kRegisters>
 FMHA_DEVICE void setmaxnreg_dec() {

@@ -3,6 +3,10 @@
 #include "attention/pages.cuh"
 #include "sm90/latent/warp_rows.cuh"
 
+#ifndef FMHA_STRIDED
+#define FMHA_STRIDED 0
+#endif
+
 namespace fmha::latent {
 
 /// Walks what a CTA loads, each item's Q and then its KV tiles, and finds a warp's 16 rows of each. The item

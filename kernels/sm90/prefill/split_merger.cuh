@@ -14,6 +14,10 @@ class SplitMerger {
   /// `warp` counts among the cluster's consumers.
   FMHA_DEVICE SplitMerger(const Params& params, int split, int warp) : params_(params), split_(split), warp_(warp) {}
 
+  FMHA_DEVICE bool has_rows(const QSubtile& subtile) const {
+    return subtile.has_row(first_row(), shape_of(params_, subtile.batch));
+  }
+
   FMHA_DEVICE void merge(const QSubtile& subtile, const Output& output, const Totals& totals) const {
     hand_in(output, totals);
     if (kConfig.merges_apart || !arrive()) return;
@@ -38,7 +42,7 @@ class SplitMerger {
 
 #pragma unroll
     for (int row = 0; row < QuadLayout::kRows; ++row) {
-      const u32 in_subtile = warp_ % kWarpgroupWarps * QuadLayout::kWarpRows + QuadLayout::row_in_warp(row);
+      const u32 in_subtile = first_row() + QuadLayout::row_in_warp(row);
       const RowTotal total =
           with_sink(RowTotal::of(sum[row], reference[row]), params_.shape, subtile.head_of(in_subtile));
       const bool wanted = subtile.has_row(in_subtile, shape_of(params_, subtile.batch));
@@ -59,6 +63,8 @@ class SplitMerger {
     Floats4 log_sums;
     Registers<Floats4, kChunkVectors> values;
   };
+
+  FMHA_DEVICE u32 first_row() const { return warp_ % kWarpgroupWarps * QuadLayout::kWarpRows; }
 
   FMHA_DEVICE u64 address(int split, int vector) const {
     return params_.partials + i64{split * kConfig.cluster_warps() + warp_} * kConfig.partial_bytes() +

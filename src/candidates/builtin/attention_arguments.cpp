@@ -158,6 +158,7 @@ std::map<std::string, std::string> kernel_defines(const Problem& problem, const 
   if (rules) all["wide_formulas"] = rules->needs_64_bits();
   if (problem.alibi) all["alibi"] = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(problem.heads)));
   if (operands.mxfp8) all["mxfp8"] = 1;
+  if (problem.strides != Strides::kDense) all["strided"] = 1;
   std::map<std::string, std::string> defines{{"FMHA_ELEMENT", enumerator_of(operands.element)},
                                              {"FMHA_KV_ELEMENT", enumerator_of(operands.kv_element)},
                                              {"FMHA_PACKING", cache_packing(problem, problem.cache_format()).call},

@@ -61,19 +61,16 @@ OrUnsupported<Plan> plan(const Problem& problem, const Tuning& requested, const 
                       .has_pair_rules = problem.has_pair_rules()};
   if (is_widened(problem) && config.stages < 3)
     return unsupported("sm90-latent needs at least 3 stages for an fp8 or a packed cache");
-  OrUnsupported<Plan> result =
-      plan_latent(problem, requested, device,
-                  {.path = "sm90/latent.cu",
-                   .entry = "sm90_latent",
-                   .side = Config::kSide,
-                   .cluster = config.cluster,
-                   .threads = Config::kThreads,
-                   .shared_bytes = config.shared_bytes(),
-                   .tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}},
-                   .argument = argument_of(problem),
-                   .work_offset_bytes = offsetof(Params, work)});
-  if (result) result->launches.front().kernel.defines["FMHA_STRIDED"] = problem.strides == Strides::kDense ? "0" : "1";
-  return result;
+  return plan_latent(problem, requested, device,
+                     {.path = "sm90/latent.cu",
+                      .entry = "sm90_latent",
+                      .side = Config::kSide,
+                      .cluster = config.cluster,
+                      .threads = Config::kThreads,
+                      .shared_bytes = config.shared_bytes(),
+                      .tuning = {{"stages", config.stages}, {"cluster", config.cluster}, {"streams", config.streams}},
+                      .argument = argument_of(problem),
+                      .work_offset_bytes = offsetof(Params, work)});
 }
 
 /// Widening an fp8 cache in shared memory, or loading V behind K, does not pay for rows that one warp of mma.sync can

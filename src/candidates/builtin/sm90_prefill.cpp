@@ -86,9 +86,9 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
   }
   if (config.merges_apart)
     add_merge_launch(*result, "sm90/prefill_merge.cu", "sm90_prefill_merge",
-                     {.grid = {0, static_cast<uint32_t>(config.layout.cluster * config.layout.subtiles),
+                     {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
                                static_cast<uint32_t>(ceil_div(problem.hdv, Config::kMergedColumns))},
-                      .block = {abi::kWarpgroupThreads, 1, 1},
+                      .block = {abi::kWarpThreads, 1, 1},
                       .is_dependent = true});
   if (copies) copy_kv_first(*result, problem);
   return result;
