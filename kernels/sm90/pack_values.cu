@@ -6,6 +6,7 @@
 #include "attention/pages.cuh"
 #include "attention/sequence.cuh"
 #include "attention/store_rows.cuh"
+#include "ptx/dependent_launch.cuh"
 
 namespace fmha {
 
@@ -74,6 +75,7 @@ FMHA_DEVICE void interleave_in_quad(Columns& columns) {
 }
 
 extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const __grid_constant__ Params params) {
+  launch_dependents();
   const i64 thread = i64{params.kv_heads.quotient(blockIdx.x)} * Params::kThreads + threadIdx.x;
   const int strip = thread / kThreadsPerStrip;
   const int column = thread % kThreadsPerStrip * Params::kThreadColumns;

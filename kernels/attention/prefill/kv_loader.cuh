@@ -2,6 +2,7 @@
 
 #include "attention/key_boxes.cuh"
 #include "attention/prefill/shared.cuh"
+#include "ptx/dependent_launch.cuh"
 
 namespace fmha::prefill {
 
@@ -71,6 +72,7 @@ class KvLoader {
   }
 
   FMHA_DEVICE void load_packed_values(int batch, int kv_head, int kv_tile) {
+    wait_for_earlier_launch();  // which packs them
     fill<kV>(v_ring_, shared_.loaded_v(), params_.v, {0, kv_tile * kV.rows, kv_head, batch});
   }
 
