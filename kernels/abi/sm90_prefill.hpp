@@ -51,8 +51,6 @@ struct Sm90PrefillConfig {
   constexpr int splits_in_flight() const {
     return layout.subtiles <= 2 ? 4 : layout.subtiles == 3 && run_blocks == 0 ? 2 : 1;
   }
-  /// In the second launch, a CTA has the rows of one consumer warp, and so many columns.
-  static constexpr int kMergedColumns = 32;
 
   /// S, P, O, the part of Q that stays in registers, and all else.
   constexpr int registers_needed() const {
@@ -66,6 +64,18 @@ struct Sm90PrefillConfig {
   constexpr int producer_registers() const {
     return layout.subtiles == 2 ? 3 * registers_at_launch(threads()) - 2 * consumer_registers() : 32;
   }
+};
+
+/// The launch that merges the splits. A CTA has the rows of one consumer warp.
+struct Sm90PrefillMerge {
+  static constexpr int kMaxSplits = 32;
+  static constexpr int kColumns = 32;    ///< of a CTA
+  static constexpr int kWarpSplits = 4;  ///< that each of its warps loads
+  static constexpr int kWarpBytes = (kColumns / 8 + 1) * kWarpThreads * 16;
+
+  static constexpr int warps(int splits) { return ceil_div(splits, kWarpSplits); }
+  static constexpr int threads(int splits) { return warps(splits) * kWarpThreads; }
+  static constexpr int shared_bytes(int splits) { return (warps(splits) - 1) * kWarpBytes; }
 };
 
 }  // namespace fmha::abi

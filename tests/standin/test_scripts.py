@@ -188,6 +188,15 @@ def test_flash_attention_4_with_p_at_the_wrong_columns_is_named(bench, monkeypat
 
 
 @pytest.mark.long
+def test_the_engines_of_the_cudnn_front_end_are_a_kernel_on_the_simulator(bench, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(installed_apart("nvidia-cudnn-frontend==1.35.1")))
+    shape = ("--device", "sim:sm90", "--hd", 128, "--sq", 130, "--sk", 200, "--heads", 2, "--window", 50)
+    results = bench.results("--kernel", "cudnn-frontend", *shape, "--mask", "causal,causal-top-left")
+    assert statuses(results) == ["pass", "pass"]
+    assert all(result["counters"]["mma_flops"] > 0 for result in results)
+
+
+@pytest.mark.long
 def test_flash_attention_4_is_a_kernel_on_the_simulator(bench):
     (result,) = bench.results("--kernel", "fa4", *SMALL, "--causal")
     assert result["status"] == "pass"

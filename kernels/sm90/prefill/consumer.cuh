@@ -237,7 +237,7 @@ class Consumer {
   FMHA_DEVICE void end_split(int split) {
     if (!finish_output()) return;
     const int warp = (cta_rank() * kLayout.subtiles + consumer_) * kWarpgroupWarps + warp_;
-    SplitMerger<Panels::kColumns, kConfig.splits_in_flight()>(params_, split, warp).merge(subtile_, output_, totals());
+    SplitMerger<Panels::kColumns, kConfig.splits_in_flight()>(params_, warp).merge(split, subtile_, output_, totals());
     // The compiler cannot tell that the old values are dead.
     scores_ = {};
     probs_ = {};

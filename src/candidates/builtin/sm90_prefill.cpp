@@ -12,6 +12,7 @@ namespace fmha {
 namespace {
 
 using Config = abi::Sm90PrefillConfig;
+using Merge = abi::Sm90PrefillMerge;
 
 constexpr int kMinStages = 2;  // a consumer holds one KV tile's V while it waits for the next
 
@@ -87,8 +88,9 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
   if (config.merges_apart)
     add_merge_launch(*result, "sm90/prefill_merge.cu", "sm90_prefill_merge",
                      {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
-                               static_cast<uint32_t>(ceil_div(problem.hdv, Config::kMergedColumns))},
-                      .block = {abi::kWarpThreads, 1, 1},
+                               static_cast<uint32_t>(ceil_div(problem.hdv, Merge::kColumns))},
+                      .block = {static_cast<uint32_t>(Merge::threads(splits)), 1, 1},
+                      .shared_bytes = static_cast<uint32_t>(Merge::shared_bytes(splits)),
                       .is_dependent = true});
   if (copies) copy_kv_first(*result, problem);
   return result;
@@ -129,7 +131,7 @@ Family sm90_prefill() {
           .axes = prefill_axes(
               {{"tile_m", "query rows in a CTA, 64 to a warpgroup", 64, 256, Config::kSubtileRows},
                {"tile_n", "keys in a KV tile", 32, 256, abi::Operands::kStepDepth},
-               {"splits", "splits of the keys of each tile in the last wave", 1, kMaxPrefillSplits},
+               {"splits", "splits of the keys of each tile in the last wave", 1, Merge::kMaxSplits},
                {"merge_launch", "1 merges the splits in a second launch, and 0 in the kernel", 0, 1},
                {"cluster", "CTAs that share K and V by multicast", 1, 2},
                {"q_steps", "steps of 32 bytes of Q that stay in registers", 0, 16},

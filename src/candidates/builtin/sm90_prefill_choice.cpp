@@ -113,9 +113,9 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
 /// subtiles, and idle SMs in the last wave.
 class CostModel {
  public:
-  CostModel(const Problem& problem, const abi::PrefillLayout& layout, int workers)
+  CostModel(const Problem& problem, const Config& config, int workers)
       : workers_(workers),
-        layout_(layout),
+        config_(config),
         width_(problem.key_and_value_bytes() / abi::kElementBytes),
         has_window_(problem.window_slides()),
         pair_mask_(problem.has_pair_mask() ? PairRules::of(problem) : nullptr) {
@@ -123,10 +123,10 @@ class CostModel {
     mean_ = sum_ / static_cast<double>(std::max<int64_t>(tiles_, 1));
     reading_ *=
         static_cast<double>(problem.batch * problem.kv_heads) / static_cast<double>(problem.distinct_sequences());
-    tiles_ *= problem.batch / problem.distinct_sequences() * (problem.heads / layout.pack);
+    tiles_ *= problem.batch / problem.distinct_sequences() * (problem.heads / layout_.pack);
   }
 
-  double time(int splits) const {
+  double time(int splits, bool merges_apart) const {
     const int64_t full_waves = tiles_ / workers_, rest = tiles_ % workers_;
     if (full_waves > 0 && evens_out()) return std::max(longest_, mean_ * static_cast<double>(tiles_) / workers_);
     const double whole = mean_ * static_cast<double>(full_waves);
@@ -141,18 +141,32 @@ class CostModel {
       return whole + (longest_ / splits + per_key * kKeysLostPerSplit) * waves + per_key * kKeysPerMerge * splits;
     // With no wave before it to hide behind, every KV tile counts.
     const double kv_tiles = std::round((longest_ / per_key - kKeysLostPerTile) / layout_.tile_n);
-    return with_reading(per_key * layout_.tile_n * std::ceil(kv_tiles / splits) * waves) +
-           (kLostPerLoneSplit + kLostPerLoneSubtile * layout_.subtiles) * waves +
-           kPerLoneMerge * (1 + layout_.subtiles) * splits;
+    const double us_per_unit = kUsPerColumn * static_cast<double>(width_);
+    return with_reading(per_key * (layout_.tile_n * std::ceil(kv_tiles / splits) + kKeysLostPerTile) * waves) +
+           lone_splits_us(splits, waves, merges_apart) / us_per_unit;
   }
 
  private:
   static constexpr double kKeysLostPerTile = 100;
   static constexpr double kKeysLostPerSplit = 400;
   static constexpr double kKeysPerMerge = 80;
-  // For a launch of one wave. They are fitted to an H100's times on random shapes, at head dims 64 to 256.
-  static constexpr double kLostPerLoneSplit = 500, kLostPerLoneSubtile = 200, kPerLoneMerge = 45;
-  static constexpr double kTimeToReadKey = 1.0 / 28;  ///< the memory feeds so many SMs that have one Q subtile each
+  static constexpr double kUsPerColumn = 1.85e-5;     ///< a unit, for each of `width_`
+  static constexpr double kTimeToReadKey = 1.0 / 27;  ///< the memory feeds so many SMs that have one Q subtile each
+
+  /// What handing in and merging take where there are few tiles. The constants are fitted to an H100's times on random
+  /// shapes, at head dims 64 to 256.
+  double lone_splits_us(int splits, double waves, bool merges_apart) const {
+    constexpr double kUsPerWave = 1.3, kLaunchUs = 0.6, kTripUs = 0.47;
+    constexpr double kCardBytesPerUs = 2e6, kSmBytesPerUs = 240e3;
+    const double sm_bytes = splits * layout_.subtiles * abi::kWarpgroupWarps * config_.partial_bytes();
+    const double handing_in =
+        kUsPerWave * waves + sm_bytes * static_cast<double>(tiles_ * layout_.cluster) / kCardBytesPerUs;
+    if (merges_apart) return handing_in + kLaunchUs;
+    // A warp merges a panel of a few splits in each trip to the L2.
+    const auto trips = static_cast<double>(ceil_div(config_.o_columns(), abi::Panels::kColumns) *
+                                           ceil_div(splits, config_.splits_in_flight()));
+    return handing_in + (kTripUs * trips + sm_bytes / kSmBytesPerUs) * waves;
+  }
 
   /// Too few Q subtiles cannot hide each other's softmax, least of all where their MMAs are short.
   double key_cost(int64_t subtiles) const {
@@ -222,7 +236,8 @@ class CostModel {
   }
 
   int workers_;
-  abi::PrefillLayout layout_;
+  Config config_;
+  abi::PrefillLayout layout_ = config_.layout;
   int64_t width_;  ///< of K and V, in 16-bit columns
   bool has_window_;
   std::shared_ptr<const PairRules> pair_mask_;
@@ -232,17 +247,6 @@ class CostModel {
   double longest_ = 0;
   double reading_ = 0;  ///< K and V from memory, once
 };
-
-/// A warp merges a panel of a few splits in each trip to the L2. A second launch takes as long as some such trips.
-bool wants_merge_launch(const Problem& problem, const Sm90PrefillChoice& choice, const DeviceSpec& device) {
-  constexpr int kTripsOfALaunch = 5;
-  const Config& config = choice.config;
-  const int64_t tiles =
-      problem.batch * problem.heads / config.layout.pack * ceil_div(problem.sq, config.layout.tile_positions());
-  if (tiles * config.layout.cluster >= device.sm_count) return false;  // the merges then hide behind other tiles
-  return ceil_div(config.o_columns(), abi::Panels::kColumns) * ceil_div(choice.splits, config.splits_in_flight()) >
-         kTripsOfALaunch;
-}
 
 }  // namespace
 
@@ -255,12 +259,17 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
   Sm90PrefillChoice best{};
   std::pair best_rank(true, HUGE_VAL);  // what fits comes first
   const auto consider = [&](const Config& config, double handicap) {
-    const CostModel model(problem, config.layout, prefill_workers(config.layout, requested, device));
-    for (int splits = tuned(requested, "splits", 1); splits <= tuned(requested, "splits", kMaxPrefillSplits); ++splits)
-      if (const std::pair rank(!fits(config, device), handicap * model.time(splits)); rank < best_rank) {
+    const CostModel model(problem, config, prefill_workers(config.layout, requested, device));
+    const int most_splits = tuned(requested, "splits", abi::Sm90PrefillMerge::kMaxSplits);
+    for (int splits = tuned(requested, "splits", 1); splits <= most_splits; ++splits) {
+      const bool launch_pays = model.time(splits, true) < model.time(splits, false);
+      const bool merges_apart = tuned(requested, "merge_launch", launch_pays) != 0;
+      if (const std::pair rank(!fits(config, device), handicap * model.time(splits, merges_apart)); rank < best_rank) {
         best = {config, splits};
+        best.config.merges_apart = merges_apart;
         best_rank = rank;
       }
+    }
   };
 
   const int asked_subtiles = tuned(requested, "tile_m", 0) / Config::kSubtileRows;
@@ -289,8 +298,7 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
       best.splits = kSplits;
   }
   best.config.layout.has_splits = best.splits > 1;
-  best.config.merges_apart =
-      best.splits > 1 && tuned(requested, "merge_launch", wants_merge_launch(problem, best, device)) != 0;
+  best.config.merges_apart &= best.splits > 1;
   // Beside a wide O and a merge, a lone consumer would spill more of Q than this.
   if (constexpr int kMergingQSteps = 4;
       best.splits > 1 && best.config.layout.subtiles == 1 && !requested.contains("q_steps"))

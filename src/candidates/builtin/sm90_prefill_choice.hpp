@@ -9,8 +9,6 @@ namespace fmha {
 /// What tile_n must be a multiple of.
 int tile_n_multiple(const abi::Operands& operands);
 
-constexpr int kMaxPrefillSplits = 32;
-
 struct Sm90PrefillChoice {
   abi::Sm90PrefillConfig config;
   int splits;

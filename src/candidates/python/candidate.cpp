@@ -217,7 +217,7 @@ class PythonCandidate final : public CodePlugin {
 }  // namespace
 
 std::span<const Adapter> adapters() {
-  static constexpr std::array<Adapter, 10> kAdapters{{
+  static constexpr std::array<Adapter, 11> kAdapters{{
       {"sdpa-cudnn", "sdpa:cudnn", "PyTorch's SDPA, with its cuDNN back end"},
       {"sdpa-flash", "sdpa:flash", "PyTorch's SDPA, with its copy of FlashAttention-2"},
       {"sdpa-efficient", "sdpa:efficient", "PyTorch's SDPA, with its memory-efficient back end"},
@@ -228,6 +228,8 @@ std::span<const Adapter> adapters() {
       {"fa4", "flash_attention:version_4", "FlashAttention-4 (flash_attn.cute)", /*compiles_to_ptx*/ true},
       {"flashinfer", "flash_infer:attention", "FlashInfer's batch prefill and decode"},
       {"flashmla", "flash_mla:attention", "FlashMLA's dense and sparse kernels"},
+      {"cudnn-frontend", "cudnn_frontend:attention", "the CuTe DSL engines of cuDNN's Python front end",
+       /*compiles_to_ptx*/ true},
   }};
   return kAdapters;
 }
