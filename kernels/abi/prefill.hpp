@@ -23,12 +23,16 @@ struct PrefillLayout {
   bool packed_v;     ///< the MMAs read V as PackedValues
   int box_rows;      ///< keys in a TMA box
   bool has_packer;   ///< a warp makes those from stages of its own, and no launch before the kernel
+  bool streams;      ///< every sequence is_streamed
 
   constexpr int subtile_positions() const { return subtile_rows / pack; }
   /// Where `pack` does not divide a Q subtile, its last rows stay empty.
   constexpr int filled_rows() const { return subtile_positions() * pack; }
   /// A tile is the work of a whole cluster.
   constexpr int tile_positions() const { return cluster * subtiles * subtile_positions(); }
+  /// One tile reads the sequence's keys, so they should not push anything out of the L2: partial results, code, or the
+  /// keys of a mixed batch's prefill.
+  constexpr bool is_streamed(i64 group, i64 queries) const { return group == pack && queries <= tile_positions(); }
 
   constexpr Panels q() const { return operands.q(subtile_rows); }
   constexpr Panels k() const { return operands.k(tile_n); }

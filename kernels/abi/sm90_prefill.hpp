@@ -56,9 +56,13 @@ struct Sm90PrefillConfig {
   constexpr int registers_needed() const {
     return layout.tile_n / 2 + 4 * value_steps() + o_columns() / 2 + 4 * q_steps + 32;
   }
-  /// The packer gets what two consumers can spare.
+  /// A packer gets what two consumers can spare. With less, it holds them up.
+  static constexpr int kRegistersBesidePacker = 224;
+  constexpr bool starves_packer() const {
+    return layout.subtiles == 2 && layout.has_packer && registers_needed() > kRegistersBesidePacker;
+  }
   constexpr int consumer_registers() const {
-    if (layout.subtiles == 2 && layout.has_packer && registers_needed() <= 224) return 224;
+    if (layout.subtiles == 2 && layout.has_packer && !starves_packer()) return kRegistersBesidePacker;
     return layout.subtiles <= 2 ? 240 : layout.subtiles == 3 ? 160 : 112;
   }
   constexpr int producer_registers() const {

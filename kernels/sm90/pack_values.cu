@@ -19,6 +19,9 @@ constexpr int kThreadsPerStrip = kPacked.columns / Params::kThreadColumns;
 /// A thread's columns of a strip.
 using Columns = Registers<Words4, Params::kThreadColumns>;
 
+/// Attention starts with the first, which is then still in the L2.
+FMHA_DEVICE int batch_entry() { return gridDim.z - 1 - blockIdx.z; }
+
 FMHA_DEVICE int kv_head_of(const Params& params) { return params.kv_heads.remainder(blockIdx.x); }
 
 /// Byte b of word w trades places with byte w of word b.
@@ -38,7 +41,7 @@ FMHA_DEVICE Columns read_rows(const Params& params, const AttentionShape& shape,
     for (int byte = 0; byte < 4; ++byte) {
       const int key = first_key + PackedValues::key_in(4 * word + byte);
       const bool seen = key < shape.keys && (!kOperands.clips() || key >= first_key_of(shape, 0));
-      const KeyPlace place = place_of(params.pages, blockIdx.z, kOperands.paged && !seen ? 0 : key);
+      const KeyPlace place = place_of(params.pages, batch_entry(), kOperands.paged && !seen ? 0 : key);
       keys[byte] =
           seen ? load_constant_word(params.from.row_address(place.page, kv_head_of(params), place.row) + column) : 0;
     }
@@ -55,9 +58,10 @@ FMHA_DEVICE Words4 read_column(const Params& params, int first_key, int column) 
   for (int word = 0; word < 4; ++word) {
     const int key = first_key + 4 * word;
     const int seen = min(params.shape.keys - key, 4);
-    keys[word] = seen > 0 ? load_constant_word(params.from.row_address(blockIdx.z, kv_head_of(params), column) + key) &
-                                ~0U >> 8 * (4 - seen)
-                          : 0;
+    keys[word] = seen > 0
+                     ? load_constant_word(params.from.row_address(batch_entry(), kv_head_of(params), column) + key) &
+                           ~0U >> 8 * (4 - seen)
+                     : 0;
   }
   return {__byte_perm(keys[0], keys[2], 0x5410), __byte_perm(keys[0], keys[2], 0x7632),
           __byte_perm(keys[1], keys[3], 0x5410), __byte_perm(keys[1], keys[3], 0x7632)};
@@ -79,7 +83,7 @@ extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const
   const i64 thread = i64{params.kv_heads.quotient(blockIdx.x)} * Params::kThreads + threadIdx.x;
   const int strip = thread / kThreadsPerStrip;
   const int column = thread % kThreadsPerStrip * Params::kThreadColumns;
-  const AttentionShape shape = sequence_shape(params.shape, params.sequences, blockIdx.z);
+  const AttentionShape shape = sequence_shape(params.shape, params.sequences, batch_entry());
   const bool wanted = strip * kStripKeys < min(shape.keys + params.spare_keys, params.shape.keys);
 
   Columns columns{};
@@ -93,7 +97,7 @@ extern "C" __global__ __launch_bounds__(Params::kThreads) void pack_values(const
   }
   interleave_in_quad(columns);
   const int first = column - QuadLayout::quad_lane() * (Params::kThreadColumns - 1);
-  const u64 to = params.to.row_address(blockIdx.z, kv_head_of(params), strip) + first * kStripKeys;
+  const u64 to = params.to.row_address(batch_entry(), kv_head_of(params), strip) + first * kStripKeys;
 #pragma unroll
   for (int i = 0; i < Params::kThreadColumns; ++i)
     if (wanted) store_global(to + i * QuadLayout::kQuadLanes * kStripKeys, columns[i]);

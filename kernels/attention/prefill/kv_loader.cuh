@@ -59,9 +59,7 @@ class KvLoader {
   FMHA_DEVICE void load_in_boxes(int batch, int kv_head, int kv_tile) {
     const AttentionShape shape = shape_of(params_, batch);
     const Boxes boxes(params_.pages, shape, batch, kv_tile * kLayout.tile_n + first_row<kK>());
-    // Keys that only one tile reads should not push those of a mixed batch's prefill out of the L2.
-    const bool streams =
-        kOperands.ragged && shape.group.value == kLayout.pack && shape.queries <= kLayout.tile_positions();
+    const bool streams = kOperands.ragged ? kLayout.is_streamed(shape.group.value, shape.queries) : kLayout.streams;
     fill<kK>(k_ring_, shared_.k(), params_.k, boxes, kv_head, streams);
     if constexpr (kLayout.loads_packed_v()) {
       if (issuer_) load_packed_values(batch, kv_head, kv_tile);
@@ -87,7 +85,7 @@ class KvLoader {
     corner[1] += first_row<kPanels>();
     ring.wait_empty();
     ring.full().arrive_expecting(kPanels.bytes());
-    copy<kPanels>(ring, stages, 0, map, corner);
+    copy<kPanels>(ring, stages, 0, map, corner, kLayout.streams);
     ring.advance();
   }
 
@@ -106,7 +104,7 @@ class KvLoader {
   /// A box into each panel, from `row` of those that this CTA fetches.
   template <Panels kPanels>
   FMHA_DEVICE static void copy(const KvRing& ring, SharedAddress stages, int row, const TensorMap& map, BoxCorner at,
-                               bool streams = false) {
+                               bool streams) {
     SharedAddress to = stages + ring.stage() * kPanels.bytes() + (first_row<kPanels>() + row) * Panels::kRowBytes;
 #pragma unroll
     for (int panel = 0; panel < kPanels.count(); ++panel, to += kPanels.panel_bytes(), at[0] += Panels::kColumns) {

@@ -20,7 +20,8 @@ __device__ constexpr PrefillLayout kLayout{.operands = kOperands,
                                            .has_splits = FMHA_CUTS,
                                            .packed_v = FMHA_PACKED_V,
                                            .box_rows = FMHA_BOX_ROWS,
-                                           .has_packer = FMHA_HAS_PACKER};
+                                           .has_packer = FMHA_HAS_PACKER,
+                                           .streams = FMHA_STREAMS};
 
 static_assert(kLayout.pack <= kLayout.subtile_rows, "a Q subtile holds whole positions of the packed heads");
 static_assert(kLayout.tile_n % (kLayout.cluster * kLayout.box_rows) == 0, "each CTA loads whole boxes of a KV tile");

@@ -131,7 +131,7 @@ double prefill_padding(const Problem& problem, int pack, int subtile_rows) {
 }
 
 bool is_too_small_for_wgmma(const Problem& problem, const DeviceSpec& device) {
-  constexpr double kMinProducts = 2e8;
+  constexpr double kMinProducts = 1.5e8;
   const auto rows = static_cast<double>(problem.batch * problem.heads * problem.sq);
   const auto row_products = static_cast<double>(problem.sequence(0).seen_keys().size() * (problem.hd + problem.hdv));
   return !problem.is_ragged() && problem.batch * problem.kv_heads <= device.sm_count / 2 &&

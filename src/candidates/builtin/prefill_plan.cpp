@@ -78,6 +78,7 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   if (problem.group() % layout.pack != 0)
     return unsupported("pack must divide the {} query heads of a KV head", problem.group());
   layout.box_rows = key_box_rows(problem, layout.tile_n / layout.cluster);
+  layout.streams = layout.is_streamed(problem.group(), problem.sq);
   const int l2_group_mib = tuned(requested, "section_mib", l2_group_mib_for(problem, kernel.l2_scale));
   const abi::TileOrder order = tile_order(problem, layout, l2_group_mib);
   const int workers = prefill_workers(layout, requested, device);
@@ -98,7 +99,8 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
                    {"cuts", layout.has_splits},
                    {"packed_v", layout.packed_v},
                    {"box_rows", layout.box_rows},
-                   {"has_packer", layout.has_packer}});
+                   {"has_packer", layout.has_packer},
+                   {"streams", layout.streams}});
   reported.insert({{"tile_m", layout.subtiles * layout.subtile_rows},
                    {"tile_n", layout.tile_n},
                    {"stages", layout.stages},

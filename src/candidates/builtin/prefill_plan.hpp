@@ -33,7 +33,7 @@ int prefill_suitability(const Problem& problem, const DeviceSpec& device);
 /// `own`, then the axes that `plan_prefill` reads or reports.
 std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);
 
-/// It sets the layout's `box_rows`.
+/// It sets the layout's `box_rows` and `streams`.
 OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
                                  abi::PrefillLayout layout, const PrefillKernel& kernel);
 

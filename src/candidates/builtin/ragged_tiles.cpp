@@ -35,7 +35,7 @@ TileCost cost_of(const Problem& problem, const abi::PrefillLayout& layout, const
       std::min<int64_t>(queries - int64_t{tile.place.tile} * layout.tile_positions(), layout.tile_positions());
   const auto subtiles = static_cast<double>(ceil_div(positions, layout.cluster * layout.subtile_positions()));
   return {.time = std::max(subtiles, kLoneSubtileTime) * (static_cast<double>(tile.keys) + kKeysToStartTile),
-          .is_streamed = layout.pack == problem.group() && queries == positions && subtiles <= 2};
+          .is_streamed = layout.is_streamed(problem.group(), queries) && subtiles <= 2};
 }
 
 std::vector<int> shortest_first(const Problem& problem) {

@@ -57,6 +57,23 @@ OrUnsupported<Plan> plan_attention(const Problem& problem, const Config& config,
   return result;
 }
 
+/// The CTAs start early, on the SMs that attention leaves idle, and would crowd onto those few. So each asks for its
+/// share of an SM's shared memory.
+void merge_last(Plan& plan, const Config& config, int splits, const DeviceSpec& device) {
+  constexpr int kReservedBytes = 1024;  // for each CTA
+  const size_t launches = plan.launches.size();
+  add_merge_launch(plan, "sm90/prefill_merge.cu", "sm90_prefill_merge",
+                   {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
+                             static_cast<uint32_t>(ceil_div(config.layout.operands.hdv, Merge::kColumns))},
+                    .block = {static_cast<uint32_t>(Merge::threads(splits)), 1, 1},
+                    .is_dependent = true});
+  if (plan.launches.size() == launches) return;
+  LaunchShape& shape = plan.launches.back().shape;
+  const int64_t ctas_per_sm = ceil_div(int64_t{shape.grid[0]} * shape.grid[1] * shape.grid[2], device.sm_count);
+  const int64_t share = (device.shared_bytes_per_block + kReservedBytes) / ctas_per_sm / kReservedBytes - 1;
+  shape.shared_bytes = std::max<int64_t>(share * kReservedBytes, Merge::shared_bytes(splits));
+}
+
 /// Boxes of so many keys keep up with the tensor cores.
 constexpr int kFastBoxRows = 16;
 
@@ -85,23 +102,19 @@ OrUnsupported<Plan> plan(const Problem& given, const Tuning& requested, const De
     attention.kernel.defines["FMHA_KV_ELEMENT"] = kernel_defines(problem, {}).at("FMHA_KV_ELEMENT");
     attention.arguments.front().patches.push_back(address_patch(offsetof(abi::PrefillParams, shape.scales), "scales"));
   }
-  if (config.merges_apart)
-    add_merge_launch(*result, "sm90/prefill_merge.cu", "sm90_prefill_merge",
-                     {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
-                               static_cast<uint32_t>(ceil_div(problem.hdv, Merge::kColumns))},
-                      .block = {static_cast<uint32_t>(Merge::threads(splits)), 1, 1},
-                      .shared_bytes = static_cast<uint32_t>(Merge::shared_bytes(splits)),
-                      .is_dependent = true});
+  if (config.merges_apart) merge_last(*result, config, splits, device);
   if (copies) copy_kv_first(*result, problem);
   return result;
 }
 
-/// Above 32 rows, mma.sync cannot keep up with the memory. wgmma can, where there are keys enough to pay for its start.
+/// Above 32 rows, or 16 of wide heads, mma.sync cannot keep up with the memory. wgmma can, where there are keys enough
+/// to pay for its start.
 /// A ragged batch stays with the decode kernel, which gives a long sequence more splits.
 bool outruns_decode(const Problem& problem, const DeviceSpec& device) {
-  constexpr int64_t kMaxMmaSyncRows = 32, kMinKeys = 256;
+  constexpr int64_t kMinKeys = 256;
+  const int64_t max_mma_sync_rows = problem.hd + problem.hdv > 256 ? 16 : 32;
   const int64_t rows = packed_rows(problem), keys = problem.sequence(0).seen_keys().size();
-  if (rows <= kMaxMmaSyncRows || rows > kDecodeRows || problem.dtype == DType::kFp8 || problem.is_ragged())
+  if (rows <= max_mma_sync_rows || rows > kDecodeRows || problem.dtype == DType::kFp8 || problem.is_ragged())
     return false;
   return key_box_rows(problem, kFastBoxRows) == kFastBoxRows && keys >= kMinKeys &&
          !is_too_small_for_wgmma(problem, device);

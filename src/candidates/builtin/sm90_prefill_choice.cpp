@@ -21,8 +21,6 @@ using Config = abi::Sm90PrefillConfig;
 constexpr int kMaxSubtiles = 4;
 constexpr int kMaxStages = 4;
 constexpr int kRunKeys = 1024;
-/// With more in V, the packer needs the registers that short KV tiles leave it, and still holds the consumers up.
-constexpr int64_t kPackerColumns = 128;
 
 bool fits(const Config& config, const DeviceSpec& device) {
   return config.registers_needed() <= config.consumer_registers() &&
@@ -31,7 +29,7 @@ bool fits(const Config& config, const DeviceSpec& device) {
 
 /// Sets `value`, a field of `config`, to the largest that fits; or to `requested`, unless that is negative.
 void grow(Config& config, int& value, int min, int max, int step, int requested, const DeviceSpec& device) {
-  for (value = max; value - step >= min && !fits(config, device);) value -= step;
+  for (value = max; value - step >= min && (!fits(config, device) || config.starves_packer());) value -= step;
   if (requested >= 0) value = requested;
 }
 
@@ -44,10 +42,10 @@ bool wants_cluster(const Problem& problem, int subtiles) {
 }
 
 /// The packer does its work again for each tile. A launch does it once, but moves V through memory two more times.
+/// The wider V is, the more the packer holds the consumers up.
 bool wants_packer(const Problem& problem, const Tuning& requested) {
-  constexpr double kMaxRows = 2048, kMaxWideRows = 550;
-  return problem.v_layout == VLayout::kRow && tuned(requested, "cluster", 1) == 1 &&
-         rows_per_key(problem) <= (problem.hdv <= kPackerColumns ? kMaxRows : kMaxWideRows);
+  const double max_rows = problem.hdv <= 128 ? 2048 : problem.hdv <= 192 ? 1100 : 550;
+  return problem.v_layout == VLayout::kRow && tuned(requested, "cluster", 1) == 1 && rows_per_key(problem) <= max_rows;
 }
 
 /// The usual pack keeps a warp's rows of O in one TMA box. A sequence with too few queries to fill a tile that way may
@@ -89,14 +87,13 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
       config.o_columns() % abi::Panels::kColumns != 0 && !operands.paged && !operands.v_transposed;
   const int narrow_step = problem.is_masked() ? 32 : 16;  // a diagonal wastes less on a divisor of tile_m
   const int tile_n_step = layout.packed_v ? 32 : has_narrow_o ? narrow_step : 64;
-  const int max_tile_n = layout.has_packer && problem.hdv > kPackerColumns ? 64 : 128;
-  grow(config, layout.tile_n, 64, max_tile_n, tile_n_step, asked("tile_n"), device);
+  grow(config, layout.tile_n, 64, 128, tile_n_step, asked("tile_n"), device);
   if (carries) config.run_blocks = tuned(requested, "run_blocks", ceil_div(kRunKeys, layout.tile_n));
   grow(config, config.staged_panels, 0, o_panels, 1, std::min(asked("staged_panels"), o_panels), device);
   grow(config, layout.stages, 2, kMaxStages, 1, asked("stages"), device);
-  // With 64 keys a step, reading Q and K both from shared memory takes all its bandwidth.
-  if (layout.tile_n < 128 && subtiles <= 2)
-    grow(config, config.q_steps, 0, q_steps / 2, 1, std::min(asked("q_steps"), q_steps), device);
+  // With 64 keys a step, reading Q and K both from shared memory takes all its bandwidth. Carrying O takes much of it.
+  const int held_steps = subtiles > 2 ? 0 : config.carries_fp16() ? q_steps : layout.tile_n < 128 ? q_steps / 2 : 0;
+  grow(config, config.q_steps, 0, held_steps, 1, std::min(asked("q_steps"), q_steps), device);
   // Three consumers hide each other's softmax. Two must start a long one under their own MMAs.
   const int value_steps = config.value_steps();
   const int early_steps = layout.packed_v && operands.o_columns() == 192 ? 1 : 2;  // there, ptxas schedules two badly
@@ -119,7 +116,8 @@ class CostModel {
         width_(problem.key_and_value_bytes() / abi::kElementBytes),
         has_window_(problem.window_slides()),
         pair_mask_(problem.has_pair_mask() ? PairRules::of(problem) : nullptr) {
-    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) add(batch, problem.sequence(batch));
+    for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch)
+      add(batch, problem.sequence(batch), problem.group());
     mean_ = sum_ / static_cast<double>(std::max<int64_t>(tiles_, 1));
     reading_ *=
         static_cast<double>(problem.batch * problem.kv_heads) / static_cast<double>(problem.distinct_sequences());
@@ -150,17 +148,19 @@ class CostModel {
   static constexpr double kKeysLostPerTile = 100;
   static constexpr double kKeysLostPerSplit = 400;
   static constexpr double kKeysPerMerge = 80;
-  static constexpr double kUsPerColumn = 1.85e-5;     ///< a unit, for each of `width_`
-  static constexpr double kTimeToReadKey = 1.0 / 27;  ///< the memory feeds so many SMs that have one Q subtile each
+  static constexpr double kUsPerColumn = 1.85e-5;      ///< a unit, for each of `width_`
+  static constexpr double kTimeToReadKey = 1.0 / 28;   ///< the memory feeds so many SMs that have one Q subtile each
+  static constexpr double kSharedReadHandicap = 1.15;  ///< where several tiles read the same keys through the L2
 
   /// What handing in and merging take where there are few tiles. The constants are fitted to an H100's times on random
   /// shapes, at head dims 64 to 256.
   double lone_splits_us(int splits, double waves, bool merges_apart) const {
-    constexpr double kUsPerWave = 1.3, kLaunchUs = 0.6, kTripUs = 0.47;
-    constexpr double kCardBytesPerUs = 2e6, kSmBytesPerUs = 240e3;
+    constexpr double kUsPerWave = 1.1, kUsPerSubtile = 0.85, kLaunchUs = 0.2, kTripUs = 0.37;
+    constexpr double kCardBytesPerUs = 3e6, kSmBytesPerUs = 400e3;
     const double sm_bytes = splits * layout_.subtiles * abi::kWarpgroupWarps * config_.partial_bytes();
-    const double handing_in =
-        kUsPerWave * waves + sm_bytes * static_cast<double>(tiles_ * layout_.cluster) / kCardBytesPerUs;
+    // Shorter tiles hand in while the longest still run.
+    const double late_bytes = sm_bytes * static_cast<double>(tiles_ * layout_.cluster) * mean_ / longest_;
+    const double handing_in = (kUsPerWave + kUsPerSubtile * layout_.subtiles) * waves + late_bytes / kCardBytesPerUs;
     if (merges_apart) return handing_in + kLaunchUs;
     // A warp merges a panel of a few splits in each trip to the L2.
     const auto trips = static_cast<double>(ceil_div(config_.o_columns(), abi::Panels::kColumns) *
@@ -211,7 +211,7 @@ class CostModel {
   }
 
   /// The tiles of one batch_head.
-  void add(int64_t batch, const Sequence& sequence) {
+  void add(int64_t batch, const Sequence& sequence, int64_t group) {
     const int64_t most_sampled = pair_mask_ ? 16 : 64;
     const double rate = layout_.subtiles == 3 ? 0.985 : 1;
     const int64_t tiles = ceil_div(sequence.sq, layout_.tile_positions());
@@ -232,7 +232,8 @@ class CostModel {
       longest_ = std::max(longest_, cost);
     }
     tiles_ += tiles;
-    reading_ += static_cast<double>(sequence.seen_keys().size()) * kTimeToReadKey;
+    reading_ += static_cast<double>(sequence.seen_keys().size()) * kTimeToReadKey *
+                (layout_.is_streamed(group, sequence.sq) ? 1 : kSharedReadHandicap);
   }
 
   int workers_;
