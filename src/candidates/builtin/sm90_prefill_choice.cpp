@@ -49,13 +49,18 @@ bool wants_packer(const Problem& problem, const Tuning& requested) {
 }
 
 /// The usual pack keeps a warp's rows of O in one TMA box. A sequence with too few queries to fill a tile that way may
-/// do better with as many heads as fit.
+/// do better with as many heads as fit. So may one with a few tiles, if it has keys enough that storing O hardly
+/// counts.
 std::vector<int> packs_to_try(const Problem& problem, const Tuning& requested) {
   const int usual = tuned(requested, "pack", std::gcd(problem.group(), int64_t{Config::kWarpRows}));
   const int widest = widest_pack(problem, Config::kSubtileRows);
   bool has_short_sequence = false;
-  for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch)
-    has_short_sequence |= problem.sequence(batch).sq * usual < 2 * int64_t{Config::kSubtileRows};
+  for (int64_t batch = 0; batch < problem.distinct_sequences(); ++batch) {
+    constexpr int64_t kManyKeys = 4096;
+    const Sequence sequence = problem.sequence(batch);
+    const int64_t few_subtiles = sequence.seen_keys().size() >= kManyKeys ? 16 : 2;
+    has_short_sequence |= sequence.sq * usual < few_subtiles * Config::kSubtileRows;
+  }
   if (requested.contains("pack") || widest == usual || !has_short_sequence) return {usual};
   return {usual, widest};
 }
