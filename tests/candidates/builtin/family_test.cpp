@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "core/math.hpp"
 #include "core/parallel.hpp"
 #include "device/compile/compiler.hpp"
 #include "device/compile/ptxas_report.hpp"
@@ -35,6 +36,7 @@ TEST(Families, AutoTakesWgmmaWhereMmaSyncWouldFallBehind) {
   const auto name_for = [](const Problem& problem) { return (*choose_family(problem, {}, kH100))->name; };
   EXPECT_EQ(name_for({.batch = 32, .heads = 64, .sk = 4096}), "sm90-prefill");
   EXPECT_EQ(name_for({.batch = 32, .heads = 32, .sk = 4096}), "sm90-decode");
+  EXPECT_EQ(name_for({.batch = 32, .heads = 32, .sk = 4096, .hd = 256, .hdv = 256}), "sm90-prefill");
   EXPECT_EQ(name_for({.batch = 32, .heads = 64, .sk = 4096, .page_size = 4}), "sm90-decode");
   EXPECT_EQ(name_for({.sq = 4096, .sk = 4096, .hd = 512, .hdv = 512}), "sm90-latent");
 }
@@ -75,6 +77,8 @@ TEST(Families, FewQueriesPackAGroupThatIsNoPowerOfTwo) {
   };
   EXPECT_EQ(pack_for(8), 7);
   EXPECT_EQ(pack_for(4096), 1);
+  const Problem chunk{.heads = 24, .kv_heads = 8, .sq = 281, .sk = 14069, .mask = Mask::kCausal};
+  EXPECT_EQ(make_plan(*find_family("sm90-prefill"), chunk, {}, kH100)->tuning.at("pack"), 3);
 }
 
 TEST(Families, AutoGivesOnlyTheReasonsOfKernelsThatRunOnTheDevice) {
@@ -112,6 +116,31 @@ TEST(Families, AutoAddsALaunchOnlyWhereItIsQuickerThanTheKernelItself) {
   EXPECT_THAT(launches_of(backward), ElementsAre("backward_prepare", "sm90_backward"));
 }
 
+TEST(Families, TheMergeLaunchCannotCrowdOntoAFewSms) {
+  std::mt19937 random(1);
+  const auto draw = [&](int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random); };
+  for (int i = 0; i < 100; ++i) {
+    const int64_t hd = 32 * draw(1, 8), splits = draw(2, 32);
+    const Problem problem{.batch = draw(1, 4), .heads = 8, .sq = draw(1, 64), .sk = 8192, .hd = hd, .hdv = hd};
+    const Plan plan =
+        *make_plan(*find_family("sm90-prefill"), problem, {{"splits", splits}, {"merge_launch", 1}}, kH100);
+    const LaunchShape merge = plan.launches.at(1).shape;
+    const int64_t ctas = int64_t{merge.grid[0]} * merge.grid[1] * merge.grid[2];
+    const int64_t resident = (kH100.shared_bytes_per_block + 1024) / (merge.shared_bytes + 1024);
+    EXPECT_GE(resident, 1);
+    EXPECT_LE(resident, 1.25 * ceil_div(ctas, kH100.sm_count)) << i;
+  }
+}
+
+TEST(Families, OnlyKeysThatOneTileReadsAreEvictedFirst) {
+  const auto streams = [](int64_t sq) {
+    const Problem problem{.batch = 4, .heads = 28, .kv_heads = 4, .sq = sq, .sk = 16384, .hd = 128, .hdv = 128};
+    return automatic_plan(problem).launches.front().kernel.defines.at("FMHA_STREAMS");
+  };
+  EXPECT_EQ(streams(16), "1");
+  EXPECT_EQ(streams(1024), "0");
+}
+
 TEST(Families, TheReportedTuningOfHeadsAsQueriesGivesTheSamePlan) {
   const Problem problem{.batch = 16, .heads = 71, .sk = 8192};
   const Plan plan = automatic_plan(problem);
@@ -139,9 +168,11 @@ TEST(Families, ALongCausalBackwardPassSharesOutAGroup) {
 }
 
 TEST(Families, AutoCopiesTinyPagesAndAnFp8CacheOnlyWhereEachKeyIsReadOften) {
-  EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .page_size = 16}), ElementsAre("sm90_prefill"));
-  EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .page_size = 1}), ElementsAre("copy_kv", "sm90_prefill"));
-  EXPECT_THAT(launches_of({.sq = 4096, .sk = 4096, .fp8_cache = true}), ElementsAre("copy_kv", "sm90_prefill"));
+  EXPECT_THAT(launches_of({.heads = 32, .sq = 4096, .sk = 4096, .page_size = 16}), ElementsAre("sm90_prefill"));
+  EXPECT_THAT(launches_of({.heads = 32, .sq = 4096, .sk = 4096, .page_size = 1}),
+              ElementsAre("copy_kv", "sm90_prefill"));
+  EXPECT_THAT(launches_of({.heads = 32, .sq = 4096, .sk = 4096, .fp8_cache = true}),
+              ElementsAre("copy_kv", "sm90_prefill"));
   EXPECT_THAT(launches_of({.sq = 80, .sk = 4096, .page_size = 1}), ElementsAre("attention"));
 }
 
@@ -273,14 +304,14 @@ std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
   for (const Problem& problem :
        {Problem{.heads = 128, .sk = 4096, .hd = 576, .hdv = 512, .page_size = 64, .fp8_cache = true, .shared_kv = true},
         {.heads = 64,
-         .sk = 4096,
-         .hd = 512,
-         .hdv = 512,
-         .mask = Mask::kCausal,
-         .window = 128,
-         .sinks = true,
-         .shared_kv = true,
-         .topk = 512},
+        .sk = 4096,
+        .hd = 512,
+        .hdv = 512,
+        .mask = Mask::kCausal,
+        .window = 128,
+        .sinks = true,
+        .shared_kv = true,
+        .topk = 512},
         {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
         {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
     for (const Plan plan = automatic_plan(problem, device); const Launch& launch : plan.launches)
@@ -310,7 +341,11 @@ TEST(NoSpillAndNoSerialisedMma, Sm90BeyondTheUsualHeadDimsAndRows) {
         {.heads = 32, .sq = 4096, .sk = 4096, .hd = 96, .hdv = 96, .fp8_cache = true},
         {.heads = 16, .sq = 4900, .sk = 4900, .hd = 80, .hdv = 80},
         {.heads = 16, .sq = 8192, .sk = 8192, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
+        {.heads = 16, .sq = 8192, .sk = 8192, .hd = 192, .hdv = 192, .dtype = DType::kFp8},
+        {.heads = 256, .kv_heads = 256, .sq = 512, .sk = 512, .hd = 192, .hdv = 192, .dtype = DType::kFp8},
+        {.heads = 256, .kv_heads = 256, .sq = 512, .sk = 512, .hd = 256, .hdv = 256, .dtype = DType::kFp8},
         {.heads = 16, .sq = 8192, .sk = 8192, .dtype = DType::kFp8},
+        {.heads = 8, .kv_heads = 2, .sq = 103, .sk = 19857, .hd = 256, .hdv = 256, .mask = Mask::kCausal},
         {.heads = 24, .kv_heads = 8, .sq = 64, .sk = 12627, .hd = 256, .hdv = 256, .mask = Mask::kCausal},
         {.heads = 256, .kv_heads = 256, .sq = 1024, .sk = 1024, .hd = 128, .hdv = 128, .dtype = DType::kFp8},
         {.heads = 24, .kv_heads = 24, .sq = 2000, .sk = 2000, .hd = 96, .hdv = 96, .op = Op::kBackward},
