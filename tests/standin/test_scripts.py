@@ -188,12 +188,14 @@ def test_flash_attention_4_with_p_at_the_wrong_columns_is_named(bench, monkeypat
 
 
 @pytest.mark.long
-def test_the_engines_of_the_cudnn_front_end_are_a_kernel_on_the_simulator(bench, monkeypatch):
+@pytest.mark.parametrize("flags", ["--mask causal-top-left --window 50", "--window-left 40 --window-right 9"])
+def test_the_engines_of_the_cudnn_front_end_are_a_kernel_on_the_simulator(bench, monkeypatch, flags):
     monkeypatch.setenv("PYTHONPATH", str(installed_apart("nvidia-cudnn-frontend==1.35.1")))
-    shape = ("--device", "sim:sm90", "--hd", 128, "--sq", 130, "--sk", 200, "--heads", 2, "--window", 50)
-    results = bench.results("--kernel", "cudnn-frontend", *shape, "--mask", "causal,causal-top-left")
-    assert statuses(results) == ["pass", "pass"]
-    assert all(result["counters"]["mma_flops"] > 0 for result in results)
+    shape = ("--device", "sim:sm90", "--hd", 128, "--sq", 130, "--sk", 200, "--heads", 2)
+    run = bench("--kernel", "cudnn-frontend", *shape, *flags.split(), "--json", "run.json")
+    (result,) = read_report("run.json")["results"]
+    assert result["status"] == "pass" and result["counters"]["mma_flops"] > 0
+    assert "a CUDA call failed" not in run.stderr
 
 
 @pytest.mark.long

@@ -51,7 +51,7 @@ class KvLoader {
     const BoxCorner by_columns{kv_tile * kLayout.tile_n, 0, kv_head, batch};
     fill<kK>(k_ring_, shared_.k(), params_.k, by_rows);
     if constexpr (kLayout.loads_packed_v())
-      load_packed_values(batch, kv_head, kv_tile);
+      load_packed_values(batch, kv_head, kv_tile, kLayout.streams);
     else
       fill<kV>(v_ring_, shared_.loaded_v(), params_.v, kOperands.v_transposed ? by_columns : by_rows);
   }
@@ -62,16 +62,16 @@ class KvLoader {
     const bool streams = kOperands.ragged ? kLayout.is_streamed(shape.group.value, shape.queries) : kLayout.streams;
     fill<kK>(k_ring_, shared_.k(), params_.k, boxes, kv_head, streams);
     if constexpr (kLayout.loads_packed_v()) {
-      if (issuer_) load_packed_values(batch, kv_head, kv_tile);
+      if (issuer_) load_packed_values(batch, kv_head, kv_tile, streams);
       __syncwarp();
     } else {
       fill<kV>(v_ring_, shared_.loaded_v(), params_.v, boxes, kv_head, streams);
     }
   }
 
-  FMHA_DEVICE void load_packed_values(int batch, int kv_head, int kv_tile) {
+  FMHA_DEVICE void load_packed_values(int batch, int kv_head, int kv_tile, bool streams) {
     wait_for_earlier_launch();  // which packs them
-    fill<kV>(v_ring_, shared_.loaded_v(), params_.v, {0, kv_tile * kV.rows, kv_head, batch});
+    fill<kV>(v_ring_, shared_.loaded_v(), params_.v, {0, kv_tile * kV.rows, kv_head, batch}, streams);
   }
 
   template <Panels kPanels>
@@ -81,11 +81,12 @@ class KvLoader {
 
   /// The ring's next stage, from one corner. For one thread.
   template <Panels kPanels>
-  FMHA_DEVICE static void fill(KvRing& ring, SharedAddress stages, const TensorMap& map, BoxCorner corner) {
+  FMHA_DEVICE static void fill(KvRing& ring, SharedAddress stages, const TensorMap& map, BoxCorner corner,
+                               bool streams = kLayout.streams) {
     corner[1] += first_row<kPanels>();
     ring.wait_empty();
     ring.full().arrive_expecting(kPanels.bytes());
-    copy<kPanels>(ring, stages, 0, map, corner, kLayout.streams);
+    copy<kPanels>(ring, stages, 0, map, corner, streams);
     ring.advance();
   }
 

@@ -43,7 +43,7 @@ void pack_values_first(Plan& plan, const Problem& problem, int spare_keys) {
   LaunchShape shape =
       line_shape(ceil_div(threads, PackValuesParams::kThreads) * problem.kv_heads, PackValuesParams::kThreads, 1, 0);
   shape.grid[2] = problem.batch;
-  plan.launches.front().shape.is_dependent = true;
+  plan.launches.front().shape.is_dependent = true;  // KvLoader waits before it loads V
   plan.launches.insert(plan.launches.begin(),
                        {.kernel = {"sm90/pack_values.cu", "pack_values", kernel_defines(problem, {})},
                         .shape = shape,

@@ -129,15 +129,15 @@ OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested
   return plan;
 }
 
-void add_merge_launch(Plan& plan, std::string path, std::string entry, LaunchShape shape) {
+Launch* add_merge_launch(Plan& plan, std::string path, std::string entry, LaunchShape shape) {
   const Launch& attention = plan.launches.back();
   const Argument& params = attention.arguments.front();
   abi::TileSplits splits{};
   std::memcpy(&splits, &params.bytes[offsetof(PrefillParams, splits)], sizeof splits);
-  if (splits.items == splits.whole_tiles) return;
+  if (splits.items == splits.whole_tiles) return nullptr;
   shape.grid[0] = (splits.items - splits.whole_tiles) / splits.per_tile.value;
   Launch merge{{std::move(path), std::move(entry), attention.kernel.defines}, shape, {params}};
-  plan.launches.push_back(std::move(merge));
+  return &plan.launches.emplace_back(std::move(merge));
 }
 
 }  // namespace fmha

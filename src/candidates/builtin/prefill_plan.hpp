@@ -37,7 +37,7 @@ std::vector<TuningAxis> prefill_axes(std::vector<TuningAxis> own);
 OrUnsupported<Plan> plan_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device,
                                  abi::PrefillLayout layout, const PrefillKernel& kernel);
 
-/// For a plan that ends with the attention kernel, if that splits any tile. The grid's x becomes the number of those.
-void add_merge_launch(Plan& plan, std::string path, std::string entry, LaunchShape shape);
+/// For a plan that ends with the attention kernel. The grid's x becomes the number of split tiles; null if none is.
+Launch* add_merge_launch(Plan& plan, std::string path, std::string entry, LaunchShape shape);
 
 }  // namespace fmha

@@ -60,15 +60,15 @@ OrUnsupported<Plan> plan_attention(const Problem& problem, const Config& config,
 /// The CTAs start early, on the SMs that attention leaves idle, and would crowd onto those few. So each asks for its
 /// share of an SM's shared memory.
 void merge_last(Plan& plan, const Config& config, int splits, const DeviceSpec& device) {
-  constexpr int kReservedBytes = 1024;  // for each CTA
-  const size_t launches = plan.launches.size();
-  add_merge_launch(plan, "sm90/prefill_merge.cu", "sm90_prefill_merge",
-                   {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
-                             static_cast<uint32_t>(ceil_div(config.layout.operands.hdv, Merge::kColumns))},
-                    .block = {static_cast<uint32_t>(Merge::threads(splits)), 1, 1},
-                    .is_dependent = true});
-  if (plan.launches.size() == launches) return;
-  LaunchShape& shape = plan.launches.back().shape;
+  constexpr int kReservedBytes = 1024;  // by the driver, for each CTA
+  Launch* merge =
+      add_merge_launch(plan, "sm90/prefill_merge.cu", "sm90_prefill_merge",
+                       {.grid = {0, static_cast<uint32_t>(config.cluster_warps()),
+                                 static_cast<uint32_t>(ceil_div(config.layout.operands.hdv, Merge::kColumns))},
+                        .block = {static_cast<uint32_t>(Merge::threads(splits)), 1, 1},
+                        .is_dependent = true});
+  if (merge == nullptr) return;
+  LaunchShape& shape = merge->shape;
   const int64_t ctas_per_sm = ceil_div(int64_t{shape.grid[0]} * shape.grid[1] * shape.grid[2], device.sm_count);
   const int64_t share = (device.shared_bytes_per_block + kReservedBytes) / ctas_per_sm / kReservedBytes - 1;
   shape.shared_bytes = std::max<int64_t>(share * kReservedBytes, Merge::shared_bytes(splits));

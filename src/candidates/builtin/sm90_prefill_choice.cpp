@@ -1,7 +1,9 @@
 #include "candidates/builtin/sm90_prefill_choice.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 
 #include "candidates/builtin/attention_arguments.hpp"
@@ -39,6 +41,13 @@ bool wants_cluster(const Problem& problem, int subtiles) {
   constexpr int64_t kMinRows = 2048;
   return subtiles == 2 && problem.dtype != DType::kFp8 && problem.hd + problem.hdv > 256 &&
          problem.sq * problem.group() >= kMinRows;
+}
+
+/// TMA is slow on rows that begin in the middle of a sector, as at head dim 72. Multicast halves those of each SM.
+bool has_unaligned_rows(const Problem& problem) {
+  constexpr int64_t kSectorColumns = 16, kMinRows = 256;
+  return problem.dtype != DType::kFp8 && !problem.is_paged() && problem.sq * problem.group() >= kMinRows &&
+         (problem.hd % kSectorColumns != 0 || problem.hdv % kSectorColumns != 0);
 }
 
 /// The packer does its work again for each tile. A launch does it once, but moves V through memory two more times.
@@ -87,6 +96,7 @@ Config fill_config(const Problem& problem, const Tuning& requested, const Device
   abi::PrefillLayout& layout = config.layout;
   // A warp's rows of O are one box only if `pack` is a power of two.
   const int o_panels = layout.filled_rows() < layout.subtile_rows ? 0 : operands.o_columns() / abi::Panels::kColumns;
+  config.staged_panels = std::min(tuned(requested, "staged_panels", 0), o_panels);
 
   const bool has_narrow_o =
       config.o_columns() % abi::Panels::kColumns != 0 && !operands.paged && !operands.v_transposed;
@@ -140,7 +150,7 @@ class CostModel {
                             : with_reading(longest_);
     const auto waves = static_cast<double>(ceil_div(rest * splits, workers_));
     const double per_key = key_cost(layout_.subtiles);
-    if (full_waves > 0)
+    if (full_waves > 0)  // `merges_apart` is not priced here, so the kernel keeps merging by itself
       return whole + (longest_ / splits + per_key * kKeysLostPerSplit) * waves + per_key * kKeysPerMerge * splits;
     // With no wave before it to hide behind, every KV tile counts.
     const double kv_tiles = std::round((longest_ / per_key - kKeysLostPerTile) / layout_.tile_n);
@@ -254,30 +264,14 @@ class CostModel {
   double reading_ = 0;  ///< K and V from memory, once
 };
 
-}  // namespace
+struct Contender {
+  Config config;
+  double handicap;  ///< for what the cost model leaves out
+};
 
-int tile_n_multiple(const abi::Operands& operands) {
-  return operands.v_transposed && operands.element != abi::Element::kE4m3 ? abi::Panels::kColumns
-                                                                          : operands.step_keys();
-}
-
-Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
-  Sm90PrefillChoice best{};
-  std::pair best_rank(true, HUGE_VAL);  // what fits comes first
-  const auto consider = [&](const Config& config, double handicap) {
-    const CostModel model(problem, config, prefill_workers(config.layout, requested, device));
-    const int most_splits = tuned(requested, "splits", abi::Sm90PrefillMerge::kMaxSplits);
-    for (int splits = tuned(requested, "splits", 1); splits <= most_splits; ++splits) {
-      const bool launch_pays = model.time(splits, true) < model.time(splits, false);
-      const bool merges_apart = tuned(requested, "merge_launch", launch_pays) != 0;
-      if (const std::pair rank(!fits(config, device), handicap * model.time(splits, merges_apart)); rank < best_rank) {
-        best = {config, splits};
-        best.config.merges_apart = merges_apart;
-        best_rank = rank;
-      }
-    }
-  };
-
+/// The smallest comes first.
+std::vector<Contender> configs_to_try(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  std::vector<Contender> contenders;
   const int asked_subtiles = tuned(requested, "tile_m", 0) / Config::kSubtileRows;
   const int max_subtiles = asked_subtiles > 0 ? asked_subtiles : kMaxSubtiles;
   for (const int pack : packs_to_try(problem, requested))
@@ -286,8 +280,10 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
       const int64_t positions_before_last = int64_t{subtiles - 1} * config.layout.subtile_positions();
       if (asked_subtiles == 0 && positions_before_last >= problem.sq) break;  // the last consumer would have no rows
       constexpr double kUnstagedHandicap = 1.05;
-      const double handicap = config.layout.filled_rows() < Config::kSubtileRows ? kUnstagedHandicap : 1;
-      consider(config, handicap);
+      // Loading a KV tile of unaligned rows takes about as long as one more Q subtile would.
+      const double handicap = (config.layout.filled_rows() < Config::kSubtileRows ? kUnstagedHandicap : 1) *
+                              (has_unaligned_rows(problem) ? 1 + 1.0 / (subtiles * config.layout.cluster) : 1);
+      contenders.push_back({config, handicap});
       // A step more runs as fast, and may waste less past the last key. It leaves less room for the other buffers.
       constexpr double kLongerStepHandicap = 1.015;
       Tuning longer = requested;
@@ -295,8 +291,37 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
           longer.emplace("tile_n", config.layout.tile_n + tile_n_multiple(config.layout.operands)).second;
       if (is_open && !problem.is_masked() && !problem.is_paged() && !config.layout.packed_v && subtiles > 1 &&
           fits(config, device))
-        consider(fill_config(problem, longer, device, subtiles, pack), handicap * kLongerStepHandicap);
+        contenders.push_back({fill_config(problem, longer, device, subtiles, pack), handicap * kLongerStepHandicap});
     }
+  if (Tuning paired = requested; has_unaligned_rows(problem) && paired.emplace("cluster", 2).second)
+    std::ranges::copy(configs_to_try(problem, paired, device), std::back_inserter(contenders));
+  return contenders;
+}
+
+}  // namespace
+
+int tile_n_multiple(const abi::Operands& operands) {
+  return operands.v_transposed && operands.element != abi::Element::kE4m3 ? abi::Panels::kColumns
+                                                                          : operands.step_keys();
+}
+
+Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requested, const DeviceSpec& device) {
+  Sm90PrefillChoice best{};  // if nothing fits, the smallest, so that the refusal blames what was asked for
+  double best_time = HUGE_VAL;
+  for (const auto& [config, handicap] : configs_to_try(problem, requested, device)) {
+    const CostModel model(problem, config, prefill_workers(config.layout, requested, device));
+    const int most_splits = tuned(requested, "splits", abi::Sm90PrefillMerge::kMaxSplits);
+    for (int splits = tuned(requested, "splits", 1); splits <= most_splits; ++splits) {
+      const bool launch_pays = model.time(splits, true) < model.time(splits, false);
+      const bool merges_apart = tuned(requested, "merge_launch", launch_pays) != 0;
+      const double time = fits(config, device) ? handicap * model.time(splits, merges_apart) : HUGE_VAL;
+      if (best.splits == 0 || time < best_time) {
+        best = {config, splits};
+        best.config.merges_apart = merges_apart;
+        best_time = time;
+      }
+    }
+  }
   // The cost model knows nothing of overlap. A mixed batch may do better if its last decode tiles are split.
   if (constexpr int kSplits = 2; problem.is_ragged() && !requested.contains("splits")) {
     const abi::PrefillLayout& layout = best.config.layout;
@@ -305,10 +330,10 @@ Sm90PrefillChoice choose_sm90_prefill(const Problem& problem, const Tuning& requ
   }
   best.config.layout.has_splits = best.splits > 1;
   best.config.merges_apart &= best.splits > 1;
-  // Beside a wide O and a merge, a lone consumer would spill more of Q than this.
-  if (constexpr int kMergingQSteps = 4;
-      best.splits > 1 && best.config.layout.subtiles == 1 && !requested.contains("q_steps"))
-    best.config.q_steps = std::min(best.config.q_steps, kMergingQSteps);
+  // Beside a wide O and a merge, a consumer that is alone or that carries O would spill more of Q than this.
+  const int merging_q_steps = best.config.carries_fp16() ? 0 : best.config.layout.subtiles == 1 ? 4 : INT_MAX;
+  if (best.splits > 1 && !requested.contains("q_steps"))
+    best.config.q_steps = std::min(best.config.q_steps, merging_q_steps);
   return best;
 }
 

@@ -172,6 +172,14 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 CUresult cuCtxGetDevice(CUdevice* device) { return answer(device, 0); }
 CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext) { return answer(device, 0); }
 CUresult cuCtxGetApiVersion(CUcontext, unsigned* version) { return answer(version, 3020); }
+CUresult cuCtxGetDevResource(CUcontext, CUdevResource* resource, CUdevResourceType type) {
+  if (type != CU_DEV_RESOURCE_TYPE_SM) return CUDA_ERROR_INVALID_RESOURCE_TYPE;
+  return call([&](Card& card) {
+    CUdevResource all{.type = type};
+    all.sm.smCount = card.device().spec().sm_count;
+    give(resource, all);
+  });
+}
 CUresult cuCtxGetFlags(unsigned* flags) { return answer(flags, 0); }
 
 CUresult cuCtxSynchronize() {

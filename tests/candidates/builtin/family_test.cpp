@@ -132,6 +132,15 @@ TEST(Families, TheMergeLaunchCannotCrowdOntoAFewSms) {
   }
 }
 
+TEST(Families, RowsThatBeginInsideASectorAreMulticast) {
+  const auto cluster_for = [](int64_t hd) {
+    return automatic_plan({.batch = 8, .heads = 16, .kv_heads = 16, .sq = 729, .sk = 729, .hd = hd, .hdv = hd})
+        .tuning.at("cluster");
+  };
+  EXPECT_EQ(cluster_for(72), 2);
+  EXPECT_EQ(cluster_for(80), 1);
+}
+
 TEST(Families, OnlyKeysThatOneTileReadsAreEvictedFirst) {
   const auto streams = [](int64_t sq) {
     const Problem problem{.batch = 4, .heads = 28, .kv_heads = 4, .sq = sq, .sk = 16384, .hd = 128, .hdv = 128};

@@ -1,4 +1,4 @@
-// Every tuning of sm100-decode and sm100-latent for which release 0.1.0 had room must still get a plan. The sizes here
+// Every tuning for which release 0.1.0 had room must still get a plan. The sizes here
 // are those of that release's kernels.
 
 #include <gtest/gtest.h>
@@ -54,6 +54,16 @@ class ReleasedTunings : public testing::Test {
 
   DeviceSpec device_ = make_simulator({.arch = 100})->spec();
 };
+
+TEST_F(ReleasedTunings, OfSm90PrefillsStaging) {
+  const DeviceSpec h100 = make_simulator({.arch = 90})->spec();
+  for (int64_t hd = 8; hd <= 256; hd += 8)
+    for (int64_t panels = 0; panels <= 4; ++panels) {
+      const Problem problem{.heads = 16, .sq = 2048, .sk = 2048, .hd = hd, .hdv = hd};
+      EXPECT_TRUE(make_plan(*find_family("sm90-prefill"), problem, {{"staged_panels", panels}}, h100))
+          << hd << ' ' << panels;
+    }
+}
 
 TEST_F(ReleasedTunings, OfSm100Latent) {
   for (Problem problem : released_problems(576, 512)) {

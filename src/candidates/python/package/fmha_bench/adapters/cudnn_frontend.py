@@ -62,7 +62,7 @@ def _build(problem: Problem, diagonal: int | None, layouts: tuple[_Layout, ...],
     return _Graph(graph, (q, k, v, *outputs), workspace)
 
 
-@kernel(declare=DECLARE, supports=["window"], tuning={"plan": [0, 1, 2]}, setup=True)
+@kernel(declare=DECLARE, supports=["window", "band"], tuning={"plan": [0, 1, 2]}, setup=True)
 def attention(
     q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, diagonal: int | None, plan: int, problem: Problem
 ) -> Callable[[], None]:
