@@ -313,14 +313,14 @@ std::vector<KernelSource> model_variants_on(const DeviceSpec& device) {
   for (const Problem& problem :
        {Problem{.heads = 128, .sk = 4096, .hd = 576, .hdv = 512, .page_size = 64, .fp8_cache = true, .shared_kv = true},
         {.heads = 64,
-        .sk = 4096,
-        .hd = 512,
-        .hdv = 512,
-        .mask = Mask::kCausal,
-        .window = 128,
-        .sinks = true,
-        .shared_kv = true,
-        .topk = 512},
+         .sk = 4096,
+         .hd = 512,
+         .hdv = 512,
+         .mask = Mask::kCausal,
+         .window = 128,
+         .sinks = true,
+         .shared_kv = true,
+         .topk = 512},
         {.heads = 4, .sk = 4096, .hd = 128, .hdv = 128, .page_size = 16, .fp8_cache = true},
         {.sq = 4096, .sk = 4096, .hd = 128, .hdv = 128, .dtype = DType::kFp8}})
     for (const Plan plan = automatic_plan(problem, device); const Launch& launch : plan.launches)
