@@ -60,7 +60,8 @@ def test_built_in_names_stay(bench, interface):
 
 def test_kernels_keep_their_tuning_axes(bench, interface):
     for kernel, axes in interface["tuning_axes"].items():
-        bench("--kernel", kernel, *DEVICE, "--dry-run", *(f"--tuning={axis}=auto,1" for axis in axes), "--sk", 1)
+        for axis in axes:
+            bench("--kernel", kernel, *DEVICE, "--dry-run", f"--tuning={axis}=auto,1", "--sk", 1)
 
 
 def test_ids_stay(bench, interface):
