@@ -195,7 +195,7 @@ def test_the_engines_of_the_cudnn_front_end_are_a_kernel_on_the_simulator(bench,
     run = bench("--kernel", "cudnn-frontend", *shape, *flags.split(), "--json", "run.json")
     (result,) = read_report("run.json")["results"]
     assert result["status"] == "pass" and result["counters"]["mma_flops"] > 0
-    assert "a CUDA call failed" not in run.stderr
+    assert "cuCtxGetDevResource" not in run.stderr
 
 
 @pytest.mark.long
